@@ -1,0 +1,27 @@
+"""The `otdp-sim` command. Each subcommand only translates, and is imported when it is asked for."""
+
+import pkgutil
+
+import click
+
+COMMANDS = {
+    "up": "sims.cli.serve:up",
+    "run": "sims.cli.serve:run",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="otdp-sim")
+def main() -> None:
+    """Simulated bench devices on real wires, so that drivers run unmodified.
+
+    Exit status: 0 good; 1 the thing under test failed; 2 bad usage, an unreadable file or a failed start.
+    """

@@ -1,0 +1,22 @@
+"""Output to the terminal. Whatever a file or a wire said stays text: no escape code gets through."""
+
+import click
+
+
+def printable(text: str) -> str:
+    """Spell out every control character but the line feed."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    """Tell the user something that is not the command's result."""
+    click.echo(printable(text), err=True)
+
+
+class Refusal(click.ClickException):
+    """Bad usage, an unreadable file or a failed start."""
+
+    exit_code = 2
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(printable(str(cause)))
