@@ -1,0 +1,19 @@
+"""Wires and time for simulated devices. These names are all that a model needs."""
+
+from virtual_bus.commands import LineDevice, command
+from virtual_bus.device import CanDevice, StreamDevice
+from virtual_bus.frames import CanFrame
+from virtual_bus.framing import Lines, Packets
+from virtual_bus.values import Option, Value
+
+__all__ = [
+    "CanDevice",
+    "CanFrame",
+    "LineDevice",
+    "Lines",
+    "Option",
+    "Packets",
+    "StreamDevice",
+    "Value",
+    "command",
+]

@@ -1,0 +1,63 @@
+"""Moves the timeline: with the wall clock times `speed` (real), or only on `advance` (stepped)."""
+
+import logging
+import math
+from time import monotonic_ns
+
+from virtual_bus.linux import Alarm
+from virtual_bus.timeline import SECOND, Timeline
+
+EVENTS_PER_TURN = 2000
+"""After this many events the links and the control calls get a turn."""
+TOLERATED_LAG = SECOND
+_FARTHEST_ALARM = 3600 * SECOND
+
+logger = logging.getLogger("otdp_sim")
+
+
+class Clock:
+    def __init__(self, timeline: Timeline, alarm: Alarm) -> None:
+        self._timeline = timeline
+        self._alarm = alarm
+        self._alarm_for: float | None = None
+        self._speed = 0.0
+        self._wall_origin = self._origin = 0
+        self.overloaded = False
+        """Whether simulated time has had to slip, because the bench could not keep up."""
+
+    def run(self, speed: float) -> None:
+        """From now on follow the wall clock at this speed. Zero is the stepped clock."""
+        self._speed = speed
+        self._wall_origin, self._origin = monotonic_ns(), self._timeline.ns
+        self.overloaded = False
+        self._alarm.set(0)
+        self.ring()
+
+    def ring(self) -> None:
+        self._alarm_for = None
+        self.sync()
+
+    def sync(self) -> None:
+        """Run what is due, and set the alarm for what comes next. Called before and after all input."""
+        timeline = self._timeline
+        if not self._speed:
+            timeline.run_until(timeline.ns)
+            return
+        target = self._origin + int((monotonic_ns() - self._wall_origin) * self._speed)
+        if not timeline.run_until(target, EVENTS_PER_TURN):
+            self._fall_behind(target)
+        if (due := timeline.peek()) != self._alarm_for:
+            self._alarm_for = due
+            self._alarm.set(0 if due == math.inf else self._wall_time(due))
+
+    def _wall_time(self, due: float) -> int:
+        exact = self._wall_origin + math.ceil((due - self._origin) / self._speed)
+        return min(exact, monotonic_ns() + _FARTHEST_ALARM)
+
+    def _fall_behind(self, target: int) -> None:
+        if (target - self._timeline.ns) / self._speed < TOLERATED_LAG:
+            return
+        if not self.overloaded:
+            logger.warning("the bench cannot keep up with speed %g; simulated time runs slower", self._speed)
+        self.overloaded = True
+        self._wall_origin, self._origin = monotonic_ns(), self._timeline.ns

@@ -1,0 +1,149 @@
+"""What a model inherits. A device does no I/O and reads no wall clock: it is handed messages and time."""
+
+from collections.abc import Callable, Generator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import simpy
+
+from virtual_bus.frames import CanFrame
+from virtual_bus.framing import Framer, Lines
+from virtual_bus.timeline import SECOND, Timer, nanoseconds
+from virtual_bus.values import Option, Value
+
+if TYPE_CHECKING:
+    from virtual_bus.can_station import CanStation
+    from virtual_bus.connection import Connection, StreamStation
+    from virtual_bus.station import Station
+
+T = TypeVar("T")
+
+Process = Generator[simpy.Event, Any, T]
+Reply = bytes | Process[bytes | None] | None
+"""The exact bytes for the wire, a SimPy process that returns them later, or silence."""
+
+
+class Device:
+    """A power cycle makes a new instance, so begin in `start`, not in `__init__`."""
+
+    default_link: ClassVar[str]
+    default_name: ClassVar[str] = ""
+    """The device's name where only the model is given. By default, the class's, in lower case."""
+    faults: ClassVar[Mapping[str, str]] = {}
+    """The model's own kinds of fault, each with a line on what it does. See `fault`."""
+
+    _values: ClassVar[dict[str, Value[Any]]]
+    _options: ClassVar[dict[str, Value[Any]]]
+    _station: "Station"
+
+    def __init_subclass__(cls) -> None:
+        members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+        declared = [member for member in members.values() if isinstance(member, Value)]
+        cls._values = {value.name: value for value in declared if not isinstance(value, Option)}
+        cls._options = {value.name: value for value in declared if isinstance(value, Option)}
+
+    def start(self) -> None:
+        """Called at power-on, with options and values in place."""
+
+    def stop(self) -> None:
+        """Called when the bench closes."""
+
+    @property
+    def now(self) -> float:
+        """Simulated seconds since the bench started."""
+        return self._station.timeline.ns / SECOND
+
+    @property
+    def env(self) -> simpy.Environment:
+        """The timeline, for SimPy's events and resources. It counts nanoseconds."""
+        return self._station.timeline
+
+    def utc(self) -> str:
+        """The simulated time in RFC 3339."""
+        return self._station.timeline.utc()
+
+    def after(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        return self._station.timer(nanoseconds(seconds), callback)
+
+    def every(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        """Call back on exact multiples of the period, the first one period from now."""
+        period = nanoseconds(seconds)
+        if period <= 0:
+            raise ValueError(f"a period must be positive, not {seconds}")
+        return self._station.timer(period, callback, period)
+
+    def process(self, process: Process[Any]) -> simpy.Process:
+        """Run a SimPy process until it ends or the power goes."""
+        return self._station.process(process)
+
+    def sleep(self, seconds: float) -> simpy.Timeout:
+        """An event for a process to yield."""
+        return simpy.Timeout(self._station.timeline, nanoseconds(seconds))
+
+    def fault(self, kind: str) -> bool:
+        """Whether a fault of one of the model's own kinds strikes here. Ask only where it could."""
+        faults = self._station.faults
+        return bool(faults.armed) and faults.strikes(kind)
+
+    def note(self, text: str) -> None:
+        """Explain something in the traffic log, such as why there is no reply."""
+        self._station.log.add("note", text)
+
+    def is_set(self, name: str) -> bool:
+        """Whether the bench file or the back door has given this value a constant or a signal."""
+        return name in self._station.settings
+
+    def sample(self, name: str, count: int, interval: float) -> list[Any]:
+        """A value at `count` instants, `interval` seconds apart, from now. No time passes."""
+        timeline, attribute = self._station.timeline, self._values[name].attribute
+        samples = []
+        try:
+            for index in range(count):
+                timeline.lookahead = nanoseconds(index * interval)
+                samples.append(getattr(self, attribute))
+        finally:
+            timeline.lookahead = 0
+        return samples
+
+
+class StreamDevice(Device):
+    """A device on a byte stream. It runs on any stream link."""
+
+    default_link = "tcp://127.0.0.1:0"
+
+    _station: "StreamStation"
+    client: "Connection"
+    """Whoever is being answered or has just connected. It has `send(data)`, `close()` and a `number`."""
+
+    def framer(self) -> Framer:
+        """Cuts one connection's bytes into requests."""
+        return Lines()
+
+    def handle(self, request: bytes) -> Reply:
+        """Answer one request. While a process is at work on it, that client's next request waits."""
+        raise NotImplementedError(f"{type(self).__name__} needs a handle method")
+
+    def overrun(self) -> Reply:
+        """Answer a request that went over the framer's limit and was discarded."""
+        self.note("discarded a request that was too long")
+        return None
+
+    def connected(self) -> None:
+        """A client has connected, or has opened the port."""
+
+    def send(self, data: bytes) -> None:
+        """Send unasked, to everyone who is connected. With nobody there it is lost, as on a UART."""
+        self._station.broadcast(data)
+
+
+class CanDevice(Device):
+    """A node on a CAN bus. It runs on any CAN link."""
+
+    default_link = "can:"
+
+    _station: "CanStation"
+
+    def handle(self, frame: CanFrame) -> None:
+        """Hear a frame from another node."""
+
+    def send(self, frame: CanFrame) -> None:
+        self._station.send(frame.checked())

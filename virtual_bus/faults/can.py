@@ -1,0 +1,85 @@
+"""Faults of a CAN bus: silence, and frames that look like the device's but must not count."""
+
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from virtual_bus.faults import Armed
+from virtual_bus.faults.base import Fault, Milliseconds, Piece
+from virtual_bus.faults.messages import Drop
+from virtual_bus.frames import FD_LENGTHS, CanFrame
+
+_PROTOCOL_VIOLATION = 0x08  # CAN_ERR_PROT in linux/can/error.h
+
+
+class Silence(Drop):
+    """Sends nothing, for `ms` or until it is cleared."""
+
+    ms: Milliseconds | None = None
+
+    @property
+    def window_s(self) -> float | None:
+        return self.duration_s if self.ms is None else self.ms / 1000
+
+
+class Decoy(Fault):
+    keep: bool = False
+    """Send the true frame as well, just before."""
+
+    def alter(self, message: CanFrame, armed: Armed) -> Iterable[Piece]:
+        decoy = self.disguise(message)
+        return [(0, message), (0, decoy)] if self.keep else [(0, decoy)]
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        raise NotImplementedError
+
+
+class OtherId(Decoy):
+    """Sends the frame under another ID."""
+
+    id: int | None = Field(None, ge=0, lt=1 << 29)
+    """By default the true one with its lowest bit flipped."""
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        number = frame.id ^ 1 if self.id is None else self.id
+        return frame._replace(id=number, extended=frame.extended or number >= 1 << 11)
+
+
+class Extended(Decoy):
+    """Sends a standard frame as extended, or the reverse."""
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        return frame._replace(extended=not frame.extended, id=frame.id & 0x7FF)
+
+
+class Remote(Decoy):
+    """Sends a remote request in place of the data."""
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        return CanFrame(frame.id, extended=frame.extended, remote=True, requested=min(len(frame.data), 8))
+
+
+class Fd(Decoy):
+    """Sends a classic frame as CAN FD, or the reverse."""
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        return CanFrame(frame.id, frame.data[:8], frame.extended, fd=not frame.fd)
+
+
+class WrongLength(Decoy):
+    """Sends the frame cut short or padded with zeros."""
+
+    length: int | None = Field(None, ge=0, le=64)
+    """By default the next shorter one. It is rounded down to what the frame can carry."""
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        wanted = abs(len(frame.data) - 1) if self.length is None else self.length
+        length = max(n for n in FD_LENGTHS if n <= wanted and (frame.fd or n <= 8))
+        return frame._replace(data=frame.data[:length].ljust(length, b"\0"))
+
+
+class Error(Decoy):
+    """Sends an error frame in place of the data."""
+
+    def disguise(self, frame: CanFrame) -> CanFrame:
+        return CanFrame(_PROTOCOL_VIOLATION, bytes(8), error=True)

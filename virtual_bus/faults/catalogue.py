@@ -1,0 +1,38 @@
+"""Every kind of fault, by name. A new one is a class and a line here."""
+
+from collections.abc import Mapping
+
+from virtual_bus.faults import can, messages, streams
+from virtual_bus.faults.base import Fault
+
+_ANY: dict[str, type[Fault]] = {
+    "delay": messages.Delay,
+    "drop": messages.Drop,
+    "corrupt": messages.Corrupt,
+    "duplicate": messages.Duplicate,
+    "power_cycle": messages.PowerCycle,
+}
+_BY_MEDIUM: dict[str, dict[str, type[Fault]]] = {
+    "stream": {
+        "truncate": streams.Truncate,
+        "replace": streams.Replace,
+        "oversize": streams.Oversize,
+        "split": streams.Split,
+        "noise": streams.Noise,
+        "disconnect": streams.Disconnect,
+        "refuse": streams.Refuse,
+    },
+    "can": {
+        "silence": can.Silence,
+        "other_id": can.OtherId,
+        "extended": can.Extended,
+        "remote": can.Remote,
+        "fd": can.Fd,
+        "wrong_length": can.WrongLength,
+        "error": can.Error,
+    },
+}
+
+
+def kinds_for(medium: str, declared: Mapping[str, str]) -> dict[str, type[Fault]]:
+    return _ANY | _BY_MEDIUM[medium] | dict.fromkeys(declared, messages.Declared)

@@ -1,0 +1,135 @@
+"""Faults of a byte stream."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from virtual_bus.errors import BenchError
+from virtual_bus.faults import Armed
+from virtual_bus.faults.base import Fault, Milliseconds, Mishap, Payload, Piece
+from virtual_bus.lane import QUEUE_BYTES
+from virtual_bus.timeline import Timer, nanoseconds
+
+if TYPE_CHECKING:
+    from virtual_bus.connection import Connection
+
+
+class Truncate(Fault):
+    """Cuts a message short, terminator and all."""
+
+    keep: NonNegativeInt | None = None
+    """How many bytes; by default half."""
+
+    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+        return [(0, message[: len(message) // 2 if self.keep is None else self.keep])]
+
+
+class Replace(Payload, Fault):
+    """Sends exactly these bytes instead. A reply gets no terminator unless they end in one."""
+
+    def check(self, medium: str) -> None:
+        if self.payload is None:
+            raise BenchError('the key "data" is missing')
+
+    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+        return [(0, self.payload)]
+
+
+class Oversize(Fault):
+    """Pads a reply with zero digits, before its terminator."""
+
+    size: int = Field(70_000, ge=1, le=QUEUE_BYTES)
+    on_requests = False
+
+    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+        body = message.rstrip(b"\r\n")
+        return [(0, body + b"0" * (self.size - len(message)) + message[len(body) :])]
+
+
+class Split(Fault):
+    """Sends a reply in slow pieces."""
+
+    size: PositiveInt = 1
+    ms: Milliseconds = 10
+    """Between two pieces."""
+    on_requests = False
+
+    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+        gap, starts = nanoseconds(self.ms / 1000), range(0, len(message), self.size)
+        return [(index * gap, message[start : start + self.size]) for index, start in enumerate(starts)]
+
+
+class Noise(Payload, Mishap):
+    """Sends bytes that nobody asked for, ahead of any reply."""
+
+    size: int = Field(8, ge=1, le=QUEUE_BYTES)
+    """How many random bytes, where no data is given."""
+    on_requests = False
+
+    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
+        return [(0, self.payload or armed.random.randbytes(self.size)), *pieces]
+
+
+class Disconnect(Mishap):
+    """Hangs up in place of a message. A pty is unplugged, and plugged in again."""
+
+    how: Literal["close", "reset"] = "close"
+    ms: Milliseconds = 0
+    """For how long the device then stays away."""
+
+    def begin(self, armed: Armed) -> None:
+        super().begin(armed)
+        if (
+            self.ms and not self.aimed and not armed.spent
+        ):  # Nobody is connected, but the device can still go.
+            armed.hit()
+            self._stay_away(armed)
+
+    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
+        def hang_up(connection: "Connection | None") -> None:
+            assert connection is not None
+            if self.ms and armed in armed.station.faults.armed:
+                self._stay_away(armed)
+            connection.hang_up(reset=self.how == "reset")
+
+        return [(pieces[0][0] if pieces else 0, hang_up)]
+
+    def _stay_away(self, armed: Armed) -> None:
+        faults = armed.station.faults
+        faults.refuse(armed, True)
+        while armed.timers:
+            armed.timers.pop().cancel()
+        back = Timer(armed.station.timeline, nanoseconds(self.ms / 1000), lambda: faults.refuse(armed, False))
+        armed.timers.append(back)
+
+
+class Refuse(Fault):
+    """Turns new clients away.
+
+    The kernel's own refusals cannot be counted. So with `times`, `after` or `probability`, a TCP
+    client is let in and reset at once.
+    """
+
+    in_path = False
+
+    @property
+    def counted(self) -> bool:
+        return bool(self.times or self.after or self.probability < 1)
+
+    def check(self, medium: str) -> None:
+        super().check(medium)
+        if self.on is not None or self.match is not None:
+            raise BenchError('"refuse" strikes before any request, so it takes no "on" or "match"')
+
+    def begin(self, armed: Armed) -> None:
+        if self.counted:
+            return
+        faults = armed.station.faults
+        armed.hit()
+        faults.refuse(armed, True)
+        if self.duration_s is not None:
+            end = Timer(
+                armed.station.timeline, nanoseconds(self.duration_s), lambda: faults.refuse(armed, False)
+            )
+            armed.timers.append(end)

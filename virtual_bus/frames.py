@@ -1,0 +1,88 @@
+"""A CAN frame, its candump notation, and its python-can form."""
+
+import re
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+if TYPE_CHECKING:
+    import can
+
+FD_LENGTHS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 20, 24, 32, 48, 64)
+"""Payload length by data length code."""
+
+_ERROR_FLAG = 0x20000000
+_NOTATION = re.compile(r"([0-9A-F]{3}|[0-9A-F]{8})#(?:R([0-8]?)|(?:#([0-9A-F]))?((?:[0-9A-F]{2})*))")
+
+
+class CanFrame(NamedTuple):
+    id: int
+    data: bytes = b""
+    extended: bool = False
+    fd: bool = False
+    bitrate_switch: bool = False
+    remote: bool = False
+    error: bool = False
+    requested: int = 0
+    """The length that a remote frame asks for."""
+
+    def __str__(self) -> str:
+        """As candump and cansend write it: `1A2#04D2FF9C`, `1A2#R4`, or `1A2##0...` for FD."""
+        width = 8 if self.extended or self.error else 3
+        head = f"{self.id | _ERROR_FLAG * self.error:0{width}X}#"
+        if self.remote:
+            return f"{head}R{self.requested or ''}"
+        return head + (f"#{self.bitrate_switch:d}" if self.fd else "") + self.data.hex().upper()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = _NOTATION.fullmatch(text.upper())
+        if not found:
+            raise ValueError("not a CAN frame; write it like 1A2#04D2FF9C")
+        number, requested, flags, data = found.groups()
+        error = bool(int(number, 16) & _ERROR_FLAG)
+        return cls(
+            id=int(number, 16) & ~_ERROR_FLAG,
+            data=bytes.fromhex(data or ""),
+            extended=len(number) == 8 and not error,
+            fd=flags is not None,
+            bitrate_switch=bool(int(flags or "0", 16) & 1),
+            remote=requested is not None,
+            error=error,
+            requested=int(requested or 0),
+        ).checked()
+
+    def checked(self) -> Self:
+        """This frame, if a bus can carry it."""
+        if not 0 <= self.id < (1 << 29 if self.extended or self.error else 1 << 11):
+            raise ValueError(f"the ID {self.id:X} does not fit {'29' if self.extended else '11'} bits")
+        if len(self.data) > 8 and not (self.fd and len(self.data) in FD_LENGTHS):
+            raise ValueError(
+                f"a {'CAN FD' if self.fd else 'classic'} frame cannot hold {len(self.data)} bytes"
+            )
+        return self
+
+    @classmethod
+    def from_message(cls, message: "can.Message") -> Self:
+        return cls(
+            id=message.arbitration_id,
+            data=bytes(message.data),
+            extended=message.is_extended_id and not message.is_error_frame,
+            fd=message.is_fd,
+            bitrate_switch=message.bitrate_switch,
+            remote=message.is_remote_frame,
+            error=message.is_error_frame,
+            requested=min(message.dlc, 8) if message.is_remote_frame else 0,
+        )
+
+    def to_message(self) -> "can.Message":
+        import can
+
+        return can.Message(
+            arbitration_id=self.id,
+            data=self.data,
+            dlc=self.requested if self.remote else len(self.data),
+            is_extended_id=self.extended,
+            is_fd=self.fd,
+            bitrate_switch=self.bitrate_switch,
+            is_remote_frame=self.remote,
+            is_error_frame=self.error,
+        )

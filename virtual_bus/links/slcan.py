@@ -1,0 +1,110 @@
+"""`slcan://HOST:PORT`: a CAN bus over TCP, in the text protocol of serial CAN adapters.
+
+Commands are never acknowledged: python-can's `recv(0)` would take the acknowledgement for "no frame".
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import ClassVar
+
+from virtual_bus.can_station import Bus, CanStation
+from virtual_bus.connection import Wire
+from virtual_bus.frames import FD_LENGTHS, CanFrame
+from virtual_bus.framing import Lines
+from virtual_bus.lane import QUEUE_BYTES
+from virtual_bus.links.base import Endpoint, Link
+from virtual_bus.links.tcp import Listener
+from virtual_bus.loop import Loop
+
+_FRAME = re.compile(rb"([trdb][0-9A-Fa-f]{3}|[TRDB][0-9A-Fa-f]{8})([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)")
+_LONGEST_LINE = 140
+
+
+@lru_cache(maxsize=256)
+def encode(frame: CanFrame) -> bytes:
+    letter = "r" if frame.remote else "b" if frame.bitrate_switch else "d" if frame.fd else "t"
+    head = f"{letter.upper()}{frame.id:08X}" if frame.extended else f"{letter}{frame.id:03X}"
+    length = frame.requested if frame.remote else FD_LENGTHS.index(len(frame.data))
+    return f"{head}{length:X}{frame.data.hex().upper()}\r".encode()
+
+
+def decode(line: bytes) -> CanFrame | None:
+    """None if the line is not exactly one frame."""
+    if not (found := _FRAME.fullmatch(line)):
+        return None
+    head, length, data = found[1].decode(), FD_LENGTHS[int(found[2], 16)], bytes.fromhex(found[3].decode())
+    letter = head[0].lower()
+    remote = letter == "r"
+    if len(data) != (0 if remote else length) or (remote and length > 8):
+        return None
+    frame = CanFrame(int(head[1:], 16), data, head[0].isupper(), letter in "db", letter == "b", remote)
+    try:
+        return frame._replace(requested=length * remote).checked()
+    except ValueError:
+        return None
+
+
+class Adapter:
+    """One client's place on the bus. It is open until the client sends C."""
+
+    def __init__(self, wire: Wire, bus: Bus, note: Callable[[str], None]) -> None:
+        self._wire = wire
+        self._bus = bus
+        self._note = note
+        self._lines = Lines(b"\r", _LONGEST_LINE)
+        self._mode = b"O"
+        self._overflowing = False
+        bus.join(self)
+
+    def hear(self, frame: CanFrame) -> None:
+        if self._mode == b"C" or frame.error:
+            return
+        if self._wire.queued < QUEUE_BYTES:
+            self._overflowing = False
+            self._wire.write(encode(frame))
+        elif not self._overflowing:
+            self._overflowing = True
+            self._note("overflow: an slcan client is not reading, so it loses frames")
+
+    def receive(self, data: bytes) -> None:
+        for line in self._lines.feed(data):
+            line = b"too long" if line is None else line.lstrip(b"\n")
+            if line in (b"O", b"L", b"C"):
+                self._mode = line
+            elif (frame := decode(line)) and self._mode == b"O":
+                self._bus.transmit(frame, self)
+            elif frame:
+                self._note(f"ignored {frame}: the client's adapter is closed or only listens")
+            elif line[:1] not in b"SsYZMmVvNFX":
+                self._note(f"ignored {line!r}, which is not slcan")
+
+    def resume(self) -> None:
+        pass
+
+    def idle(self) -> None:
+        if self._lines.pending.strip():
+            self._note(f"nothing sent yet: {self._lines.pending!r} lacks its CR")
+
+    def finished(self) -> None:
+        self._wire.close()
+
+    def lost(self) -> None:
+        self._bus.leave(self)
+
+
+class SlcanLink(Link):
+    impossible: ClassVar = {"error": "slcan has no error frames; use socketcan:vcan0"}
+
+    def __init__(self, url: str, station: CanStation, loop: Loop, resources: ExitStack) -> None:
+        def connect(wire: Wire) -> Adapter:
+            return Adapter(wire, station.bus, lambda text: station.log.add("note", text))
+
+        self._listener = Listener(loop, url, connect, resources)
+        netloc = self._listener.netloc
+        python_can = {"interface": "slcan", "channel": f"socket://{netloc}", "sleep_after_open": 0}
+        self.endpoint = Endpoint(f"slcan://{netloc}", python_can=python_can)
+
+    def drain(self) -> None:
+        self._listener.drain()

@@ -1,0 +1,159 @@
+"""Serial line settings, and a line that behaves as they say: paced, and garbled at the wrong baud rate."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Self
+from urllib.parse import parse_qsl
+
+from virtual_bus.connection import StreamStation, Wire
+from virtual_bus.errors import BenchError, place, quote, unknown
+from virtual_bus.timeline import SECOND, Timeline, Timer
+
+_CHOICES: dict[str, dict[str, Any]] = {
+    "data_bits": {"7": 7, "8": 8},
+    "parity": {"none": "N", "even": "E", "odd": "O"},
+    "stop_bits": {"1": 1, "2": 2},
+    "rtscts": {"false": False, "true": True},
+}
+_FASTEST_BAUD = 100_000_000
+_FIFO_BYTES = 1 << 16
+_BATCH_NS = 1_000_000
+
+
+@dataclass(frozen=True)
+class LineSettings:
+    baud: int = 115200
+    data_bits: int = 8
+    parity: str = "N"
+    stop_bits: int = 1
+    rtscts: bool = False
+
+    @classmethod
+    def parse(cls, query: str) -> Self:
+        """From the end of a URL: `baud=9600&parity=even`."""
+        settings: dict[str, Any] = {}
+        for key, text in parse_qsl(query.lower(), keep_blank_values=True):
+            if key not in ("baud", *_CHOICES):
+                raise unknown("setting", key, ("baud", *_CHOICES))
+            with place(key):
+                if key == "baud":
+                    if not (text.isdecimal() and len(text) < 10 and 0 < int(text) <= _FASTEST_BAUD):
+                        raise BenchError(
+                            f"expected a whole number from 1 to {_FASTEST_BAUD}, found {quote(text)}"
+                        )
+                elif text not in _CHOICES[key]:
+                    raise unknown("choice", text, _CHOICES[key])
+            settings[key] = int(text) if key == "baud" else _CHOICES[key][text]
+        return cls(**settings)
+
+    @property
+    def byte_ns(self) -> Fraction:
+        return Fraction((1 + self.data_bits + (self.parity != "N") + self.stop_bits) * SECOND, self.baud)
+
+
+class _Shifter:
+    """One direction. A byte arrives with its last stop bit, in batches of up to a millisecond."""
+
+    def __init__(self, timeline: Timeline, byte_ns: Fraction, deliver: Callable[[bytes], None]) -> None:
+        self._timeline = timeline
+        self._byte_ns = byte_ns
+        self._batch = max(1, int(_BATCH_NS / byte_ns))
+        self._deliver = deliver
+        self._start = self._shifted = 0
+        self.waiting = bytearray()
+
+    def put(self, data: bytes) -> None:
+        idle = not self.waiting
+        self.waiting += data
+        if idle and data:
+            self._start, self._shifted = self._timeline.ns, 0
+            self._wind()
+
+    def _wind(self) -> None:
+        count = min(self._batch, len(self.waiting))
+        due = self._start + math.ceil((self._shifted + count) * self._byte_ns)
+        Timer(self._timeline, due - self._timeline.ns, lambda: self._release(count))
+
+    def _release(self, count: int) -> None:
+        data = bytes(self.waiting[:count])
+        del self.waiting[:count]
+        self._shifted += count
+        if self.waiting:
+            self._wind()
+        self._deliver(data)
+
+
+class Uart:
+    """Stands between a wire and a connection, and is each of them to the other."""
+
+    def __init__(
+        self, wire: Wire, station: StreamStation, settings: LineSettings, agreed: Callable[[], bool]
+    ) -> None:
+        self._wire = wire
+        self._station = station
+        self._agreed = agreed
+        self._baud = settings.baud
+        self._static = random.Random(f"{station.timeline.seed}/{station.name}/uart")
+        self._inbound = _Shifter(station.timeline, settings.byte_ns, self._received)
+        self._outbound = _Shifter(station.timeline, settings.byte_ns, self._sent)
+        self._paused = self._lost = self._explained = False
+        self._connection = station.connect(self)
+
+    def _as_heard(self, data: bytes) -> bytes:
+        if self._agreed():
+            return data
+        if not self._explained:
+            self._explained = True
+            self._station.log.add("note", f"garbled: the client's port is not at {self._baud} baud")
+        return bytes(self._static.randrange(0x80, 0x100) for _ in data)
+
+    def receive(self, data: bytes) -> None:
+        self._inbound.put(self._as_heard(data))
+        self.throttle(self._paused)
+
+    def _received(self, data: bytes) -> None:
+        self._connection.receive(data)
+        if not self._lost:
+            self.throttle(self._paused)
+        elif not self._inbound.waiting:
+            self._connection.lost()
+
+    def resume(self) -> None:
+        self._connection.resume()
+
+    def idle(self) -> None:
+        if not self._inbound.waiting:
+            self._connection.idle()
+
+    def finished(self) -> None:
+        self.lost()
+
+    def lost(self) -> None:
+        """What the client wrote before it closed the port still goes out."""
+        self._lost = True
+        self._outbound.waiting.clear()
+        if not self._inbound.waiting:
+            self._connection.lost()
+
+    @property
+    def queued(self) -> int:
+        return self._wire.queued + len(self._outbound.waiting)
+
+    def write(self, data: bytes) -> None:
+        if not self._lost:
+            self._outbound.put(data)
+
+    def _sent(self, data: bytes) -> None:
+        if not self._lost:
+            self._wire.write(self._as_heard(data))
+            self._connection.resume()
+
+    def throttle(self, paused: bool) -> None:
+        self._paused = paused
+        self._wire.throttle(paused or len(self._inbound.waiting) > _FIFO_BYTES)
+
+    def close(self, reset: bool = False) -> None:
+        self._wire.close(reset)

@@ -1,0 +1,74 @@
+"""The three Linux facilities that Python 3.11 does not wrap: timerfd, inotify and the parent-death signal."""
+
+import ctypes
+import os
+import signal
+import struct
+import time
+from collections.abc import Callable
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
+_TFD_TIMER_ABSTIME = 1
+_PR_SET_PDEATHSIG = 1
+_IN_CLOSE, _IN_OPEN = 0x18, 0x20
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def die_with_parent() -> None:
+    """In a child: receive SIGTERM when the thread that forked it ends, however that happens."""
+    _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
+
+
+class Alarm:
+    """A descriptor that turns readable at a set time. An event loop's own timers round to the millisecond."""
+
+    def __init__(self) -> None:
+        self.fd = _checked(_libc.timerfd_create(time.CLOCK_MONOTONIC, _FLAGS))
+
+    def set(self, monotonic_ns: int) -> None:
+        """Zero turns it off."""
+        spec = struct.pack("4l", 0, 0, *divmod(monotonic_ns, 1_000_000_000))
+        _checked(_libc.timerfd_settime(self.fd, _TFD_TIMER_ABSTIME, spec, None))
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+
+class OpenWatcher:
+    """Reports opens (True) and closes (False) of files, in order. The kernel merges repeats."""
+
+    _spare: list[int] = []  # noqa: RUF012 - closing an inotify descriptor takes 8 ms, so they are reused
+
+    def __init__(self) -> None:
+        try:
+            self.fd = self._spare.pop()
+        except IndexError:
+            self.fd = _checked(_libc.inotify_init1(_FLAGS))
+        self._watches: dict[int, Callable[[bool], None]] = {}
+
+    def watch(self, path: str, callback: Callable[[bool], None]) -> int:
+        watch = _checked(_libc.inotify_add_watch(self.fd, os.fsencode(path), _IN_OPEN | _IN_CLOSE))
+        self._watches[watch] = callback
+        return watch
+
+    def forget(self, watch: int) -> None:
+        del self._watches[watch]
+        _libc.inotify_rm_watch(self.fd, watch)
+
+    def poll(self) -> None:
+        try:
+            events = os.read(self.fd, 1 << 16)
+        except BlockingIOError:
+            return
+        for watch, mask, _, _ in struct.iter_unpack("iIII", events):
+            if watch in self._watches and mask & (_IN_OPEN | _IN_CLOSE):
+                self._watches[watch](bool(mask & _IN_OPEN))
+
+    def close(self) -> None:
+        self._spare.append(self.fd)

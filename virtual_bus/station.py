@@ -1,0 +1,217 @@
+"""A device's place on the bench: its values, log, faults and timers, which outlast any one power-on.
+
+Whatever a model raises ends here. It is logged and reported, and the bench goes on.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import simpy
+
+from virtual_bus.device import Device, Process
+from virtual_bus.errors import BenchError, ModelError, place, quote, unknown
+from virtual_bus.faults import Faults
+from virtual_bus.timeline import Timeline, Timer
+from virtual_bus.traffic import Log, Traffic
+from virtual_bus.values import Value
+
+if TYPE_CHECKING:
+    from virtual_bus.faults.base import Piece
+    from virtual_bus.links.base import Link
+    from virtual_bus.signals import Signal
+
+
+class Station:
+    medium: ClassVar[str]
+    link: "Link"
+
+    def __init__(
+        self,
+        name: str,
+        model: type[Device],
+        options: Mapping[str, Any],
+        timeline: Timeline,
+        neighbours: Mapping[str, "Station"],
+        report: Callable[[ModelError], None],
+    ) -> None:
+        self.name = name
+        self.model = model
+        self.timeline = timeline
+        self.log = Log(name, timeline)
+        self.faults = Faults(self)
+        self.signals: dict[str, Signal] = {}
+        self.settings: dict[str, Any] = {}
+        """The constants and signal tables that were set from outside."""
+        self.initial: Mapping[str, Any] = {}
+        """The settings that the bench file gives."""
+        self._neighbours = neighbours
+        self._report = report
+        self._timers: list[Timer] = []
+        self._processes: set[Process[Any]] = set()
+        self._options = {}
+        for option, found in options.items():
+            if option not in model._options:
+                raise unknown("option", option, model._options)
+            with place(option):
+                self._options[model._options[option].attribute] = model._options[option].check(found)
+        try:
+            self._build()
+        except Exception as error:
+            raise BenchError(f"the model raised {type(error).__name__}: {error}") from error
+
+    # Values
+
+    def value(self, name: str) -> Value[Any]:
+        if name not in self.model._values:
+            raise unknown("value", name, self.model._values)
+        return self.model._values[name]
+
+    def get(self, name: str) -> Any:
+        attribute = self.value(name).attribute
+        self.timeline.observing = True
+        try:
+            return getattr(self.device, attribute)
+        finally:
+            self.timeline.observing = False
+
+    def set(self, name: str, setting: Any) -> None:
+        """A constant, a signal's table, or None for the model's own value."""
+        value = self.value(name)
+        with place(name):
+            if isinstance(setting, Mapping) and value.settable:
+                self.signals[name] = self._signal(value, setting)
+                vars(self.device).pop(value.attribute, None)
+            else:
+                self._hold(value, value.check(setting) if setting is not None else None)
+                self.signals.pop(name, None)
+        if setting is None:
+            self.settings.pop(name, None)
+        else:
+            self.settings[name] = setting
+
+    def signal(self, name: str) -> "Signal | None":
+        """The signal that drives a value, unless the model has written over it."""
+        return None if self.value(name).attribute in vars(self.device) else self.signals.get(name)
+
+    def _hold(self, value: Value[Any], constant: Any) -> None:
+        if constant is not None or not value.compute:
+            setattr(self.device, value.attribute, value.default if constant is None else constant)
+        else:
+            vars(self.device).pop(value.attribute, None)
+
+    def _signal(self, value: Value[Any], table: Mapping[str, Any]) -> "Signal":
+        from virtual_bus.signals import Follow, Signal, parse_shape
+
+        def own() -> Any:
+            return value.compute(self.device) if value.compute else value.default
+
+        shape = parse_shape(table)
+        shape.check(value)
+        source = self._follow(value, shape.source) if isinstance(shape, Follow) else own
+        return Signal(shape, source, self.timeline, f"{self.name}.{value.name}", value.default)
+
+    def _follow(self, follower: Value[Any], source: str) -> Callable[[], Any]:
+        station, value = self._find(source)
+        alike = (
+            value.numeric
+            if follower.numeric
+            else (value.type, value.choices) == (follower.type, follower.choices)
+        )
+        if not alike:
+            raise BenchError(f"cannot follow {source}, which is another type of value")
+        leader, led = station, value
+        while led is not follower or leader is not self:
+            signal = leader.signals.get(led.name)
+            if not (further := signal and getattr(signal.shape, "source", None)):
+                return lambda: getattr(station.device, value.attribute)
+            leader, led = self._find(further)
+        raise BenchError(f"following {source} would lead in a circle")
+
+    def _find(self, source: str) -> tuple["Station", Value[Any]]:
+        device, dot, name = source.partition(".")
+        if not dot:
+            raise BenchError(f"source: expected DEVICE.VALUE, found {quote(source)}")
+        with place("source"):
+            if device not in self._neighbours:
+                raise unknown("device", device, self._neighbours)
+            return self._neighbours[device], self._neighbours[device].value(name)
+
+    # Power
+
+    def _build(self) -> None:
+        self.device = self.model()
+        self.device._station = self
+        vars(self.device).update(self._options)
+        for value in self.model._values.values():
+            if value.name not in self.signals:
+                self._hold(value, self.settings.get(value.name))
+
+    def power_on(self) -> None:
+        self.guard(self.device.start)
+
+    def power_off(self, *, forget: bool) -> None:
+        """Replace the device by one that has not started. Measured values stay set, unless `forget`."""
+        while self._timers:
+            self._timers.pop().cancel()
+        for process in list(self._processes):
+            with suppress(ValueError):  # The process that is running cannot be closed.
+                process.close()
+        self._processes.clear()
+        lost = [name for name, value in self.model._values.items() if forget or not value.measured]
+        for name in lost:
+            self.settings.pop(name, None)
+            self.signals.pop(name, None)
+        self._build()
+        for name in lost:
+            if name in self.initial and not forget:
+                self.set(name, self.initial[name])
+
+    def power_cycle(self) -> None:
+        self.power_off(forget=False)
+        self.power_on()
+
+    # The model's time
+
+    def timer(self, delay: int, callback: Callable[[], object], period: int = 0) -> Timer:
+        if len(self._timers) % 64 == 63:
+            self._timers = [timer for timer in self._timers if timer.active]
+        self._timers.append(Timer(self.timeline, delay, partial(self.guard, callback), period))
+        return self._timers[-1]
+
+    def process(self, process: Process[Any]) -> simpy.Process:
+        def guarded() -> Process[Any]:
+            try:
+                return (yield from process)
+            except Exception as error:
+                self.failed(error)
+            finally:
+                self._processes.discard(process)
+
+        self._processes.add(process)
+        return simpy.Process(self.timeline, guarded())
+
+    def guard(self, action: Callable[..., object], *arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.failed(error)
+
+    def failed(self, cause: Exception) -> None:
+        if isinstance(cause, ModelError):
+            error = cause
+        else:
+            error = ModelError(f"the model of {self.name} raised {type(cause).__name__}: {cause}")
+            error.__cause__ = cause
+        self.log.add("error", str(error))
+        self._report(error)
+
+    # What differs between a stream and a CAN bus
+
+    def traffic(self) -> Traffic:
+        raise NotImplementedError
+
+    def strike_now(self, pieces: Callable[[], list["Piece"]]) -> bool:
+        """Let a fault that needs no message strike. False if there was nobody to strike."""
+        raise NotImplementedError

@@ -1,0 +1,90 @@
+"""The one SimPy timeline of a bench, in integer nanoseconds. It moves only when it is told to."""
+
+import heapq
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import simpy
+
+SECOND = 1_000_000_000
+DEFAULT_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def nanoseconds(seconds: float) -> int:
+    # Rounded, because int() is one short for 3% of millisecond values.
+    return round(seconds * SECOND)
+
+
+class Timeline(simpy.Environment):
+    _now: int
+
+    def __init__(self, seed: int = 0, epoch: datetime = DEFAULT_EPOCH) -> None:
+        super().__init__(0)
+        self.seed = seed
+        self.epoch = epoch
+        self.serials = count(1)
+        """Orders the log entries of all devices."""
+        self.observing = False
+        """The back door is reading: noise comes from a stream that the wire never sees."""
+        self.lookahead = 0
+        """Added to the time at which signals are read, while a device takes a run of samples."""
+
+    @property
+    def ns(self) -> int:
+        return self._now
+
+    def utc(self) -> str:
+        """The simulated time in RFC 3339, to the millisecond."""
+        moment = self.epoch + timedelta(0, 0, self._now // 1000)
+        return moment.isoformat("T", "milliseconds" if moment.microsecond >= 1000 else "seconds")[:-6] + "Z"
+
+    def run_until(self, when: int, most: float = math.inf) -> bool:
+        """Run what is due up to and including `when`. False if `most` events did not get that far."""
+        queue = self._queue
+        while queue and queue[0][0] <= when:
+            if most <= 0:
+                return False
+            most -= 1
+            self.step()
+        if when > self._now:
+            self._now = when
+        return True
+
+    def withdraw(self, event: simpy.Event) -> None:
+        self._queue[:] = [entry for entry in self._queue if entry[3] is not event]
+        heapq.heapify(self._queue)
+
+
+class Timer:
+    """Calls back after `delay` nanoseconds, and then on every exact multiple of `period`, if there is one."""
+
+    def __init__(
+        self, timeline: Timeline, delay: int, callback: Callable[[], object], period: int = 0
+    ) -> None:
+        self._timeline = timeline
+        self._callback = callback
+        self._period = period
+        self._event: simpy.Event | None = None
+        self._wind(delay)
+
+    @property
+    def active(self) -> bool:
+        return self._event is not None
+
+    def cancel(self) -> None:
+        if self._event is not None:
+            self._timeline.withdraw(self._event)
+            self._event = None
+
+    def _wind(self, delay: int) -> None:
+        self._event = simpy.Timeout(self._timeline, delay)
+        self._event.callbacks.append(self._ring)
+
+    def _ring(self, _: simpy.Event) -> None:
+        if self._period:
+            self._wind(self._period)
+        else:
+            self._event = None
+        self._callback()

@@ -1,0 +1,122 @@
+"""The typed state that a model declares, which bench files and the back door may read and set."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
+
+from virtual_bus.errors import BenchError, quote, unknown
+
+if TYPE_CHECKING:
+    from virtual_bus.device import Device
+
+T = TypeVar("T")
+
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "a string"}
+
+
+class Value(Generic[T]):
+    """A plain attribute to the model. Its type is that of its default.
+
+    A `measured` value belongs to the world around the device, so it outlasts a power cycle.
+    """
+
+    def __init__(
+        self,
+        default: T,
+        *,
+        unit: str | None = None,
+        minimum: float = -math.inf,
+        maximum: float = math.inf,
+        resolution: float | None = None,
+        choices: Sequence[T] = (),
+        measured: bool = False,
+        name: str = "",
+    ) -> None:
+        self.default = default
+        self.type: type = type(default)
+        self.unit = unit
+        self.minimum = minimum
+        self.maximum = maximum
+        self.resolution = resolution
+        self.choices = tuple(choices)
+        self.measured = measured
+        self.name = name
+        self.compute: Callable[[Any], T] | None = None
+
+    @staticmethod
+    def computed(kind: type[T], *, unit: str | None = None) -> Callable[[Callable[[Any], T]], "Value[T]"]:
+        """Decorates a method that gives a measured value, for as long as nobody sets it."""
+
+        def declare(compute: Callable[[Any], T]) -> Value[T]:
+            value = Value(kind(), unit=unit, measured=True)
+            value.compute = compute
+            return value
+
+        return declare
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self.attribute = attribute
+        self.name = self.name or attribute
+
+    @overload
+    def __get__(self, device: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, device: "Device", owner: type) -> T: ...
+    def __get__(self, device: "Device | None", owner: type) -> Self | T:
+        # There is no __set__, so a constant sits in the instance and never comes through here.
+        if device is None:
+            return self
+        if signal := device._station.signals.get(self.name):
+            level: T = self._nearest(signal())
+            return level
+        return self.compute(device) if self.compute else self.default
+
+    @property
+    def numeric(self) -> bool:
+        return self.type in (int, float)
+
+    @property
+    def settable(self) -> bool:
+        return self.type in _EXPECTED
+
+    def check(self, found: Any) -> T:
+        """`found` as this value's type. Nothing is rounded or clamped."""
+        if not self.settable:
+            raise BenchError("this value can only be read")
+        if self.numeric and isinstance(found, int | float) and not isinstance(found, bool):
+            if abs(found) < 1e308 and (self.type is float or found == int(found)):
+                self.check_range(found)
+                self._check_resolution(found)
+                found = self.type(found)
+            else:
+                raise BenchError(f"expected {_EXPECTED[self.type]}, found {quote(found)}")
+        if type(found) is not self.type:
+            raise BenchError(f"expected {_EXPECTED[self.type]}, found {quote(found)}")
+        if self.choices and found not in self.choices:
+            raise unknown("choice", str(found), map(str, self.choices))
+        return cast(T, found)
+
+    def check_range(self, number: float) -> None:
+        if not self.minimum <= number <= self.maximum:
+            span = f"{self.minimum:.15g} to {self.maximum:.15g} {self.unit or ''}"
+            raise BenchError(f"{number:.15g} is outside {span.rstrip()}")
+
+    def _check_resolution(self, number: float) -> None:
+        if self.resolution and abs(math.remainder(number, self.resolution)) > self.resolution / 1e4:
+            nearest = round(number / self.resolution) * self.resolution
+            raise BenchError(
+                f"{number} is not a multiple of {self.resolution} (the nearest is {nearest:.15g})"
+            )
+
+    def _nearest(self, sample: Any) -> Any:
+        """What a sensor makes of a signal: it saturates, and has a finite resolution."""
+        if not self.numeric:
+            return sample
+        sample = min(max(sample, self.minimum, -1e300), self.maximum, 1e300)
+        if self.resolution:
+            sample = float(f"{sample - math.remainder(sample, self.resolution):.15g}")
+        return round(sample) if self.type is int else float(sample)
+
+
+class Option(Value[T]):
+    """A choice about the model, made once in the bench file's `options`."""
