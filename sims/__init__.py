@@ -1,0 +1,26 @@
+"""Simulated instruments, and the bench that holds them."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sims.bench import Bench
+    from sims.scpi import ScpiDevice, ScpiError
+    from virtual_bus.errors import BenchError, ModelError
+
+__all__ = ["Bench", "BenchError", "ModelError", "ScpiDevice", "ScpiError"]
+
+# Loaded on first use, because pytest imports this package in every run, for the plugin.
+_HOMES = {
+    "Bench": "sims.bench",
+    "BenchError": "virtual_bus.errors",
+    "ModelError": "virtual_bus.errors",
+    "ScpiDevice": "sims.scpi",
+    "ScpiError": "sims.scpi",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,36 @@
+"""Turns a device's link, or its model's default, into an address that is whole."""
+
+import os
+from itertools import count
+
+from sims.bench.plan import DevicePlan
+from virtual_bus.links import check_link
+from virtual_bus.links.base import runtime_directory
+
+_private_paths = count(1)
+
+
+class Addresses:
+    """If `private`, no default address can collide with another bench's."""
+
+    def __init__(self, *, private: bool) -> None:
+        self._private = private
+        self._taken: set[str] = set()
+
+    def of(self, name: str, device: DevicePlan, medium: str) -> str:
+        url = check_link(device.model.default_link if device.link is None else device.link, medium)
+        scheme, _, rest = url.partition(":")
+        if scheme in ("pty", "serial"):
+            path, mark, query = rest.partition("?")
+            if path or scheme == "serial":
+                path = os.path.abspath(device.folder / os.path.expanduser(path))
+            else:
+                unique = f"-{os.getpid()}-{next(_private_paths)}" if self._private else ""
+                path = str(runtime_directory() / f"{name}{unique}")
+            return f"{scheme}:{path}{mark}{query}"
+        if device.link is None and (self._private or url in self._taken):
+            url = {"tcp": "tcp://127.0.0.1:0", "can": "slcan://127.0.0.1:0"}.get(scheme, url)
+        elif url == "can:" and self._private:
+            url = "slcan://127.0.0.1:0"
+        self._taken.add(url)
+        return url

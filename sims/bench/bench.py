@@ -1,0 +1,326 @@
+"""The bench: devices on their links, on one timeline, on a thread of its own."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, datetime
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from sims.bench.addresses import Addresses
+from sims.bench.handles import DeviceHandle
+from sims.bench.plan import Plan, Source, check_speed
+from virtual_bus import CanDevice
+from virtual_bus.can_station import Bus, CanStation
+from virtual_bus.clock import EVENTS_PER_TURN
+from virtual_bus.connection import StreamStation
+from virtual_bus.errors import BenchError, ModelError, place, quote, unknown
+from virtual_bus.links import open_link
+from virtual_bus.links.base import Link
+from virtual_bus.links.memory import MemoryLink
+from virtual_bus.station import Station
+from virtual_bus.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
+from virtual_bus.traffic import Entry
+
+if TYPE_CHECKING:
+    from virtual_bus.loop import Loop
+
+T = TypeVar("T")
+
+LONGEST_ADVANCE_S = 86_400
+_KEPT_FAILURES = 10
+
+logger = logging.getLogger("otdp_sim")
+
+
+class UnknownDevice(BenchError, KeyError):
+    __str__ = BenchError.__str__
+
+
+class Bench:
+    """Running from when it is made until it is closed. If it cannot start, nothing is left open.
+
+    `sources` are bench files and models, and `devices` is a bench file's table of that name. With
+    neither, it is the reference bench. `links`, `values`, `options` and `faults` amend devices by name.
+    If `private`, default addresses are ones that no other bench has.
+    """
+
+    def __init__(
+        self,
+        *sources: Source,
+        devices: Mapping[str, Mapping[str, Any]] | None = None,
+        links: Mapping[str, str] | None = None,
+        values: Mapping[str, Mapping[str, Any]] | None = None,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        faults: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+        clock: str | None = None,
+        speed: float | None = None,
+        seed: int | None = None,
+        epoch: datetime | str | None = None,
+        private: bool = True,
+    ) -> None:
+        plan = self._plan = Plan(sources)
+        if devices:
+            from sims.bench.file import add_devices
+
+            add_devices(devices, plan)
+        if not plan.devices:
+            plan.add_reference()
+        plan.set_time(clock=clock, speed=speed, seed=seed, epoch=epoch)
+        for what, changes in (("links", links), ("values", values), ("options", options), ("faults", faults)):
+            plan.amend(what, changes)
+
+        default_epoch = datetime.now(UTC) if plan.clock == "real" else DEFAULT_EPOCH
+        self._timeline = Timeline(plan.seed, plan.epoch or default_epoch)
+        self._stations: dict[str, Station] = {}
+        self._handles: dict[str, DeviceHandle] = {}
+        self._links: list[Link] = []
+        self._failures: list[ModelError] = []
+        self._resources = ExitStack()
+        self._loop: Loop | None = None
+        self._started = self._closed = False
+        self._seat()
+        if plan.clock != "virtual":
+            self._loop = _start_loop(self._timeline)
+        try:
+            self._call(lambda: self._start(Addresses(private=private)))
+        except BaseException:
+            self._shut_down()
+            raise
+
+    @classmethod
+    def reference(cls, **settings: Any) -> Self:
+        """The four reference devices: `psu`, `controller`, `can_sensor` and `capture_device`."""
+        return cls(**settings)
+
+    @classmethod
+    def load(cls, source: Source, *more: Source, **settings: Any) -> Self:
+        return cls(source, *more, **settings)
+
+    # Devices
+
+    def __getitem__(self, name: str) -> DeviceHandle:
+        if name not in self._handles:
+            raise UnknownDevice(unknown("device", str(name), self._handles))
+        return self._handles[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._handles)
+
+    def log(self, after: int = 0) -> list[Entry]:
+        """The log entries of all devices, in order, from above the serial number `after`."""
+        stations = self._stations.values()
+        return sorted(
+            self._call(lambda: [entry for station in stations for entry in station.log.entries(after)])
+        )
+
+    def reset(self) -> None:
+        """Reset every device. Time goes on."""
+        self._change(lambda: self._reset(list(self._stations.values())))
+
+    # Time
+
+    @property
+    def seed(self) -> int:
+        return self._timeline.seed
+
+    @property
+    def clock(self) -> str:
+        return self._plan.clock
+
+    @property
+    def now(self) -> float:
+        """Simulated seconds since the start."""
+        return self._call(lambda: self._timeline.ns / SECOND)
+
+    def advance(self, seconds: float) -> None:
+        """Returns once the links have all output that falls due, up to and including the new time."""
+        if (
+            isinstance(seconds, bool)
+            or not isinstance(seconds, int | float)
+            or not 0 <= seconds <= LONGEST_ADVANCE_S
+        ):
+            raise BenchError(f"advance takes 0 to {LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
+        if self.clock == "real":
+            raise BenchError('the real clock moves by itself; to advance it, use the clock "stepped"')
+        timeline = self._timeline
+
+        def begin() -> tuple[int, bool]:
+            target = timeline.ns + nanoseconds(seconds)
+            return target, timeline.run_until(target, EVENTS_PER_TURN)
+
+        target, arrived = self._change(begin)
+        while not arrived:  # Between turns, the links and other callers are served.
+            arrived = self._change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
+
+    def set_clock(self, clock: str, speed: float | None = None) -> None:
+        """Change between "real" and "stepped" while the bench runs."""
+        if clock not in ("real", "stepped"):
+            raise unknown("clock", str(clock), ("real", "stepped"))
+        if self.clock == "virtual":
+            raise BenchError("a bench in virtual time keeps that clock")
+        speed = self._plan.speed if speed is None else check_speed(speed)
+
+        def change() -> None:
+            self._plan.clock, self._plan.speed = clock, speed
+            self._run_clock()
+
+        self._change(change)
+
+    # The end
+
+    def check(self) -> None:
+        """Raise the first `ModelError` since the last check, if there is one."""
+        failures = self._call(lambda: [self._failures.pop(0) for _ in range(len(self._failures))])
+        if failures:
+            raise failures[0]
+
+    def close(self) -> None:
+        """Stop, let go of every address, and `check`. Values and traffic can still be read."""
+        if not self._closed:
+            try:
+                self._call(self._stop_devices)
+            finally:
+                self._shut_down()
+        self.check()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    # Inside
+
+    def _call(self, action: Callable[[], T]) -> T:
+        """Run `action` where the bench lives, once all input that has reached the links has been taken in."""
+        loop = self._loop
+        if loop is None:
+            result = action()
+            self._timeline.run_until(self._timeline.ns)
+            return result
+
+        def settled() -> T:
+            for link in self._links:
+                link.drain()
+            loop.clock.sync()
+            try:
+                return action()
+            finally:
+                loop.clock.sync()
+
+        return loop.call(settled)
+
+    def _change(self, action: Callable[[], T]) -> T:
+        if self._closed:
+            raise BenchError("the bench is closed")
+        return self._call(action)
+
+    def _seat(self) -> None:
+        for name, device in self._plan.devices.items():
+            kind = CanStation if issubclass(device.model, CanDevice) else StreamStation
+            with place(device.where):
+                station: Station = kind(
+                    name, device.model, device.options, self._timeline, self._stations, self._failed
+                )
+            station.initial = device.values
+            self._stations[name] = station
+        for station in self._stations.values():
+            self._set_values(station)
+
+    def _start(self, addresses: Addresses) -> None:
+        buses: dict[str, CanStation] = {}
+        for name, station in self._stations.items():
+            device = self._plan.devices[name]
+            with place(device.where):
+                url = addresses.of(name, device, station.medium) if self._loop else "memory:"
+                with place(url):
+                    link = self._connect(station, url, buses)
+            self._handles[name] = DeviceHandle(self, station, replace(link.endpoint, model=device.label))
+        self._switch_on(list(self._stations.values()))
+        for link in self._links:
+            link.start()
+        self._timeline.run_until(0)
+        if self._failures:
+            raise BenchError(str(self._failures[0])) from self._failures[0].__cause__
+        self._started = True
+        self._run_clock()
+
+    def _connect(self, station: Station, url: str, buses: dict[str, CanStation]) -> Link:
+        """CAN devices that name the same address share its bus."""
+        if isinstance(station, CanStation):
+            first = station if url.endswith((":0", "memory:")) else buses.setdefault(url, station)
+            station.bus = Bus() if first is station else first.bus
+            station.bus.join(station)
+            if first is not station:
+                station.link = first.link
+                return first.link
+        station.link = (
+            open_link(url, station, self._loop, self._resources) if self._loop else MemoryLink(url, station)
+        )
+        self._links.append(station.link)
+        return station.link
+
+    def _set_values(self, station: Station) -> None:
+        with place(self._plan.devices[station.name].where):
+            for name, setting in station.initial.items():
+                station.set(name, setting)
+
+    def _switch_on(self, stations: list[Station]) -> None:
+        for station in stations:
+            device = self._plan.devices[station.name]
+            for index, fault in enumerate(device.faults):
+                with place(f"{device.where}: faults[{index}]"):
+                    station.faults.arm(fault)
+        for station in stations:
+            station.power_on()
+
+    def _reset(self, stations: list[Station]) -> None:
+        for station in stations:
+            station.faults.reset()
+            station.power_off(forget=True)
+            station.log.clear()
+            station.log.add("control", {"reset": True})
+        for station in stations:
+            self._set_values(station)
+        self._switch_on(stations)
+
+    def _run_clock(self) -> None:
+        if self._loop:
+            self._loop.clock.run(self._plan.speed if self.clock == "real" else 0)
+
+    def _failed(self, error: ModelError) -> None:
+        if len(self._failures) < _KEPT_FAILURES:
+            self._failures.append(error)
+            if self._started:
+                logger.error("%s", error, exc_info=error.__cause__)
+
+    def _stop_devices(self) -> None:
+        for station in self._stations.values():
+            station.guard(station.device.stop)
+
+    def _shut_down(self) -> None:
+        def release() -> None:
+            self._links.clear()
+            if loop:
+                loop.clock.run(0)
+            self._resources.close()
+
+        self._closed = True
+        loop = self._loop
+        try:
+            loop.call(release) if loop else release()
+        finally:
+            self._loop = None
+            if loop:
+                loop.close()
+
+
+def _start_loop(timeline: Timeline) -> "Loop":
+    from virtual_bus.loop import Loop
+
+    try:
+        return Loop(timeline)
+    except OSError as error:
+        raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None

@@ -1,0 +1,86 @@
+"""The bench file: TOML, in which an unknown key is an error."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from sims.bench.models import Model, find_models, name_of
+from sims.bench.plan import DevicePlan, Plan, label_of
+from virtual_bus.errors import BenchError, place, quote
+from virtual_bus.tables import Table
+
+FORMAT = 1
+LARGEST_FILE = 16 << 20
+
+
+class _Bench(Table):
+    format: int = FORMAT
+    seed: Any = None
+    clock: Any = None
+    speed: Any = None
+    epoch: Any = None
+    devices: dict[str, Any] = Field(default_factory=dict)
+
+
+class _Device(Table):
+    model: Any
+    link: str | None = None
+    values: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, Any] = Field(default_factory=dict)
+    faults: list[dict[str, Any]] = Field(default_factory=list)
+
+
+def read_bench_file(path: Path, plan: Plan) -> None:
+    with place(path):
+        document = _read(path)
+        if document.get("format", FORMAT) != FORMAT:
+            raise BenchError(f"format {quote(document['format'])} is unknown: this otdp-sim reads {FORMAT}")
+        bench = _Bench.parse(document)
+        if not bench.devices:
+            raise BenchError(
+                'there are no devices; add one, such as [devices.psu] with model = "reference-psu"'
+            )
+        plan.set_time(clock=bench.clock, speed=bench.speed, seed=bench.seed, epoch=bench.epoch)
+        add_devices(bench.devices, plan, path)
+
+
+def add_devices(tables: Mapping[str, Any], plan: Plan, file: Path | None = None) -> None:
+    folder = file.parent if file else Path()
+    for name, table in tables.items():
+        with place(f"devices.{name}"):
+            device = _Device.parse(table)
+            if not isinstance(device.model, str | type):
+                raise BenchError(
+                    f"model: expected a name, module:Class or a path, found {quote(device.model)}"
+                )
+            model = _choose(find_models(device.model, folder), name)
+            where = f"{file}: devices.{name}" if file else name
+            settings = device.link, device.values, device.options, device.faults
+            plan.add(name, DevicePlan(model, label_of(device.model), where, folder, *settings))
+
+
+def _choose(models: list[Model], name: str) -> Model:
+    named = {name_of(model): model for model in models}
+    if len(models) > 1 and name not in named:
+        raise BenchError(
+            f"the recording holds several devices; name this one after one of: {', '.join(named)}"
+        )
+    return named.get(name, models[0])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise BenchError(f"a bench file may take at most {LARGEST_FILE >> 20} MiB")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BenchError(f"cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BenchError("it is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise (
+            error if isinstance(error, BenchError) else BenchError(f"it is not valid TOML: {error}")
+        ) from None

@@ -1,0 +1,103 @@
+"""A test's hold on one device, and on one fault. Every call first takes in what clients have already sent."""
+
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from virtual_bus.errors import BenchError, place
+from virtual_bus.faults import Armed
+from virtual_bus.links.base import Endpoint
+from virtual_bus.links.memory import MemoryLink, MemoryNode, MemoryStream
+from virtual_bus.station import Station
+from virtual_bus.traffic import Traffic
+
+if TYPE_CHECKING:
+    from sims.bench.bench import Bench
+
+
+class DeviceHandle:
+    def __init__(self, bench: "Bench", station: Station, endpoint: Endpoint) -> None:
+        self.name = station.name
+        self.endpoint = endpoint
+        self._bench = bench
+        self._station = station
+
+    def get(self, name: str) -> Any:
+        with place(self.name):
+            return self._bench._call(lambda: copy.deepcopy(self._station.get(name)))
+
+    def set(self, name: str, value: Any) -> None:
+        """Give a value a constant, a signal's table, or None for the model's own."""
+        value = copy.deepcopy(value)
+        self._change(lambda: self._station.set(name, value), {"set": name, "to": value})
+
+    def inject(self, kind: str, /, **settings: Any) -> "FaultHandle":
+        def arm() -> Armed:
+            armed = self._station.faults.arm({**settings, "kind": kind})
+            self._station.log.add("control", {"inject": armed.fault.table()})
+            return armed
+
+        return FaultHandle(self, self._change(arm))
+
+    @property
+    def faults(self) -> list["FaultHandle"]:
+        """Those that have not been cleared, spent or not."""
+        return [
+            FaultHandle(self, armed) for armed in self._bench._call(lambda: list(self._station.faults.armed))
+        ]
+
+    def clear_faults(self, id: int | None = None) -> None:
+        """All of them, or the one with this `id`."""
+        self._change(lambda: self._station.faults.clear(id), {"clear": id})
+
+    def reset(self) -> None:
+        """Return to the bench file's values and faults, with an empty log. Clients stay connected."""
+        self._change(lambda: self._bench._reset([self._station]))
+
+    @property
+    def traffic(self) -> Traffic:
+        return self._bench._call(self._station.traffic)
+
+    def connect(self) -> MemoryStream | MemoryNode:
+        """Open a client on a `memory:` link."""
+        link = self._station.link
+        if not isinstance(link, MemoryLink):
+            raise BenchError(f"{self.name} is at {self.endpoint.url}; connect() is for a memory: link")
+        client: MemoryStream | MemoryNode = self._change(lambda: link.connect(self._bench._call))
+        return client
+
+    def _change(self, action: Callable[[], Any], record: dict[str, Any] | None = None) -> Any:
+        def change() -> Any:
+            result = action()
+            if record:
+                self._station.log.add("control", record)
+            return result
+
+        with place(self.name):
+            return self._bench._change(change)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.endpoint.model} at {self.endpoint.url}>"
+
+
+class FaultHandle:
+    def __init__(self, device: DeviceHandle, armed: Armed) -> None:
+        self.id = armed.number
+        self.kind = armed.fault.kind
+        self._device = device
+        self._armed = armed
+
+    @property
+    def hits(self) -> int:
+        return self._device._bench._call(lambda: self._armed.hits)
+
+    def describe(self) -> dict[str, Any]:
+        """Its settings, with `id`, `hits` and whether it is `spent`."""
+        return self._device._bench._call(self._armed.describe)
+
+    def clear(self) -> None:
+        if any(fault._armed is self._armed for fault in self._device.faults):
+            self._device.clear_faults(self.id)
+
+    def __repr__(self) -> str:
+        return f"<fault on {self._device.name}: {self._armed.describe()}>"

@@ -1,0 +1,139 @@
+"""What a bench is to hold: bench files, models and arguments, merged and checked before anything starts."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sims.bench.models import BUILT_IN, Model, find_models, name_of
+from virtual_bus.errors import BenchError, place, quote, unknown
+
+MOST_DEVICES = 10_000
+CLOCKS = ("real", "stepped", "virtual")
+
+Source = str | os.PathLike[str] | Model
+"""A bench file or a model."""
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass(frozen=True)
+class DevicePlan:
+    model: Model
+    label: str
+    """The model, as the user named it."""
+    where: str
+    """The place for an error to name."""
+    folder: Path = Path()
+    """What a relative path starts from."""
+    link: str | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    faults: Sequence[Mapping[str, Any]] = ()
+
+
+def variable_name(device: str) -> str:
+    """As it stands in OTDP_SIM_<DEVICE>_<FIELD>."""
+    return device.upper().replace("-", "_")
+
+
+def check_speed(speed: object) -> float:
+    if isinstance(speed, bool) or not isinstance(speed, int | float) or not 1e-6 <= speed <= 1e6:
+        raise BenchError(f"speed: expected a number from 0.000001 to 1000000, found {quote(speed)}")
+    return speed
+
+
+class Plan:
+    def __init__(self, sources: Sequence[Source] = ()) -> None:
+        self.devices: dict[str, DevicePlan] = {}
+        self.seed = 0
+        self.clock = "real"
+        self.speed = 1.0
+        self.epoch: datetime | None = None
+        self._variables: dict[str, str] = {}
+        for source in sources:
+            self.add_source(source)
+
+    def add_source(self, source: Source) -> None:
+        named = source if isinstance(source, type) else os.fspath(source)
+        if isinstance(named, str) and named.lower().endswith(".toml"):
+            from sims.bench.file import read_bench_file
+
+            read_bench_file(Path(named), self)
+            return
+        for model in find_models(named, Path()):
+            self.add(name_of(model), DevicePlan(model, label_of(named), name_of(model)))
+
+    def add_reference(self) -> None:
+        for name in BUILT_IN:
+            self.add_source(name)
+
+    def add(self, name: str, device: DevicePlan) -> None:
+        if not _NAME.fullmatch(name):
+            raise BenchError(
+                f"{quote(name)} cannot name a device; use a letter, then letters, digits, _ or -"
+            )
+        if rival := self._variables.get(variable_name(name)):
+            raise BenchError(f'there is a device "{rival}" already; give each its own name in a bench file')
+        if len(self.devices) >= MOST_DEVICES:
+            raise BenchError(f"a bench holds at most {MOST_DEVICES} devices")
+        self._variables[variable_name(name)] = name
+        self.devices[name] = device
+
+    def set_time(
+        self, *, clock: object = None, speed: object = None, seed: object = None, epoch: object = None
+    ) -> None:
+        """Each of these that is given replaces what was there."""
+        if clock is not None:
+            if str(clock).lower() not in CLOCKS:
+                raise unknown("clock", str(clock), CLOCKS[:2])
+            self.clock = str(clock).lower()
+        if speed is not None:
+            self.speed = check_speed(speed)
+        if seed is not None:
+            if type(seed) is not int:
+                raise BenchError(f"seed: expected a whole number, found {quote(seed)}")
+            self.seed = seed
+        if epoch is not None:
+            self.epoch = _instant(epoch)
+
+    def amend(self, what: str, changes: Mapping[str, Any] | None) -> None:
+        """Replace links, or add values, options or faults, by device."""
+        for name, change in (changes or {}).items():
+            with place(what):
+                if name not in self.devices:
+                    raise unknown("device", name, self.devices)
+                self.devices[name] = _amended(self.devices[name], name, what, change)
+
+
+def _amended(device: DevicePlan, name: str, what: str, change: Any) -> DevicePlan:
+    match what, change:
+        case "links", str(link):
+            return replace(device, link=link, folder=Path(), where=name)
+        case "values", {**values}:
+            return replace(device, values={**device.values, **values})
+        case "options", {**options}:
+            return replace(device, options={**device.options, **options})
+        case "faults", [*faults] if all(isinstance(fault, Mapping) for fault in faults):
+            return replace(device, faults=[*device.faults, *faults])
+    wanted = {"links": "a link", "faults": "a list of tables"}.get(what, "a table")
+    raise BenchError(f"{name}: expected {wanted}, found {quote(change)}")
+
+
+def label_of(model: str | Model) -> str:
+    return model if isinstance(model, str) else f"{model.__module__}:{model.__qualname__}"
+
+
+def _instant(found: object) -> datetime:
+    """One without a time zone is in UTC."""
+    try:
+        moment = datetime.fromisoformat(str(found).upper())
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if moment.year < 9000:
+            return moment
+    except (ValueError, OverflowError):
+        pass
+    raise BenchError(f"epoch: expected a time such as 2026-01-01T00:00:00Z, found {quote(found)}")

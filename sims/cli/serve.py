@@ -1,0 +1,65 @@
+"""`otdp-sim up` and `otdp-sim run`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from sims.cli.serving import CommandLast, json_option, pairs, serve, verbose_option
+
+Function = Callable[..., None]
+
+
+def bench_options(command: Function) -> Function:
+    options = [
+        click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
+        json_option,
+        click.option("--free-ports", is_flag=True, help="Take addresses that no other bench has."),
+        click.option(
+            "--link", "links", multiple=True, metavar="DEVICE=LINK", callback=pairs, help="Move a device."
+        ),
+        click.option("--clock", type=click.Choice(["real", "stepped"], case_sensitive=False)),
+        click.option("--speed", type=float, help="Of the real clock.  [default: 1]"),
+        click.option("--seed", type=int, help="For noise and faults.  [default: 0]"),
+        click.option("--epoch", metavar="TIME", help="The date and time at the start, in RFC 3339."),
+        verbose_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _serve(
+    sources: tuple[str, ...],
+    as_json: bool,
+    verbose: bool,
+    free_ports: bool,
+    command: list[str],
+    **settings: Any,
+) -> None:
+    from sims import Bench
+
+    private = free_ports or bool(command)
+    serve(lambda: Bench(*sources, private=private, **settings), command, as_json=as_json, verbose=verbose)
+
+
+@click.command()
+@bench_options
+def up(**settings: Any) -> None:
+    """Serve devices until interrupted.
+
+    A SOURCE is a bench file or a model. With none, the four reference devices are served.
+    """
+    _serve(command=[], **settings)
+
+
+@click.command(cls=CommandLast)
+@bench_options
+def run(**settings: Any) -> None:
+    """Serve devices while a command runs, and exit with its status.
+
+    The command finds their addresses in OTDP_SIM_JSON, and in variables such as OTDP_SIM_PSU_PORT.
+    """
+    if not settings["command"]:
+        raise click.UsageError("put the command after --, as in: otdp-sim run -- pytest")
+    _serve(**settings)

@@ -1,0 +1,159 @@
+"""What every command that serves devices does: start, announce, wait or run a command, and clean up."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sims.cli.terminal import Refusal, printable, say
+
+if TYPE_CHECKING:
+    from sims import Bench
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_PASSED_SIGNALS = (*_STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON.")
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show the traffic, and explain silence.")
+
+
+class CommandLast(click.Command):
+    """Takes everything after `--` as the parameter `command`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = args[split + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+
+
+def pairs(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"expected {parameter.metavar}, found {pair!r}")
+    return dict(pair.split("=", 1) for pair in given)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"{record.levelname.capitalize()}: {self.format(record)}")
+
+
+class _Signals:
+    """Stops the wait, or goes to the command once there is one."""
+
+    def __init__(self) -> None:
+        self.caught: int | None = None
+        self.child: subprocess.Popen[bytes] | None = None
+        self._reader, writer = os.pipe2(os.O_CLOEXEC)
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)  # Whichever thread the signal lands on.
+
+    def catch(self, numbers: tuple[signal.Signals, ...]) -> None:
+        for number in numbers:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Leave nohup alone.
+                signal.signal(number, self._handle)
+
+    def wait(self, until: Callable[[], object]) -> None:
+        while not until():
+            os.read(self._reader, 64)
+
+    def _handle(self, number: int, _: object) -> None:
+        self.caught = number
+        if self.child and not (number in (signal.SIGINT, signal.SIGQUIT) and _at_the_keyboard()):
+            self.child.send_signal(number)
+
+
+def _at_the_keyboard() -> bool:
+    """Then the terminal has sent Ctrl-C to the command too, and a second one would cut its clean-up short."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, verbose: bool) -> None:
+    from sims import BenchError, ModelError
+
+    logging.getLogger("otdp_sim").addHandler(_Warnings())
+    signals = _Signals()
+    signals.catch(_PASSED_SIGNALS if command else _STOP_SIGNALS)
+    status = 0
+    try:
+        with ExitStack() as stack:
+            bench = stack.enter_context(start())
+            addresses = {"devices": {name: bench[name].endpoint.as_json() for name in bench}}
+            if as_json:
+                click.echo(json.dumps(addresses))
+            elif not command:
+                from sims.cli.announce import announce
+
+                announce(bench, addresses)
+            if verbose:
+                _show_traffic(bench, stack)
+            if command:
+                status = _run(command, addresses, signals)
+            else:
+                signals.wait(lambda: signals.caught)
+    except BenchError as error:
+        raise Refusal(error) from None
+    except ModelError:  # It was shown when it happened.
+        status = status or 1
+    raise SystemExit(status)
+
+
+def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
+    """From a thread of its own, so that a slow terminal never holds up a device."""
+    done = threading.Event()
+
+    def follow() -> None:
+        shown, last = 0, False
+        while not last:
+            last = done.wait(0.05)
+            for entry in bench.log(after=shown):
+                if entry.serial > shown + 1 and entry.kind != "control":
+                    say(f"... {entry.serial - shown - 1} entries were not shown")
+                say(str(entry))
+                shown = entry.serial
+
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
+    stack.callback(follower.join, 2)
+    stack.callback(done.set)
+
+
+def _environment(addresses: Mapping[str, Any]) -> dict[str, str]:
+    from sims.bench.plan import variable_name
+
+    variables = {"OTDP_SIM_JSON": json.dumps(addresses)}
+    for device, endpoint in addresses["devices"].items():
+        for field, value in endpoint.items():
+            if isinstance(value, str | int):
+                variables[f"OTDP_SIM_{variable_name(device)}_{field.upper()}"] = str(value)
+    return variables
+
+
+def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals) -> int:
+    """As in a shell, death by a signal is 128 plus its number."""
+    if signals.caught:
+        return 128 + signals.caught
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    try:
+        child = signals.child = subprocess.Popen(command, env=os.environ | _environment(addresses))
+    except OSError as error:
+        raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
+    if signals.caught:
+        child.send_signal(signals.caught)
+    signals.wait(lambda: child.poll() is not None)
+    return child.returncode if child.returncode >= 0 else 128 - child.returncode

@@ -1,0 +1,1 @@
+"""The four reference devices of OTDP §12."""

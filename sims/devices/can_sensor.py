@@ -1,0 +1,22 @@
+"""A sensor that only ever sends one CAN frame (OTDP §12, reference-can)."""
+
+import struct
+
+from virtual_bus import CanDevice, CanFrame, Option, Value
+
+FRAME_ID = 418
+
+
+class CanSensor(CanDevice):
+    default_name = "can_sensor"
+
+    period_ms = Option(20.0, minimum=0.1, maximum=86_400_000)
+
+    voltage = Value(12.34, unit="V", minimum=0, maximum=655.35, resolution=0.01, measured=True)
+    current = Value(-10.0, unit="A", minimum=-3276.8, maximum=3276.7, resolution=0.1, measured=True)
+
+    def start(self) -> None:
+        self.every(self.period_ms / 1000, self.report)
+
+    def report(self) -> None:
+        self.send(CanFrame(FRAME_ID, struct.pack(">Hh", round(self.voltage * 100), round(self.current * 10))))

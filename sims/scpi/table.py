@@ -1,0 +1,116 @@
+"""A model's command table, and the plan that it makes of a line: one step for each command."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sims.scpi import data
+from sims.scpi.grammar import Command, Header, commands
+from sims.scpi.status import COMMAND_ERROR, ScpiError
+from virtual_bus.commands import parameters
+from virtual_bus.values import Value
+
+if TYPE_CHECKING:
+    from sims.scpi.device import ScpiDevice
+
+Step = Callable[["ScpiDevice"], object]
+"""Carries out one command, and gives its response, if it has one."""
+Planner = Callable[[list[str]], Step]
+
+
+def _count(arguments: list[str], least: int, most: int) -> None:
+    if not least <= len(arguments) <= most:
+        raise ScpiError(-109 if len(arguments) < least else -108)
+
+
+def _plan_read(value: Value[Any], adjustable: bool, arguments: list[str]) -> Step:
+    _count(arguments, 0, 1 if adjustable and value.numeric else 0)
+    if arguments:
+        limit = data.limit(arguments[0], value)
+        return lambda _: limit
+    attribute = value.attribute
+    if value.type is str:
+        return lambda device: data.show(getattr(device, attribute), value)
+    return lambda device: getattr(device, attribute)
+
+
+def _plan_write(value: Value[Any], arguments: list[str]) -> Step:
+    _count(arguments, 1, 1)
+    wanted = data.parse(arguments[0], value)
+
+    def write(device: "ScpiDevice") -> None:
+        if not device.fault("ignore_write"):
+            setattr(device, value.attribute, wanted)
+
+    return write
+
+
+def _planner(method: Callable[..., Any]) -> Planner:
+    accepted = parameters(method)
+    for parameter in accepted:
+        if parameter.annotation not in (bool, int, float, str):
+            raise TypeError(f"{method.__qualname__}: {parameter.name} must be a bool, int, float or str")
+    required = sum(parameter.default is parameter.empty for parameter in accepted)
+    types = [
+        Value(p.annotation() if p.default in (p.empty, None) else p.annotation(p.default)) for p in accepted
+    ]
+
+    def plan(arguments: list[str]) -> Step:
+        _count(arguments, required, len(accepted))
+        parsed = list(map(data.parse, arguments, types))
+        return (lambda device: method(device, *parsed)) if parsed else method
+
+    return plan
+
+
+def failing(code: int) -> Step:
+    def fail(_: "ScpiDevice") -> None:
+        raise ScpiError(code)
+
+    return fail
+
+
+class Table:
+    def __init__(self, entries: Iterable[tuple[str, Value[Any] | Callable[..., Any]]]) -> None:
+        self._planners: list[tuple[Header, Planner]] = []
+        self._known: dict[str, Planner] = {}
+        self.settings: list[Value[Any]] = []
+        """The values that commands can write."""
+        for pattern, target in entries:
+            if not isinstance(target, Value):
+                self._planners.append((Header(pattern), _planner(target)))
+            elif pattern.endswith("?"):
+                self._planners.append((Header(pattern), partial(_plan_read, target, False)))
+            else:
+                self._planners.append((Header(pattern), partial(_plan_write, target)))
+                self._planners.append((Header(pattern + "?"), partial(_plan_read, target, True)))
+                self.settings.append(target)
+
+    def plan(self, line: bytes) -> list[Step]:
+        """A faulty command's step only raises. After a command error the rest of the line is dropped."""
+        steps = []
+        try:
+            for command in commands(line):
+                steps.append(self._step(command))
+        except ScpiError as error:
+            steps.append(failing(error.code))
+        return steps
+
+    def _step(self, command: Command) -> Step:
+        try:
+            return (self._known.get(command.header) or self._look_up(command.header))(command.arguments)
+        except ScpiError as error:
+            if error.event == COMMAND_ERROR:
+                raise
+            return failing(error.code)
+
+    def _look_up(self, header: str) -> Planner:
+        code = -113
+        for pattern, planner in self._planners:
+            if found := pattern.match(header):
+                if len(self._known) < 1024:
+                    self._known[header] = planner
+                return planner
+            if found is not None:
+                code = -114
+        raise ScpiError(code)

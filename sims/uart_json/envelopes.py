@@ -1,0 +1,102 @@
+"""Request envelopes off the wire, as strictly as §5 and §6.2 have them."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+_EXTENSION = re.compile(r"x-[a-z0-9]+-[a-z0-9_-]+")
+
+
+def _name(found: object) -> bool:
+    return isinstance(found, str) and found != ""
+
+
+def _names(found: object) -> bool:
+    return isinstance(found, list) and all(map(_name, found)) and 0 < len(found) == len(set(found))
+
+
+def _whole(found: object) -> bool:
+    return type(found) is int or (type(found) is float and found.is_integer())
+
+
+_ARGUMENTS: dict[str, dict[str, Callable[[object], bool]]] = {
+    "identify": {},
+    "read": {"parameter": _name},
+    "write": {"parameter": _name, "value": lambda found: isinstance(found, bool | int | float | str)},
+    "self_test": {},
+    "get_errors": {},
+    "reset": {},
+    "stream_subscribe": {"subscription_id": _name, "parameters": _names, "min_interval_ms": _whole},
+    "stream_unsubscribe": {"subscription_id": _name},
+}
+VERBS = (*_ARGUMENTS, "capture", "invoke")
+
+
+class Malformed(ValueError):
+    """No valid result could echo this request, so it gets silence."""
+
+
+class Refused(Exception):
+    """A request that is answered with an error, and changes nothing."""
+
+    def __init__(self, code: str, message: str, dispatch_state: str = "not_dispatched") -> None:
+        self.error = {"code": code, "message": message[:200], "dispatch_state": dispatch_state}
+
+
+class Request(NamedTuple):
+    operation_id: str
+    verb: str
+    envelope: dict[str, Any]
+
+    def arguments(self) -> dict[str, Any]:
+        """Those of its verb, each of the right type."""
+        envelope = {"operation_id": _name, "verb": _name, "arguments": lambda found: isinstance(found, dict)}
+        return _fields(_fields(self.envelope, envelope)["arguments"], _ARGUMENTS[self.verb])
+
+
+def _fields(found: dict[str, Any], expected: dict[str, Callable[[object], bool]]) -> dict[str, Any]:
+    for key in found:
+        if key not in expected and not _EXTENSION.fullmatch(key):
+            raise Refused("INVALID_ARGUMENT", f"unknown field {key}")
+    for key, is_valid in expected.items():
+        if key not in found or not is_valid(found[key]):
+            raise Refused("INVALID_ARGUMENT", f"{key} is missing or invalid")
+    return {key: found[key] for key in expected}
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:20]} is not a finite number")
+    return number
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return table
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unique).decode
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
+
+
+def parse(line: bytes) -> Request:
+    line = line.removesuffix(b"\r")
+    if b"\r" in line:
+        raise Malformed("it holds a line break")
+    try:
+        envelope = _decode(line.decode())
+    except (ValueError, RecursionError) as error:
+        raise Malformed(f"it is not strict JSON ({error})") from None
+    if not isinstance(envelope, dict) or not _name(envelope.get("operation_id")):
+        raise Malformed("it has no operation_id")
+    if envelope.get("verb") not in VERBS:
+        raise Malformed("its verb is missing, or none of OTDP's")
+    return Request(envelope["operation_id"], envelope["verb"], envelope)
+
+
+def encode(envelope: dict[str, Any]) -> bytes:
+    # A lone surrogate that came in as an escape goes out as one.
+    return _encode(envelope).encode(errors="backslashreplace") + b"\n"
