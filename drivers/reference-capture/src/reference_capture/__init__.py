@@ -1,0 +1,5 @@
+"""An OTDP adapter for the reference digitiser (§12), written to be copied."""
+
+from reference_capture.adapter import create_plugin
+
+__all__ = ["create_plugin"]

@@ -1,0 +1,59 @@
+"""Admission (§9, §10): structure first, then meaning. It reads only the package, and imports no code."""
+
+import os
+from pathlib import Path
+
+from otdp_host import strict_json
+from otdp_host.admission import bindings, derivations, package, semantics
+from otdp_host.admission.findings import AdmissionError, Finding
+from otdp_host.admission.structure import structural_findings
+from otdp_host.descriptor import Descriptor
+
+MAX_CHARACTERS = 2**20
+MAX_DEPTH = 64
+
+
+def admit(path: str | os.PathLike[str]) -> Descriptor:
+    """Load a descriptor. Raise AdmissionError if it breaks a rule, and OSError if it can't be read."""
+    document = read_document(Path(path))
+    if errors := [finding for finding in review(document, Path(path).parent) if finding.severity == "error"]:
+        raise AdmissionError(path, errors)
+    return Descriptor.parse(document)
+
+
+def read_document(path: Path) -> object:
+    """The strict JSON in a file. Raise AdmissionError if that is not what it holds."""
+
+    def refusal(problem: str, remedy: str) -> AdmissionError:
+        return AdmissionError(path, [Finding("json", "$", problem, remedy)])
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except UnicodeDecodeError as error:
+        raise refusal(f"the file is not UTF-8 ({error.reason})", "save it as UTF-8") from None
+    if len(text) > MAX_CHARACTERS:
+        raise refusal("the file is over the limit of 1 MiB", "move bulk data to a file of its own")
+    try:
+        document = strict_json.loads(text)
+    except strict_json.JsonError as error:
+        remedy = "write strict JSON: each key once, finite numbers, no comments or trailing commas"
+        flaws = [Finding("json", strict_json.json_path(at), problem, remedy) for at, problem in error.flaws]
+        raise AdmissionError(path, flaws) from None
+    if any(len(place) > MAX_DEPTH for place, _ in strict_json.walk(document)):
+        raise refusal(f"values are nested more than {MAX_DEPTH} deep", "flatten them")
+    return document
+
+
+def review(document: object, folder: Path) -> list[Finding]:
+    """Every structural finding, or else every semantic one, for a descriptor whose package is `folder`."""
+    if findings := structural_findings(document):
+        return findings
+    descriptor = Descriptor.parse(document)
+    findings = [
+        *semantics.findings(descriptor),
+        *bindings.findings(descriptor),
+        *package.findings(descriptor, folder),
+        *derivations.findings(descriptor),
+    ]
+    return [*sorted(findings, key=lambda finding: finding.rule), *semantics.unsupported(descriptor)]

@@ -1,0 +1,251 @@
+"""Structure: the shape of each field, and which fields call for which.
+
+The second part reads the raw document and tolerates any shape, so that both parts report in one go.
+Where §10 also states one of these rules, its finding carries that rule's number.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from otdp_host.admission.findings import Finding
+from otdp_host.descriptor import Descriptor
+from otdp_host.shapes import Verb
+from otdp_host.strict_json import Place, json_path, show
+
+_ABSENT = object()
+_STREAMING = ("stream_subscribe", "stream_unsubscribe")
+_SCPI = ("scpi", "scpi_idn", ("identify", "read", "write", "self_test", "get_errors"))
+
+# For each transport that has a declarative driver (§6): its binding, its identity strategy and its verbs.
+_DECLARATIVE = {
+    "lan_scpi": _SCPI,
+    "usbtmc": _SCPI,
+    "uart_scpi": _SCPI,
+    "uart_json": ("uart_json", "uart_identity", (*_SCPI[2], "reset", *_STREAMING)),
+    "can": ("packed_binary", "commissioned", ("identify", "read", *_STREAMING)),
+}
+
+# The fields whose shape §10 also rules on.
+_RULE_OF_FIELD = {
+    "range": "S02",
+    "enum_map": "S06",
+    "string_constraints": "S07",
+    "absolute_tolerance": "S08",
+    "scale": "S10",
+    "byte_offset": "S10",
+    "length_bytes": "S10",
+    "bit_offset": "S10",
+    "bit_length": "S10",
+    "receive_id": "S11",
+    "payload_length": "S11",
+    "derived_variables": "S19",
+}
+
+
+def structural_findings(document: object) -> list[Finding]:
+    findings = []
+    try:
+        Descriptor.model_validate(document)
+    except ValidationError as error:
+        details = error.errors()
+        missing = [each["loc"] for each in details if each["type"] == "missing"]
+        findings = [_shape_finding(each, missing) for each in details]
+    # One finding to a place is enough: the others would only restate it.
+    seen = {finding.path for finding in findings}
+    related = [*_top_level(_Node(document)), *_integration(_Node(document)), *_versions(_Node(document))]
+    return findings + [finding for finding in related if finding.path not in seen]
+
+
+def _shape_finding(error: ErrorDetails, missing: list[Place]) -> Finding:
+    place = list(error["loc"])
+    # pydantic adds the name of the chosen variant to the place.
+    if place[:1] == ["transport"]:
+        del place[1:2]
+    elif place[:1] == ["parameters"] and place[2:3] == ["binding"]:
+        del place[3:4]
+    rule = next((_RULE_OF_FIELD[step] for step in place if step in _RULE_OF_FIELD), "schema")
+    problem, remedy = f"found {show(error['input'])}", error["msg"].removeprefix("Value error, ")
+    match error["type"]:
+        case "missing":
+            problem, remedy = "this key is missing", "add it"
+        case "extra_forbidden":
+            wanted = [str(each[-1]) for each in missing if each[:-1] == error["loc"][:-1]]
+            guess = get_close_matches(str(place[-1]), wanted, n=1)
+            problem = f"unknown key {show(place[-1])}"
+            remedy = f'did you mean "{guess[0]}"?' if guess else "check its spelling, or remove it"
+        case "model_type" | "model_attributes_type":
+            remedy = "it should be an object"
+        case "union_tag_invalid" | "union_tag_not_found":
+            key = error["ctx"]["discriminator"].strip("'")
+            place.append(key)
+            if key in error["input"]:
+                problem = f"found {show(error['input'][key])}"
+                remedy = f"it should be one of {error['ctx']['expected_tags']}"
+            else:
+                problem, remedy = "this key is missing", "add it"
+    remedy = remedy.replace("Input should", "it should")
+    return Finding(rule, json_path(tuple(place)), problem, remedy[0].lower() + remedy[1:])
+
+
+@dataclass(frozen=True)
+class _Node:
+    """A place in a document of any shape. Looking into something that isn't there gives an absent node."""
+
+    value: Any
+    place: Place = ()
+
+    def __getitem__(self, key: str) -> "_Node":
+        value = self.value.get(key, _ABSENT) if isinstance(self.value, dict) else _ABSENT
+        return _Node(value, (*self.place, key))
+
+    def __bool__(self) -> bool:
+        return self.value is not _ABSENT
+
+    def items(self) -> list["_Node"]:
+        members = self.value if isinstance(self.value, list) else []
+        return [_Node(member, (*self.place, index)) for index, member in enumerate(members)]
+
+    def has(self, item: str) -> bool:
+        return isinstance(self.value, list) and item in self.value
+
+    def needs(self, *keys: str, rule: str, by: str) -> Iterator[Finding]:
+        for key in keys:
+            if isinstance(self.value, dict) and key not in self.value:
+                yield Finding(rule, json_path((*self.place, key)), f"{by} needs this key", "add it")
+
+    def lists(self, item: str, rule: str, by: str) -> Iterator[Finding]:
+        if isinstance(self.value, list) and item not in self.value:
+            yield Finding(rule, json_path(self.place), f'{by} needs "{item}" in this list', "add it")
+
+    def is_absent(self, rule: str, because: str) -> Iterator[Finding]:
+        if self:
+            yield Finding(rule, json_path(self.place), because, "remove this key")
+
+    def is_among(self, *allowed: object, rule: str, by: str) -> Iterator[Finding]:
+        if self and self.value not in allowed:
+            remedy = "use " + " or ".join(map(show, allowed))
+            yield Finding(rule, json_path(self.place), f"{by} can't have {show(self.value)}", remedy)
+
+
+def _top_level(root: _Node) -> Iterator[Finding]:
+    verbs, operations, features = root["capabilities"], root["operations"], root["required_features"]
+    yield from verbs.lists("identify", "S01", "every descriptor")
+    yield from features.lists("otdp.core/0.1.0", "S04", "every descriptor")
+    for verb in get_args(Verb):
+        if verbs.has(verb):
+            yield from operations.needs(verb, rule="S01", by=f"the capability {verb}")
+        elif isinstance(verbs.value, list) and verb != "identify":
+            yield from operations[verb].is_absent("S01", f"{verb} is not among the capabilities")
+    if verbs.has("capture"):
+        yield from root.needs("capture_formats", "capture_limits", rule="S16", by="capture")
+    if verbs.has("stream_subscribe"):
+        yield from root.needs("stream_limits", rule="S16", by="streaming")
+    if any(verbs.has(verb) for verb in _STREAMING):
+        for verb in _STREAMING:
+            yield from verbs.lists(verb, "S15", "streaming")
+    if verbs.has("invoke"):
+        yield from root.needs("channels", "profiles", "contracts", "actions", rule="schema", by="invoke")
+        yield from features.lists("otdp.profile_actions/0.1.0", "S04", "invoke")
+        yield from features.lists("otdp.measurement/0.1.0", "S04", "invoke")
+    if root["profiles"]:
+        yield from verbs.lists("invoke", "S01", "a class profile")
+    if root["identity"]["firmware_policy"].value == "listed":
+        yield from root["identity"].needs("supported_firmware", rule="S13", by="listed firmware")
+    for parameter in root["parameters"].items():
+        yield from _parameter(parameter)
+        yield from _binding(parameter)
+
+
+def _parameter(parameter: _Node) -> Iterator[Finding]:
+    kind, access, writing = parameter["type"].value, parameter["access"].value, parameter["write_policy"]
+    if kind in ("float", "int"):
+        yield from parameter.needs("unit", rule="schema", by="a number")
+        if access in ("wo", "rw"):
+            yield from parameter.needs("range", rule="S02", by="a writable number")
+    if kind == "enum":
+        yield from parameter.needs("enum_values", rule="schema", by="an enum")
+    if kind == "string":
+        yield from parameter.needs("string_constraints", rule="S07", by="a string")
+    if access in ("ro", "rw"):
+        yield from parameter.needs("read_policy", rule="S03", by="a readable parameter")
+    if access in ("wo", "rw"):
+        yield from parameter.needs("write_policy", "hazard_class", rule="S03", by="a writable parameter")
+    if access == "ro":
+        yield from writing.is_absent("S03", "the parameter is read-only")
+    if access == "wo":
+        yield from parameter["read_policy"].is_absent("S03", "the parameter is write-only")
+    if writing["completion"].value in ("readback", "physical"):
+        yield from writing.needs(
+            "verification_parameter", "settling_timeout_ms", rule="S08", by="verification"
+        )
+
+
+def _binding(parameter: _Node) -> Iterator[Finding]:
+    binding, access = parameter["binding"], parameter["access"].value
+    if binding["kind"].value == "scpi":
+        codec = binding["codec"]
+        if access in ("ro", "rw"):
+            yield from binding.needs("get", rule="S03", by="a readable parameter")
+        if access in ("wo", "rw"):
+            yield from binding.needs("set", rule="S03", by="a writable parameter")
+        if codec["kind"].value == "bool":
+            yield from codec.needs("true_value", "false_value", rule="S06", by="a bool codec")
+        if codec["kind"].value == "enum":
+            yield from codec.needs("enum_map", rule="S06", by="an enum codec")
+    if binding["kind"].value == "packed_binary":
+        yield from parameter["access"].is_among("ro", rule="S11", by="a packed field")
+        yield from parameter["type"].is_among("float", "int", rule="S10", by="a packed field")
+        if binding["bit_offset"] or binding["bit_length"]:
+            yield from binding.needs("bit_offset", "bit_length", rule="S10", by="a bit field")
+            yield from binding["length_bytes"].is_among(1, rule="S10", by="a bit field")
+
+
+def _integration(root: _Node) -> Iterator[Finding]:
+    integration, transport, verbs = root["integration"], root["transport"]["type"], root["capabilities"]
+    if integration["mode"].value == "adapter":
+        who, binding, strategy = "an adapter", "adapter", "adapter"
+        yield from integration.needs("adapter", rule="S04", by=who)
+        yield from root["required_features"].lists("otdp.adapter/0.1.0", "S04", who)
+    elif integration["mode"].value == "declarative":
+        yield from integration["adapter"].is_absent("S04", "the mode is declarative")
+        yield from transport.is_among(*_DECLARATIVE, rule="S04", by="a declarative driver")
+        if str(transport.value) not in _DECLARATIVE:
+            return
+        who = f"a declarative {transport.value} driver"
+        binding, strategy, allowed = _DECLARATIVE[transport.value]
+        for verb in verbs.items():
+            yield from verb.is_among(*allowed, rule="S11" if transport.value == "can" else "S01", by=who)
+        if transport.value == "can":
+            yield from root["required_features"].lists("otdp.passive_can/0.1.0", "S04", who)
+        for verb_name, key in (("self_test", "self_test"), ("get_errors", "errors")):
+            if binding == "scpi" and verbs.has(verb_name):
+                yield from root.needs("diagnostics", rule="S01", by=verb_name)
+                yield from root["diagnostics"].needs(key, rule="S01", by=verb_name)
+    else:
+        return
+    yield from root["identity"]["strategy"].is_among(strategy, rule="S04", by=who)
+    for parameter in root["parameters"].items():
+        yield from parameter["binding"]["kind"].is_among(binding, rule="S04", by=who)
+
+
+def _versions(root: _Node) -> Iterator[Finding]:
+    """The fields that later versions added."""
+    effects = [parameter["read_policy"]["side_effect"] for parameter in root["parameters"].items()]
+    added = [
+        ("0.2.1", root["transport"]["provider"]),
+        ("0.2.3", root["decoders"]),
+        ("0.2.3", root["integration"]["adapter"]["configuration"]),
+        *(("0.2.3", effect) for effect in effects),
+    ]
+    for version, node in added:
+        if str(root["otdp_version"].value) < version:
+            yield from node.is_absent("schema", f"this needs an otdp_version of {version} or later")
+    if any(effect.value == "state_change" for effect in effects):
+        by = "a read that changes state"
+        yield from root["operations"].needs("read", rule="S03", by=by)
+        yield from root["operations"]["read"]["side_effect"].is_among("state_change", rule="S03", by=by)

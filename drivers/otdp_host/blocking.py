@@ -1,0 +1,67 @@
+"""Driver's twin for code without an event loop."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+
+from otdp_host.descriptor import Descriptor
+from otdp_host.driver import Driver
+from otdp_host.envelopes import Event, Identity, Result
+from otdp_host.operation import Operation
+from otdp_host.transports import Transport
+
+
+class BlockingDriver:
+    """A Driver on an event loop of its own, which runs during each call. Use it with `with`."""
+
+    def __init__(
+        self,
+        descriptor: Descriptor | str | os.PathLike[str],
+        at: str | Transport,
+        *,
+        serial: str | None = None,
+        firmware: str | None = None,
+    ) -> None:
+        self._driver = Driver(descriptor, at, serial=serial, firmware=firmware)
+        self._runner = asyncio.Runner()
+        self.descriptor = self._driver.descriptor
+        self.artifacts = self._driver.artifacts
+        self.evidence = self._driver.evidence
+
+    def __enter__(self) -> Self:
+        self.open()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    @property
+    def identity(self) -> Identity | None:
+        return self._driver.identity
+
+    def open(self, *, identify: bool = True) -> None:
+        try:
+            self._runner.run(self._driver.open(identify=identify))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        # A closed runner can't be used again, but a closed driver still answers: with TRANSPORT_ERROR.
+        with self._runner as runner:
+            self._runner = asyncio.Runner()
+            runner.run(self._driver.close())
+
+    def call(self, verb: str, /, **arguments: Any) -> Result:
+        return self.run(Operation(verb, arguments))
+
+    def run(self, operation: Operation) -> Result:
+        return self._runner.run(self._driver.run(operation))
+
+    def next_event(self, subscription_id: str, timeout: float | None = None) -> Event | None:
+        return self._runner.run(self._driver.next_event(subscription_id, timeout))
+
+    def events(self, subscription_id: str) -> Iterator[Event]:
+        while event := self.next_event(subscription_id):
+            yield event

@@ -1,0 +1,86 @@
+"""The drivers of §6. Each is a plugin of §8, and sees only requests that the host has checked."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from otdp_host.descriptor import Descriptor
+from otdp_host.descriptor.connection import receive_limit, send_limit
+from otdp_host.descriptor.parameter import Parameter
+from otdp_host.operation import Context, Failure
+from otdp_host.services import Services
+
+Json = dict[str, Any]
+
+
+class DeclarativePlugin(ABC):
+    services: Services
+
+    def __init__(self, descriptor: Descriptor) -> None:
+        self.descriptor = descriptor
+
+    @abstractmethod
+    async def answer(self, request: Json, context: Context) -> Json:
+        """The result envelope. Raise Failure, or let a transfer's exception through."""
+
+    async def open(self, descriptor: Json, services: Services, context: Context) -> None:
+        self.services = services
+
+    async def execute(self, request: Json, context: Context) -> Json:
+        try:
+            return await self.answer(request, context)
+        except Failure as error:
+            failure = error
+        except TimeoutError:
+            failure = context.operation.out_of_time()
+        except ConnectionError as error:
+            failure = Failure("TRANSPORT_ERROR", str(error))
+        return context.operation.failed(failure).to_dict()
+
+    async def next_event(self, subscription_id: str, context: Context) -> Json | None:
+        return None
+
+    async def close(self, context: Context) -> None:
+        await self.services.close_transport(context)
+
+    async def send(self, frame: bytes, context: Context) -> None:
+        if len(frame) > (limit := send_limit(self.descriptor.transport)):
+            raise Failure(
+                "INVALID_ARGUMENT", f"the request needs {len(frame)} bytes, but a frame has {limit}"
+            )
+        context.operation.require_time()
+        await context.mark_dispatch_started()
+        await self.services.transfer({"kind": "stream_send", "data": frame}, context)
+
+    async def receive(self, termination: str, context: Context) -> str:
+        """The next line as text, without its line feed."""
+        transaction = {
+            "kind": "stream_receive",
+            "max_bytes": receive_limit(self.descriptor.transport),
+            "termination": termination,
+            "exact_bytes": None,
+        }
+        try:
+            line: bytes = (await self.services.transfer(transaction, context))["data"]
+            return line[:-1].decode()
+        except UnicodeDecodeError:
+            raise Failure("PROTOCOL_ERROR", "the device sent bytes that are not UTF-8") from None
+        except ValueError as error:
+            raise Failure("PROTOCOL_ERROR", str(error)) from None
+
+
+def success(request: Json, data: Json) -> Json:
+    return {"operation_id": request["operation_id"], "verb": request["verb"], "status": "ok", "data": data}
+
+
+def reading(
+    parameter: Parameter, value: object, observed_at: str, age_ms: int = 0, source: str = "device"
+) -> Json:
+    return {
+        "parameter": parameter.name,
+        "value": value,
+        "unit": parameter.unit,
+        "observed_at": observed_at,
+        "age_ms": age_ms,
+        "quality": "valid",
+        "source": source,
+    }

@@ -1,0 +1,148 @@
+"""SCPI over raw TCP or a UART (§6.1).
+
+SCPI has no IDs, so a reply belongs to a query only while the two stay in step. Once a query has ended without
+a well-formed reply, its real reply may still come, and the driver sends nothing more.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from otdp_host.declarative import DeclarativePlugin, Json, reading, scpi_codec, success
+from otdp_host.descriptor import Descriptor
+from otdp_host.descriptor.connection import TERMINATORS, ScpiSettings
+from otdp_host.descriptor.parameter import Parameter, ScpiBinding, WritePolicy
+from otdp_host.operation import Context, Failure
+from otdp_host.strict_json import show
+
+T = TypeVar("T")
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_MAX_POLL_INTERVAL_S = 0.05
+
+
+class ScpiPlugin(DeclarativePlugin):
+    def __init__(self, descriptor: Descriptor) -> None:
+        super().__init__(descriptor)
+        assert isinstance(descriptor.transport.settings, ScpiSettings)
+        self._settings = descriptor.transport.settings
+        self._in_step = True
+
+    async def answer(self, request: Json, context: Context) -> Json:
+        verb = getattr(self, request["verb"])
+        return success(request, await verb(context, **request["arguments"]))
+
+    async def identify(self, context: Context) -> Json:
+        return {**await self._query("*IDN?", scpi_codec.identity, context), "source": "device"}
+
+    async def read(self, context: Context, parameter: str) -> Json:
+        wanted = self.descriptor.by_name[parameter]
+        found = await self._read(wanted, context)
+        if problem := wanted.problem(found["value"]):
+            raise Failure("PROTOCOL_ERROR", problem)
+        return found
+
+    async def write(self, context: Context, parameter: str, value: Any) -> Json:
+        wanted = self.descriptor.by_name[parameter]
+        binding, policy = _binding(wanted), wanted.write_policy
+        assert binding.set
+        assert policy
+        await self._command(binding.set.replace("{value}", scpi_codec.encode(binding.codec, value)), context)
+        verification = await self._verify(policy, value, context) if policy.verified else None
+        return {
+            "parameter": parameter,
+            "requested_value": value,
+            "effective_value": verification["value"] if verification else None,
+            "assurance": policy.completion,
+            "verification": verification,
+        }
+
+    async def self_test(self, context: Context) -> Json:
+        test = self.descriptor.diagnostics and self.descriptor.diagnostics.self_test
+        assert test
+        response = await self._query(test.command, _not_empty, context)
+        passed = response == test.pass_response
+        detail = {"check": test.command, "expected": test.pass_response, "actual": response}
+        return {
+            "verdict": "pass" if passed else "fail",
+            "summary": f"the self-test {'passed' if passed else 'failed'}",
+            "details": [] if passed else [detail],
+            "raw_vendor_response": response,
+        }
+
+    async def get_errors(self, context: Context) -> Json:
+        queue = self.descriptor.diagnostics and self.descriptor.diagnostics.errors
+        assert queue
+        entries: list[Json] = []
+        while len(entries) < queue.max_entries:
+            code, message = await self._query(queue.command, scpi_codec.error_record, context)
+            if code == queue.no_error_code:
+                return {"entries": entries, "more": False}
+            entries.append({"code": str(code), "message": message or "(no message)"})
+            await self.services.record_evidence({"kind": "device_error", "entry": entries[-1]}, context)
+        return {"entries": entries, "more": True}
+
+    async def _verify(self, policy: WritePolicy, value: object, context: Context) -> Json:
+        """Read until the value has settled. The write itself is never sent again."""
+        operation, clock = context.operation, self.services.monotonic
+        assert policy.verification_parameter
+        assert policy.settling_timeout_ms
+        assert operation.dispatched_at is not None
+        target = self.descriptor.by_name[policy.verification_parameter]
+        deadline = min(operation.deadline, operation.dispatched_at + policy.settling_timeout_ms / 1000)
+        interval = min(_MAX_POLL_INTERVAL_S, (deadline - operation.dispatched_at) / 10)
+        async with asyncio.timeout_at(deadline):
+            while True:
+                asked_at = clock()
+                found = await self._read(target, context)
+                if policy.confirms(value, found["value"]):
+                    return found
+                # Start no query that the deadline would cut off: that would put the link out of step.
+                round_trip = clock() - asked_at
+                if clock() + 1.5 * interval + 2 * round_trip >= deadline:
+                    problem = f"{target.name} reads {show(found['value'])}, not {show(value)}"
+                    raise Failure("DEVICE_REJECTED", problem)
+                await operation.within_deadline(asyncio.sleep(interval))
+
+    async def _read(self, parameter: Parameter, context: Context) -> Json:
+        binding = _binding(parameter)
+        assert binding.get
+        value = await self._query(binding.get, lambda token: scpi_codec.decode(binding.codec, token), context)
+        if problem := parameter.type_problem(value):
+            raise Failure("PROTOCOL_ERROR", problem)
+        return reading(parameter, value, self.services.utc_now())
+
+    async def _query(self, command: str, parse: Callable[[str], T], context: Context) -> T:
+        await self._command(command, context)
+        self._in_step = False
+        reply = (await self.receive(self._settings.read_termination, context)).strip(" \t\r")
+        try:
+            if _CONTROL_CHARACTER.search(reply):
+                raise ValueError(f"{show(reply)} holds a control character")
+            parsed = parse(reply)
+        except ValueError as error:
+            raise Failure("PROTOCOL_ERROR", f"bad reply to {command}: {error}") from None
+        self._in_step = True
+        return parsed
+
+    async def _command(self, command: str, context: Context) -> None:
+        if self.services.take_unread() or not self._in_step:
+            self._in_step = False
+            raise Failure("TRANSPORT_ERROR", "replies are out of step with queries; reopen the driver")
+        try:
+            await self.send(command.encode() + TERMINATORS[self._settings.write_termination], context)
+        finally:
+            # Half a command would run into the next one.
+            self._in_step = all(each.accepted or not each.sent for each in context.operation.transfers[-1:])
+
+
+def _binding(parameter: Parameter) -> ScpiBinding:
+    assert isinstance(parameter.binding, ScpiBinding)
+    return parameter.binding
+
+
+def _not_empty(reply: str) -> str:
+    if not reply:
+        raise ValueError("the line is empty")
+    return reply

@@ -1,0 +1,97 @@
+"""Native UART JSON (§6.2). The device speaks §5's envelopes itself, so this driver only sorts its frames.
+
+A result goes to the request with its ID or to nobody, and an event waits in its subscription's queue.
+"""
+
+import json
+from collections import deque
+from contextlib import suppress
+
+from otdp_host import strict_json
+from otdp_host.declarative import DeclarativePlugin, Json
+from otdp_host.descriptor import Descriptor
+from otdp_host.envelopes import Result
+from otdp_host.operation import Context, Failure
+from otdp_host.results import conservative
+from otdp_host.shapes import summarise
+
+# Older events are dropped, and the host reports the break in their sequence as a gap.
+MAX_QUEUED_EVENTS = 1024
+
+
+class UartJsonPlugin(DeclarativePlugin):
+    def __init__(self, descriptor: Descriptor) -> None:
+        super().__init__(descriptor)
+        self._events: dict[str, deque[Json]] = {}
+        self._unanswered: set[str] = set()
+        # Whether the next line may be the tail of a frame, as it is on joining a device that is streaming.
+        self._mid_frame = True
+
+    async def answer(self, request: Json, context: Context) -> Json:
+        operation_id = request["operation_id"]
+        if operation_id in self._unanswered:
+            raise Failure(
+                "INVALID_ARGUMENT", "a late reply to this operation ID may still come; use a new one"
+            )
+        if request["verb"] == "stream_subscribe":
+            self._events[request["arguments"]["subscription_id"]] = deque(maxlen=MAX_QUEUED_EVENTS)
+        try:
+            await self.send(json.dumps(request, separators=(",", ":")).encode() + b"\n", context)
+        finally:
+            if context.operation.dispatched_at is not None:
+                self._unanswered.add(operation_id)
+        envelope = await self._reply_to(operation_id, context)
+        self._unanswered.remove(operation_id)
+        try:
+            result = Result.parse(envelope)
+        except ValueError as error:
+            raise Failure("PROTOCOL_ERROR", f"S17: the reply is malformed: {summarise(error)}") from None
+        # The device's `not_dispatched` speaks of its own insides. From here, the request was sent.
+        return envelope if result.ok else conservative(result, context.operation).to_dict()
+
+    async def next_event(self, subscription_id: str, context: Context) -> Json | None:
+        queue = self._events[subscription_id]
+        with suppress(TimeoutError):
+            while not queue:
+                with suppress(Failure):
+                    await self._next_frame(context)
+        return queue.popleft() if queue else None
+
+    async def _reply_to(self, operation_id: str, context: Context) -> Json:
+        forgiven = None
+        while True:
+            try:
+                frame = await self._next_frame(context)
+            except Failure as failure:
+                if not self._mid_frame:
+                    raise
+                self._mid_frame, forgiven = False, failure
+            except TimeoutError:
+                if context.is_cancelled():
+                    raise
+                if self.services.take_unread():
+                    self._mid_frame = True
+                    raise Failure("PROTOCOL_ERROR", "a frame was still incomplete at the deadline") from None
+                if forgiven:
+                    raise forgiven from None
+                raise
+            else:
+                if frame.get("operation_id") == operation_id:
+                    return frame
+
+    async def _next_frame(self, context: Context) -> Json:
+        """Read one frame, and queue it if it is an event that someone wants."""
+        line = (await self.receive("lf", context)).removesuffix("\r")
+        try:
+            frame = strict_json.loads(line)
+        except strict_json.JsonError as error:
+            raise Failure("PROTOCOL_ERROR", f"the device sent a bad frame: {error}") from None
+        if "\r" in line:
+            raise Failure("PROTOCOL_ERROR", "the device sent a frame with a line break in it")
+        self._mid_frame = False
+        if isinstance(frame, dict) and "subscription_id" in frame and "kind" in frame:
+            if (queue := self._events.get(str(frame["subscription_id"]))) is not None:
+                queue.append(frame)
+        elif not isinstance(frame, dict) or "operation_id" not in frame:
+            raise Failure("PROTOCOL_ERROR", "the device sent a frame that is neither a result nor an event")
+        return frame

@@ -1,0 +1,270 @@
+"""The one way to run a device: the lifecycle of §9 around a plugin, declarative or adapter.
+
+Every request gets a valid result by its deadline. Calls reach the plugin one at a time, and only once.
+"""
+
+import asyncio
+import itertools
+import math
+import os
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any, Self, get_args
+
+from otdp_host import plugins
+from otdp_host.admission import admit
+from otdp_host.admission.semantics import unsupported
+from otdp_host.artifacts import ArtifactWriter
+from otdp_host.descriptor import Descriptor
+from otdp_host.envelopes import CaptureArguments, Event, Identity, Manifest, Result
+from otdp_host.operation import Context, Failure, Operation
+from otdp_host.requests import checked_arguments
+from otdp_host.results import Commissioning, check_identity, checked_result
+from otdp_host.services import Evidence, Services
+from otdp_host.shapes import Closed, Verb, summarise
+from otdp_host.subscriptions import Subscription, Subscriptions
+from otdp_host.transports import Transport
+from otdp_host.transports.address import connect
+
+LIFECYCLE_TIMEOUT_S = 5
+POLL_BUDGET_S = 0.05
+MAX_EVIDENCE = 4096
+_VERBS = get_args(Verb)
+
+
+class OpenError(Exception):
+    """A driver could not be opened. If the identity check is why, `result` is its result."""
+
+    def __init__(self, message: str, result: Result | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class Driver:
+    """One device, reached at an address or through a ready transport. Use it with `async with`.
+
+    `serial` and `firmware` are the bench's record of the unit, which its identity must match.
+    `factory` stands in for the descriptor's entry point. `utc` gives the time of day; all other time is the
+    event loop's. `observe` is handed each Operation when it is over.
+    """
+
+    _plugin: plugins.Plugin
+    _transport: Transport
+    _services: Services
+
+    def __init__(
+        self,
+        descriptor: Descriptor | str | os.PathLike[str],
+        at: str | Transport,
+        *,
+        serial: str | None = None,
+        firmware: str | None = None,
+        factory: Callable[[], plugins.Plugin] | None = None,
+        utc: Callable[[], datetime] = lambda: datetime.now(UTC),
+        observe: Callable[[Operation], object] = lambda operation: None,
+    ) -> None:
+        self.descriptor = descriptor if isinstance(descriptor, Descriptor) else admit(descriptor)
+        self.identity: Identity | None = None
+        self.artifacts: dict[str, bytes] = {}
+        """Each published capture, by its artifact ID. Pop what you no longer need."""
+        self.evidence: deque[Evidence] = deque(maxlen=MAX_EVIDENCE)
+        self._at, self._factory, self._utc, self._observe = at, factory, utc, observe
+        self._record = Commissioning(serial, firmware)
+        self._subscriptions = Subscriptions(self.descriptor)
+        self._turn = asyncio.Lock()
+        self._running: set[Operation] = set()
+        self._state = "new"
+        self._unusable: str | None = "the driver is not open"
+        self._mismatch: str | None = None
+        # The time keeps IDs apart from an earlier driver's, whose late replies may still be on the line.
+        self._id_prefix, self._id_numbers = f"{round(utc().timestamp() * 1e6):x}", itertools.count(1)
+
+    async def __aenter__(self) -> Self:
+        await self.open()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    async def open(self, *, identify: bool = True) -> None:
+        """Connect, open the plugin and check the device's identity, or clean up and raise OpenError."""
+        if self._state != "new":
+            raise OpenError("a driver opens only once; make a new one")
+        for note in unsupported(self.descriptor):
+            raise OpenError(f"{self.descriptor.id}: {note.problem}")
+        try:
+            self._plugin = plugins.create(self.descriptor, self._record, self._factory)
+            async with asyncio.timeout(LIFECYCLE_TIMEOUT_S):
+                self._transport = await connect(self._at, self.descriptor.transport)
+        except ValueError as error:
+            raise OpenError(summarise(error)) from error
+        except OSError as error:
+            raise OpenError(f"can't connect to {self._at}: {str(error) or 'timed out'}") from error
+        self._services = Services(self.descriptor, self._transport, self._utc, self.evidence)
+        self._state = "open"
+        try:
+            document = self.descriptor.to_dict()
+            opening = await self._host_call("open", lambda c: self._plugin.open(document, self._services, c))
+            if opening.raised or opening.overran:
+                why = f"raised {type(opening.raised).__name__}" if opening.raised else "overran its deadline"
+                raise OpenError(f"the adapter's open {why}") from opening.raised
+            self._unusable = None
+            if identify and (result := await self.call("identify")).error:
+                raise OpenError(f"identify gave {result.error.code}: {result.error.message}", result)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        """Stop what is running, end each subscription and let go of the wire. It is safe to repeat."""
+        was, self._state = self._state, "closed"
+        if was != "open":
+            return
+        try:
+            for operation in self._running:
+                operation.cancel()
+            for name, subscription in list(self._subscriptions.known.items()):
+                if subscription.active:
+                    await self.call("stream_unsubscribe", subscription_id=name)
+            self._unusable = "the driver is closed"
+            async with self._turn:
+                await self._host_call("close", self._plugin.close)
+        finally:
+            self._unusable = "the driver is closed"
+            await self._services.release()
+
+    async def call(self, verb: str, /, **arguments: Any) -> Result:
+        """Run one operation, as in `call("read", parameter="voltage")`."""
+        return await self.run(Operation(verb, arguments))
+
+    async def run(self, operation: Operation) -> Result:
+        """Run an operation that the caller keeps hold of, to cancel it or to study it afterwards."""
+        if operation.verb not in _VERBS:
+            raise ValueError(f"{operation.verb!r} is not an OTDP verb; use one of {', '.join(_VERBS)}")
+        if operation.deadline:
+            raise ValueError("an operation runs only once; make a new one")
+        loop = asyncio.get_running_loop()
+        operation.id = operation.id or self._new_id("op")
+        operation.policy = self.descriptor.policies.get(operation.verb)
+        allowed = operation.policy.timeout_ms / 1000 if operation.policy else 0
+        operation.deadline = loop.time() + min(
+            allowed, math.inf if operation.timeout is None else operation.timeout
+        )
+        self._running.add(operation)
+        try:
+            arguments = checked_arguments(self.descriptor, operation.verb, operation.arguments)
+            operation.require_time()
+            await operation.within_deadline(self._turn.acquire())
+            try:
+                operation.result = await self._execute(operation, arguments)
+            finally:
+                self._turn.release()
+        except TimeoutError:
+            operation.result = operation.failed(operation.out_of_time())
+        except Failure as failure:
+            operation.result = operation.failed(failure)
+        finally:
+            self._running.remove(operation)
+        if operation.finished_at is None:
+            operation.finished_at = loop.time()
+        self._observe(operation)
+        return operation.result
+
+    async def next_event(self, subscription_id: str, timeout: float | None = None) -> Event | None:
+        """The next event; None after `timeout` seconds without one, or once `ended` has been returned."""
+        subscription = self._subscriptions.known.get(subscription_id)
+        if subscription is None:
+            raise ValueError(f"this driver has no subscription {subscription_id!r}")
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + (math.inf if timeout is None else timeout)
+        while not subscription.events and not subscription.ended and loop.time() < deadline:
+            async with self._turn:
+                until = min(deadline, loop.time() + POLL_BUDGET_S)
+                quiet = await self._poll(subscription, until)
+            if quiet and not subscription.ended:
+                await asyncio.sleep(until - loop.time())
+        return subscription.events.popleft() if subscription.events else None
+
+    async def events(self, subscription_id: str) -> AsyncIterator[Event]:
+        """Each event of a subscription, up to and including `ended`."""
+        while event := await self.next_event(subscription_id):
+            yield event
+
+    async def _execute(self, operation: Operation, arguments: Closed) -> Result:
+        self._subscriptions.check(arguments)
+        request = {"operation_id": operation.id, "verb": operation.verb}
+        if self._subscriptions.already_closed(arguments):
+            return Result.model_validate({**request, "status": "ok", "data": arguments})
+        self._require_ready(operation.verb)
+        writer = None
+        if isinstance(arguments, CaptureArguments):
+            writer = self._services.writer = ArtifactWriter(arguments, self._new_id("artifact"))
+        envelope = {**request, "arguments": arguments.model_dump()}
+        try:
+            await self._supervise(operation, lambda context: self._plugin.execute(envelope, context))
+            result = checked_result(self.descriptor, operation, writer.manifest if writer else None)
+            if isinstance(result.data, Identity):
+                check_identity(self.descriptor, self._record, result.data)
+                self.identity, self._mismatch = result.data, None
+            if isinstance(result.data, Manifest) and writer:
+                self.artifacts[result.data.artifact_id] = bytes(writer.data)
+        except Failure as failure:
+            result = operation.failed(failure)
+        finally:
+            self._services.writer = None
+        if result.error and result.error.code == "IDENTITY_MISMATCH" and operation.verb == "identify":
+            self.identity, self._mismatch = None, result.error.message
+        self._subscriptions.note(arguments, result)
+        return result
+
+    def _require_ready(self, verb: str) -> None:
+        if reason := self._unusable or self._transport.lost:
+            raise Failure("TRANSPORT_ERROR", reason)
+        if self._mismatch and verb != "identify":
+            raise Failure("IDENTITY_MISMATCH", self._mismatch)
+        unrecorded = self.descriptor.identity.firmware_policy == "commissioned" and not self._record.firmware
+        if unrecorded and verb in ("write", "reset"):
+            raise Failure("IDENTITY_MISMATCH", "S13: give the commissioned firmware version before control")
+
+    async def _poll(self, subscription: Subscription, until: float) -> bool:
+        """Ask the plugin for one event. Return whether it had none."""
+        if self._unusable:
+            subscription.end("TRANSPORT_ERROR", self._unusable)
+            return True
+        name = subscription.request.subscription_id
+        poll = await self._host_call("next_event", lambda c: self._plugin.next_event(name, c), until)
+        if poll.returned is not None:
+            subscription.accept(poll.returned)
+        elif self._transport.lost:
+            subscription.end("TRANSPORT_ERROR", self._transport.lost)
+        elif poll.raised:
+            subscription.end("INTERNAL_ERROR", f"the plugin raised {type(poll.raised).__name__}")
+        elif not subscription.active:
+            subscription.end("CANCELLED", "unsubscribed")
+        return poll.returned is None
+
+    async def _host_call(
+        self, verb: str, call: Callable[[Context], Awaitable[object]], deadline: float | None = None
+    ) -> Operation:
+        operation = Operation(verb, id=self._new_id(verb))
+        operation.deadline = (
+            self._services.monotonic() + LIFECYCLE_TIMEOUT_S if deadline is None else deadline
+        )
+        await self._supervise(operation, call)
+        self._observe(operation)
+        return operation
+
+    async def _supervise(self, operation: Operation, call: Callable[[Context], Awaitable[object]]) -> None:
+        """A plugin that was cut short may have left a reply on its way, which must answer nothing else."""
+        try:
+            cut_short = not await plugins.supervise(operation, call)
+        except asyncio.CancelledError:
+            if operation.dispatched_at is not None:
+                self._unusable = self._unusable or "an operation was abandoned; reopen the driver"
+            raise
+        if cut_short or (operation.raised and operation.dispatched_at is not None):
+            self._unusable = self._unusable or f"the plugin failed in {operation.verb}; reopen the driver"
+
+    def _new_id(self, kind: str) -> str:
+        return f"{kind}-{self._id_prefix}-{next(self._id_numbers)}"

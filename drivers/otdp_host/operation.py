@@ -1,0 +1,147 @@
+"""One call into a plugin: what was asked, the means to cancel it, and the record of what happened."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from otdp_host.descriptor import Policy
+from otdp_host.envelopes import DispatchState, Error, ErrorCode, Result, Status
+
+T = TypeVar("T")
+
+# After these, a device that was sent a command may or may not have acted on it.
+UNCERTAIN = ("TIMEOUT", "TRANSPORT_ERROR", "CANCELLED")
+
+
+class Failure(Exception):
+    """Why an operation can't succeed. `Operation.failed` turns it into a result."""
+
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(message)
+        self.code: ErrorCode = code
+        self.message = message
+
+
+@dataclass
+class Transfer:
+    """One use of `services.transfer`. Times are the event loop's."""
+
+    at: float
+    transaction: object
+    sent: bool = False
+    """Whether anything was handed to the transport."""
+    accepted: bool = False
+    """Whether the transport took all of it."""
+    response: dict[str, Any] | None = None
+    error: BaseException | None = None
+
+
+@dataclass(eq=False)
+class Operation:
+    """A request for `Driver.run`, which fills in the rest. `timeout`, in seconds, can shorten the policy's.
+
+    An observer also sees the host's own calls, with the verbs `open`, `next_event` and `close`.
+    """
+
+    verb: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    timeout: float | None = None
+
+    policy: Policy | None = field(default=None, init=False, repr=False)
+    deadline: float = field(default=0, init=False)
+    dispatched_at: float | None = field(default=None, init=False)
+    """When the plugin marked dispatch."""
+    finished_at: float | None = field(default=None, init=False)
+    transfers: list[Transfer] = field(default_factory=list, init=False)
+    returned: object = field(default=None, init=False)
+    """What the plugin itself returned, before the host checked it."""
+    raised: BaseException | None = field(default=None, init=False)
+    overran: bool = field(default=False, init=False)
+    result: Result | None = field(default=None, init=False)
+
+    _cancel_requested: bool = field(default=False, init=False, repr=False)
+    _waits: list[asyncio.Timeout] = field(default_factory=list, init=False, repr=False)
+
+    def cancel(self) -> None:
+        """Ask to stop. Once dispatched, an operation that its policy calls uncancellable runs on (§8)."""
+        self._cancel_requested = True
+        if self.cancelled:
+            for wait in self._waits:
+                if not wait.expired():
+                    wait.reschedule(asyncio.get_running_loop().time())
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancel_requested and (
+            self.dispatched_at is None or self.policy is None or self.policy.cancellable
+        )
+
+    @property
+    def changes_state(self) -> bool:
+        return self.policy is not None and self.policy.side_effect == "state_change"
+
+    @property
+    def dispatch_state(self) -> DispatchState:
+        if self.dispatched_at is None:
+            return "not_dispatched"
+        return "dispatched" if any(transfer.accepted for transfer in self.transfers) else "unknown"
+
+    def require_time(self) -> None:
+        if self.cancelled or asyncio.get_running_loop().time() >= self.deadline:
+            raise TimeoutError
+
+    async def within_deadline(self, waiting: Coroutine[Any, Any, T]) -> T:
+        """Await something, but raise TimeoutError at the deadline or on cancellation."""
+        async with asyncio.timeout_at(self.deadline) as wait:
+            self._waits.append(wait)
+            try:
+                return await waiting
+            finally:
+                self._waits.remove(wait)
+
+    def out_of_time(self) -> Failure:
+        if self.cancelled:
+            return Failure("CANCELLED", "the operation was cancelled")
+        return Failure("TIMEOUT", "the deadline passed")
+
+    def failed(self, failure: Failure) -> Result:
+        """The result of a failure, with the status that §5 gives it."""
+        state = self.dispatch_state
+        known = failure.code == "DEVICE_REJECTED" or not (
+            self.changes_state or failure.code == "INTERNAL_ERROR"
+        )
+        status: Status = "unknown"
+        if state == "not_dispatched" or known:
+            status = "cancelled" if failure.code == "CANCELLED" else "error"
+        error = Error(code=failure.code, message=failure.message, dispatch_state=state)
+        return Result.model_validate(
+            {"operation_id": self.id, "verb": self.verb, "status": status, "error": error}
+        )
+
+
+class Context:
+    """The OperationContext of §8: the plugin's view of an operation."""
+
+    dataset_id = None
+
+    def __init__(self, operation: Operation) -> None:
+        self.operation = operation
+
+    @property
+    def operation_id(self) -> str:
+        return self.operation.id
+
+    @property
+    def deadline_monotonic(self) -> float:
+        return self.operation.deadline
+
+    def is_cancelled(self) -> bool:
+        return self.operation.cancelled
+
+    async def mark_dispatch_started(self) -> None:
+        if self.operation.dispatched_at is None and self.operation.finished_at is None:
+            if self.operation.cancelled:
+                raise TimeoutError("the operation was cancelled")
+            self.operation.dispatched_at = asyncio.get_running_loop().time()

@@ -1,0 +1,95 @@
+"""Finding a descriptor's plugin (§8), and calling it so that nothing it does can hurt the host."""
+
+import asyncio
+import pkgutil
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from otdp_host.declarative.passive_can import PassiveCanPlugin
+from otdp_host.declarative.scpi import ScpiPlugin
+from otdp_host.declarative.uart_json import UartJsonPlugin
+from otdp_host.descriptor import Adapter, Descriptor
+from otdp_host.operation import Context, Operation
+from otdp_host.results import Commissioning
+from otdp_host.services import Services
+
+# A transfer raises TimeoutError at the deadline itself, and the plugin needs a moment to answer that.
+GRACE_S = 0.05
+
+
+class Plugin(Protocol):
+    """The DevicePlugin of §8."""
+
+    async def open(self, descriptor: dict[str, Any], services: Services, context: Context) -> None: ...
+    async def execute(self, request: dict[str, Any], context: Context) -> dict[str, Any]: ...
+    async def next_event(self, subscription_id: str, context: Context) -> dict[str, Any] | None: ...
+    async def close(self, context: Context) -> None: ...
+
+
+def create(descriptor: Descriptor, record: Commissioning, factory: Callable[[], Plugin] | None) -> Plugin:
+    """A new plugin. Raise ValueError if there is none to be had."""
+    adapter = descriptor.integration.adapter
+    if factory is None:
+        if adapter is None:
+            if descriptor.transport.type == "can":
+                return PassiveCanPlugin(descriptor, record)
+            return ScpiPlugin(descriptor) if descriptor.is_declarative_scpi else UartJsonPlugin(descriptor)
+        factory = _load(adapter)
+    try:
+        plugin = factory()
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"the adapter's factory raised {type(error).__name__}") from error
+    for method in ("open", "execute", "next_event", "close"):
+        if not callable(getattr(plugin, method, None)):
+            raise ValueError(f"S15: the adapter has no {method} method")
+    return plugin
+
+
+def _load(adapter: Adapter) -> Callable[[], Plugin]:
+    for dependency in adapter.dependencies:
+        from importlib import metadata  # slow to import, and seldom needed
+
+        try:
+            installed = metadata.version(dependency.distribution)
+        except metadata.PackageNotFoundError:
+            installed = "none"
+        if installed != dependency.version:
+            wanted = f"{dependency.distribution} {dependency.version}"
+            raise ValueError(f"S14: the adapter needs {wanted}, but {installed} is installed")
+    try:
+        factory: Callable[[], Plugin] = pkgutil.resolve_name(adapter.entry_point)
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ValueError(f"can't load {adapter.entry_point} ({cause}); is its package installed?") from error
+    return factory
+
+
+async def supervise(operation: Operation, call: Callable[[Context], Awaitable[object]]) -> bool:
+    """Make one call into a plugin, and record its outcome. Return whether it came to an end by itself.
+
+    The call is a task of its own, so the host can walk away from one that won't stop.
+    """
+
+    async def record() -> None:
+        try:
+            returned, raised = await call(Context(operation)), None
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            returned, raised = None, error
+        if operation.finished_at is None:
+            operation.returned, operation.raised, operation.finished_at = returned, raised, loop.time()
+        ended.set()
+
+    loop, ended, limit = asyncio.get_running_loop(), asyncio.Event(), operation.deadline + GRACE_S
+    task = loop.create_task(record())
+    timer = loop.call_at(limit, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        timer.cancel()
+        if not (finished := task.done()):
+            operation.finished_at = loop.time()
+            task.cancel()
+            await asyncio.sleep(0)
+    assert operation.finished_at is not None
+    operation.overran = not finished or operation.finished_at > limit
+    return finished

@@ -1,0 +1,131 @@
+"""What a plugin's answer must be before the caller sees it (S13, S17). No claim is taken on trust."""
+
+from dataclasses import dataclass
+
+from otdp_host.descriptor import Descriptor
+from otdp_host.descriptor.parameter import Parameter
+from otdp_host.envelopes import Identity, Manifest, Reading, Result, SubscriptionId, WriteReceipt
+from otdp_host.operation import UNCERTAIN, Failure, Operation
+from otdp_host.shapes import STRENGTH, summarise
+from otdp_host.strict_json import show
+
+
+@dataclass(frozen=True)
+class Commissioning:
+    """The bench's own record of which unit is connected (§3). What it gives, the device must match."""
+
+    serial: str | None = None
+    firmware: str | None = None
+
+
+def checked_result(descriptor: Descriptor, operation: Operation, manifest: Manifest | None) -> Result:
+    """What the plugin returned, typed. Raise Failure if it breaks the contract."""
+    if operation.raised:
+        # The exception's text may hold secrets (§5). `operation.raised` keeps it for the author.
+        raise Failure("INTERNAL_ERROR", f"the plugin raised {type(operation.raised).__name__}")
+    if operation.overran and operation.returned is None:
+        raise operation.out_of_time()
+    try:
+        result = Result.parse(operation.returned)
+    except ValueError as error:
+        raise _breach(f"the result is malformed: {summarise(error)}") from None
+    if (result.operation_id, result.verb) != (operation.id, operation.verb):
+        raise _breach("the result is for another operation")
+    if not result.ok:
+        return conservative(result, operation)
+    if operation.overran:
+        raise Failure("TIMEOUT", "the result came after the deadline")
+    match result.data:
+        case Reading():
+            parameter = descriptor.by_name[operation.arguments["parameter"]]
+            check_reading(parameter, result.data)
+            _check_age(parameter, result.data, operation)
+        case WriteReceipt():
+            _check_receipt(descriptor, result.data, operation)
+        case Manifest() if result.data != manifest:
+            raise _breach("the manifest is not one that the host finalised")
+        case SubscriptionId() if result.data.subscription_id != operation.arguments["subscription_id"]:
+            raise _breach("the result names another subscription")
+    return result
+
+
+def check_identity(descriptor: Descriptor, record: Commissioning, identity: Identity) -> None:
+    expected = descriptor.identity
+    accepted = [
+        ("manufacturer", [expected.manufacturer]),
+        ("model", [expected.model]),
+        *((key, [value]) for key, value in vars(record).items() if value is not None),
+    ]
+    # A passive device can't report its firmware, so there is nothing to compare unless the bench knows it.
+    if expected.firmware_policy == "listed" and (identity.source == "device" or identity.firmware):
+        accepted.append(("firmware", expected.supported_firmware or []))
+    if expected.strategy != "adapter":
+        accepted.append(("source", ["commissioned" if expected.strategy == "commissioned" else "device"]))
+    for key, values in accepted:
+        if (found := getattr(identity, key)) not in values:
+            wanted = " or ".join(map(show, values))
+            raise Failure("IDENTITY_MISMATCH", f"S13: the {key} is {show(found)}, not {wanted}")
+
+
+def check_reading(parameter: Parameter, reading: Reading) -> None:
+    if reading.parameter != parameter.name:
+        raise _breach(f"the reading is of {reading.parameter}, not {parameter.name}")
+    if reading.unit != parameter.unit:
+        raise _breach(f"the unit is {show(reading.unit)}, not {show(parameter.unit)}")
+    if reading.quality == "invalid":
+        if reading.value is not None:
+            raise _breach("an invalid reading has a value")
+    elif problem := parameter.type_problem(reading.value):
+        raise _breach(problem)
+
+
+def _check_age(parameter: Parameter, reading: Reading, operation: Operation) -> None:
+    """A value acquired during the operation is new. An older one must be allowed, or labelled stale (§4)."""
+    assert operation.policy
+    if reading.source == "device":
+        too_old = reading.age_ms > max(parameter.max_age_ms, operation.policy.timeout_ms)
+    else:
+        too_old = reading.source == "cache" and not reading.age_ms <= parameter.max_age_ms > 0
+    if too_old and reading.quality == "valid":
+        age = show(reading.age_ms)
+        raise _breach(f"a {age} ms old reading is called valid, but max_age_ms is {parameter.max_age_ms}")
+
+
+def _check_receipt(descriptor: Descriptor, receipt: WriteReceipt, operation: Operation) -> None:
+    parameter, value = descriptor.by_name[operation.arguments["parameter"]], operation.arguments["value"]
+    policy = parameter.write_policy
+    assert policy
+    echoed = receipt.requested_value == value and not parameter.type_problem(receipt.requested_value)
+    if receipt.parameter != parameter.name or not echoed:
+        raise _breach("the receipt is for another write")
+    if STRENGTH[receipt.assurance] < STRENGTH[policy.completion]:
+        raise _breach(f"the write was only {receipt.assurance}, but {policy.completion} is required")
+    seen = [] if receipt.effective_value is None else [receipt.effective_value]
+    if STRENGTH[receipt.assurance] >= STRENGTH["readback"]:
+        reading = receipt.verification
+        if not seen or not reading or reading.quality != "valid" or reading.value is None:
+            raise _breach(f"{receipt.assurance} assurance needs an effective value and a valid reading")
+        target = descriptor.by_name[policy.verification_parameter or parameter.name]
+        check_reading(target, reading)
+        _check_age(target, reading, operation)
+        seen.append(reading.value)
+    for each in seen:
+        if not policy.confirms(value, each):
+            raise Failure("DEVICE_REJECTED", f"S17: {parameter.name} became {show(each)}, not {show(value)}")
+
+
+def conservative(result: Result, operation: Operation) -> Result:
+    """A failure may not be more reassuring than what the host saw (§5)."""
+    error, status = result.error, result.status
+    assert error
+    if not any(transfer.sent for transfer in operation.transfers):
+        return result
+    if error.dispatch_state == "not_dispatched":
+        error = error.model_copy(update={"dispatch_state": operation.dispatch_state})
+    if operation.changes_state and error.code in UNCERTAIN:
+        status = "unknown"
+    return result.model_copy(update={"status": status, "error": error})
+
+
+def _breach(message: str) -> Failure:
+    return Failure("PROTOCOL_ERROR", f"S17: {message}")

@@ -1,0 +1,76 @@
+"""JSON as §4 and §6.2 demand it: no repeated keys, no NaN, no infinity."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Place = tuple[str | int, ...]
+
+
+class JsonError(ValueError):
+    """Text that is not strict JSON, with every flaw and its place."""
+
+    def __init__(self, flaws: list[tuple[Place, str]]) -> None:
+        super().__init__(flaws[0][1])
+        self.flaws = flaws
+
+
+@dataclass
+class _Flaw:
+    """Stands in for a bad value while parsing, so that its place can be found afterwards."""
+
+    problem: str
+
+
+def loads(text: str) -> Any:
+    flawed = False
+
+    def flaw(problem: str) -> _Flaw:
+        nonlocal flawed
+        flawed = True
+        return _Flaw(problem)
+
+    def number(token: str) -> float | _Flaw:
+        value = float(token)
+        return value if math.isfinite(value) else flaw(f"{token[:40]} is not a finite number")
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            found[key] = flaw(f"duplicate key {show(key)}") if key in found else value
+        return found
+
+    try:
+        document = json.loads(text, object_pairs_hook=members, parse_float=number, parse_constant=number)
+    except RecursionError:
+        raise JsonError([((), "nested too deeply")]) from None
+    except ValueError as error:
+        raise JsonError([((), f"not JSON: {error}")]) from None
+    if flawed:
+        raise JsonError([(place, v.problem) for place, v in walk(document) if isinstance(v, _Flaw)])
+    return document
+
+
+def walk(document: object) -> Iterator[tuple[Place, object]]:
+    """Every value of a document with its place, in reading order."""
+    stack: list[tuple[Place, object]] = [((), document)]
+    while stack:
+        place, value = stack.pop()
+        yield place, value
+        if isinstance(value, dict | list):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            stack += reversed([((*place, key), member) for key, member in members])
+
+
+def json_path(place: Place) -> str:
+    return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+
+
+def show(value: object) -> str:
+    """A value as a message quotes it: in JSON's spelling, and short."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    text = json.dumps(value, default=lambda other: f"<{type(other).__name__}>")
+    return text if len(text) <= 60 else f"{text[:57]}..."

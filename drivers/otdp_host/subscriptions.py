@@ -1,0 +1,100 @@
+"""The host's side of subscriptions (§7, S16): who owns them, how many there are, and their sequence.
+
+The caller's events are numbered from zero without a break. Whatever was lost or refused shows as a `gap`.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from otdp_host.descriptor import Descriptor
+from otdp_host.envelopes import Event, Result, SubscribeArguments, SubscriptionId
+from otdp_host.operation import Failure
+from otdp_host.results import check_reading
+from otdp_host.shapes import Closed, summarise
+from otdp_host.strict_json import show
+
+
+@dataclass
+class Subscription:
+    descriptor: Descriptor
+    request: SubscribeArguments
+    confirmed: bool
+    """False if the device may or may not have started it."""
+    active: bool = True
+    """Whether the device may still be sending."""
+    ended: bool = False
+    """Whether the last event has been queued."""
+    events: deque[Event] = field(default_factory=deque)
+    _expected: int = 0
+    _sequence: int = 0
+
+    def accept(self, envelope: object) -> None:
+        """Queue an event from the plugin, or a gap in place of a bad one."""
+        try:
+            event = Event.model_validate(envelope)
+        except ValueError as error:
+            self._gap(f"S17: a malformed event was dropped: {summarise(error)}")
+            return
+        if event.subscription_id != self.request.subscription_id:
+            self._gap("S17: an event of another subscription was dropped")
+            return
+        if event.sequence < self._expected and event.kind != "ended":
+            return  # a repeat
+        if event.sequence > self._expected:
+            self._gap(f"S16: {show(event.sequence - self._expected)} event(s) were lost")
+        self._expected = event.sequence + 1
+        try:
+            if event.reading:
+                if event.reading.parameter not in self.request.parameters:
+                    raise Failure("PROTOCOL_ERROR", f"S17: {event.reading.parameter} was not asked for")
+                check_reading(self.descriptor.by_name[event.reading.parameter], event.reading)
+        except Failure as failure:
+            self._gap(failure.message)
+            return
+        self._queue(event.to_dict())
+        self.active = self.active and not self.ended
+
+    def end(self, code: str, message: str) -> None:
+        self._queue({"kind": "ended", "code": code, "message": message})
+
+    def _gap(self, message: str) -> None:
+        self._queue({"kind": "gap", "code": "PROTOCOL_ERROR", "message": message})
+
+    def _queue(self, fields: dict[str, object]) -> None:
+        if not self.ended:
+            place = {"subscription_id": self.request.subscription_id, "sequence": self._sequence}
+            self.events.append(Event.model_validate(fields | place))
+            self._sequence += 1
+            self.ended = fields["kind"] == "ended"
+
+
+class Subscriptions:
+    def __init__(self, descriptor: Descriptor) -> None:
+        self._descriptor = descriptor
+        self.known: dict[str, Subscription] = {}
+
+    def check(self, arguments: Closed) -> None:
+        if isinstance(arguments, SubscribeArguments):
+            assert self._descriptor.stream_limits
+            if arguments.subscription_id in self.known:
+                raise Failure("INVALID_ARGUMENT", "S16: this subscription ID has been used already")
+            limit = self._descriptor.stream_limits.max_subscriptions
+            if sum(each.active and each.confirmed for each in self.known.values()) >= limit:
+                raise Failure("RESOURCE_LIMIT", f"S16: the device allows {limit} subscription(s) at a time")
+        elif isinstance(arguments, SubscriptionId) and arguments.subscription_id not in self.known:
+            raise Failure("INVALID_ARGUMENT", "S16: this driver has no such subscription")
+
+    def already_closed(self, arguments: Closed) -> bool:
+        return isinstance(arguments, SubscriptionId) and not self.known[arguments.subscription_id].active
+
+    def note(self, arguments: Closed, result: Result) -> None:
+        if result.status not in ("ok", "unknown"):
+            return
+        if isinstance(arguments, SubscribeArguments):
+            self.known[arguments.subscription_id] = Subscription(self._descriptor, arguments, result.ok)
+        elif isinstance(arguments, SubscriptionId) and result.ok:
+            self.known[arguments.subscription_id].active = False
+        elif result.verb == "reset":
+            for subscription in self.known.values():
+                subscription.active = subscription.active and not result.ok
+                subscription.end("CANCELLED", "the device was reset")

@@ -1,0 +1,142 @@
+"""What the host needs from a wire. Subclass the one that fits to plug in a wire of your own.
+
+A stream or a bus pushes what arrives with `feed`, and reports its end with `lose`. Both must be called
+on the driver's event loop. Sending raises OSError on failure. Deadlines are the host's business.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+MAX_UNREAD_BYTES = 64 * 2**20
+MAX_UNREAD_FRAMES = 1024
+
+
+class Transport(ABC):
+    """One connection to one device. It is never reconnected."""
+
+    lost: str | None = None
+    """Why the connection ended, once it has."""
+
+    def __init__(self) -> None:
+        self._news = asyncio.Event()
+
+    def lose(self, reason: str) -> None:
+        self.lost = self.lost or reason
+        self._news.set()
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Let go of the wire. The host calls this once."""
+
+    async def _more_input(self) -> None:
+        if self.lost:
+            raise ConnectionError(self.lost)
+        self._news.clear()
+        await self._news.wait()
+
+
+class StreamTransport(Transport):
+    """Bytes in order, as over TCP or a UART."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unread = bytearray()
+        self._in_oversized_line = False
+
+    @abstractmethod
+    async def send(self, data: bytes) -> None: ...
+
+    def feed(self, data: bytes) -> None:
+        if len(self._unread) + len(data) > MAX_UNREAD_BYTES:
+            self.lose("more than 64 MiB of input went unread")
+        if not self.lost:
+            self._unread += data
+            self._news.set()
+
+    def take(self, count: int | None = None) -> bytes:
+        """Remove unread input, by default all of it, without waiting."""
+        data = bytes(self._unread[:count])
+        del self._unread[:count]
+        return data
+
+    async def read_exactly(self, count: int) -> bytes:
+        while len(self._unread) < count:
+            await self._more_input()
+        return self.take(count)
+
+    async def read_line(self, terminator: bytes, limit: int) -> bytes:
+        """The next line, terminator included. One over the limit raises ValueError, and is skipped whole."""
+        while self._in_oversized_line and not self._skip_line(terminator):
+            await self._more_input()
+        searched = 0
+        while (end := self._unread.find(terminator, searched, limit)) < 0:
+            if len(self._unread) >= limit:
+                self._skip_line(terminator)
+                raise ValueError(f"the device sent a frame of more than {limit} bytes")
+            searched = max(0, len(self._unread) - len(terminator))
+            await self._more_input()
+        return self.take(end + len(terminator))
+
+    def _skip_line(self, terminator: bytes) -> bool:
+        end = self._unread.find(terminator)
+        self._in_oversized_line = end < 0
+        # Without an end in sight, keep what could be the start of the terminator.
+        self.take(len(self._unread) - len(terminator) + 1 if end < 0 else end + len(terminator))
+        return end >= 0
+
+
+@dataclass(frozen=True)
+class CanFrame:
+    """A data frame. Error and remote frames are never fed to the host (§8.1)."""
+
+    id: int
+    data: bytes
+    extended: bool = False
+    fd: bool = False
+
+
+class CanTransport(Transport):
+    """A CAN bus. It keeps the newest 1,024 unread frames that pass the filter."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unread: deque[tuple[CanFrame, float]] = deque(maxlen=MAX_UNREAD_FRAMES)
+        self._filter: tuple[int, bool] | None = None
+
+    @abstractmethod
+    async def send(self, frame: CanFrame) -> None: ...
+
+    def listen(self, frame_id: int, *, extended: bool) -> None:
+        """Start taking in the frames with this ID, and no others."""
+        self._filter = (frame_id, extended)
+
+    def feed(self, frame: CanFrame, age: float = 0) -> None:
+        """Take in a frame that arrived `age` seconds ago."""
+        if (frame.id, frame.extended) == self._filter:
+            self._unread.append((frame, asyncio.get_running_loop().time() - age))
+            self._news.set()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._unread)
+
+    async def read(self) -> tuple[CanFrame, float]:
+        """The oldest unread frame, and the loop's time at its arrival."""
+        while not self._unread:
+            await self._more_input()
+        return self._unread.popleft()
+
+
+class I2cTransport(Transport):
+    @abstractmethod
+    async def transfer(self, address: int, segments: Sequence[bytes | int]) -> list[bytes]:
+        """Write each `bytes` and read each `int` count, between repeated starts. Return the reads."""
+
+
+class SpiTransport(Transport):
+    @abstractmethod
+    async def transfer(self, data: bytes) -> bytes:
+        """Clock `data` out under one chip select, and return as many bytes."""

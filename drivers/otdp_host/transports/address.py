@@ -1,0 +1,75 @@
+"""From the caller's address to an open transport, if the two suit the descriptor (S12)."""
+
+from urllib.parse import parse_qsl, urlsplit
+
+from otdp_host.descriptor.connection import CanSettings, Connection, SerialSettings
+from otdp_host.transports import CanTransport, I2cTransport, SpiTransport, StreamTransport, Transport
+from otdp_host.transports.tcp import TcpTransport
+
+_KINDS: dict[str, type] = {"can": CanTransport, "i2c": I2cTransport, "spi": SpiTransport}
+_SCHEMES: dict[str, type] = {
+    "tcp": StreamTransport,
+    "serial": StreamTransport,
+    "slcan": CanTransport,
+    "socketcan": CanTransport,
+}
+
+# For a descriptor that has no serial settings of its own, such as a LAN instrument's.
+_USUAL_SERIAL = {"baud": 9600, "data_bits": 8, "parity": "none", "stop_bits": 1, "rtscts": False}
+
+
+async def connect(at: str | Transport, connection: Connection) -> Transport:
+    """Raise ValueError for an address that can't be right, and OSError if nothing answers there."""
+    scheme, _, rest = at.partition(":") if isinstance(at, str) else ("", "", "")
+    offered = _SCHEMES.get(scheme) if isinstance(at, str) else type(at)
+    if offered is None or (isinstance(at, str) and not rest):
+        forms = "tcp://HOST:PORT, serial:PATH, slcan://HOST:PORT or socketcan:NAME"
+        raise ValueError(f'"{at}" is not an address; use {forms}')
+    needed = _KINDS.get(connection.type, StreamTransport)
+    if not issubclass(offered, needed):
+        given = at if isinstance(at, str) else offered.__name__
+        raise ValueError(
+            f"S12: {connection.connection_key} is a {connection.type} connection, and {given} is not"
+        )
+    if isinstance(at, Transport):
+        return at
+    # pyserial and python-can are imported only by those who use them.
+    if isinstance(connection.settings, CanSettings):
+        from otdp_host.transports.python_can import PythonCanTransport
+
+        if scheme == "socketcan":
+            return await PythonCanTransport.socketcan(rest, connection.settings)
+        _host_and_port(at)
+        return await PythonCanTransport.slcan(urlsplit(at).netloc)
+    if scheme == "serial":
+        from otdp_host.transports.uart import UartTransport
+
+        path, _, query = rest.partition("?")
+        return UartTransport(path, _serial_settings(connection, dict(parse_qsl(query))))
+    return await TcpTransport.connect(*_host_and_port(at))
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(address)
+        if url.hostname and url.port:
+            return url.hostname, url.port
+    except ValueError as error:
+        raise ValueError(f'"{address}" is not an address: {error}') from None
+    raise ValueError(f'"{address}" needs a host and a port, as in {url.scheme}://127.0.0.1:5555')
+
+
+def _serial_settings(connection: Connection, query: dict[str, str]) -> SerialSettings:
+    """The address may restate the descriptor's settings, but not contradict them (§3)."""
+    if unknown := query.keys() - _USUAL_SERIAL.keys():
+        raise ValueError(f'unknown serial setting "{min(unknown)}"; use {", ".join(_USUAL_SERIAL)}')
+    fixed = connection.settings.model_dump() if isinstance(connection.settings, SerialSettings) else {}
+    spelt = {"true": True, "false": False}
+    asked = {key: int(text) if text.isdecimal() else spelt.get(text, text) for key, text in query.items()}
+    for key in asked.keys() & fixed.keys():
+        if asked[key] != fixed[key]:
+            raise ValueError(
+                f"S12: the address says {key}={query[key]}, but the descriptor says {fixed[key]}"
+            )
+    merged = {**_USUAL_SERIAL, **asked, **fixed}
+    return SerialSettings.model_validate({key: merged[key] for key in _USUAL_SERIAL} | {"max_frame_bytes": 1})

@@ -1,0 +1,35 @@
+"""A raw TCP connection."""
+
+import asyncio
+
+from otdp_host.transports import StreamTransport
+
+
+class TcpTransport(StreamTransport, asyncio.Protocol):
+    _socket: asyncio.Transport
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._closed = asyncio.Event()
+
+    @classmethod
+    async def connect(cls, host: str, port: int) -> "TcpTransport":
+        socket, transport = await asyncio.get_running_loop().create_connection(cls, host, port)
+        transport._socket = socket
+        return transport
+
+    def data_received(self, data: bytes) -> None:
+        self.feed(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lose(f"the connection was lost: {exc}" if exc else "the device closed the connection")
+        self._closed.set()
+
+    async def send(self, data: bytes) -> None:
+        self._socket.write(data)
+        if self._socket.is_closing():
+            raise ConnectionError("the connection was lost")
+
+    async def close(self) -> None:
+        self._socket.abort()
+        await self._closed.wait()

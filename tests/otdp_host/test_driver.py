@@ -1,0 +1,347 @@
+"""The lifecycle, and what the host makes of an adapter that misbehaves."""
+
+import asyncio
+import hashlib
+import struct
+from importlib import metadata
+
+import pytest
+
+from otdp_host import Driver, OpenError, Operation
+from tests.otdp_host.rig import (
+    NEEDS_REOPENING,
+    REFUSED,
+    Bus,
+    Wire,
+    descriptor,
+    now,
+    opened,
+    outcome,
+    virtual,
+)
+
+PSU_IDENTITY = b"OTDP Reference,reference-psu,SIM001,1.0\n"
+CAPTURE = {"capture_id": "c", "format": "waveform_f64le", "sample_count": 2, "max_bytes": 16}
+WAVEFORM = {
+    "format": "waveform_f64le",
+    "started_at": "2026-01-01T00:00:00Z",
+    "sample_interval_s": 1,
+    "unit": "V",
+}
+SAMPLES = struct.pack("<2d", 1, 2)
+
+
+class Adapter:
+    """An adapter whose `execute` is the test's own function of the services and the context."""
+
+    def __init__(self, body=None):
+        self.body, self.closes = body, 0
+
+    async def open(self, descriptor, services, context):
+        self.services = services
+
+    async def execute(self, request, context):
+        answer = await self.body(self.services, context)
+        return {"operation_id": request["operation_id"], "verb": request["verb"]} | answer
+
+    async def next_event(self, subscription_id, context):
+        return None
+
+    async def close(self, context):
+        self.closes += 1
+
+
+async def transmit(services, context):
+    await context.mark_dispatch_started()
+    await services.transfer({"kind": "stream_send", "data": b"GO\n"}, context)
+
+
+async def capture_with(body):
+    adapter, wire, operation = Adapter(body), Wire(), Operation("capture", CAPTURE)
+    driver = await opened("capture", wire, factory=lambda: adapter)
+    await driver.run(operation)
+    await driver.close()
+    assert (adapter.closes, wire.closes) == (1, 1)
+    return operation, driver
+
+
+@virtual
+async def test_opening_checks_the_identity_and_closing_is_final():
+    wire = Wire(PSU_IDENTITY)
+    async with Driver(descriptor("psu"), wire, serial="SIM001") as psu:
+        assert psu.identity.firmware == "1.0"
+    await psu.close()
+    assert outcome(await psu.call("self_test")) == NEEDS_REOPENING
+    assert (wire.sent, wire.closes) == ([b"*IDN?\n"], 1)
+    with pytest.raises(OpenError, match="only once"):
+        await psu.open()
+
+
+@pytest.mark.parametrize("wrong", [b"OTDP", b"psu", b"SIM001", b"1.0"])
+@virtual
+async def test_the_wrong_device_breaks_s13_and_is_let_go(wrong):
+    wire = Wire(PSU_IDENTITY.replace(wrong, b"x"))
+    with pytest.raises(OpenError, match="IDENTITY_MISMATCH: S13") as raised:
+        await Driver(descriptor("psu"), wire, serial="SIM001").open()
+    assert (outcome(raised.value.result), wire.closes) == (("error", "IDENTITY_MISMATCH", "dispatched"), 1)
+
+
+@virtual
+async def test_after_a_mismatch_only_identify_runs():
+    wire = Wire(b"Other,thing,1,1\n", PSU_IDENTITY, b"0\n")
+    psu = await opened("psu", wire)
+    await psu.call("identify")
+    assert outcome(await psu.call("self_test")) == ("error", "IDENTITY_MISMATCH", "not_dispatched")
+    assert [(await psu.call(verb)).status for verb in ("identify", "self_test")] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(("firmware", "status"), [(None, "error"), ("1.0", "ok")])
+@virtual
+async def test_commissioned_firmware_needs_a_record_before_control(firmware, status):
+    psu = await opened(
+        "psu", Wire(None, b"1\n"), {"identity.firmware_policy": "commissioned"}, firmware=firmware
+    )
+    assert (await psu.call("write", parameter="output_enabled", value=True)).status == status
+
+
+USB = {"vid": 1, "pid": 2, "write_termination": "lf", "read_termination": "lf", "max_response_bytes": 99}
+PYTEST = {"distribution": "pytest", "version": "0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("model", "edits", "at", "message"),
+    [
+        ("psu", {"transport.settings.protocol": "vxi11"}, Wire, "does not run VXI-11"),
+        ("psu", {"transport.type": "usbtmc", "transport.settings": USB}, Wire, "does not run USBTMC"),
+        (
+            "capture",
+            {"transport.type": "custom", "transport.settings": {"protocol_reference": "x"}},
+            Wire,
+            "custom",
+        ),
+        ("psu", {}, Bus, "S12: psu is a lan_scpi connection"),
+        ("can", {}, "serial:absent", "S12: can_sensor is a can connection"),
+        ("controller", {}, "serial:absent?baud=9600", "S12: the address says baud=9600"),
+        ("controller", {}, "serial:absent?speed=9600", 'unknown serial setting "speed"'),
+        ("controller", {}, "serial:absent", "can't connect to serial:absent"),
+        ("psu", {}, "tcp://127.0.0.1", "needs a host and a port"),
+        ("psu", {}, "127.0.0.1", "is not an address"),
+        ("capture", {"integration.adapter.entry_point": "absent:create_plugin"}, Wire, "can't load absent"),
+        (
+            "capture",
+            {"integration.adapter.dependencies": [PYTEST]},
+            Wire,
+            f"S14.*{metadata.version('pytest')}",
+        ),
+    ],
+)
+@virtual
+async def test_what_cannot_be_opened_is_refused_by_name(model, edits, at, message):
+    with pytest.raises(OpenError, match=message):
+        await Driver(descriptor(model, edits), at if isinstance(at, str) else at()).open()
+
+
+@virtual
+async def test_an_adapter_without_the_methods_breaks_s15():
+    with pytest.raises(OpenError, match="S15: the adapter has no open"):
+        await opened("capture", Wire(), factory=object)
+
+
+@virtual
+async def test_a_failed_open_is_cleaned_up():
+    class Broken(Adapter):
+        async def open(self, descriptor, services, context):
+            raise RuntimeError
+
+    adapter, wire = Broken(), Wire()
+    with pytest.raises(OpenError, match="open raised RuntimeError"):
+        await opened("capture", wire, factory=lambda: adapter)
+    assert (adapter.closes, wire.closes) == (1, 1)
+
+
+@virtual
+async def test_a_close_that_hangs_still_lets_go_of_the_wire():
+    class Stuck(Adapter):
+        async def close(self, context):
+            await asyncio.sleep(3600)
+
+    wire = Wire()
+    await (await opened("capture", wire, factory=Stuck)).close()
+    assert (wire.closes, round(now())) == (1, 5)
+
+
+@virtual
+async def test_a_timeout_or_a_cancellation_before_dispatch_sends_nothing():
+    wire, cancelled = Wire(), Operation("self_test")
+    psu = await opened("psu", wire)
+    cancelled.cancel()
+    assert outcome(await psu.run(cancelled)) == ("cancelled", "CANCELLED", "not_dispatched")
+    assert outcome(await psu.run(Operation("self_test", timeout=0))) == ("error", "TIMEOUT", "not_dispatched")
+    assert wire.sent == []
+
+
+@virtual
+async def test_operations_take_turns_and_the_wait_counts_against_the_deadline():
+    wire = Wire(None, b"0\n")
+    wire.feed_after(1, b"0\n")
+    psu = await opened("psu", wire)
+    results = await asyncio.gather(*(psu.run(Operation("self_test", timeout=t)) for t in (None, 0.5, None)))
+    assert [outcome(each) for each in results] == ["ok", ("error", "TIMEOUT", "not_dispatched"), "ok"]
+    assert len(wire.sent) == 2
+
+
+@pytest.mark.parametrize(("timeout", "ends_at"), [(0.5, 0.5), (60, 2)])
+@virtual
+async def test_a_caller_can_shorten_the_deadline_but_not_extend_it(timeout, ends_at):
+    result = await (await opened("psu", Wire())).run(Operation("identify", timeout=timeout))
+    assert (outcome(result), now()) == (("error", "TIMEOUT", "dispatched"), ends_at)
+
+
+@virtual
+async def test_an_abandoned_call_leaves_no_task_and_no_reply_for_the_next():
+    psu = await opened("psu", Wire())
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(psu.call("self_test"), 0.1)
+    assert outcome(await psu.call("self_test")) == NEEDS_REOPENING
+    assert len(asyncio.all_tasks()) == 1
+
+
+@virtual
+async def test_an_observer_sees_every_call_with_its_dispatch_and_transfers():
+    seen = []
+    async with Driver(descriptor("psu"), Wire(PSU_IDENTITY), observe=seen.append):
+        pass
+    assert [(each.verb, each.dispatched_at) for each in seen] == [
+        ("open", None),
+        ("identify", 0),
+        ("close", None),
+    ]
+    assert [(each.sent, each.response) for each in seen[1].transfers] == [
+        (True, {}),
+        (False, {"data": PSU_IDENTITY}),
+    ]
+
+
+@pytest.mark.parametrize("error", [KeyError("hunter2"), SystemExit(1), asyncio.CancelledError()], ids=repr)
+@pytest.mark.parametrize(
+    ("sends", "status", "state"), [(0, "error", "not_dispatched"), (1, "unknown", "dispatched")]
+)
+@virtual
+async def test_an_adapter_that_raises_gives_an_internal_error_without_its_text(error, sends, status, state):
+    async def body(services, context):
+        if sends:
+            await transmit(services, context)
+        raise error
+
+    operation, _ = await capture_with(body)
+    assert (outcome(operation.result), operation.raised) == ((status, "INTERNAL_ERROR", state), error)
+    assert "hunter2" not in operation.result.error.message
+
+
+@virtual
+async def test_an_adapter_that_will_not_stop_is_left_behind_and_cut_off():
+    async def body(services, context):
+        await transmit(services, context)
+        try:
+            await asyncio.sleep(3600)
+        except asyncio.CancelledError:
+            await asyncio.sleep(1)
+            await transmit(services, context)
+
+    operation, _ = await capture_with(body)
+    assert (outcome(operation.result), operation.overran) == (("unknown", "TIMEOUT", "dispatched"), True)
+    assert now() == pytest.approx(10.05)
+    await asyncio.sleep(2)
+    assert [each.sent for each in operation.transfers] == [True, False]
+
+
+def failure(status, code, state):
+    return {"status": status, "error": {"code": code, "message": "oops", "dispatch_state": state}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [
+        (failure("error", "TIMEOUT", "not_dispatched"), "TIMEOUT"),
+        (failure("cancelled", "CANCELLED", "dispatched"), "CANCELLED"),
+        (failure("error", "NO_SUCH_CODE", "dispatched"), "PROTOCOL_ERROR"),
+        (failure("error", "TIMEOUT", "dispatched") | {"operation_id": "mine"}, "PROTOCOL_ERROR"),
+        ({"status": "ok"}, "PROTOCOL_ERROR"),
+        ({"status": "ok", "data": object(), "verb": ["capture"], 7: 7}, "PROTOCOL_ERROR"),
+    ],
+)
+@virtual
+async def test_a_wrong_or_reassuring_envelope_is_corrected(answer, code):
+    async def body(services, context):
+        await transmit(services, context)
+        return answer
+
+    operation, _ = await capture_with(body)
+    assert outcome(operation.result) == ("unknown", code, "dispatched")
+    assert operation.returned.items() >= answer.items()
+
+
+@virtual
+async def test_the_host_measures_the_artifact_whatever_the_adapter_claims():
+    async def body(services, context):
+        await services.artifact_append("c", SAMPLES[:5], context)
+        await services.artifact_append("c", SAMPLES[5:], context)
+        claims = {"byte_length": 1, "sha256": "0" * 64}
+        return {"status": "ok", "data": await services.artifact_finalise("c", WAVEFORM | claims, context)}
+
+    operation, driver = await capture_with(body)
+    manifest = operation.result.data
+    assert driver.artifacts == {manifest.artifact_id: SAMPLES}
+    assert (manifest.byte_length, manifest.sample_count) == (16, 2)
+    assert manifest.sha256 == hashlib.sha256(SAMPLES).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("capture_id", "data", "metadata", "error"),
+    [
+        ("c", SAMPLES + b"!", WAVEFORM, RuntimeError),
+        ("c", SAMPLES[:8], WAVEFORM, ValueError),
+        ("c", struct.pack("<2d", 1, float("nan")), WAVEFORM, ValueError),
+        ("c", SAMPLES, WAVEFORM | {"format": "raw_binary"}, ValueError),
+        ("c", SAMPLES, WAVEFORM | {"sample_interval_s": 0}, ValueError),
+        ("another", SAMPLES, WAVEFORM, ValueError),
+    ],
+    ids=["over quota", "partial", "not finite", "other format", "bad metadata", "other ID"],
+)
+@virtual
+async def test_the_writer_refuses_a_bad_capture(capture_id, data, metadata, error):
+    async def body(services, context):
+        await services.artifact_append(capture_id, data, context)
+        return {"status": "ok", "data": await services.artifact_finalise(capture_id, metadata, context)}
+
+    operation, driver = await capture_with(body)
+    assert isinstance(operation.raised, error)
+    assert driver.artifacts == {}
+
+
+@pytest.mark.parametrize("then", ["forge", "abort", "fail"])
+@virtual
+async def test_a_finalised_capture_is_published_only_with_an_honest_ok(then):
+    async def body(services, context):
+        await services.artifact_append("c", SAMPLES, context)
+        manifest = await services.artifact_finalise("c", WAVEFORM, context)
+        if then == "abort":
+            await services.artifact_abort("c")
+        if then == "forge":
+            manifest["unit"] = "kV"
+        return (
+            failure("error", "TIMEOUT", "not_dispatched")
+            if then == "fail"
+            else {"status": "ok", "data": manifest}
+        )
+
+    operation, driver = await capture_with(body)
+    assert (operation.result.ok, driver.artifacts) == (False, {})
+
+
+@pytest.mark.parametrize("change", [{"sample_count": 1025}, {"max_bytes": 8193}, {"format": "raw_binary"}])
+@virtual
+async def test_a_capture_past_the_descriptors_limits_breaks_s16(change):
+    wire = Wire()
+    result = await (await opened("capture", wire)).call("capture", **CAPTURE | change)
+    assert (outcome(result), result.error.message[:4], wire.sent) == (REFUSED, "S16:", [])
