@@ -142,7 +142,7 @@ class Driver:
         """Run an operation that the caller keeps hold of, to cancel it or to study it afterwards."""
         if operation.verb not in _VERBS:
             raise ValueError(f"{operation.verb!r} is not an OTDP verb; use one of {', '.join(_VERBS)}")
-        if operation.deadline:
+        if operation.finished_at is not None or operation in self._running:
             raise ValueError("an operation runs only once; make a new one")
         loop = asyncio.get_running_loop()
         operation.id = operation.id or self._new_id("op")
@@ -177,12 +177,13 @@ class Driver:
         if subscription is None:
             raise ValueError(f"this driver has no subscription {subscription_id!r}")
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + (math.inf if timeout is None else timeout)
-        while not subscription.events and not subscription.ended and loop.time() < deadline:
+        # Even with no timeout to speak of, the plugin needs an instant to read what has arrived.
+        deadline, until = loop.time() + (math.inf if timeout is None else max(timeout, 0.001)), -math.inf
+        while subscription.waiting and until < deadline:
             async with self._turn:
                 until = min(deadline, loop.time() + POLL_BUDGET_S)
-                quiet = await self._poll(subscription, until)
-            if quiet and not subscription.ended:
+                await self._poll(subscription, until)
+            if subscription.waiting:
                 await asyncio.sleep(until - loop.time())
         return subscription.events.popleft() if subscription.events else None
 
@@ -227,11 +228,10 @@ class Driver:
         if unrecorded and verb in ("write", "reset"):
             raise Failure("IDENTITY_MISMATCH", "S13: give the commissioned firmware version before control")
 
-    async def _poll(self, subscription: Subscription, until: float) -> bool:
-        """Ask the plugin for one event. Return whether it had none."""
+    async def _poll(self, subscription: Subscription, until: float) -> None:
         if self._unusable:
             subscription.end("TRANSPORT_ERROR", self._unusable)
-            return True
+            return
         name = subscription.request.subscription_id
         poll = await self._host_call("next_event", lambda c: self._plugin.next_event(name, c), until)
         if poll.returned is not None:
@@ -242,7 +242,6 @@ class Driver:
             subscription.end("INTERNAL_ERROR", f"the plugin raised {type(poll.raised).__name__}")
         elif not subscription.active:
             subscription.end("CANCELLED", "unsubscribed")
-        return poll.returned is None
 
     async def _host_call(
         self, verb: str, call: Callable[[Context], Awaitable[object]], deadline: float | None = None

@@ -28,6 +28,11 @@ class Subscription:
     _expected: int = 0
     _sequence: int = 0
 
+    @property
+    def waiting(self) -> bool:
+        """Whether a caller would have to wait for the next event."""
+        return not self.events and not self.ended
+
     def accept(self, envelope: object) -> None:
         """Queue an event from the plugin, or a gap in place of a bad one."""
         try:

@@ -86,6 +86,30 @@ class Bus(CanTransport):
         pass
 
 
+class Adapter:
+    """An adapter whose `execute` is the test's own function of the services and the context."""
+
+    def __init__(self, body=None):
+        self.body, self.closes = body, 0
+
+    async def open(self, descriptor, services, context):
+        self.services = services
+
+    async def execute(self, request, context):
+        answer = await self.body(self.services, context)
+        return {"operation_id": request["operation_id"], "verb": request["verb"]} | answer
+
+    async def next_event(self, subscription_id, context):
+        return None
+
+    async def close(self, context):
+        self.closes += 1
+
+
+def failure(status, code, state):
+    return {"status": status, "error": {"code": code, "message": "oops", "dispatch_state": state}}
+
+
 def document(model, edits=None):
     """A built-in descriptor as JSON values, with edits such as {"parameters.0.unit": "mV"}."""
     root = json.loads(descriptor_path(f"reference-{model}").read_text())

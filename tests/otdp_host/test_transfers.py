@@ -10,8 +10,7 @@ import pytest
 
 from otdp_host import CanFrame, I2cTransport, Operation, SpiTransport
 from otdp_host.transports.python_can import PythonCanTransport
-from tests.otdp_host.rig import REMOVE, Bus, Wire, opened, virtual
-from tests.otdp_host.test_driver import Adapter, failure
+from tests.otdp_host.rig import REMOVE, Adapter, Bus, Wire, failure, opened, virtual
 
 RECEIVE = {"kind": "stream_receive", "max_bytes": 8, "termination": "lf", "exact_bytes": None}
 CAN_SEND = {"kind": "can_send", "id": 0x7FF, "extended": False, "fd": False, "data": b"go"}

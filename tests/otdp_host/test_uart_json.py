@@ -191,6 +191,14 @@ async def test_a_quiet_stream_gives_none_at_its_timeout():
 
 
 @virtual
+async def test_a_zero_timeout_gives_what_has_arrived():
+    controller, wire = await subscribed()
+    wire.feed(telemetry(0))
+    assert (await controller.next_event("s", timeout=0)).sequence == 0
+    assert await controller.next_event("s", timeout=0) is None
+
+
+@virtual
 async def test_unsubscribing_ends_the_stream_and_is_idempotent():
     ended = line(subscription_id="s", sequence=1, kind="ended", code="done", message="bye")
     controller, wire = await subscribed(reply({"subscription_id": "s"}, before=telemetry(0) + ended))

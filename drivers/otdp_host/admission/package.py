@@ -21,7 +21,9 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+:")
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 # What an extension can't be used for. Only its keys can tell us, so this is a net, not a proof.
-_SECRET = re.compile(r"password|passwd|secret|credential|(api|private|access)[-_]?key|token$", re.IGNORECASE)
+_SECRET = re.compile(
+    r"passw(or)?d|secret|credential|(api|auth|access|private)[-_]?(key|token)|^(x-\w+-)?token$", re.IGNORECASE
+)
 _INSTALL = re.compile(r"(auto|pip)[-_]?install|(^|[-_])install$", re.IGNORECASE)
 _SAFETY = re.compile(r"safety|interlock|override|bypass", re.IGNORECASE)
 

@@ -4,6 +4,7 @@ The second part reads the raw document and tolerates any shape, so that both par
 Where §10 also states one of these rules, its finding carries that rule's number.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -53,15 +54,18 @@ def structural_findings(document: object) -> list[Finding]:
         Descriptor.model_validate(document)
     except ValidationError as error:
         details = error.errors()
-        missing = [each["loc"] for each in details if each["type"] == "missing"]
-        findings = [_shape_finding(each, missing) for each in details]
+        missing: dict[Place, list[str]] = defaultdict(list)
+        for each in details:
+            if each["type"] == "missing":
+                missing[each["loc"][:-1]].append(str(each["loc"][-1]))
+        findings = [_shape_finding(each, missing[each["loc"][:-1]]) for each in details]
     # One finding to a place is enough: the others would only restate it.
     seen = {finding.path for finding in findings}
     related = [*_top_level(_Node(document)), *_integration(_Node(document)), *_versions(_Node(document))]
     return findings + [finding for finding in related if finding.path not in seen]
 
 
-def _shape_finding(error: ErrorDetails, missing: list[Place]) -> Finding:
+def _shape_finding(error: ErrorDetails, missing_beside_it: list[str]) -> Finding:
     place = list(error["loc"])
     # pydantic adds the name of the chosen variant to the place.
     if place[:1] == ["transport"]:
@@ -74,8 +78,7 @@ def _shape_finding(error: ErrorDetails, missing: list[Place]) -> Finding:
         case "missing":
             problem, remedy = "this key is missing", "add it"
         case "extra_forbidden":
-            wanted = [str(each[-1]) for each in missing if each[:-1] == error["loc"][:-1]]
-            guess = get_close_matches(str(place[-1]), wanted, n=1)
+            guess = get_close_matches(str(place[-1]), missing_beside_it, n=1)
             problem = f"unknown key {show(place[-1])}"
             remedy = f'did you mean "{guess[0]}"?' if guess else "check its spelling, or remove it"
         case "model_type" | "model_attributes_type":

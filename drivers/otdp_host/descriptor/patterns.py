@@ -21,13 +21,13 @@ def pattern_problem(pattern: str) -> str | None:
     for escape in _ESCAPE.findall(pattern):
         if escape[1].isalnum() and escape[1] not in "dDwWsStnrxu":
             return f"the escape {escape} is not portable"
-    outline = re.sub(r"\[[^]]*\]", "_", _ESCAPE.sub("_", pattern))
-    if re.search(r"\(\?(?!:)", outline):
-        return "look-around, flags and named groups are not portable"
     try:
         _compile(pattern)
     except SchemaError:
-        return "it is not a regular expression that the host can compile"
+        return "it is malformed, too large, or uses look-around"
+    outline = re.sub(r"\[[^]]*\]", "_", _ESCAPE.sub("_", pattern))
+    if re.search(r"\(\?(?!:)", outline):
+        return "flags and named groups are not portable"
     groups = 1
     while groups:
         outline, groups = re.subn(r"\([^()]*\)", "_", outline)
