@@ -7,6 +7,8 @@ import click
 COMMANDS = {
     "up": "sims.cli.serve:up",
     "run": "sims.cli.serve:run",
+    "check": "sims.cli.check:check",
+    "call": "sims.cli.call:call",
 }
 
 

@@ -1,0 +1,183 @@
+"""`otdp-sim call`: one operation through a real driver, on a simulated device or a real one."""
+
+import asyncio
+import json
+import os
+import secrets
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from otdp_host import (
+    AdmissionError,
+    Descriptor,
+    Driver,
+    Event,
+    OpenError,
+    Operation,
+    Result,
+    admit,
+    strict_json,
+)
+from otdp_host.artifacts import MAX_ARTIFACT_BYTES
+from otdp_host.operation import Failure
+from otdp_host.requests import checked_arguments
+from otdp_host.shapes import Verb
+from sims.cli.terminal import Refusal, say
+from sims.descriptors import descriptor_path
+
+_TEXT_ARGUMENTS = ("parameter", "format", "capture_id", "subscription_id")
+
+
+@click.command()
+@click.argument("source", metavar="DESCRIPTOR")
+@click.argument("verb", metavar="VERB", type=click.Choice(get_args(Verb)))
+@click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)
+@click.option(
+    "--at",
+    metavar="URL",
+    required=True,
+    help="tcp://HOST:PORT, serial:PATH, slcan://HOST:PORT or socketcan:NAME.",
+)
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Save a capture here.")
+@click.option("--count", type=click.IntRange(1), help="Stop a stream after this many events.")
+@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Shorten the verb's deadline.")
+@click.option("--serial", help="The serial number that the device must have.")
+@click.option("--firmware", help="The firmware version that the device must have.")
+def call(
+    source: str,
+    verb: str,
+    pairs: tuple[str, ...],
+    at: str,
+    output: Path | None,
+    count: int | None,
+    timeout: float | None,
+    serial: str | None,
+    firmware: str | None,
+) -> None:
+    """Check a device's identity, run one OTDP operation on it, and print the result envelope.
+
+    DESCRIPTOR is a path or a built-in model's name. A stream prints its events until interrupted.
+
+    \b
+      otdp-sim call reference-psu --at tcp://127.0.0.1:5555 write parameter=voltage_setpoint value=5
+      otdp-sim call reference-capture --at serial:/dev/ttyUSB0 capture sample_count=4 -o wave.f64
+    """
+    try:
+        descriptor = admit(descriptor_path(source))
+    except (AdmissionError, OSError) as error:
+        raise Refusal(error) from None
+    if (output and verb != "capture") or (count and verb != "stream_subscribe"):
+        raise click.UsageError("--output goes with capture, and --count with stream_subscribe")
+    if output and not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise Refusal(f"can't write to {output}")
+    arguments = _defaults(descriptor, verb) | _arguments(descriptor, pairs)
+    operation = Operation(verb, arguments, id=f"op-{secrets.token_hex(4)}", timeout=timeout)
+    driver = Driver(descriptor, at, serial=serial, firmware=firmware)
+    try:
+        succeeded = asyncio.run(_run(driver, operation, output, count))
+    except OpenError as error:
+        raise Refusal(error) from None
+    raise click.exceptions.Exit(0 if succeeded else 1)
+
+
+def _arguments(descriptor: Descriptor, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """A shell has only text, so the descriptor says which values are text. The others are JSON."""
+    texts: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or key in texts:
+            raise Refusal(f'"{pair}": give each argument once, as KEY=VALUE')
+        texts[key] = text
+    parameter = descriptor.by_name.get(texts.get("parameter", ""))
+    textual = (
+        (*_TEXT_ARGUMENTS, "value") if parameter and parameter.type in ("enum", "string") else _TEXT_ARGUMENTS
+    )
+    arguments: dict[str, Any] = {}
+    for key, text in texts.items():
+        arguments[key] = text.split(",") if key == "parameters" else text
+        if key not in textual or text.startswith('"'):
+            with suppress(strict_json.JsonError):
+                arguments[key] = strict_json.loads(text)
+    return arguments
+
+
+def _defaults(descriptor: Descriptor, verb: str) -> dict[str, Any]:
+    if verb == "capture" and descriptor.capture_formats and descriptor.capture_limits:
+        return {
+            "capture_id": f"capture-{secrets.token_hex(4)}",
+            "format": descriptor.capture_formats[0],
+            "max_bytes": min(descriptor.capture_limits.max_bytes, MAX_ARTIFACT_BYTES),
+        }
+    if verb == "stream_subscribe" and descriptor.stream_limits:
+        return {
+            "subscription_id": f"subscription-{secrets.token_hex(4)}",
+            "parameters": [parameter.name for parameter in descriptor.parameters if parameter.read_policy],
+            "min_interval_ms": descriptor.stream_limits.min_interval_ms,
+        }
+    return {}
+
+
+async def _run(driver: Driver, operation: Operation, output: Path | None, count: int | None) -> bool:
+    try:
+        checked_arguments(driver.descriptor, operation.verb, operation.arguments)
+    except Failure as failure:  # Not even the identity check is sent for a request that can't be right.
+        _print(operation.failed(failure))
+        return False
+    # A signal must not skip the unsubscribe, or a UART device would go on streaming to nobody.
+    interrupted = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, _interrupt, operation, interrupted)
+    await driver.open(identify=False)
+    try:
+        result = await _identify_and_run(driver, operation)
+        _print(result)
+        if not result.ok:
+            for evidence in driver.evidence:
+                say(f"device error read before the failure: {evidence.code} {evidence.message}")
+        elif output:
+            _save(driver.artifacts[result.data.artifact_id], output)
+        elif operation.verb == "stream_subscribe":
+            return await _follow(driver, result.data.subscription_id, count, interrupted)
+        return result.ok
+    finally:
+        await driver.close()
+
+
+def _interrupt(operation: Operation, interrupted: asyncio.Event) -> None:
+    operation.cancel()
+    interrupted.set()
+
+
+async def _identify_and_run(driver: Driver, operation: Operation) -> Result:
+    if operation.verb != "identify" and (error := (await driver.call("identify")).error):
+        return operation.failed(Failure(error.code, f"the identity check failed: {error.message}"))
+    return await driver.run(operation)
+
+
+async def _follow(
+    driver: Driver, subscription_id: str, count: int | None, interrupted: asyncio.Event
+) -> bool:
+    """Print events. Return False if the stream ends before the user has had enough."""
+    printed = 0
+    while printed != count and not interrupted.is_set():
+        if event := await driver.next_event(subscription_id, timeout=0.2):
+            _print(event)
+            printed += 1
+            if event.kind == "ended":
+                return False
+    return True
+
+
+def _save(artifact: bytes, output: Path) -> None:
+    try:
+        output.write_bytes(artifact)
+    except OSError as error:
+        raise Refusal(error) from None
+
+
+def _print(envelope: Result | Event) -> None:
+    click.echo(json.dumps(envelope.to_dict()))
