@@ -236,7 +236,7 @@ class Bench:
             with place(device.where):
                 url = addresses.of(name, device, station.medium) if self._loop else "memory:"
                 with place(url):
-                    link = self._connect(station, url, buses)
+                    link = self._connect(station, url, device.link or url, buses)
             self._handles[name] = DeviceHandle(self, station, replace(link.endpoint, model=device.label))
         self._switch_on(list(self._stations.values()))
         for link in self._links:
@@ -247,10 +247,10 @@ class Bench:
         self._started = True
         self._run_clock()
 
-    def _connect(self, station: Station, url: str, buses: dict[str, CanStation]) -> Link:
+    def _connect(self, station: Station, url: str, named: str, buses: dict[str, CanStation]) -> Link:
         """CAN devices that name the same address share its bus."""
         if isinstance(station, CanStation):
-            first = station if url.endswith((":0", "memory:")) else buses.setdefault(url, station)
+            first = station if named.endswith((":0", "memory:")) else buses.setdefault(named, station)
             station.bus = Bus() if first is station else first.bus
             station.bus.join(station)
             if first is not station:

@@ -113,10 +113,10 @@ def _amended(device: DevicePlan, name: str, what: str, change: Any) -> DevicePla
     match what, change:
         case "links", str(link):
             return replace(device, link=link, folder=Path(), where=name)
-        case "values", {**values}:
-            return replace(device, values={**device.values, **values})
-        case "options", {**options}:
-            return replace(device, options={**device.options, **options})
+        case "values", Mapping():
+            return replace(device, values={**device.values, **change})
+        case "options", Mapping():
+            return replace(device, options={**device.options, **change})
         case "faults", [*faults] if all(isinstance(fault, Mapping) for fault in faults):
             return replace(device, faults=[*device.faults, *faults])
     wanted = {"links": "a link", "faults": "a list of tables"}.get(what, "a table")

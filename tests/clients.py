@@ -1,0 +1,109 @@
+"""Stock clients, opened as the manual says, and a bench in another process."""
+
+import json
+import select
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import can
+import pytest
+import pyvisa
+import serial
+
+PATIENCE = 30
+"""Seconds to wait for something that must come. No test passes or fails by being quick."""
+
+OTDP_SIM = [sys.executable, "-m", "sims"]
+PSU_IDENTITY = "OTDP Reference,reference-psu,SIM001,1.0"
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
+class Socket:
+    """A plain TCP client, with the methods of a pyserial port."""
+
+    def __init__(self, endpoint):
+        self.socket = socket.create_connection((endpoint.host, endpoint.port), timeout=PATIENCE)
+        self._reader = self.socket.makefile("rb")
+        self.write = self.socket.sendall
+        self.read = self._reader.read
+        self.readline = self._reader.readline
+        self.fileno = self.socket.fileno
+
+    def close(self):
+        self._reader.close()
+        self.socket.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+def open_port(endpoint, baudrate=115200, **settings):
+    return serial.Serial(endpoint.path, baudrate, timeout=PATIENCE, **settings)
+
+
+def connect(endpoint):
+    return Socket(endpoint) if endpoint.port else open_port(endpoint)
+
+
+def open_visa(endpoint):
+    manager = pyvisa.ResourceManager("@py")
+    return manager.open_resource(endpoint.visa, read_termination="\n", timeout=PATIENCE * 1000)
+
+
+def open_bus(endpoint):
+    return can.Bus(**endpoint.python_can, **({"fd": True} if endpoint.url.startswith("socketcan") else {}))
+
+
+def ask(client, line):
+    client.write(line.encode() + b"\n")
+    return client.readline().decode().removesuffix("\n")
+
+
+def is_quiet(client):
+    """Whether nothing has arrived. After a control call, all that was due has been handed over."""
+    return not select.select([client], [], [], 0)[0]
+
+
+def request(verb, operation_id="op", **arguments):
+    return json.dumps({"operation_id": operation_id, "verb": verb, "arguments": arguments})
+
+
+def otdp_sim(*arguments, **settings):
+    command = [*OTDP_SIM, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE, **settings)
+
+
+@contextmanager
+def served(*arguments, program=OTDP_SIM, **settings):
+    """`otdp-sim ARGUMENTS --json`, once it is ready. Its devices' endpoints are attributes."""
+    command = [*program, *map(str, arguments), "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes, **settings) as process:
+        try:
+            line = process.stdout.readline()
+            assert line, process.stderr.read()
+            addresses = json.loads(line)
+            devices = {
+                name: SimpleNamespace(**{"port": None} | at) for name, at in addresses["devices"].items()
+            }
+            yield SimpleNamespace(process=process, addresses=addresses, **devices)
+        finally:
+            process.terminate()
+            process.communicate(timeout=PATIENCE)
+
+
+def resident_mib(pid):
+    """The most memory that a process has held."""
+    with open(f"/proc/{pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024

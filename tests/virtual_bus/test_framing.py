@@ -1,0 +1,37 @@
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from virtual_bus import Lines, Packets
+
+
+def fed(framer, stream, cuts):
+    edges = [0, *sorted(cuts), len(stream)]
+    return [message for a, b in pairwise(edges) for message in framer.feed(stream[a:b])]
+
+
+cuts = st.sets(st.integers(0, 120))
+
+
+@given(st.lists(st.text("ab\r", max_size=12).map(str.encode)), st.sampled_from([b"\n", b"\r\n"]), cuts)
+def test_lines_come_out_as_they_went_in_unless_they_are_too_long(lines, terminator, cuts):
+    framer = Lines(terminator, limit=8)
+    expected = [line if len(line + terminator) <= 8 else None for line in lines]
+    assert fed(framer, b"".join(line + terminator for line in lines), cuts) == expected
+    assert framer.pending == b""
+
+
+@given(st.lists(st.binary(max_size=12)), cuts)
+def test_packets_come_out_as_they_went_in_unless_they_are_too_long(bodies, cuts):
+    packets = [bytes([len(body)]) + body for body in bodies]
+    framer = Packets(1, lambda header: 1 + header[0], limit=8)
+    assert fed(framer, b"".join(packets), cuts) == [
+        packet if len(packet) <= 8 else None for packet in packets
+    ]
+
+
+def test_an_endless_line_is_reported_once_and_not_kept():
+    framer = Lines(limit=10)
+    assert [message for _ in range(100) for message in framer.feed(b"x" * 7)] == [None]
+    assert framer.pending == b""

@@ -1,0 +1,139 @@
+"""What the base classes give to a model that a user writes."""
+
+from typing import ClassVar
+
+import pytest
+
+from sims import Bench, BenchError, ModelError, ScpiDevice, ScpiError
+from tests.clients import Socket, ask, is_quiet
+from virtual_bus import LineDevice, Value, command
+from virtual_bus.traffic import LOG_BYTES
+
+
+class Oven(LineDevice):
+    degrees = Value(20)
+
+    @command("HEAT {degrees} IN {seconds}")
+    def heat(self, degrees: int, seconds: float):
+        yield self.sleep(seconds)
+        self.degrees = degrees
+        return "done"
+
+    @command("T?")
+    def read(self):
+        return self.degrees
+
+    @command("BYE")
+    def bye(self):
+        self.client.close()
+        return "bye"
+
+    @command("BUG")
+    def bug(self):
+        return 1 / 0
+
+    @command("LATE BUG")
+    def late_bug(self):
+        self.after(1, self.bug)
+
+
+@pytest.fixture
+def oven(start, closing):
+    bench = start(Oven)
+    return bench, closing(Socket(bench["oven"].endpoint))
+
+
+def test_a_reply_that_takes_time_holds_back_the_next_request(oven):
+    bench, client = oven
+    client.write(b"HEAT 180 IN 1.5\nT?\n")
+    bench.advance(1.499)
+    assert is_quiet(client)
+    bench.advance(0.001)
+    assert client.read(9) == b"done\n180\n"
+
+
+def test_a_process_that_takes_no_time_answers_without_advance(oven):
+    assert ask(oven[1], "HEAT 30 IN 0") == "done"
+
+
+def test_a_reset_ends_a_process(oven):
+    bench, client = oven
+    client.write(b"HEAT 180 IN 1\n")
+    bench.reset()
+    bench.advance(2)
+    assert ask(client, "T?") == "20"
+
+
+def test_a_model_can_hang_up_after_its_reply(oven):
+    oven[1].write(b"BYE\nT?\n")
+    assert oven[1].read() == b"bye\n"
+
+
+@pytest.mark.parametrize("line", ["BUG", "LATE BUG"])
+def test_an_exception_in_a_model_is_reported_and_the_bench_goes_on(oven, line):
+    bench, client = oven
+    assert ask(client, f"{line}\nT?") == "20"
+    bench.advance(1)
+    with pytest.raises(ModelError, match="oven raised ZeroDivisionError") as raised:
+        bench.close()
+    assert isinstance(raised.value.__cause__, ZeroDivisionError)
+
+
+def test_a_model_that_cannot_start_stops_the_bench_from_starting():
+    class Broken(Oven):
+        def start(self):
+            self.every(0, self.read)
+
+    with pytest.raises(BenchError, match="period must be positive"):
+        Bench(Broken)
+
+
+def test_the_log_keeps_only_the_newest_traffic(start):
+    oven = start(Oven, clock="virtual")["oven"]
+    client = oven.connect()
+    for _ in range(1000):
+        client.write(b"x" * 10_000)
+    client.write(b"\nT?\n")
+    assert sum(len(entry.data) for entry in oven.traffic) < LOG_BYTES
+    assert oven.traffic.dropped > 0
+    assert oven.traffic.output == b"20\n"
+
+
+class Counter(ScpiDevice):
+    coupling = Value("DC", choices=("AC", "DC", "GROund"))
+    label = Value("")
+    gate = Value(1e3, unit="Hz", minimum=1, maximum=1e9)
+    averages = Value(1, minimum=1, maximum=64)
+    commands: ClassVar = {
+        "INPut2:COUPling": coupling,
+        "DISPlay:TEXT": label,
+        "GATE": gate,
+        "AVERage": averages,
+    }
+
+    @command("FETCh?")
+    def fetch(self, count: int = 1):
+        yield self.sleep(0.1 * count)
+        if count > 3:
+            raise ScpiError(201, 'Too "many"')
+        return [self.gate] * count
+
+
+@pytest.mark.parametrize(
+    ("line", "reply"),
+    [
+        ("INP2:COUP ground;COUP?", "GRO"),
+        ("INP:COUP AC\nSYST:ERR?", '-114,"Header suffix out of range"'),
+        ("""DISP:TEXT 'it''s; "on"';TEXT?""", '"it\'s; ""on"""'),
+        ("GATE 2 MHZ;GATE?", "2000000"),
+        ("AVER 7.6;AVER?", "8"),
+        ("GATE?;FETC? 2;FETC?;*OPC?", "1000;1000,1000;1000;1"),
+        ("FETC? 4;:SYST:ERR?", '201,"Too ""many"""'),
+    ],
+)
+def test_the_scpi_layer_serves_another_instrument(start, line, reply):
+    bench = start(Counter, clock="virtual")
+    client = bench["counter"].connect()
+    client.write(line.encode() + b"\n")
+    bench.advance(1)
+    assert client.read().decode() == reply + "\n"

@@ -1,0 +1,72 @@
+import os
+import select
+import socket
+from pathlib import Path
+
+import pytest
+
+from sims import BenchError
+from tests.clients import PATIENCE, PSU_IDENTITY, ask, need, open_port, served
+from virtual_bus.links.socat import _completed
+
+
+@pytest.fixture(autouse=True)
+def _socat():
+    need("socat")
+
+
+def test_a_unix_socket_takes_one_client_after_another(start, runtime_directory):
+    path = Path(runtime_directory, "psu")
+    bench = start(links={"psu": f"socat:UNIX-LISTEN:{path}"})
+    for _ in range(3):
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(bench["psu"].endpoint.path)
+            with client.makefile("rwb", buffering=0) as stream:
+                assert ask(stream, "*IDN?") == PSU_IDENTITY
+    bench.close()
+    assert not path.exists()
+
+
+def test_a_socat_pty_is_raw(start, tmp_path):
+    with open_port(start(links={"psu": f"socat:PTY,link={tmp_path}/psu"})["psu"].endpoint) as port:
+        assert ask(port, "SYST:ERR?") == ask(port, "SYST:ERR?") == '0,"No error"'
+
+
+def test_a_listener_stays_on_loopback_unless_told_otherwise():
+    assert "bind=127.0.0.1" in _completed("tcp-listen:5025")[0].split(",")
+    assert _completed("TCP-L:5025,bind=127.0.0.2")[0].count("bind") == 1
+
+
+def test_socat_never_replaces_a_file(start, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(BenchError, match="exists"):
+        start(links={"psu": f"socat:PTY,link={tmp_path}/notes"})
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_bad_address_gives_socats_reason(start):
+    with pytest.raises(BenchError, match=r"socat did not start: .*NONSENSE"):
+        start(links={"psu": "socat:NONSENSE:1"})
+
+
+def test_a_missing_socat_says_how_to_get_it(start, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(BenchError, match="apt install socat"):
+        start(links={"psu": "socat:PTY"})
+
+
+def test_after_sigkill_no_socat_is_left_and_the_next_start_works(tmp_path):
+    command = (
+        "up",
+        "--free-ports",
+        f"--link=psu=socat:PTY,link={tmp_path}/a",
+        f"--link=controller=pty:{tmp_path}/b",
+    )
+    with served(*command) as bench:
+        tasks = Path(f"/proc/{bench.process.pid}/task")
+        (socat,) = [int(pid) for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
+        with open(os.pidfd_open(socat)) as ended:
+            bench.process.kill()
+            assert select.select([ended], [], [], PATIENCE)[0]
+    with served(*command) as bench, open_port(bench.psu) as port:
+        assert ask(port, "*IDN?") == PSU_IDENTITY

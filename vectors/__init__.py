@@ -1,1 +1,0 @@
-"""Data only. This file lets the folder install as `sims.vectors`, in editable installs too."""
