@@ -1,0 +1,27 @@
+"""Which of our data formats a file is meant to be, even if it is not a valid one."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+Kind = Literal["descriptor", "manifest", "vectors", "recording"]
+
+_TELLING_KEYS: dict[str, Kind] = {
+    "otdp_version": "descriptor",
+    "descriptor_version": "descriptor",
+    "protocol_id": "manifest",
+    "deck": "manifest",
+    "resources": "manifest",
+    "vectors": "vectors",
+    "otdp_sim_recording": "recording",
+}
+_TELLING_KEY = re.compile(rf'"({"|".join(_TELLING_KEYS)})"\s*:')
+
+
+def kind_of(path: Path) -> Kind:
+    """The first telling key decides. With none, JSON is a descriptor and all else a recording or a CAN log."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        found = _TELLING_KEY.search(file.read(1 << 20))
+    if found:
+        return _TELLING_KEYS[found[1]]
+    return "descriptor" if path.suffix.lower() == ".json" else "recording"
