@@ -19,7 +19,7 @@ _TELLING_KEY = re.compile(rf'"({"|".join(_TELLING_KEYS)})"\s*:')
 
 
 def kind_of(path: Path) -> Kind:
-    """The first telling key decides. With none, JSON is a descriptor and all else a recording or a CAN log."""
+    """The first telling key decides. With none, JSON is a descriptor, and all else a recording."""
     with path.open(encoding="utf-8", errors="replace") as file:
         found = _TELLING_KEY.search(file.read(1 << 20))
     if found:

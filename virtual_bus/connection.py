@@ -42,7 +42,7 @@ class Receiver(Protocol):
         """The wire's queue has shrunk."""
 
     def idle(self) -> None:
-        """The client has been quiet for a while after input that got no answer."""
+        """The client has been quiet for a while."""
 
     def finished(self) -> None:
         """The client has sent its last byte, but may still be listening."""

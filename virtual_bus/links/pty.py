@@ -13,7 +13,7 @@ import termios
 import tty
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from virtual_bus.connection import Receiver, StreamStation, Wire
 from virtual_bus.errors import BenchError
@@ -121,7 +121,7 @@ class _Terminal:
         if opening is None:
             return
         rest = self._remaining_input() if with_input else b""
-        self._wipe(termios.tcgetattr(self.master) if reopened else self._fresh)
+        self._wipe(self._clients_settings() if reopened else self._fresh)
         opening.mute()
         if rest and opening.receiver:
             opening.deliver(rest)
@@ -148,18 +148,24 @@ class _Terminal:
 
     def _attach(self, opening: _Opening) -> None:
         if opening is self._opening and opening.receiver is None:
+            # A pty has no parity, and glibc fails a request for it unless something else changes too.
+            # So clear CLOCAL, for the next client to set.
+            fcntl.ioctl(self.master, termios.TIOCSSOFTCAR, _OFF)
             opening.attach(self.link.connect)
 
     def _flushed(self, opening: _Opening) -> None:
-        # A pty has no parity, and glibc fails a request for it unless something else changes too.
-        # So clear CLOCAL, for the next client to set.
-        fcntl.ioctl(self.master, termios.TIOCSSOFTCAR, _OFF)
         if opening.queued:
             opening.discard_output()
-            self._wipe(termios.tcgetattr(self.master))
+            self._wipe(self._clients_settings())
         if opening.receiver:
             opening.receiver.resume()
         self._attach(opening)
+
+    def _clients_settings(self) -> list[Any]:
+        """Changed in an idle bit, or writing them back could undo all that a racing client has just set."""
+        attributes = termios.tcgetattr(self.master)
+        attributes[tty.CFLAG] = attributes[tty.CFLAG] & ~termios.CLOCAL ^ termios.HUPCL
+        return attributes
 
     def _remaining_input(self) -> bytes:
         rest = bytearray()
@@ -168,11 +174,11 @@ class _Terminal:
                 rest += packet[1:]
         return bytes(rest)
 
-    def _wipe(self, attributes: list[object]) -> None:
+    def _wipe(self, attributes: list[Any]) -> None:
         """Drop the output that no client has read. Each of the kernel's two buffers needs its own call."""
         fcntl.ioctl(self.master, termios.TIOCPKT, _OFF)
         termios.tcflush(self.master, termios.TCOFLUSH)
-        termios.tcsetattr(self.master, termios.TCSAFLUSH, attributes)  # type: ignore[arg-type]
+        termios.tcsetattr(self.master, termios.TCSAFLUSH, attributes)
         fcntl.ioctl(self.master, termios.TIOCPKT, _ON)
 
 

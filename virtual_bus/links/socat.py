@@ -2,7 +2,7 @@
 
 import os
 import signal
-import threading
+import socket
 import warnings
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ from virtual_bus.linux import die_with_parent
 from virtual_bus.loop import Loop
 
 _READY = ("starting data transfer loop", "listening on")
-_START_S = 10
+_PATIENCE_S = 10
 
 
 def _completed(address: str) -> tuple[str, str | None]:
@@ -59,40 +59,43 @@ class SocatLink(TcpLink):
             if os.path.lexists(path):  # socat would replace it without a word.
                 raise BenchError(f"{path} exists; remove it or name another path")
         super().__init__("tcp://127.0.0.1:0", station, loop, resources)
-        self._ready = threading.Event()
-        self._complaint: str | None = "it gave no reason"
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # sh forks, then execs.
+        # We read socat's log ourselves: sh's threads can report its exit before its last words.
+        log, socats_end = socket.socketpair()
+        resources.enter_context(log)
+        forking = warnings.catch_warnings(action="ignore", category=DeprecationWarning)  # sh then execs.
+        with socats_end, open(os.devnull, "r+b") as nothing, forking:
             self._process = socat(
                 *("-d", "-d", address, f"TCP:127.0.0.1:{self.endpoint.port},nodelay"),
                 _bg=True,
                 _bg_exc=False,
-                _tty_out=False,
-                _no_out=True,
-                _no_err=True,
+                _in=nothing,
+                _out=nothing,
+                _err=socats_end,
                 _new_session=True,
-                _err=self._heard,
-                _done=lambda *_: self._ready.set(),
                 _preexec_fn=die_with_parent,
             )
         resources.callback(self._stop)
-        self._ready.wait(_START_S)
-        if self._complaint:
-            raise BenchError(f"socat did not start: {self._complaint}")
+        _await_start(log)
+        loop.events.add_reader(
+            log.fileno(), lambda: log.recv(65536) or loop.events.remove_reader(log.fileno())
+        )
+        resources.callback(loop.events.remove_reader, log.fileno())
         self.endpoint = Endpoint(url, path=path)
 
-    def _heard(self, line: str) -> None:
-        if self._ready.is_set():
-            return
-        if " E " in line:
-            self._complaint = line.partition(" E ")[2].strip()
-            self._ready.set()
-        elif any(sign in line for sign in _READY):
-            self._complaint = None
-            self._ready.set()
-
     def _stop(self) -> None:
-        if self._process.process.is_alive()[0]:
+        if self._process.process.exit_code is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGTERM)
         with suppress(sh.ErrorReturnCode, sh.TimeoutException):
-            self._process.wait(timeout=_START_S)
+            self._process.wait(timeout=_PATIENCE_S)
+
+
+def _await_start(log: socket.socket) -> None:
+    log.settimeout(_PATIENCE_S)
+    with suppress(TimeoutError), log.makefile(errors="replace") as lines:
+        for line in lines:
+            if " E " in line:
+                raise BenchError(f"socat did not start: {line.partition(' E ')[2].strip()}")
+            if any(sign in line for sign in _READY):
+                return
+    raise BenchError("socat did not start, and gave no reason")

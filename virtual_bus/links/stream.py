@@ -59,6 +59,9 @@ class Stream:
         self.receiver.receive(data)
         if not self._answered and not self._closing:
             self._unanswered()
+        self._deliveries += 1
+        if self._quiet is None and not self._closing:
+            self._quiet = self._events.call_later(_QUIET_S, self._listen, self._deliveries)
         self._sync()
 
     def drain(self) -> None:
@@ -84,9 +87,7 @@ class Stream:
         self.receiver.finished()
 
     def _unanswered(self) -> None:
-        self._deliveries += 1
-        if self._quiet is None:
-            self._quiet = self._events.call_later(_QUIET_S, self._listen, self._deliveries)
+        """The input got no reply."""
 
     def _listen(self, deliveries: int) -> None:
         self._quiet = None

@@ -65,7 +65,6 @@ class _Client(Stream):
         # With Nagle's algorithm on, as PyVISA leaves it, the client's next write waits for this ACK.
         # The option does not stick.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        super()._unanswered()
 
     def close(self, reset: bool = False) -> None:
         if reset and not self._gone:
