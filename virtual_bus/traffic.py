@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, overload
 from virtual_bus.frames import CanFrame
 from virtual_bus.framing import Framer
 from virtual_bus.timeline import SECOND, Timeline
+from virtual_bus.wording import log_line
 
 LOG_BYTES = 4 << 20
 """Per device. Past it the oldest entries go."""
@@ -44,9 +45,7 @@ class Entry(NamedTuple):
         return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
     def __str__(self) -> str:
-        mark = {"in": "<-", "out": "->"}.get(self.kind, self.kind)
-        where = f"{self.device}#{self.connection}" if self.connection else self.device
-        return f"{self.time:11.6f}  {where:<16} {mark:>7}  {self.text}".rstrip()
+        return log_line(self.time, self.device, self.connection, self.kind, self.text)
 
 
 class Log:

@@ -13,7 +13,8 @@ _private_paths = count(1)
 class Addresses:
     """If `private`, no default address can collide with another bench's."""
 
-    def __init__(self, *, private: bool) -> None:
+    def __init__(self, *, private: bool, vcan: bool) -> None:
+        self._vcan = vcan
         self._private = private
         self._taken: set[str] = set()
 
@@ -28,6 +29,8 @@ class Addresses:
                 unique = f"-{os.getpid()}-{next(_private_paths)}" if self._private else ""
                 path = str(runtime_directory() / f"{name}{unique}")
             return f"{scheme}:{path}{mark}{query}"
+        if url == "can:" and self._vcan:
+            return "socketcan:vcan0"
         if device.link is None and (self._private or url in self._taken):
             url = {"tcp": "tcp://127.0.0.1:0", "can": "slcan://127.0.0.1:0"}.get(scheme, url)
         elif url == "can:" and self._private:

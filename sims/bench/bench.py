@@ -43,7 +43,7 @@ class Bench:
 
     `sources` are bench files and models, and `devices` is a bench file's table of that name. With
     neither, it is the reference bench. `links`, `values`, `options` and `faults` amend devices by name.
-    If `private`, default addresses are ones that no other bench has.
+    If `private`, default addresses are ones that no other bench has. If `vcan`, `can:` means vcan0.
     """
 
     def __init__(
@@ -59,6 +59,7 @@ class Bench:
         seed: int | None = None,
         epoch: datetime | str | None = None,
         private: bool = True,
+        vcan: bool = False,
     ) -> None:
         plan = self._plan = Plan(sources)
         if devices:
@@ -72,6 +73,7 @@ class Bench:
             plan.amend(what, changes)
 
         default_epoch = datetime.now(UTC) if plan.clock == "real" else DEFAULT_EPOCH
+        self.private = private
         self._timeline = Timeline(plan.seed, plan.epoch or default_epoch)
         self._stations: dict[str, Station] = {}
         self._handles: dict[str, DeviceHandle] = {}
@@ -84,7 +86,7 @@ class Bench:
         if plan.clock != "virtual":
             self._loop = _start_loop(self._timeline)
         try:
-            self._call(lambda: self._start(Addresses(private=private)))
+            self._call(lambda: self._start(Addresses(private=private, vcan=vcan)))
         except BaseException:
             self._shut_down()
             raise
@@ -114,6 +116,22 @@ class Bench:
         return sorted(
             self._call(lambda: [entry for station in stations for entry in station.log.entries(after)])
         )
+
+    def status(self) -> dict[str, Any]:
+        """The clock, and each device's address, values and faults, at one instant and as JSON."""
+
+        def status() -> dict[str, Any]:
+            return {
+                "clock": self.clock,
+                "speed": self._plan.speed,
+                "overloaded": bool(self._loop and self._loop.clock.overloaded),
+                "seed": self.seed,
+                "now": self._timeline.ns / SECOND,
+                "utc": self._timeline.utc(),
+                "devices": {name: handle._status() for name, handle in self._handles.items()},
+            }
+
+        return self._call(status)
 
     def reset(self) -> None:
         """Reset every device. Time goes on."""

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from sims.bench import status
 from virtual_bus.errors import BenchError, place
 from virtual_bus.faults import Armed
 from virtual_bus.links.base import Endpoint
@@ -26,6 +27,11 @@ class DeviceHandle:
         with place(self.name):
             return self._bench._call(lambda: copy.deepcopy(self._station.get(name)))
 
+    def describe(self, name: str) -> dict[str, Any]:
+        """A value as JSON, with its type, unit and bounds, and the signal that drives it."""
+        with place(self.name):
+            return self._bench._call(lambda: status.of_value(self._station, name))
+
     def set(self, name: str, value: Any) -> None:
         """Give a value a constant, a signal's table, or None for the model's own."""
         value = copy.deepcopy(value)
@@ -46,6 +52,11 @@ class DeviceHandle:
             FaultHandle(self, armed) for armed in self._bench._call(lambda: list(self._station.faults.armed))
         ]
 
+    @property
+    def fault_kinds(self) -> dict[str, Any]:
+        """What can be injected here: each kind's `summary`, and the JSON type of each of its `keys`."""
+        return status.of_fault_kinds(self._station)
+
     def clear_faults(self, id: int | None = None) -> None:
         """All of them, or the one with this `id`."""
         self._change(lambda: self._station.faults.clear(id), {"clear": id})
@@ -65,6 +76,13 @@ class DeviceHandle:
             raise BenchError(f"{self.name} is at {self.endpoint.url}; connect() is for a memory: link")
         client: MemoryStream | MemoryNode = self._change(lambda: link.connect(self._bench._call))
         return client
+
+    def _status(self) -> dict[str, Any]:
+        return {
+            **self.endpoint.as_json(),
+            "values": {name: status.of_value(self._station, name) for name in self._station.model._values},
+            "faults": [armed.describe() for armed in self._station.faults.armed],
+        }
 
     def _change(self, action: Callable[[], Any], record: dict[str, Any] | None = None) -> Any:
         def change() -> Any:

@@ -7,6 +7,13 @@ import click
 COMMANDS = {
     "up": "sims.cli.serve:up",
     "run": "sims.cli.serve:run",
+    "status": "sims.cli.control:status",
+    "log": "sims.cli.control:log",
+    "get": "sims.cli.control:get",
+    "set": "sims.cli.control:set_value",
+    "fault": "sims.cli.control:fault",
+    "advance": "sims.cli.control:advance",
+    "reset": "sims.cli.control:reset",
     "check": "sims.cli.check:check",
     "call": "sims.cli.call:call",
 }

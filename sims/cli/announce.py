@@ -2,8 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
@@ -33,7 +32,7 @@ def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
             yield "shell", f"candump {shlex.quote(bus['channel'])}"
 
 
-def announce(bench: Bench, addresses: Mapping[str, Any]) -> None:
+def announce(bench: Bench, control: str) -> None:
     console = Console(soft_wrap=True, highlight=False)  # A line that is folded cannot be pasted.
     endpoints = {name: bench[name].endpoint for name in bench}
     rows = [("DEVICE", "MODEL", "ADDRESS"), *((name, at.model, at.url) for name, at in endpoints.items())]
@@ -46,6 +45,5 @@ def announce(bench: Bench, addresses: Mapping[str, Any]) -> None:
             if not index:
                 console.print(Text(f"\n{name}", style="bold"))
             console.print(Text.assemble((f"  {client:12}", "dim"), printable(line)))
-    if "control" in addresses:
-        console.print(Text.assemble("\nLive page and control API: ", (addresses["control"], "bold")))
+    console.print(Text.assemble("\nLive page and control API: ", (control, "bold")))
     say(f"\nReady: {bench.clock} clock, seed {bench.seed}. Ctrl-C stops the bench.")

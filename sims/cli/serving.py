@@ -85,6 +85,7 @@ def _at_the_keyboard() -> bool:
 
 def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, verbose: bool) -> None:
     from sims import BenchError, ModelError
+    from sims.control.server import ControlServer
 
     logging.getLogger("otdp_sim").addHandler(_Warnings())
     signals = _Signals()
@@ -93,13 +94,15 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
     try:
         with ExitStack() as stack:
             bench = stack.enter_context(start())
-            addresses = {"devices": {name: bench[name].endpoint.as_json() for name in bench}}
+            control = stack.enter_context(ControlServer(bench))
+            devices = {name: bench[name].endpoint.as_json() for name in bench}
+            addresses = {"control": control.url, "devices": devices}
             if as_json:
                 click.echo(json.dumps(addresses))
             elif not command:
                 from sims.cli.announce import announce
 
-                announce(bench, addresses)
+                announce(bench, control.url)
             if verbose:
                 _show_traffic(bench, stack)
             if command:
@@ -136,7 +139,7 @@ def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
 def _environment(addresses: Mapping[str, Any]) -> dict[str, str]:
     from sims.bench.plan import variable_name
 
-    variables = {"OTDP_SIM_JSON": json.dumps(addresses)}
+    variables = {"OTDP_SIM_JSON": json.dumps(addresses), "OTDP_SIM_CONTROL": addresses["control"]}
     for device, endpoint in addresses["devices"].items():
         for field, value in endpoint.items():
             if isinstance(value, str | int):

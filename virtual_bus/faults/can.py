@@ -37,11 +37,11 @@ class Decoy(Fault):
 class OtherId(Decoy):
     """Sends the frame under another ID."""
 
-    id: int | None = Field(None, ge=0, lt=1 << 29)
+    can_id: int | None = Field(None, ge=0, lt=1 << 29)
     """By default the true one with its lowest bit flipped."""
 
     def disguise(self, frame: CanFrame) -> CanFrame:
-        number = frame.id ^ 1 if self.id is None else self.id
+        number = frame.id ^ 1 if self.can_id is None else self.can_id
         return frame._replace(id=number, extended=frame.extended or number >= 1 << 11)
 
 

@@ -17,7 +17,7 @@ from virtual_bus.linux import die_with_parent
 from virtual_bus.loop import Loop
 
 _READY = ("starting data transfer loop", "listening on")
-_PATIENCE_S = 10
+_START_S = 10
 
 
 def _completed(address: str) -> tuple[str, str | None]:
@@ -70,15 +70,18 @@ class SocatLink(TcpLink):
                 _bg_exc=False,
                 _in=nothing,
                 _out=nothing,
-                _err=socats_end,
+                _err=socats_end.fileno(),
                 _new_session=True,
                 _preexec_fn=die_with_parent,
             )
         resources.callback(self._stop)
         _await_start(log)
-        loop.events.add_reader(
-            log.fileno(), lambda: log.recv(65536) or loop.events.remove_reader(log.fileno())
-        )
+
+        def discard() -> None:
+            if not log.recv(65536):
+                loop.events.remove_reader(log.fileno())
+
+        loop.events.add_reader(log.fileno(), discard)
         resources.callback(loop.events.remove_reader, log.fileno())
         self.endpoint = Endpoint(url, path=path)
 
@@ -86,12 +89,12 @@ class SocatLink(TcpLink):
         if self._process.process.exit_code is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGTERM)
-        with suppress(sh.ErrorReturnCode, sh.TimeoutException):
-            self._process.wait(timeout=_PATIENCE_S)
+        with suppress(sh.ErrorReturnCode):
+            self._process.wait()
 
 
 def _await_start(log: socket.socket) -> None:
-    log.settimeout(_PATIENCE_S)
+    log.settimeout(_START_S)
     with suppress(TimeoutError), log.makefile(errors="replace") as lines:
         for line in lines:
             if " E " in line:

@@ -1,0 +1,48 @@
+"""A device's values and possible faults as JSON, for whoever shows them or builds a form for them."""
+
+import json
+import math
+from typing import Any
+
+from virtual_bus.station import Station
+
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+
+
+def of_value(station: Station, name: str) -> dict[str, Any]:
+    """A value with no `type` can only be read."""
+    value = station.value(name)
+    try:
+        # A model may hold anything, NaN included.
+        level = json.loads(json.dumps(station.get(name), default=str), parse_constant=str)
+    except Exception as error:
+        level = f"<{type(error).__name__}: {error}>"
+    facts = {
+        "type": _JSON_TYPES.get(value.type),
+        "unit": value.unit,
+        "minimum": value.minimum if math.isfinite(value.minimum) else None,
+        "maximum": value.maximum if math.isfinite(value.maximum) else None,
+        "choices": list(value.choices) or None,
+        "signal": station.settings[name] if station.signal(name) else None,
+    }
+    return {"value": level} | {key: fact for key, fact in facts.items() if fact is not None}
+
+
+def of_fault_kinds(station: Station) -> dict[str, Any]:
+    kinds = {}
+    for kind, fault in station.faults.kinds().items():
+        if not station.link.cannot(kind):
+            schema = fault.model_json_schema()
+            summary = station.model.faults.get(kind) or schema["description"].partition("\n")[0]
+            keys = {key: _of_key(facts) for key, facts in schema["properties"].items() if key != "kind"}
+            kinds[kind] = {"summary": summary, "keys": keys}
+    return kinds
+
+
+def _of_key(schema: dict[str, Any]) -> dict[str, Any]:
+    facts = {"type": schema.get("anyOf", [schema])[0]["type"]}
+    if "enum" in schema:
+        facts["choices"] = schema["enum"]
+    if "default" in schema:
+        facts["default"] = schema["default"]
+    return facts

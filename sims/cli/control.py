@@ -1,0 +1,164 @@
+"""The commands that reach into a running bench, through its control API."""
+
+import functools
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from sims.cli.terminal import Refusal, printable
+from sims.cli.typed import parse_fault_key, parse_value
+from sims.control.client import Client
+from virtual_bus.errors import BenchError, quote
+from virtual_bus.wording import fault_line, log_line
+
+_POLL_S = 0.1
+
+
+def controlling(action: Callable[..., None]) -> click.Command:
+    """A command whose first argument is the bench. An argument may be a negative number."""
+
+    @click.command(action.__name__.removesuffix("_value"), context_settings={"ignore_unknown_options": True})
+    @click.option(
+        "--control",
+        metavar="URL",
+        envvar="OTDP_SIM_CONTROL",
+        help="Which bench.  [default: $OTDP_SIM_CONTROL, or your only running one]",
+    )
+    @functools.wraps(action)
+    def command(control: str | None, **arguments: Any) -> None:
+        try:
+            action(Client(control), **arguments)
+        except BenchError as error:
+            raise Refusal(error) from None
+
+    return command
+
+
+def _show(line: str) -> None:
+    click.echo(printable(line.replace("\n", "\\n")))
+
+
+def _value_route(name: str) -> tuple[str, ...]:
+    device, _, value = name.partition(".")
+    if not device or not value:
+        raise BenchError(f"expected DEVICE.VALUE, found {quote(name)}; otdp-sim status lists them")
+    return "devices", device, "values", value
+
+
+@controlling
+@click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
+def status(bench: Client, as_json: bool) -> None:
+    """Show the clock, and each device's address, values and faults."""
+    state = bench.call("GET", "status")
+    for line in [json.dumps(state)] if as_json else _status_lines(bench, state):
+        _show(line)
+
+
+def _status_lines(bench: Client, state: Mapping[str, Any]) -> Iterator[str]:
+    speed = f" at speed {state['speed']:g}" if state["clock"] == "real" and state["speed"] != 1 else ""
+    behind = " (cannot keep up)" if state["overloaded"] else ""
+    yield f"{bench.url}: {state['now']:.3f} s, {state['clock']} clock{speed}{behind}, seed {state['seed']}"
+    for name, device in state["devices"].items():
+        yield ""
+        yield f"{name}: {device['model']} at {device['url']}"
+        for key, value in device["values"].items():
+            signal = f"  ({value['signal'].get('signal', 'noise')})" if "signal" in value else ""
+            yield f"  {key} = {quote(value['value'])} {value.get('unit', '')}".rstrip() + signal
+        yield from (f"  {fault_line(fault)}" for fault in device["faults"])
+
+
+@controlling
+@click.argument("device", required=False)
+@click.option("-n", "--last", type=click.IntRange(1), help="Only this many of the newest entries.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until interrupted.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def log(bench: Client, device: str | None, last: int | None, follow: bool, as_json: bool) -> None:
+    """Show the traffic of all devices, or of one."""
+    query: dict[str, Any] = {"last": last or 0} | ({"device": device} if device else {})
+    with suppress(KeyboardInterrupt):
+        while True:
+            for entry in bench.call("GET", "log", **query):
+                fields = (entry[key] for key in ("time", "device", "connection", "kind", "text"))
+                _show(json.dumps(entry) if as_json else log_line(*fields))
+                query |= {"after": entry["serial"], "last": 0}
+            if not follow:
+                return
+            time.sleep(_POLL_S)
+
+
+@controlling
+@click.argument("name", metavar="DEVICE.VALUE")
+def get(bench: Client, name: str) -> None:
+    """Print a value, as JSON."""
+    _show(json.dumps(bench.call("GET", *_value_route(name))["value"]))
+
+
+@controlling
+@click.argument("name", metavar="DEVICE.VALUE")
+@click.argument("value")
+def set_value(bench: Client, name: str, value: str) -> None:
+    """Give a value a constant, a signal, or null for the model's own.
+
+    \b
+    otdp-sim set can_sensor.current -2.5
+    otdp-sim set capture_device.voltage '{signal = "sine", amplitude = 1, period_s = 2}'
+    """
+    kind = bench.call("GET", *_value_route(name)).get("type")
+    bench.call("PUT", *_value_route(name), body={"value": parse_value(value, kind)})
+
+
+@controlling
+@click.argument("device")
+@click.argument("kind", required=False)
+@click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
+@click.option("--clear", is_flag=True, help="Clear all faults, or those with this KIND or number.")
+def fault(bench: Client, device: str, kind: str | None, settings: tuple[str, ...], clear: bool) -> None:
+    r"""Arm a fault. With no KIND, list the armed ones and the kinds.
+
+    For example: otdp-sim fault psu replace data='9.9E37\n' on='MEAS:VOLT?' times=1
+    """
+    route = "devices", device, "faults"
+    if clear:
+        _clear(bench, route, kind)
+        return
+    kinds = bench.call("GET", "devices", device, "fault-kinds")
+    if kind is None:
+        for armed in bench.call("GET", *route):
+            _show(fault_line(armed))
+        for name, facts in kinds.items():
+            _show(f"{name:16}{facts['summary']}")
+        return
+    table, keys = {"kind": kind}, kinds.get(kind, {}).get("keys", {})
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise BenchError(f"expected KEY=VALUE, found {quote(setting)}")
+        table |= parse_fault_key(key, text, keys.get(key, {}).get("type"))
+    _show(fault_line(bench.call("POST", *route, body=table)))
+
+
+def _clear(bench: Client, route: tuple[str, ...], which: str | None) -> None:
+    armed = bench.call("GET", *route)
+    chosen = [fault for fault in armed if which in (None, fault["kind"], str(fault["id"]))]
+    if which and not chosen:
+        raise BenchError(f"{route[1]} has no fault {quote(which)}; otdp-sim status lists them")
+    for fault in chosen:
+        bench.call("DELETE", *route, fault["id"])
+
+
+@controlling
+@click.argument("seconds", type=float)
+def advance(bench: Client, seconds: float) -> None:
+    """Move the stepped clock, and print the new time."""
+    _show(json.dumps(bench.call("POST", "advance", body={"seconds": seconds})["now"]))
+
+
+@controlling
+@click.argument("device", required=False)
+def reset(bench: Client, device: str | None) -> None:
+    """Return all devices, or one, to their starting values and faults."""
+    bench.call("POST", *(("devices", device) if device else ()), "reset")

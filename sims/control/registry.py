@@ -1,0 +1,38 @@
+"""The control addresses of the user's running benches.
+
+Each is a file that its bench keeps locked, so that one left by a killed bench is known to be stale.
+"""
+
+import fcntl
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from virtual_bus.links.base import runtime_directory
+
+
+@contextmanager
+def registered(url: str) -> Iterator[None]:
+    running()  # Sweeps.
+    with tempfile.NamedTemporaryFile("w", dir=runtime_directory(), delete=False) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        print(url, file=file, flush=True)
+        entry = Path(file.name).rename(f"{file.name}.control")
+        try:
+            yield
+        finally:
+            entry.unlink(missing_ok=True)
+
+
+def running() -> list[str]:
+    urls = []
+    for entry in runtime_directory().glob("*.control"):
+        with suppress(FileNotFoundError), entry.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                urls.append(file.read().strip())
+            else:
+                entry.unlink()
+    return sorted(urls)

@@ -1,0 +1,75 @@
+"""A test's benches: started as its markers say, closed after it, and explained when it fails."""
+
+import fcntl
+import os
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from sims import Bench
+
+BENCHES = pytest.StashKey[list["Bench"]]()
+_SHOWN_ENTRIES = 40
+"""Per device, so that a CAN sensor cannot crowd out the supply."""
+
+
+def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any) -> "Bench":
+    """The marker closest to the test wins, key by key."""
+    __tracebackhide__ = True
+    from sims import Bench, BenchError
+
+    options = request.config.option
+    settings: dict[str, Any] = {"seed": options.sim_seed, "vcan": options.sim_vcan}
+    marked: tuple[Any, ...] = ()
+    for marker in reversed(list(request.node.iter_markers("sim_bench"))):
+        marked = marker.args or marked
+        settings |= marker.kwargs
+    settings |= overrides
+    resources = ExitStack()
+    request.addfinalizer(resources.close)
+    turn = resources.enter_context(ExitStack())
+    if settings["vcan"]:
+        _await_vcan(turn)
+    try:
+        bench = Bench(*(sources or [_beside_test(request, source) for source in marked]), **settings)
+    except BenchError as error:
+        if error.__cause__:
+            raise
+        raise pytest.fail.Exception(f"the bench cannot start: {error}", pytrace=False) from None
+    resources.enter_context(bench)
+    if not any(bench[name].endpoint.url == "socketcan:vcan0" for name in bench):
+        turn.close()
+    request.node.stash.setdefault(BENCHES, []).append(bench)
+    return bench
+
+
+def _beside_test(request: pytest.FixtureRequest, source: Any) -> Any:
+    """A relative path starts at the test's folder if the file is there, and else where pytest runs."""
+    if isinstance(source, str | os.PathLike) and (request.path.parent / source).is_file():
+        return request.path.parent / source
+    return source
+
+
+def _await_vcan(turn: ExitStack) -> None:
+    from virtual_bus.links.base import runtime_directory
+
+    folder = os.open(runtime_directory(), os.O_RDONLY)
+    turn.callback(os.close, folder)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+
+
+def explain(bench: "Bench") -> str:
+    from virtual_bus.wording import fault_line
+
+    lines = [f"seed {bench.seed} (--sim-seed {bench.seed}), {bench.clock} clock at {bench.now:.6f} s"]
+    entries = []
+    for name in bench:
+        device = bench[name]
+        lines += [f"{name}: {fault_line(fault.describe())}" for fault in device.faults]
+        traffic = device.traffic
+        entries += traffic.log[-_SHOWN_ENTRIES:]
+        if earlier := traffic.dropped + len(traffic.log[:-_SHOWN_ENTRIES]):
+            lines.append(f"{name}: {earlier} earlier entries are not shown")
+    return "\n".join([*lines, *(map(str, sorted(entries)) if entries else ["no traffic"])])

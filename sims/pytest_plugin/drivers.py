@@ -1,0 +1,1 @@
+"""The `sim_driver` fixture."""
