@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sims.bench import Bench
+    from sims.pipetting.robot.pylabrobot_deck import pylabrobot_deck
     from sims.scpi import ScpiDevice, ScpiError
     from virtual_bus.errors import BenchError, ModelError
 
-__all__ = ["Bench", "BenchError", "ModelError", "ScpiDevice", "ScpiError"]
+__all__ = ["Bench", "BenchError", "ModelError", "ScpiDevice", "ScpiError", "pylabrobot_deck"]
 
 # Loaded on first use, because pytest imports this package in every run, for the plugin.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "ModelError": "virtual_bus.errors",
     "ScpiDevice": "sims.scpi",
     "ScpiError": "sims.scpi",
+    "pylabrobot_deck": "sims.pipetting.robot.pylabrobot_deck",
 }
 
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "reset": "sims.cli.control:reset",
     "check": "sims.cli.check:check",
     "call": "sims.cli.call:call",
+    "pipette": "sims.cli.pipette:pipette",
 }
 
 

@@ -8,13 +8,16 @@ from otdp_host.admission import read_document, review
 from otdp_host.admission.findings import AdmissionError, Finding
 from sims.cli.terminal import Refusal, printable, say
 from sims.descriptors import descriptor_path
+from sims.files import kind_of
+from sims.pipetting.review import review as review_manifest
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 def check(files: tuple[str, ...]) -> None:
-    """Check OTDP descriptors against the schema and rules S01-S19. No code is imported.
+    """Check OTDP descriptors and liquid handlers' protocol manifests. No code is imported.
 
+    A descriptor is held to its schema and rules S01-S19, and a manifest to its schema, rules and geometry.
     A FILE can also be a built-in model's name. Errors fail the check; warnings and notes don't.
     """
     status = 0
@@ -34,6 +37,14 @@ def check(files: tuple[str, ...]) -> None:
 
 
 def _findings(path: Path) -> list[Finding]:
+    match kind_of(path):
+        case "manifest":
+            return review_manifest(path)[1]
+        case _:
+            return _descriptor_findings(path)
+
+
+def _descriptor_findings(path: Path) -> list[Finding]:
     try:
         document = read_document(path)
     except AdmissionError as error:

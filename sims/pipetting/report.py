@@ -1,0 +1,174 @@
+"""A dry run as one HTML page that needs no script, no font and no network."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+
+from otdp_host.admission.findings import Finding
+from sims.pipetting.dry_run import DryRun, clock_time
+from sims.pipetting.ledger import Ledger
+from sims.pipetting.liquid import NOTHING, Liquid
+from sims.pipetting.manifest import Labware, Manifest, Resource, Vessel, Waste, plain
+from sims.pipetting.wells import pitch, top_of, well_named
+
+CONFIRMATION = "A dry run does not replace the human confirmation that the manifest requires."
+MOST_TABLE_ROWS = 2000
+
+_STYLE = """
+:root { color-scheme: light dark; --page: #fff; --ink: #1c2430; --faint: #5b6675; --line: #c4ccd6;
+  --deck: #eef1f5; --liquid: #0b62c4; --tip: #566273; --ok: #17753a; --warning: #a15c00; --error: #c0262d }
+@media (prefers-color-scheme: dark) { :root { --page: #14181e; --ink: #e6eaf0; --faint: #9aa6b6;
+  --line: #434d5b; --deck: #1f252e; --liquid: #5aabff; --tip: #a8b3c2; --ok: #5fd08a; --warning: #f0b24a;
+  --error: #ff7b7f } }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 84rem; margin: 2rem auto; padding: 0 1.25rem;
+  background: var(--page); color: var(--ink) }
+h1 { font-size: 1.5rem; margin: 0 } h2 { font-size: 1.1rem; margin: 1.75rem 0 .5rem }
+h1, li { overflow-wrap: anywhere } p { margin: .35rem 0 } .note { color: var(--faint) }
+.ok { color: var(--ok) } .warning { color: var(--warning) } .error { color: var(--error) }
+.decks { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 0 1.5rem }
+svg { width: 100%; display: block } svg text { fill: var(--ink) } .deck { fill: var(--deck) }
+.box, .empty { fill: var(--page); stroke: var(--line); stroke-width: .4 } .box { stroke: var(--faint) }
+.liquid { fill: var(--liquid); stroke: var(--liquid); stroke-width: .4 } .tip { fill: var(--tip) }
+.scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid var(--line); text-align: left }
+.wells :is(th, td):is(:nth-child(2), :nth-child(3)), .steps :is(th, td):nth-child(n+6) { text-align: right }
+"""
+
+
+def describe_contents(liquid: Liquid) -> str:
+    """Its three largest parts."""
+    largest = heapq.nlargest(3, liquid.shares.items(), key=lambda part: part[1])
+    rest = len(liquid.shares) - len(largest)
+    parts = ", ".join(f"{share * 100:.4g}% {origin}" for origin, share in largest)
+    return f"{parts} and {rest} more" if rest else parts
+
+
+def well_rows(run: DryRun) -> Iterator[tuple[str, str, str, str]]:
+    """Each well's address, its volume before and after, and what is in it."""
+    before = Ledger(run.manifest).wells
+    for address, liquid in run.ledger.wells.items():
+        yield (
+            address,
+            plain(before.get(address, NOTHING).volume),
+            plain(liquid.volume),
+            describe_contents(liquid),
+        )
+
+
+def render(run: DryRun, warnings: Sequence[Finding]) -> str:
+    manifest, size = run.manifest, run.manifest.deck.size_mm
+    findings = [
+        (each.hazard.severity, each) for each in reversed(run.findings) if each.hazard.severity == "error"
+    ]
+    findings += [("warning", each) for each in run.findings if each.hazard.severity == "warning"]
+    items = [
+        f'<li class="{severity}">{escape(str(each))}</li>' for severity, each in findings[:MOST_TABLE_ROWS]
+    ]
+    items += [f'<li class="warning">{escape(str(each))}</li>' for each in warnings]
+    steps = (
+        (str(row.row), row.transfer_id, source, destination, tip, plain(row.volume_uL), clock_time(start_s))
+        for row, source, destination, tip, start_s in run.steps
+    )
+    verdict = '<b class="ok">Passed:</b>' if run.ok else '<b class="error">Failed:</b>'
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Dry run of {escape(manifest.protocol_id)}</title>
+<style>{_STYLE}</style>
+<h1>Dry run of {escape(manifest.protocol_id)}</h1>
+<p>{verdict} {escape(run.summary())}.</p>
+<p class="note">{CONFIRMATION}</p>
+{f"<h2>Findings</h2><ul>{''.join(items)}</ul>" if items else ""}
+<div class="decks">
+<section><h2>Before</h2>{_deck(manifest, Ledger(manifest), "before")}</section>
+<section><h2>{"After" if run.ok else "When it stopped"}</h2>{_deck(manifest, run.ledger, "after")}</section>
+</div>
+<p class="note">{escape(manifest.deck.name)}, {plain(size.x)} &times; {plain(size.y)} mm, to scale, from above,
+with each A1 at the top left. A stronger blue is a fuller well, and a grey dot is a tip. Point at a well for its
+contents.</p>
+<h2>Wells</h2>
+{_table("wells", ("Well", "Before (µL)", "After (µL)", "Contents, by starting well"), well_rows(run))}
+<h2>Transfers done</h2>
+{_table("steps", ("Row", "ID", "Source", "Destination", "Tip", "Volume (µL)", "Starts at"), steps)}
+</html>
+"""
+
+
+def _table(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+
+    remaining = iter(rows)
+    body = "".join(line("td", row) for _, row in zip(range(MOST_TABLE_ROWS), remaining, strict=False))
+    cut = f'<p class="note">Only the first {MOST_TABLE_ROWS} are listed.</p>' if next(remaining, None) else ""
+    return f'<div class="scroll"><table class="{name}">{line("th", headings)}{body}</table></div>{cut}'
+
+
+def _deck(manifest: Manifest, ledger: Ledger, when: str) -> str:
+    """One unit is a millimetre. The deck's y runs to the back, so it is negated."""
+    width, depth = float(manifest.deck.size_mm.x), float(manifest.deck.size_mm.y)
+    occupied: dict[str, list[str]] = {resource.name: [] for resource in manifest.resources}
+    for address in (*ledger.wells, *ledger.racked):
+        occupied[address.partition(":")[0]].append(address)
+    shapes = [f'<rect class="deck" y="{-depth:g}" width="{width:g}" height="{depth:g}"/>']
+    for resource in sorted(manifest.resources, key=lambda resource: resource.location_mm.z):
+        shapes.append(_box(resource))
+        if not isinstance(resource, Waste):
+            shapes.append(_empty_wells(resource, f"{when}-{resource.name}"))
+            shapes += (_occupied(resource, address, ledger) for address in occupied[resource.name])
+        shapes.append(_label(resource))
+    frame = f'viewBox="-1 {-depth - 1:g} {width + 2:g} {depth + 2:g}"'
+    return "\n".join((f'<svg {frame} role="img" aria-label="The deck {when} the run">', *shapes, "</svg>"))
+
+
+def _box(resource: Resource) -> str:
+    at, size = resource.location_mm, resource.size_mm
+    return f'<rect class="box" x="{at.x}" y="{-at.y - size.y}" width="{size.x}" height="{size.y}" rx="2"/>'
+
+
+def _label(resource: Resource) -> str:
+    """In the labware's own front margin, where no neighbour can hide it."""
+    at, size = resource.location_mm, resource.size_mm
+    height = min(7, float(size.x) * 1.6 / len(resource.name), float(size.y) / 3)
+    place = f'x="{top_of(resource).x:g}" y="{-float(at.y) - height / 4:g}" font-size="{height:g}"'
+    return f'<text {place} text-anchor="middle">{escape(resource.name)}</text>'
+
+
+def _empty_wells(labware: Labware, name: str) -> str:
+    """A pattern, since a grid can have 147,456 wells."""
+    (across, along), middle = pitch(labware), top_of(labware)
+    width, depth = across * labware.grid.columns, along * labware.grid.rows
+    corner = f'x="{middle.x - width / 2:g}" y="{-middle.y - depth / 2:g}"'
+    well = _well(labware, across / 2, along / 2, 'class="empty"')
+    return (
+        f'<pattern id="{escape(name)}" {corner} width="{across:g}" height="{along:g}" '
+        f'patternUnits="userSpaceOnUse">{well}</pattern>'
+        f'<rect {corner} width="{width:g}" height="{depth:g}" fill="url(#{escape(name)})"/>'
+    )
+
+
+def _occupied(labware: Labware, address: str, ledger: Ledger) -> str:
+    well = well_named(labware, address.partition(":")[2])
+    assert well
+    x, y, _ = well.mouth
+    if not isinstance(labware, Vessel):
+        return _well(labware, x, -y, 'class="tip"', address)
+    liquid = ledger.wells[address]
+    if not liquid.volume:
+        return ""
+    strength = 0.15 + 0.85 * float(liquid.volume / labware.grid.well_capacity_uL)
+    title = f"{address}: {plain(liquid.volume)} µL ({describe_contents(liquid)})"
+    return _well(labware, x, -y, f'class="liquid" fill-opacity="{strength:.2f}"', title)
+
+
+def _well(labware: Labware, x: float, y: float, style: str, title: str = "") -> str:
+    """Round, or a trough in a reservoir."""
+    width, depth = (0.8 * each for each in pitch(labware))
+    if labware.kind != "reservoir":
+        width = depth = min(width, depth)
+    radius = min(2, width / 2) if labware.kind == "reservoir" else width / 2
+    place = (
+        f'x="{x - width / 2:g}" y="{y - depth / 2:g}" width="{width:g}" height="{depth:g}" rx="{radius:g}"'
+    )
+    return f"<rect {style} {place}>{f'<title>{escape(title)}</title>' if title else ''}</rect>"

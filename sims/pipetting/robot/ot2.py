@@ -1,0 +1,122 @@
+"""The OT-2's slots and pipettes, and how a manifest's deck maps onto them.
+
+The robot's coordinates start at the corner of slot 1.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from sims.pipetting.manifest import Labware, Location, Manifest, TipRack, plain
+from sims.pipetting.review import review
+from sims.pipetting.wells import Point
+from virtual_bus.errors import BenchError
+
+Corner = tuple[Decimal, Decimal]
+
+_SLOTS = {slot + 1: (slot % 3 * Decimal("132.5"), slot // 3 * Decimal("90.5")) for slot in range(11)}
+_SLOT_SIZE_MM = (128, 86)
+_PLAY_MM = 1
+# Where slot 1 is: for the robot, and for PyLabRobot, which measures from the corner of the deck plate.
+_ORIGINS = ((Decimal(0), Decimal(0)), (Decimal("115.65"), Decimal("68.03")))
+
+TRASH = Point(351.43, 354.43, 82.0)
+"""The centre of the top of the fixed trash, in slot 12."""
+_TRASH_SIZE_MM = (172.86, 165.86)
+
+PIPETTES = {"p20_single_gen2": (10, 20), "p300_single_gen2": (200, 300), "p1000_single_gen2": (1000,)}
+"""The sizes of tip that each takes, in uL. The largest is its own capacity."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    manifest: Manifest
+    slots: dict[int, Labware]
+    """The manifest's labware, at the robot's coordinates."""
+
+    def labware_under(self, point: Point) -> Labware | None:
+        for labware in self.slots.values():
+            (left, right), (front, back) = labware.span("x"), labware.span("y")
+            if float(left) <= point.x <= float(right) and float(front) <= point.y <= float(back):
+                return labware
+        return None
+
+    def pipettes(self) -> tuple[str, str]:
+        """Left and right, to suit the tip racks in their order."""
+        names = list(dict.fromkeys(fitting(rack)[0] for rack in self.manifest.tip_racks)) or [
+            "p300_single_gen2"
+        ]
+        return names[0], (names * 2)[1] if names[1:] or self.manifest.constraints.channels > 1 else "none"
+
+
+def is_over_trash(point: Point) -> bool:
+    return abs(point.x - TRASH.x) <= _TRASH_SIZE_MM[0] / 2 and abs(point.y - TRASH.y) <= _TRASH_SIZE_MM[1] / 2
+
+
+def fitting(rack: TipRack) -> tuple[str, int]:
+    """The pipette for a rack's tips, and the size of tip that they pass for: the next one up."""
+    sizes = [(name, size) for name, sizes in PIPETTES.items() for size in sizes]
+    return next(((name, size) for name, size in sizes if size >= rack.grid.tip_capacity_uL), sizes[-1])
+
+
+def read_layout(path: Path) -> Layout:
+    """Raise BenchError if the manifest has an error, or doesn't fit the slots."""
+    try:
+        manifest, findings = review(path)
+    except OSError as error:
+        raise BenchError(f"cannot read {path}: {error.strerror}") from None
+    if not manifest:
+        raise BenchError("\n".join(f"{path}: {each}" for each in findings if each.severity == "error"))
+    if len(manifest.labware) > len(_SLOTS):
+        raise BenchError(
+            f"{path}: there are {len(manifest.labware)} pieces of labware, and an OT-2 has {len(_SLOTS)} slots"
+        )
+    frames = [{slot: (x + dx, y + dy) for slot, (x, y) in _SLOTS.items()} for dx, dy in _ORIGINS]
+    corners = max(frames, key=lambda frame: sum(_is_in_a_slot(each, frame) for each in manifest.labware))
+    slots = _nearest_slots(manifest.labware, corners)
+    if misfits := [
+        line for slot, labware in slots.items() for line in _misfits(labware, slot, corners[slot])
+    ]:
+        raise BenchError("\n  ".join([f"{path}: this deck does not fit the slots of an OT-2:", *misfits]))
+    return Layout(manifest, {slot: _seated(labware, slot) for slot, labware in slots.items()})
+
+
+def _distance(labware: Labware, corner: Corner) -> float:
+    at = labware.location_mm
+    return math.hypot(at.x - corner[0], at.y - corner[1], at.z)
+
+
+def _is_in_a_slot(labware: Labware, corners: dict[int, Corner]) -> bool:
+    return any(_distance(labware, corner) <= _PLAY_MM for corner in corners.values())
+
+
+def _nearest_slots(labware: list[Labware], corners: dict[int, Corner]) -> dict[int, Labware]:
+    """The closest pairs go first, so no slot is offered twice."""
+    pairs = sorted(
+        (_distance(each, corner), index, slot)
+        for index, each in enumerate(labware)
+        for slot, corner in corners.items()
+    )
+    slot_of: dict[int, int] = {}
+    for _, index, slot in pairs:
+        if index not in slot_of and slot not in slot_of.values():
+            slot_of[index] = slot
+    return {slot_of[index]: each for index, each in enumerate(labware)}
+
+
+def _misfits(labware: Labware, slot: int, corner: Corner) -> Iterator[str]:
+    at, size, (width, depth) = labware.location_mm, labware.size_mm, _SLOT_SIZE_MM
+    if _distance(labware, corner) > _PLAY_MM:
+        yield (
+            f"{labware.name} is at ({plain(at.x)}, {plain(at.y)}, {plain(at.z)}); "
+            f"the nearest free slot is {slot}, at ({plain(corner[0])}, {plain(corner[1])}, 0)"
+        )
+    if size.x > width + _PLAY_MM or size.y > depth + _PLAY_MM:
+        yield f"{labware.name} is {plain(size.x)} x {plain(size.y)} mm; a slot is {width} x {depth} mm"
+
+
+def _seated(labware: Labware, slot: int) -> Labware:
+    x, y = _SLOTS[slot]
+    return labware.model_copy(update={"location_mm": Location.model_construct(x=x, y=y, z=Decimal(0))})

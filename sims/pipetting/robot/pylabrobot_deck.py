@@ -1,0 +1,87 @@
+"""The PyLabRobot deck that matches a manifest, so that a protocol and the robot agree on every coordinate."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sims.pipetting.manifest import Labware, TipRack, Vessel
+from sims.pipetting.robot.ot2 import fitting, read_layout
+from sims.pipetting.wells import Well, floor_of, pitch, wells_of
+from virtual_bus.errors import BenchError
+
+if TYPE_CHECKING:
+    from pylabrobot import resources as plr
+
+_FITTING_DEPTH_MM = 8.0
+
+
+def pylabrobot_deck(manifest: str | os.PathLike[str]) -> "plr.OTDeck":
+    """An `OTDeck` with the manifest's labware under the manifest's names, its volumes and its tips.
+
+    Plates, reservoirs and tube racks are all `Plate`s. The waste is the deck's own `trash`.
+    """
+    try:
+        from pylabrobot.resources import OTDeck
+    except ImportError as error:
+        raise BenchError("this needs PyLabRobot: pip install 'otdp-sim[pylabrobot]'") from error
+    deck = OTDeck()
+    for slot, labware in read_layout(Path(manifest)).slots.items():
+        if deck.has_resource(labware.name):
+            raise BenchError(
+                f'{manifest}: PyLabRobot\'s deck has its own "{labware.name}"; rename that labware'
+            )
+        deck.assign_child_at_slot(
+            _plate(labware) if isinstance(labware, Vessel) else _tip_rack(labware), slot
+        )
+    return deck
+
+
+def _plate(vessel: Vessel) -> "plr.Plate":
+    from pylabrobot import resources as plr
+
+    (across, along), floor, wells = pitch(vessel), floor_of(vessel), {}
+    for well in wells_of(vessel):
+        made = wells[well.name] = plr.Well(
+            f"well_{well.name}",
+            size_x=across,
+            size_y=along,
+            size_z=float(vessel.size_mm.z) - floor,
+            material_z_thickness=0,
+            max_volume=float(vessel.grid.well_capacity_uL),
+            cross_section_type="rectangle",
+        )
+        made.location = plr.Coordinate(*_corner(well, across, along), floor)
+        made.tracker.set_volume(float(vessel.initial_volumes_uL.get(well.name, 0)))
+    return plr.Plate(vessel.name, *_size(vessel), ordered_items=wells)
+
+
+def _tip_rack(rack: TipRack) -> "plr.TipRack":
+    from pylabrobot import resources as plr
+
+    def make_tip(name: str) -> plr.Tip:
+        return plr.Tip(
+            name=name,
+            has_filter=False,
+            total_tip_length=float(rack.size_mm.z),
+            fitting_depth=_FITTING_DEPTH_MM,
+            nominal_volume=float(rack.grid.tip_capacity_uL),
+            maximal_volume=fitting(rack)[1],  # The backend picks up no other sizes.
+        )
+
+    width, spots = min(pitch(rack)), {}
+    for well in wells_of(rack):
+        spots[well.name] = plr.TipSpot(f"tipspot_{well.name}", width, width, make_tip)
+        spots[well.name].location = plr.Coordinate(*_corner(well, width, width), 0)
+    made = plr.TipRack(rack.name, *_size(rack), ordered_items=spots, with_tips=False)
+    made.set_tip_state(dict.fromkeys(rack.tips_available, True))
+    return made
+
+
+def _corner(well: Well[Labware], width: float, depth: float) -> tuple[float, float]:
+    """PyLabRobot places a well by its left front corner, measured from its labware's."""
+    at = well.labware.location_mm
+    return well.mouth.x - width / 2 - float(at.x), well.mouth.y - depth / 2 - float(at.y)
+
+
+def _size(labware: Labware) -> tuple[float, float, float]:
+    return float(labware.size_mm.x), float(labware.size_mm.y), float(labware.size_mm.z)

@@ -1,0 +1,112 @@
+"""The wells of a piece of labware: their names, and where they are.
+
+A manifest gives no pitch. A grid is centred on its labware, at the microplate standard's pitch where it has
+a standard number of rows or columns, and evenly spread where it has not. Row A is at the back.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Generic, NamedTuple, TypeVar
+
+from sims.pipetting.manifest import Labware, Resource, Vessel
+
+L = TypeVar("L", bound=Labware, covariant=True)
+
+_ROW_NAMES = [*ascii_uppercase, *(first + second for first in ascii_uppercase for second in ascii_uppercase)]
+_ROW_OF = {name: row for row, name in enumerate(_ROW_NAMES)}
+_NAME = re.compile(r"([A-Z]{1,2})0*([1-9][0-9]{0,2})")
+
+_COLUMN_PITCH_MM = {12: 9.0, 24: 4.5, 48: 2.25}
+_ROW_PITCH_MM = {8: 9.0, 16: 4.5, 32: 2.25}
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    z: float
+
+
+@dataclass(frozen=True, slots=True)
+class Well(Generic[L]):
+    """A well, or a tip's place in a rack. Rows and columns count from 0."""
+
+    labware: L
+    row: int
+    column: int
+
+    @property
+    def name(self) -> str:
+        return f"{_ROW_NAMES[self.row]}{self.column + 1}"
+
+    @property
+    def address(self) -> str:
+        return f"{self.labware.name}:{_ROW_NAMES[self.row]}{self.column + 1}"
+
+    @property
+    def mouth(self) -> Point:
+        """The centre of its opening."""
+        grid, middle, (across, along) = self.labware.grid, top_of(self.labware), pitch(self.labware)
+        return Point(
+            middle.x + (self.column - (grid.columns - 1) / 2) * across,
+            middle.y - (self.row - (grid.rows - 1) / 2) * along,
+            middle.z,
+        )
+
+
+def top_of(resource: Resource) -> Point:
+    """The centre of its top face."""
+    at, size = resource.location_mm, resource.size_mm
+    return Point(float(at.x + size.x / 2), float(at.y + size.y / 2), float(at.z + size.z))
+
+
+def floor_of(vessel: Vessel) -> float:
+    """How high the bottoms of its wells are above the deck. Wells open at the top."""
+    return float(vessel.location_mm.z + max(vessel.size_mm.z - vessel.grid.well_depth_mm, 0))
+
+
+def pitch(labware: Labware) -> tuple[float, float]:
+    """From column to column, and from row to row."""
+    grid, size = labware.grid, labware.size_mm
+    across, along = float(size.x) / grid.columns, float(size.y) / grid.rows
+    return (
+        min(across, _COLUMN_PITCH_MM.get(grid.columns, across)),
+        min(along, _ROW_PITCH_MM.get(grid.rows, along)),
+    )
+
+
+def extent(labware: Labware) -> str:
+    """Such as "A1 to H12"."""
+    return f"A1 to {Well(labware, labware.grid.rows - 1, labware.grid.columns - 1).name}"
+
+
+def wells_of(labware: L) -> Iterator[Well[L]]:
+    """Column by column."""
+    grid = labware.grid
+    return (Well(labware, row, column) for column in range(grid.columns) for row in range(grid.rows))
+
+
+def well_named(labware: L, name: str) -> Well[L] | None:
+    """`A1`, `a1` and `A01` are the same well."""
+    found = _NAME.fullmatch(name.upper())
+    return _well(labware, _ROW_OF[found[1]], int(found[2]) - 1) if found else None
+
+
+def well_under(labware: L, point: Point) -> Well[L] | None:
+    """A manifest gives no diameter either, so a well takes up its whole cell of the grid."""
+    grid, middle, (across, along) = labware.grid, top_of(labware), pitch(labware)
+    if (
+        abs(point.x - middle.x) >= across * grid.columns / 2
+        or abs(point.y - middle.y) >= along * grid.rows / 2
+    ):
+        return None
+    row, column = (
+        (middle.y - point.y) / along + grid.rows / 2,
+        (point.x - middle.x) / across + grid.columns / 2,
+    )
+    return _well(labware, int(row), int(column))
+
+
+def _well(labware: L, row: int, column: int) -> Well[L] | None:
+    return Well(labware, row, column) if row < labware.grid.rows and column < labware.grid.columns else None
