@@ -12,6 +12,11 @@ from otdp_host.operation import Operation
 from otdp_host.transports import Transport
 
 
+def _private_runner() -> asyncio.Runner:
+    """Given a factory, a runner leaves the thread's current event loop as it is."""
+    return asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+
 class BlockingDriver:
     """A Driver on an event loop of its own, which runs during each call. Use it with `with`."""
 
@@ -24,7 +29,7 @@ class BlockingDriver:
         firmware: str | None = None,
     ) -> None:
         self._driver = Driver(descriptor, at, serial=serial, firmware=firmware)
-        self._runner = asyncio.Runner()
+        self._runner = _private_runner()
         self.descriptor = self._driver.descriptor
         self.artifacts = self._driver.artifacts
         self.evidence = self._driver.evidence
@@ -50,7 +55,7 @@ class BlockingDriver:
     def close(self) -> None:
         # A closed runner can't be used again, but a closed driver still answers: with TRANSPORT_ERROR.
         with self._runner as runner:
-            self._runner = asyncio.Runner()
+            self._runner = _private_runner()
             runner.run(self._driver.close())
 
     def call(self, verb: str, /, **arguments: Any) -> Result:

@@ -212,6 +212,10 @@ class Driver:
                 self.artifacts[result.data.artifact_id] = bytes(writer.data)
         except Failure as failure:
             result = operation.failed(failure)
+        except asyncio.CancelledError:
+            # The caller has gone, but the device may have started a stream, which closing must end.
+            self._subscriptions.note(arguments, operation.failed(Failure("CANCELLED", "abandoned")))
+            raise
         finally:
             self._services.writer = None
         if result.error and result.error.code == "IDENTITY_MISMATCH" and operation.verb == "identify":
@@ -259,7 +263,8 @@ class Driver:
         try:
             cut_short = not await plugins.supervise(operation, call)
         except asyncio.CancelledError:
-            if operation.dispatched_at is not None:
+            replies_have_ids = self.descriptor.identity.strategy == "uart_identity"
+            if operation.dispatched_at is not None and not replies_have_ids:
                 self._unusable = self._unusable or "an operation was abandoned; reopen the driver"
             raise
         if cut_short or (operation.raised and operation.dispatched_at is not None):

@@ -14,10 +14,12 @@ def checked_arguments(descriptor: Descriptor, verb: str, arguments: object) -> C
     if verb not in descriptor.policies or verb not in SHAPES:
         offered = ", ".join(descriptor.capabilities)
         raise Failure("UNSUPPORTED", f"{descriptor.identity.model} has no {verb}; it has {offered}")
+    shape = SHAPES[verb][0]
     try:
-        typed = SHAPES[verb][0].model_validate(arguments)
+        typed = shape.model_validate(arguments)
     except ValueError as error:
-        raise _invalid(summarise(error)) from None
+        keys = ", ".join(shape.model_fields) or "no arguments"
+        raise _invalid(f"{summarise(error)} ({verb} takes {keys})") from None
     match typed:
         case ReadArguments():
             _parameter(descriptor, typed.parameter, "r")
@@ -30,11 +32,8 @@ def checked_arguments(descriptor: Descriptor, verb: str, arguments: object) -> C
             assert descriptor.stream_limits
             for name in typed.parameters:
                 _parameter(descriptor, name, "r")
-            if (
-                not (least := descriptor.stream_limits.min_interval_ms)
-                <= typed.min_interval_ms
-                <= MAX_INTEGER
-            ):
+            least = descriptor.stream_limits.min_interval_ms
+            if not least <= typed.min_interval_ms <= MAX_INTEGER:
                 raise _invalid(f"S16: min_interval_ms must be from {least} to 2^53 - 1")
     return typed
 

@@ -100,6 +100,10 @@ class Services:
         assert isinstance(self._transport, StreamTransport)
         return self._transport.take()
 
+    def line_waiting(self) -> bool:
+        assert isinstance(self._transport, StreamTransport)
+        return self._transport.holds(b"\n")
+
     def frames_waiting(self) -> int:
         assert isinstance(self._transport, CanTransport)
         return self._transport.waiting

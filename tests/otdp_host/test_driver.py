@@ -5,7 +5,7 @@ from importlib import metadata
 
 import pytest
 
-from otdp_host import Driver, OpenError, Operation
+from otdp_host import BlockingDriver, Driver, OpenError, Operation
 from tests.otdp_host.rig import (
     NEEDS_REOPENING,
     Adapter,
@@ -82,6 +82,7 @@ PYTEST = {"distribution": "pytest", "version": "0.0.1"}
         ("controller", {}, "serial:absent", "can't connect to serial:absent"),
         ("psu", {}, "tcp://127.0.0.1", "needs a host and a port"),
         ("psu", {}, "127.0.0.1", "is not an address"),
+        ("psu", {}, "SERIAL:absent", "can't connect to SERIAL:absent"),
         ("capture", {"integration.adapter.entry_point": "absent:create_plugin"}, Wire, "can't load absent"),
         (
             "capture",
@@ -176,3 +177,16 @@ async def test_an_observer_sees_every_call_with_its_dispatch_and_transfers():
         (True, {}),
         (False, {"data": PSU_IDENTITY}),
     ]
+
+
+def test_a_blocking_driver_leaves_the_threads_own_event_loop_alone():
+    with asyncio.Runner() as runner:
+        own = runner.get_loop()
+        with BlockingDriver(descriptor("psu"), Wire(PSU_IDENTITY)):
+            pass
+        assert asyncio.get_event_loop() is own
+
+
+async def test_a_missing_can_interface_is_named_with_a_remedy():
+    with pytest.raises(OpenError, match="ip link show absent0"):
+        await Driver(descriptor("can"), "socketcan:absent0").open()

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -249,3 +250,31 @@ async def test_a_reset_ends_every_subscription():
     controller, _ = await subscribed(*acknowledgements, edits=edits)
     assert [(await controller.call("reset")).status for _ in range(2)] == ["unknown", "ok"]
     assert await drain(controller) == [(0, "ended")]
+
+
+@virtual
+async def test_whole_frames_that_land_on_the_deadline_are_neither_an_error_nor_lost():
+    controller, wire = await subscribed()
+    wire.feed_after(2, telemetry(0) + telemetry(1))
+    assert (outcome(await battery(controller)), now()) == (("error", "TIMEOUT", "dispatched"), 2)
+    assert await drain(controller) == [(0, "telemetry"), (1, "telemetry")]
+
+
+@virtual
+async def test_an_abandoned_call_stops_neither_the_stream_nor_the_next_call():
+    controller, wire = await subscribed(None, reply(BATTERY))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(battery(controller), 0.1)
+    wire.feed(reply(BATTERY | {"value": 1})(wire.sent[-1]) + telemetry(0))
+    assert (await battery(controller)).data.value == 4.01
+    assert await drain(controller) == [(0, "telemetry")]
+
+
+@virtual
+async def test_closing_unsubscribes_from_a_subscription_that_was_abandoned_on_its_way():
+    wire = Wire(None, reply({"subscription_id": "s"}))
+    controller = await opened("controller", wire)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(controller.call("stream_subscribe", **WATCH), 0.1)
+    await controller.close()
+    assert [json.loads(each)["verb"] for each in wire.sent] == ["stream_subscribe", "stream_unsubscribe"]

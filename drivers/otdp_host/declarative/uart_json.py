@@ -69,7 +69,8 @@ class UartJsonPlugin(DeclarativePlugin):
             except TimeoutError:
                 if context.is_cancelled():
                     raise
-                if self.services.take_unread():
+                # Whole frames that came too late to be read stay where they are: they may be events.
+                if not self.services.line_waiting() and self.services.take_unread():
                     self._mid_frame = True
                     raise Failure("PROTOCOL_ERROR", "a frame was still incomplete at the deadline") from None
                 if forgiven:

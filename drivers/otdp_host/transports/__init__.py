@@ -62,6 +62,10 @@ class StreamTransport(Transport):
         del self._unread[:count]
         return data
 
+    def holds(self, terminator: bytes) -> bool:
+        """Whether a whole line is waiting."""
+        return terminator in self._unread
+
     async def read_exactly(self, count: int) -> bytes:
         while len(self._unread) < count:
             await self._more_input()

@@ -21,6 +21,7 @@ _USUAL_SERIAL = {"baud": 9600, "data_bits": 8, "parity": "none", "stop_bits": 1,
 async def connect(at: str | Transport, connection: Connection) -> Transport:
     """Raise ValueError for an address that can't be right, and OSError if nothing answers there."""
     scheme, _, rest = at.partition(":") if isinstance(at, str) else ("", "", "")
+    scheme = scheme.lower()
     offered = _SCHEMES.get(scheme) if isinstance(at, str) else type(at)
     if offered is None or (isinstance(at, str) and not rest):
         forms = "tcp://HOST:PORT, serial:PATH, slcan://HOST:PORT or socketcan:NAME"

@@ -28,7 +28,10 @@ class PythonCanTransport(CanTransport):
 
     @classmethod
     async def socketcan(cls, name: str, settings: CanSettings) -> "PythonCanTransport":
-        return await cls._open(lambda: can.Bus(name, "socketcan", ignore_config=True, fd=settings.fd))
+        try:
+            return await cls._open(lambda: can.Bus(name, "socketcan", ignore_config=True, fd=settings.fd))
+        except OSError as error:
+            raise OSError(f"{error}; `ip link show {name}` should list a CAN interface") from error
 
     @classmethod
     async def slcan(cls, host_and_port: str) -> "PythonCanTransport":
