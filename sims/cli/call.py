@@ -11,25 +11,17 @@ from typing import Any, get_args
 
 import click
 
-from otdp_host import (
-    AdmissionError,
-    Descriptor,
-    Driver,
-    Event,
-    OpenError,
-    Operation,
-    Result,
-    admit,
-    strict_json,
-)
+from otdp_host import AdmissionError, Descriptor, Driver, Event, OpenError, Operation, Result, admit
 from otdp_host.artifacts import MAX_ARTIFACT_BYTES
 from otdp_host.operation import Failure
 from otdp_host.requests import checked_arguments
 from otdp_host.shapes import Verb
 from sims.cli.terminal import Refusal, say
+from sims.cli.typed import parse_value
 from sims.descriptors import descriptor_path
 
 _TEXT_ARGUMENTS = ("parameter", "format", "capture_id", "subscription_id")
+_KINDS = {"enum": "string", "string": "string", "bool": "boolean"}
 
 
 @click.command()
@@ -85,7 +77,7 @@ def call(
 
 
 def _arguments(descriptor: Descriptor, pairs: tuple[str, ...]) -> dict[str, Any]:
-    """A shell has only text, so the descriptor says which values are text. The others are JSON."""
+    """A shell has only text, so the descriptor says which values are text."""
     texts: dict[str, str] = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
@@ -93,15 +85,12 @@ def _arguments(descriptor: Descriptor, pairs: tuple[str, ...]) -> dict[str, Any]
             raise Refusal(f'"{pair}": give each argument once, as KEY=VALUE')
         texts[key] = text
     parameter = descriptor.by_name.get(texts.get("parameter", ""))
-    textual = (
-        (*_TEXT_ARGUMENTS, "value") if parameter and parameter.type in ("enum", "string") else _TEXT_ARGUMENTS
-    )
-    arguments: dict[str, Any] = {}
-    for key, text in texts.items():
-        arguments[key] = text.split(",") if key == "parameters" else text
-        if key not in textual or text.startswith('"'):
-            with suppress(strict_json.JsonError):
-                arguments[key] = strict_json.loads(text)
+    kinds = dict.fromkeys(_TEXT_ARGUMENTS, "string")
+    if parameter:
+        kinds["value"] = _KINDS.get(parameter.type, "number")
+    arguments = {key: parse_value(text, kinds.get(key)) for key, text in texts.items()}
+    if isinstance(names := arguments.get("parameters"), str):
+        arguments["parameters"] = names.replace(",", " ").split()
     return arguments
 
 
@@ -129,7 +118,8 @@ async def _run(driver: Driver, operation: Operation, output: Path | None, count:
         return False
     # A signal must not skip the unsubscribe, or a UART device would go on streaming to nobody.
     interrupted = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
         asyncio.get_running_loop().add_signal_handler(number, _interrupt, operation, interrupted)
     await driver.open(identify=False)
     try:
@@ -176,7 +166,10 @@ def _save(artifact: bytes, output: Path) -> None:
     try:
         output.write_bytes(artifact)
     except OSError as error:
-        raise Refusal(error) from None
+        if output.is_file():
+            with suppress(OSError):
+                output.unlink()  # Part of a capture would pass for a shorter one.
+        raise Refusal(f"can't write to {output}: {error.strerror}") from None
 
 
 def _print(envelope: Result | Event) -> None:

@@ -1,4 +1,5 @@
 import json
+import resource
 import signal
 import socket
 import struct
@@ -31,7 +32,10 @@ def call(device, *words):
     ("device", "parameter", "text", "value"),
     [
         ("psu", "voltage_setpoint", "2.5", 2.5),
+        ("psu", "voltage_setpoint", ".5", 0.5),
+        ("psu", "voltage_setpoint", "+5.", 5),
         ("psu", "output_enabled", "true", True),
+        ("psu", "output_enabled", "True", True),
         ("controller", "led_state", "red", "red"),
         ("controller", "led_state", '"red"', "red"),
     ],
@@ -53,6 +57,18 @@ def test_an_invalid_value_fails_without_even_connecting(text):
     assert (result.exit_code, json.loads(result.stdout)["error"]["code"]) == (1, "INVALID_ARGUMENT")
 
 
+def test_wrong_keys_are_answered_with_the_right_ones(bench):
+    status, result = call(bench["psu"], "write", "voltage_setpoint=5")
+    assert status == 1
+    assert result["error"]["message"].endswith("(write takes parameter, value)")
+
+
+def test_a_list_may_have_spaces(bench):
+    words = "stream_subscribe", "parameters=led_state, battery_voltage", "--count", "2"
+    _, _, *events = call(bench["controller"], *words)
+    assert [event["reading"]["parameter"] for event in events] == ["led_state", "battery_voltage"]
+
+
 def test_the_wrong_unit_is_not_written_to(bench):
     status, result = call(bench["psu"], "--serial", "other", "write", "parameter=voltage_setpoint", "value=1")
     error = result["error"]
@@ -69,10 +85,24 @@ def test_a_capture_is_saved_only_when_it_is_whole(bench, tmp_path):
     assert (tmp_path / "wave.f64").read_bytes() == struct.pack("<3d", 1, 2, 3)
 
 
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
+def test_a_full_disk_leaves_no_partial_capture(bench, tmp_path):
+    words = command(bench["capture_device"], "capture", "sample_count=4", "-o", str(tmp_path / "wave.f64"))
+    process = subprocess.run(
+        [sys.executable, "-B", "-m", "sims", *words],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16)),
+        capture_output=True,
+        text=True,
+    )
+    assert (process.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "wave.f64" in process.stderr
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stream_prints_until_interrupted_and_then_frees_the_device(bench, interruption):
     words = command(bench["controller"], "stream_subscribe", "parameters=battery_voltage")
-    with subprocess.Popen([sys.executable, "-m", "sims", *words], stdout=subprocess.PIPE) as process:
+    # The tests themselves may run under nohup.
+    program = ["env", "--default-signal=HUP", sys.executable, "-m", "sims"]
+    with subprocess.Popen([*program, *words], stdout=subprocess.PIPE) as process:
         result, *events = (json.loads(process.stdout.readline()) for _ in range(3))
         process.send_signal(interruption)
         assert process.wait() == 0
