@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection
 from decimal import Decimal
+from functools import cache
 from typing import NamedTuple
 
 from sims.pipetting import timing
@@ -50,6 +51,7 @@ class DryRun:
         ]
         self._vessels = {vessel.name: vessel for vessel in manifest.vessels}
         self._racks = [(rack, deque(rack.tips_available)) for rack in manifest.tip_racks]
+        self._well = cache(self._find_well)
         self._row_of_id: dict[str, int] = {}
         self._waste = top_of(manifest.waste)
         self._timeline = Timeline()
@@ -119,11 +121,11 @@ class DryRun:
         if not 0 <= channel < limits.channels or channel % 1:
             raise Refused("worklist", f"there is no channel {plain(channel)}; use 0 to {limits.channels - 1}")
 
-    def _well(self, column: str, address: str) -> Well[Vessel]:
+    def _find_well(self, column: str, address: str) -> Well[Vessel]:
         labware, colon, name = (part.strip() for part in address.partition(":"))
         if not colon:
             raise Refused(
-                "worklist", f"found the {column} {quote(address)}; write it as labware:well, like plate:A1"
+                "worklist", f"found the {column} {quote(address)}; write labware:well, like plate:A1"
             )
         vessel = self._vessels[_listed(f"{column} labware", labware, self._vessels)]
         if not (well := well_named(vessel, name)):
@@ -138,7 +140,7 @@ class DryRun:
             where = "below the bottom" if height < 0 else "above the top"
             raise Refused(
                 "crash" if height < 0 else "height_limit",
-                f"a height of {plain(height)} mm is {where} of {well.address}, which is {plain(depth)} mm deep",
+                f"a height of {plain(height)} mm is {where} of {well.address} ({plain(depth)} mm deep)",
             )
         if rate is None:
             rate = min(DEFAULT_RATE, self.manifest.constraints.max_rate_uL_s)

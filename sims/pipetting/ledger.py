@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from sims.pipetting.liquid import NOTHING, Liquid
+from sims.pipetting.liquid import NOTHING, OTHER, Liquid
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.wells import Well
 
@@ -61,7 +61,7 @@ class Ledger:
         for vessel in manifest.vessels:
             for name, volume in vessel.initial_volumes_uL.items():
                 address = f"{vessel.name}:{name}"
-                self.wells[address] = Liquid(volume, {address: 1.0}) if volume else NOTHING
+                self.wells[address] = Liquid(volume, [address], [1.0]) if volume else NOTHING
         for rack in manifest.tip_racks:
             for name in rack.tips_available:
                 address = f"{rack.name}:{name}"
@@ -99,7 +99,7 @@ class Ledger:
         warnings = self._check_draw(tip, well, stroke)
         liquid = self._in(well)
         warnings += _carry_over(tip, well, liquid)
-        tip.wetted_by.update(liquid.shares)
+        tip.wetted_by.update(liquid.origins)
         drawn, self.wells[well.address] = liquid.split(stroke.volume)
         tip.liquid = tip.liquid.mixed_with(drawn)
         return warnings
@@ -110,7 +110,7 @@ class Ledger:
         released, tip.liquid = tip.liquid.split(stroke.volume)
         liquid = self.wells[well.address] = self._in(well).mixed_with(released)
         if stroke.height <= _level(well, liquid.volume):
-            tip.wetted_by.update(liquid.shares)
+            tip.wetted_by.update(liquid.origins)
         return _carry_over(tip, well, liquid)
 
     def dispense_to_waste(self, tip: Tip, stroke: Stroke) -> None:
@@ -126,13 +126,13 @@ class Ledger:
         destination: Well[Vessel],
         release: Stroke,
     ) -> list[Hazard]:
-        """Take a tip, aspirate, dispense and discard the tip: all of that, or none."""
-        self._check_draw(self._tip_at(spot), source, draw)
+        """Take a new tip, move `draw.volume` with it and discard it: all of that, or none."""
+        warnings = self._check_draw(self._tip_at(spot), source, draw)
         self._check_release(draw.volume, release)
         self._check_room(destination, release)
-        tip = self.pick_up(spot)
-        warnings = self.aspirate(tip, source, draw) + self.dispense(tip, destination, release)
-        self.discard(tip)
+        del self.racked[spot.address]
+        moved, self.wells[source.address] = self._in(source).split(draw.volume)
+        self.wells[destination.address] = self._in(destination).mixed_with(moved)
         return warnings
 
     def _in(self, well: Well[Vessel]) -> Liquid:
@@ -209,7 +209,7 @@ def _check_immersion(well: Well[Vessel], held: Decimal, stroke: Stroke) -> list[
 
 def _carry_over(tip: Tip, well: Well[Vessel], liquid: Liquid) -> list[Hazard]:
     """A tip that goes on down a dilution series brings nothing that the wells aren't meant to get."""
-    if not (foreign := sorted(tip.wetted_by.difference(liquid.shares))) or "other" in liquid.shares:
+    if not (foreign := sorted(tip.wetted_by.difference(liquid.origins))) or OTHER in liquid.origins:
         return []
     origins = ", ".join(foreign[:3]) + (f" and {len(foreign) - 3} more" if foreign[3:] else "")
     message = f"the tip from {tip.address} carries traces of {origins} into {well.address}"

@@ -25,7 +25,8 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 84rem; margin: 2rem auto
 h1 { font-size: 1.5rem; margin: 0 } h2 { font-size: 1.1rem; margin: 1.75rem 0 .5rem }
 h1, li { overflow-wrap: anywhere } p { margin: .35rem 0 } .note { color: var(--faint) }
 .ok { color: var(--ok) } .warning { color: var(--warning) } .error { color: var(--error) }
-.decks { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 0 1.5rem }
+.decks { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr));
+  gap: 0 1.5rem }
 svg { width: 100%; display: block } svg text { fill: var(--ink) } .deck { fill: var(--deck) }
 .box, .empty { fill: var(--page); stroke: var(--line); stroke-width: .4 } .box { stroke: var(--faint) }
 .liquid { fill: var(--liquid); stroke: var(--liquid); stroke-width: .4 } .tip { fill: var(--tip) }
@@ -37,7 +38,7 @@ th, td { padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid var(--line); te
 
 def describe_contents(liquid: Liquid) -> str:
     """Its three largest parts."""
-    largest = heapq.nlargest(3, liquid.shares.items(), key=lambda part: part[1])
+    largest = heapq.nlargest(3, zip(liquid.origins, liquid.shares, strict=True), key=lambda part: part[1])
     rest = len(liquid.shares) - len(largest)
     parts = ", ".join(f"{share * 100:.4g}% {origin}" for origin, share in largest)
     return f"{parts} and {rest} more" if rest else parts
@@ -57,13 +58,8 @@ def well_rows(run: DryRun) -> Iterator[tuple[str, str, str, str]]:
 
 def render(run: DryRun, warnings: Sequence[Finding]) -> str:
     manifest, size = run.manifest, run.manifest.deck.size_mm
-    findings = [
-        (each.hazard.severity, each) for each in reversed(run.findings) if each.hazard.severity == "error"
-    ]
-    findings += [("warning", each) for each in run.findings if each.hazard.severity == "warning"]
-    items = [
-        f'<li class="{severity}">{escape(str(each))}</li>' for severity, each in findings[:MOST_TABLE_ROWS]
-    ]
+    error_first = sorted(run.findings, key=lambda each: each.hazard.severity != "error")[:MOST_TABLE_ROWS]
+    items = [f'<li class="{each.hazard.severity}">{escape(str(each))}</li>' for each in error_first]
     items += [f'<li class="warning">{escape(str(each))}</li>' for each in warnings]
     steps = (
         (str(row.row), row.transfer_id, source, destination, tip, plain(row.volume_uL), clock_time(start_s))
@@ -84,9 +80,9 @@ def render(run: DryRun, warnings: Sequence[Finding]) -> str:
 <section><h2>Before</h2>{_deck(manifest, Ledger(manifest), "before")}</section>
 <section><h2>{"After" if run.ok else "When it stopped"}</h2>{_deck(manifest, run.ledger, "after")}</section>
 </div>
-<p class="note">{escape(manifest.deck.name)}, {plain(size.x)} &times; {plain(size.y)} mm, to scale, from above,
-with each A1 at the top left. A stronger blue is a fuller well, and a grey dot is a tip. Point at a well for its
-contents.</p>
+<p class="note">{escape(manifest.deck.name)}, {plain(size.x)} &times; {plain(size.y)} mm, to scale,
+from above, with each A1 at the top left. A stronger blue is a fuller well, and a grey dot is a tip.
+Point at a well for its contents.</p>
 <h2>Wells</h2>
 {_table("wells", ("Well", "Before (µL)", "After (µL)", "Contents, by starting well"), well_rows(run))}
 <h2>Transfers done</h2>

@@ -89,7 +89,7 @@ def _find_header(lines: Iterable[str], required: Sequence[str]) -> tuple[int, st
 
 
 class Numbers:
-    """Reads the numbers of one sheet. `1.500` is 1.5 only where the sheet shows that a point marks decimals."""
+    """Reads one sheet's numbers. `1.500` is 1.5 only if the sheet shows that a point marks decimals."""
 
     def __init__(self, cells: Iterable[str], separator: str) -> None:
         telling = (
@@ -97,7 +97,7 @@ class Numbers:
         )
         marks = {mark for cell in telling for mark in ".," if mark in cell}
         # Spreadsheets separate with semicolons just where the comma is taken.
-        self._marks = marks or {{",": ".", ";": ","}.get(separator)}
+        self._marks = marks or {{",": ".", ";": ","}.get(separator, "")}
 
     def read(self, cell: str) -> Decimal:
         if (found := _THOUSANDS_OR_DECIMALS.fullmatch(cell)) and self._marks != {found[1]}:

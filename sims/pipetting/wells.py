@@ -7,12 +7,15 @@ a standard number of rows or columns, and evenly spread where it has not. Row A 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
 from string import ascii_uppercase
 from typing import Generic, NamedTuple, TypeVar
 
 from sims.pipetting.manifest import Labware, Resource, Vessel
 
-L = TypeVar("L", bound=Labware, covariant=True)
+L = TypeVar("L", bound=Labware)
+L_co = TypeVar("L_co", bound=Labware, covariant=True)
 
 _ROW_NAMES = [*ascii_uppercase, *(first + second for first in ascii_uppercase for second in ascii_uppercase)]
 _ROW_OF = {name: row for row, name in enumerate(_ROW_NAMES)}
@@ -28,23 +31,23 @@ class Point(NamedTuple):
     z: float
 
 
-@dataclass(frozen=True, slots=True)
-class Well(Generic[L]):
+@dataclass(frozen=True)
+class Well(Generic[L_co]):
     """A well, or a tip's place in a rack. Rows and columns count from 0."""
 
-    labware: L
+    labware: L_co
     row: int
     column: int
 
     @property
     def name(self) -> str:
-        return f"{_ROW_NAMES[self.row]}{self.column + 1}"
+        return well_name(self.row, self.column)
 
-    @property
+    @cached_property
     def address(self) -> str:
-        return f"{self.labware.name}:{_ROW_NAMES[self.row]}{self.column + 1}"
+        return f"{self.labware.name}:{self.name}"
 
-    @property
+    @cached_property
     def mouth(self) -> Point:
         """The centre of its opening."""
         grid, middle, (across, along) = self.labware.grid, top_of(self.labware), pitch(self.labware)
@@ -55,6 +58,10 @@ class Well(Generic[L]):
         )
 
 
+def well_name(row: int, column: int) -> str:
+    return f"{_ROW_NAMES[row]}{column + 1}"
+
+
 def top_of(resource: Resource) -> Point:
     """The centre of its top face."""
     at, size = resource.location_mm, resource.size_mm
@@ -63,7 +70,7 @@ def top_of(resource: Resource) -> Point:
 
 def floor_of(vessel: Vessel) -> float:
     """How high the bottoms of its wells are above the deck. Wells open at the top."""
-    return float(vessel.location_mm.z + max(vessel.size_mm.z - vessel.grid.well_depth_mm, 0))
+    return float(vessel.location_mm.z + max(vessel.size_mm.z - vessel.grid.well_depth_mm, Decimal(0)))
 
 
 def pitch(labware: Labware) -> tuple[float, float]:
@@ -78,7 +85,7 @@ def pitch(labware: Labware) -> tuple[float, float]:
 
 def extent(labware: Labware) -> str:
     """Such as "A1 to H12"."""
-    return f"A1 to {Well(labware, labware.grid.rows - 1, labware.grid.columns - 1).name}"
+    return f"A1 to {well_name(labware.grid.rows - 1, labware.grid.columns - 1)}"
 
 
 def wells_of(labware: L) -> Iterator[Well[L]]:

@@ -96,18 +96,13 @@ class _RowReader:
     def _check_alignment(self, cells: list[str]) -> None:
         """Between commas, a volume of 12,5 falls into two cells, and the first looks like a volume."""
         headings, at = self._sheet.headings, self.columns["volume_uL"]
-        if (
-            self._sheet.separator == ","
-            and at + 1 < len(cells)
-            and cells[at].isdigit()
-            and cells[at + 1].isdigit()
-        ):
-            whole, rest = cells[at : at + 2]
-            if len(cells) > self._narrowest or not headings[at + 1]:
-                raise SheetError(
-                    f"volume_uL is ambiguous: {quote(f'{whole},{rest}')} could be two cells, or one number with a "
-                    "decimal comma; use a decimal point, and give each row as many cells as the header names"
-                )
+        spare_cell = len(cells) > at + 1 and (len(cells) > self._narrowest or not headings[at + 1])
+        joined = ",".join(cells[at : at + 2])
+        if self._sheet.separator == "," and spare_cell and re.fullmatch("[0-9]+,[0-9]+", joined):
+            raise SheetError(
+                f"volume_uL is ambiguous: {quote(joined)} could be two cells, or one number with a decimal "
+                "comma; use a decimal point, and give each row as many cells as the header names"
+            )
         if any(cells[len(headings) :]):
             raise SheetError(
                 f"there are {len(cells)} cells under {len(headings)} headings; "

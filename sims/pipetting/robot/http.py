@@ -1,4 +1,4 @@
-"""JSON over HTTP/1.1 as a stream device. A request is framed as its raw bytes, so faults can aim at any part."""
+"""JSON over HTTP/1.1 as a stream device. A request is its raw bytes, so a fault can aim at any part."""
 
 import json
 from collections.abc import Sequence

@@ -45,10 +45,11 @@ class Layout:
 
     def pipettes(self) -> tuple[str, str]:
         """Left and right, to suit the tip racks in their order."""
-        names = list(dict.fromkeys(fitting(rack)[0] for rack in self.manifest.tip_racks)) or [
-            "p300_single_gen2"
-        ]
-        return names[0], (names * 2)[1] if names[1:] or self.manifest.constraints.channels > 1 else "none"
+        needed = list(dict.fromkeys(fitting(rack)[0] for rack in self.manifest.tip_racks))
+        left, *others = needed or ["p300_single_gen2"]
+        if others:
+            return left, others[0]
+        return left, left if self.manifest.constraints.channels > 1 else "none"
 
 
 def is_over_trash(point: Point) -> bool:
@@ -71,7 +72,7 @@ def read_layout(path: Path) -> Layout:
         raise BenchError("\n".join(f"{path}: {each}" for each in findings if each.severity == "error"))
     if len(manifest.labware) > len(_SLOTS):
         raise BenchError(
-            f"{path}: there are {len(manifest.labware)} pieces of labware, and an OT-2 has {len(_SLOTS)} slots"
+            f"{path}: {len(manifest.labware)} pieces of labware do not fit an OT-2's {len(_SLOTS)} slots"
         )
     frames = [{slot: (x + dx, y + dy) for slot, (x, y) in _SLOTS.items()} for dx, dy in _ORIGINS]
     corners = max(frames, key=lambda frame: sum(_is_in_a_slot(each, frame) for each in manifest.labware))

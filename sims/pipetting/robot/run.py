@@ -46,7 +46,7 @@ class Run:
         return {"pipetteId": pipette_id}
 
     def load_labware(self, params: messages.LoadLabware) -> Result:
-        """The slot tells which of the manifest's racks this is, and the definition's order which tip is which."""
+        """The slot tells which rack this is, and the definition's order which tip is which."""
         uri, slot = f"{params.namespace}/{params.load_name}/{params.version}", int(params.location.slot_name)
         definition, rack = self.definitions.get(uri), self._layout.slots.get(slot)
         if not definition:

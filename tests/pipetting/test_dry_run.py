@@ -1,0 +1,157 @@
+import pytest
+
+from sims.pipetting.dry_run import DryRun
+from sims.pipetting.review import review
+from sims.pipetting.worklist import read_worklist
+from tests.pipetting.decks import BUFFER, PLATE, TIPS, at, resource, save
+
+START = {"plate:A1": 300, "buffer:A1": 10000}
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Each row is what differs from moving 50 uL from plate:A1 to plate:A2."""
+
+    def run(*changes, edits=None):
+        rows = [{"source": "plate:A1", "destination": "plate:A2", "volume_uL": 50} | each for each in changes]
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        lines = [columns, *([str(row.get(column, "")) for column in columns] for row in rows)]
+        (tmp_path / "w.csv").write_text("\n".join(map(",".join, lines)))
+        return DryRun(review(save(tmp_path, edits))[0], read_worklist(tmp_path / "w.csv"))
+
+    return run
+
+
+def test_volumes_and_contents_follow_a_dilution(run):
+    done = run(
+        {"source": "buffer:A1", "volume_uL": 150}, {}, {"source": "plate:A2", "destination": "plate:A3"}
+    )
+    assert done.ledger.volumes() == {"plate:A1": 250, "buffer:A1": 9850, "plate:A2": 150, "plate:A3": 50}
+    assert done.ledger.contents()["plate:A3"] == {"buffer:A1": 37.5, "plate:A1": 12.5}
+
+
+def test_a_source_can_be_drawn_exactly_to_its_dead_volume(run):
+    assert 50.3 - 30.3 < 20, "floating point would refuse"
+    edits = {f"{PLATE}.initial_volumes_uL.A1": 50.3, f"{PLATE}.grid.dead_volume_uL": 20}
+    done = run({"volume_uL": 30.3, "aspiration_height_mm": 1}, edits=edits)
+    assert (done.ok, done.ledger.volumes()["plate:A1"]) == (True, 20)
+    assert not run({"volume_uL": "30.300000000001"}, edits=edits).ok
+
+
+def test_a_well_can_be_filled_exactly(run):
+    edits = {f"{PLATE}.initial_volumes_uL.A2": 359.7}
+    done = run(*[{"volume_uL": 0.1}] * 4, edits=edits)
+    assert (len(done.steps), done.ledger.volumes()["plate:A2"]) == (3, 360)
+
+
+def test_names_are_taken_as_people_type_them(run):
+    row = {"source": "Plate : a1", "destination": "PLATE:B02", "transfer_id": 1, "tip_policy": "New"}
+    done = run(row | {"tip_type": "TIP_300UL", "liquid_class": "Aqueous", "channel": "0.0"})
+    assert (done.findings, done.ledger.volumes()["plate:B2"]) == ([], 50)
+
+
+def test_case_matters_where_it_tells_labware_apart(run):
+    edits = {f"{BUFFER}.name": "Plate"}
+    assert run({"source": "Plate:A1"}, edits=edits).ledger.volumes()["Plate:A1"] == 9950
+    assert "could be plate or Plate" in str(run({"source": "PLATE:A1"}, edits=edits).findings[0])
+
+
+@pytest.mark.parametrize(
+    ("row", "kind", "numbers"),
+    [
+        (
+            {"volume_uL": 240.1},
+            "dead_volume",
+            "holds 250 uL and keeps a dead volume of 10 uL, so it can give 240",
+        ),
+        ({"source": "plate:H12"}, "air", "cannot draw 50 uL from plate:H12: it holds 0 uL"),
+        ({"aspiration_height_mm": 10}, "air", "10 mm above the bottom of plate:A1, above the liquid"),
+        (
+            {"source": "buffer:A1", "destination": "plate:A1", "volume_uL": 111},
+            "overflow",
+            "361 uL would overflow",
+        ),
+        (
+            {"source": "buffer:A1", "volume_uL": 250.5},
+            "volume_limit",
+            "250.5 uL is over the max_transfer_uL of 250",
+        ),
+        ({"volume_uL": 0}, "volume_limit", "not above 0"),
+        ({"volume_uL": -5}, "volume_limit", "-5 uL"),
+        ({"aspiration_rate_uL_s": 276}, "rate_limit", "276 uL/s is over the max_rate_uL_s of 275"),
+        ({"dispense_rate_uL_s": 276}, "rate_limit", "276"),
+        ({"dispense_rate_uL_s": 0}, "rate_limit", "0 uL/s"),
+        ({"dispense_height_mm": 10.68}, "height_limit", "10.68 mm is above the top of plate:A2"),
+        ({"aspiration_height_mm": -1}, "crash", "below the bottom"),
+        ({"channel": 1}, "worklist", "no channel 1; use 0 to 0"),
+        ({"channel": 0.5}, "worklist", "no channel 0.5"),
+        ({"transfer_id": "first"}, "worklist", "row 2 has the same transfer_id"),
+        ({"tip_policy": "reuse"}, "worklist", '"reuse"'),
+        ({"tip_type": "wide"}, "worklist", "known: tip_300uL"),
+        ({"liquid_class": "oil"}, "worklist", "known: aqueous"),
+        ({"source": "plat:A1"}, "worklist", 'did you mean "plate"?'),
+        ({"source": "A1"}, "worklist", "labware:well"),
+        ({"destination": "tips:A1"}, "worklist", "known: plate, buffer"),
+        ({"destination": "plate:I1"}, "worklist", "use A1 to H12"),
+        ({"destination": "plate:a01"}, "worklist", "both plate:A1"),
+    ],
+)
+def test_the_run_stops_at_a_transfer_that_cannot_be_done(run, row, kind, numbers):
+    stopped = run({"transfer_id": "first"}, row, {})
+    [finding] = stopped.findings
+    assert (stopped.ok, finding.row, finding.hazard.kind, finding.hazard.severity) == (
+        False,
+        3,
+        kind,
+        "error",
+    )
+    assert numbers in finding.hazard.message
+    assert stopped.ledger.volumes() == START | {"plate:A1": 250, "plate:A2": 50}
+    assert len(stopped.ledger.racked) == 23
+
+
+def test_a_level_that_may_fall_below_the_tip_is_a_warning(run):
+    # With straight walls, 250 of 360 uL stands 7.41 of 10.67 mm high.
+    assert run({"aspiration_height_mm": 7.4}).findings == []
+    done = run({"aspiration_height_mm": 7.5})
+    assert (done.ok, [each.hazard[::2] for each in done.findings]) == (True, [("air", "warning")])
+
+
+SMALL_TIPS_FIRST = {
+    "resources.4": resource(2, name="large", location_mm=at(0, 181), tips_available=["H1", "A1"]),
+    f"{TIPS}.tip_type": "tip_20uL",
+    f"{TIPS}.grid.tip_capacity_uL": 20,
+    f"{TIPS}.tips_available": ["C1", "B1"],
+    "constraints.allowed_tip_types": ["tip_20uL", "tip_300uL"],
+}
+
+
+def test_tips_go_in_listed_order_and_by_default_the_first_that_is_large_enough(run):
+    rows = (
+        {"volume_uL": 20},
+        {"volume_uL": 21},
+        {"volume_uL": 5, "tip_type": "tip_300uL"},
+        {"volume_uL": 5},
+        {},
+    )
+    stopped = run(*rows, edits=SMALL_TIPS_FIRST)
+    assert [step.tip for step in stopped.steps] == ["tips:C1", "large:H1", "large:A1", "tips:B1"]
+    assert stopped.findings[0].hazard.kind == "missing_tip"
+
+
+@pytest.mark.parametrize(("tip_type", "kind"), [("", "volume_limit"), ("tip_300uL", "missing_tip")])
+def test_small_tips_do_not_stand_in_for_large_ones(run, tip_type, kind):
+    [finding] = run(*[{"tip_type": tip_type}] * 3, edits=SMALL_TIPS_FIRST).findings
+    assert (finding.row, finding.hazard.kind) == (4, kind)
+
+
+def test_the_duration_counts_pumping_at_each_rows_rates(run):
+    slow = run({"aspiration_rate_uL_s": 5, "dispense_rate_uL_s": 10}, {})
+    quick = run({}, {})
+    assert slow.duration_s - quick.duration_s == pytest.approx(10 + 5 - 0.5 - 0.5)
+    assert 0 == quick.steps[0].start_s < quick.steps[1].start_s < quick.duration_s
+
+
+def test_the_default_rate_keeps_to_the_manifest(run):
+    slow = run({}, edits={"constraints.max_rate_uL_s": 10})
+    assert slow.duration_s - run({}).duration_s == pytest.approx(5 + 5 - 0.5 - 0.5)
