@@ -43,9 +43,11 @@ def _structural(errors: list[ErrorDetails]) -> list[Finding]:
 
 
 def _reworded(error: ErrorDetails, missing_beside_it: list[str]) -> Finding:
-    place, found = [step for step in error["loc"] if step != "[key]"], error["input"]
+    place, found = list(error["loc"]), error["input"]
     if place[:1] == ["resources"]:
         del place[2:3]  # pydantic adds the kind of resource to the place.
+    if place[2:3] == ["initial_volumes_uL"]:
+        del place[4:]  # And a marker, if the fault is in a key.
     problem, remedy = f"found {show(found)}", error["msg"].removeprefix("Value error, ")
     match error["type"]:
         case "missing":

@@ -36,6 +36,7 @@ def test_the_example_has_no_findings(found):
         ("mode", "live"),
         ("units.volume", "mL"),
         ("x-vendor-note", 1),
+        ("[key]", 1),
         ("deck.size_mm.z", 0),
         ("deck.size_mm.x", 5000.001),
         ("resources", []),
