@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 from typing import Literal
 
-Kind = Literal["descriptor", "manifest", "vectors", "recording"]
+Kind = Literal["descriptor", "manifest", "vectors", "recording", "can log"]
+
+CAN_LOGS = (".asc", ".blf", ".csv", ".log", ".trc")
 
 _TELLING_KEYS: dict[str, Kind] = {
     "otdp_version": "descriptor",
@@ -19,9 +21,10 @@ _TELLING_KEY = re.compile(rf'"({"|".join(_TELLING_KEYS)})"\s*:')
 
 
 def kind_of(path: Path) -> Kind:
-    """The first telling key decides. With none, JSON is a descriptor, and all else a recording."""
+    """The first telling key decides. With none, the file's name does."""
     with path.open(encoding="utf-8", errors="replace") as file:
         found = _TELLING_KEY.search(file.read(1 << 20))
     if found:
         return _TELLING_KEYS[found[1]]
-    return "descriptor" if path.suffix.lower() == ".json" else "recording"
+    suffix = path.suffix.lower()
+    return "descriptor" if suffix == ".json" else "can log" if suffix in CAN_LOGS else "recording"

@@ -13,6 +13,9 @@ import can
 import pytest
 import pyvisa
 import serial
+from click.testing import CliRunner
+
+from sims.cli import main
 
 PATIENCE = 30
 """Seconds to wait for something that must come. No test passes or fails by being quick."""
@@ -77,6 +80,11 @@ def is_quiet(client):
 
 def request(verb, operation_id="op", **arguments):
     return json.dumps({"operation_id": operation_id, "verb": verb, "arguments": arguments})
+
+
+def cli(*arguments):
+    """`otdp-sim ARGUMENTS` in this process, for a command that serves nothing."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def otdp_sim(*arguments, **settings):

@@ -24,9 +24,17 @@ class Bus:
     def __init__(self) -> None:
         self._nodes: tuple[Node, ...] = ()
         self._waiting: list[tuple[CanFrame, Node]] = []
+        self.listened_to = False
+        """Whether a client has ever been there, or could be without our knowing."""
 
     def join(self, node: Node) -> None:
         self._nodes += (node,)
+
+    def announce_client(self) -> None:
+        self.listened_to = True
+        for node in self._nodes:
+            if isinstance(node, CanStation):
+                node.guard(node.device.connected)
 
     def leave(self, node: Node) -> None:
         self._nodes = tuple(other for other in self._nodes if other is not node)

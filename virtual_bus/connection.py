@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from virtual_bus.device import Process, StreamDevice
 from virtual_bus.lane import QUEUE_BYTES, Lane
@@ -107,19 +107,25 @@ class Connection:
         self._outbound = Lane(station.timeline, self._depart, self.resume)
         self._busy = False
         """A process is working on a reply."""
-        self._working = self._paused = self._overflowing = self._finished = self._lost = self._cut = False
+        self._working = self._paused = self._overflowing = self._finished = self.gone = self._cut = False
+        self.closer: Literal["host", "device"] | None = None
+        """Who ended it first."""
+        self.on_finished: Callable[[], object] | None = None
+        """If set, it is called when the client has sent its last byte, and the model is to `close`."""
+        self.on_lost: Callable[[], object] = lambda: None
 
     # For the model
 
-    def send(self, data: bytes) -> None:
-        """Send unasked, to this client alone."""
-        self.offer(self.station.faults.on_output(data, None))
+    def send(self, data: bytes, request: bytes | None = None) -> None:
+        """Send to this client alone: unasked, or as a late reply to `request`."""
+        self.offer(self.station.faults.on_output(data, request))
 
     def close(self) -> None:
         """Hang up, after the reply that is being made and all before it."""
         self._inbox.clear()
         self._inbound.clear()
-        self._finished = True
+        self.closer = self.closer or "device"
+        self._finished, self.on_finished = True, None
         self.resume()
 
     # For the link
@@ -145,7 +151,7 @@ class Connection:
         if self._working:
             return
         station, inbox, outbox = self.station, self._inbox, self._outbox
-        room = self._room()
+        room = self.room()
         self._working = True
         while inbox and room > 0 and not self._busy:
             request, device = inbox.popleft(), station.device
@@ -153,7 +159,7 @@ class Connection:
             try:
                 if station.faults.armed or self._outbound.size or request is None:
                     self._answer(request)
-                    room = self._room() - sum(map(len, outbox))
+                    room = self.room() - sum(map(len, outbox))
                     self._flush()
                 elif type(reply := device.handle(request)) is bytes:
                     outbox.append(reply)
@@ -164,7 +170,7 @@ class Connection:
                 station.failed(error)
             if room <= 0:
                 self._flush()
-                room = self._room()
+                room = self.room()
         self._working = False
         self._flush()
         if inbox or self._paused or self._finished or self._inbound.size:
@@ -175,25 +181,27 @@ class Connection:
             self._log.add("note", f"no reply yet: {pending[:80]!r} lacks its terminator", self.number)
 
     def finished(self) -> None:
+        self.closer = self.closer or "host"
         self._finished = True
         self.resume()
 
     def lost(self) -> None:
-        if self._lost:
+        if self.gone:
             return
-        self._lost = True
+        self.gone = True
         self._outbound.clear()
         self.station.connections.remove(self)
         if pending := self._framer.pending:
             self._log.add("note", f"discarded {pending[:80]!r}, which had no terminator", self.number)
-        self._log.add("close", "", self.number)
+        self._log.add("close", self.closer or "host", self.number)
         self.resume()  # What reached the device still takes effect.
+        self.station.guard(self.on_lost)
 
     # For the station and its faults
 
     def offer(self, pieces: list["Piece"]) -> None:
         """Unsolicited output, which is dropped whole when the client is too far behind."""
-        if self._room() > 0:
+        if self.room() > 0:
             self._overflowing = False
             for delay, piece in pieces:
                 self._outbound.put(delay, piece)
@@ -205,7 +213,7 @@ class Connection:
 
     def hang_up(self, *, reset: bool) -> None:
         """Cut the wire now. Whatever is under way is lost."""
-        self._cut = True
+        self._cut, self.closer = True, self.closer or "device"
         self.forget()
         self._wire.close(reset)
         self.lost()
@@ -220,17 +228,21 @@ class Connection:
         self._busy = False
         self._regulate()
 
-    def _room(self) -> int:
+    def room(self) -> int:
         return QUEUE_BYTES - self._wire.queued - self._outbound.size
 
     def _regulate(self) -> None:
-        if self._lost:
+        if self.gone:
             return
         waiting = self._inbox or self._busy or self._inbound.size or self._outbound.size
         if self._finished and not waiting and not self._working:
-            self._wire.close()
+            if finished := self.on_finished:
+                self.on_finished = lambda: None
+                self.station.guard(finished)
+            else:
+                self._wire.close()
             return
-        full = self._room() <= 0
+        full = self.room() <= 0
         paused = full or len(self._inbox) > _WAITING_REQUESTS or self._inbound.size > QUEUE_BYTES
         if paused != self._paused:
             self._paused = paused
@@ -262,7 +274,7 @@ class Connection:
             self.station.process(self._await(request, reply))
         elif reply is None or isinstance(reply, bytes):
             for delay, piece in self.station.faults.on_output(reply, request):
-                self._outbound.put(0 if self._lost else delay, piece)
+                self._outbound.put(0 if self.gone else delay, piece)
         else:
             raise TypeError(f"handle must return bytes, None or a process, not {type(reply).__name__}")
 
@@ -286,6 +298,6 @@ class Connection:
     def _flush(self) -> None:
         data = b"".join(self._outbox)
         self._outbox.clear()
-        if data and not self._lost:
+        if data and not self.gone:
             self._log.add("out", data, self.number)
             self._wire.write(data)

@@ -34,6 +34,8 @@ class Device:
     _values: ClassVar[dict[str, Value[Any]]]
     _options: ClassVar[dict[str, Value[Any]]]
     _station: "Station"
+    _proxy_for: ClassVar[str] = ""
+    """The address of the real device that this one stands for."""
 
     def __init_subclass__(cls) -> None:
         members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
@@ -45,7 +47,10 @@ class Device:
         """Called at power-on, with options and values in place."""
 
     def stop(self) -> None:
-        """Called when the bench closes."""
+        """Called at power-off: before a power cycle or a reset, and when the bench closes."""
+
+    def _finish(self) -> None:
+        """The test is over. Fail if it has left something undone."""
 
     @property
     def now(self) -> float:
@@ -144,6 +149,9 @@ class CanDevice(Device):
 
     def handle(self, frame: CanFrame) -> None:
         """Hear a frame from another node."""
+
+    def connected(self) -> None:
+        """A client has opened the bus. A kernel bus does not tell."""
 
     def send(self, frame: CanFrame) -> None:
         self._station.send(frame.checked())

@@ -20,12 +20,15 @@ from virtual_bus.values import Value
 if TYPE_CHECKING:
     from virtual_bus.faults.base import Piece
     from virtual_bus.links.base import Link
+    from virtual_bus.loop import Loop
     from virtual_bus.signals import Signal
 
 
 class Station:
     medium: ClassVar[str]
     link: "Link"
+    loop: "Loop | None" = None
+    """None in virtual time."""
 
     def __init__(
         self,
@@ -153,6 +156,7 @@ class Station:
 
     def power_off(self, *, forget: bool) -> None:
         """Replace the device by one that has not started. Measured values stay set, unless `forget`."""
+        self.guard(self.device.stop)
         while self._timers:
             self._timers.pop().cancel()
         for process in list(self._processes):
@@ -201,6 +205,8 @@ class Station:
     def failed(self, cause: Exception) -> None:
         if isinstance(cause, ModelError):
             error = cause
+        elif isinstance(cause, BenchError):
+            error = ModelError(f"{self.name}: {cause}")
         else:
             error = ModelError(f"the model of {self.name} raised {type(cause).__name__}: {cause}")
             error.__cause__ = cause

@@ -16,8 +16,18 @@ LOG_BYTES = 4 << 20
 _ENTRY_BYTES = 200
 _SHOWN_BYTES = 300
 
-Kind = Literal["in", "out", "open", "close", "note", "fault", "control", "error"]
-"""`in` is what the device received, and `out` what it sent."""
+Kind = Literal["in", "out", "open", "close", "note", "fault", "control", "error", "end"]
+"""`in` is what the device received, and `out` what it sent. Only a recording has an `end`."""
+
+
+def spelt(data: object) -> str:
+    """On one line, with every unprintable character spelt out."""
+    if isinstance(data, bytes):
+        rest = len(data) - _SHOWN_BYTES
+        shown = data[:_SHOWN_BYTES].decode("latin-1").encode("unicode_escape").decode()
+        return shown + (f"... ({rest} more bytes)" if rest > 0 else "")
+    text = json.dumps(data, default=str) if isinstance(data, dict) else str(data)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 class Entry(NamedTuple):
@@ -28,7 +38,7 @@ class Entry(NamedTuple):
     connection: int
     """Counts from 1 on each device. Zero where there is none, as on CAN."""
     data: Any
-    """Bytes or a `CanFrame` for `in` and `out`; a table for `control`; else text."""
+    """Bytes or a `CanFrame` for `in` and `out`; a table for `control`; who did it for `close`; else text."""
 
     @property
     def time(self) -> float:
@@ -36,13 +46,7 @@ class Entry(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The data on one line, with every unprintable character spelt out."""
-        if isinstance(self.data, bytes):
-            rest = len(self.data) - _SHOWN_BYTES
-            shown = self.data[:_SHOWN_BYTES].decode("latin-1").encode("unicode_escape").decode()
-            return shown + (f"... ({rest} more bytes)" if rest > 0 else "")
-        text = json.dumps(self.data) if isinstance(self.data, dict) else str(self.data)
-        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        return spelt(self.data)
 
     def __str__(self) -> str:
         return log_line(self.time, self.device, self.connection, self.kind, self.text)

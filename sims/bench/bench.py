@@ -1,10 +1,12 @@
 """The bench: devices on their links, on one timeline, on a thread of its own."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -24,6 +26,7 @@ from virtual_bus.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
 from virtual_bus.traffic import Entry
 
 if TYPE_CHECKING:
+    from sims.bench.recorder import Recorder
     from virtual_bus.loop import Loop
 
 T = TypeVar("T")
@@ -44,12 +47,13 @@ class Bench:
     `sources` are bench files and models, and `devices` is a bench file's table of that name. With
     neither, it is the reference bench. `links`, `values`, `options` and `faults` amend devices by name.
     If `private`, default addresses are ones that no other bench has. If `vcan`, `can:` means vcan0.
+    `record` names a file for the traffic, which must not exist unless `overwrite`.
     """
 
     def __init__(
         self,
         *sources: Source,
-        devices: Mapping[str, Mapping[str, Any]] | None = None,
+        devices: Mapping[str, Any] | None = None,
         links: Mapping[str, str] | None = None,
         values: Mapping[str, Mapping[str, Any]] | None = None,
         options: Mapping[str, Mapping[str, Any]] | None = None,
@@ -60,6 +64,8 @@ class Bench:
         epoch: datetime | str | None = None,
         private: bool = True,
         vcan: bool = False,
+        record: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
     ) -> None:
         plan = self._plan = Plan(sources)
         if devices:
@@ -78,11 +84,18 @@ class Bench:
         self._stations: dict[str, Station] = {}
         self._handles: dict[str, DeviceHandle] = {}
         self._links: list[Link] = []
-        self._failures: list[ModelError] = []
+        self._failures: list[Exception] = []
         self._resources = ExitStack()
         self._loop: Loop | None = None
         self._started = self._closed = False
         self._seat()
+        self._recorder: Recorder | None = None
+        if record is not None:
+            from sims.bench import recorder
+
+            self._recorder = recorder.Recorder(
+                Path(record), self._stations, self._failures.append, overwrite=overwrite
+            )
         if plan.clock != "virtual":
             self._loop = _start_loop(self._timeline)
         try:
@@ -144,6 +157,11 @@ class Bench:
         return self._timeline.seed
 
     @property
+    def timeline(self) -> Timeline:
+        """For the loop that moves a bench in virtual time."""
+        return self._timeline
+
+    @property
     def clock(self) -> str:
         return self._plan.clock
 
@@ -188,17 +206,22 @@ class Bench:
 
     # The end
 
-    def check(self) -> None:
-        """Raise the first `ModelError` since the last check, if there is one."""
-        failures = self._call(lambda: [self._failures.pop(0) for _ in range(len(self._failures))])
-        if failures:
-            raise failures[0]
+    def check(self, *, finished: bool = False) -> None:
+        """Raise the first `ModelError` since the last check. If `finished`, a replay must be used up."""
+
+        def failures() -> list[Exception]:
+            for station in self._stations.values() if finished and not self._failures else ():
+                station.guard(station.device._finish)
+            return [self._failures.pop(0) for _ in range(len(self._failures))]
+
+        if found := self._call(failures):
+            raise found[0]
 
     def close(self) -> None:
         """Stop, let go of every address, and `check`. Values and traffic can still be read."""
         if not self._closed:
             try:
-                self._call(self._stop_devices)
+                self._call(lambda: None)
             finally:
                 self._shut_down()
         self.check()
@@ -250,18 +273,21 @@ class Bench:
     def _start(self, addresses: Addresses) -> None:
         buses: dict[str, CanStation] = {}
         for name, station in self._stations.items():
-            device = self._plan.devices[name]
+            device, station.loop = self._plan.devices[name], self._loop
             with place(device.where):
                 url = addresses.of(name, device, station.medium) if self._loop else "memory:"
                 with place(url):
                     link = self._connect(station, url, device.link or url, buses)
             self._handles[name] = DeviceHandle(self, station, replace(link.endpoint, model=device.label))
         self._switch_on(list(self._stations.values()))
+        self._resources.callback(self._stop_devices)
         for link in self._links:
             link.start()
         self._timeline.run_until(0)
         if self._failures:
             raise BenchError(str(self._failures[0])) from self._failures[0].__cause__
+        if self._recorder:
+            self._recorder.open(self._plan.devices, self._timeline, self._resources)
         self._started = True
         self._run_clock()
 

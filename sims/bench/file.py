@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from sims.bench.models import Model, find_models, name_of
+from sims.bench.models import choose, find_models
 from sims.bench.plan import DevicePlan, Plan, label_of
 from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.tables import Table
@@ -51,24 +51,18 @@ def add_devices(tables: Mapping[str, Any], plan: Plan, file: Path | None = None)
     folder = file.parent if file else Path()
     for name, table in tables.items():
         with place(f"devices.{name}"):
+            if isinstance(table, DevicePlan):
+                plan.add(name, table)
+                continue
             device = _Device.parse(table)
             if not isinstance(device.model, str | type):
                 raise BenchError(
                     f"model: expected a name, module:Class or a path, found {quote(device.model)}"
                 )
-            model = _choose(find_models(device.model, folder), name)
+            model = choose(find_models(device.model, folder), name)
             where = f"{file}: devices.{name}" if file else name
             settings = device.link, device.values, device.options, device.faults
             plan.add(name, DevicePlan(model, label_of(device.model), where, folder, *settings))
-
-
-def _choose(models: list[Model], name: str) -> Model:
-    named = {name_of(model): model for model in models}
-    if len(models) > 1 and name not in named:
-        raise BenchError(
-            f"the recording holds several devices; name this one after one of: {', '.join(named)}"
-        )
-    return named.get(name, models[0])
 
 
 def _read(path: Path) -> dict[str, Any]:

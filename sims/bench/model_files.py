@@ -11,6 +11,7 @@ _LOADERS = {
     "descriptor": "sims.described:load_models",
     "manifest": "sims.pipetting.robot:load_models",
     "recording": "sims.replay:load_models",
+    "can log": "sims.replay:load_models",
     "vectors": "sims.replay:load_models",
 }
 

@@ -51,6 +51,15 @@ def find_models(model: str | Model, folder: Path) -> list[Model]:
     return [_checked(found, model)]
 
 
+def choose(models: list[Model], name: str) -> Model:
+    named = {name_of(model): model for model in models}
+    if len(models) > 1 and name not in named:
+        raise BenchError(
+            f"the recording holds several devices; name this one after one of: {', '.join(named)}"
+        )
+    return named.get(name, models[0])
+
+
 @cache
 def _built_in(name: str) -> Model:
     return _checked(pkgutil.resolve_name(BUILT_IN[name]), name)

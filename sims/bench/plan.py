@@ -124,7 +124,9 @@ def _amended(device: DevicePlan, name: str, what: str, change: Any) -> DevicePla
 
 
 def label_of(model: str | Model) -> str:
-    return model if isinstance(model, str) else f"{model.__module__}:{model.__qualname__}"
+    if isinstance(model, str):
+        return model
+    return f"proxy for {model._proxy_for}" if model._proxy_for else f"{model.__module__}:{model.__qualname__}"
 
 
 def _instant(found: object) -> datetime:

@@ -1,8 +1,11 @@
 """The `otdp-sim` command. Each subcommand only translates, and is imported when it is asked for."""
 
+import logging
 import pkgutil
 
 import click
+
+from sims.cli.terminal import WARNINGS
 
 COMMANDS = {
     "up": "sims.cli.serve:up",
@@ -16,6 +19,11 @@ COMMANDS = {
     "reset": "sims.cli.control:reset",
     "check": "sims.cli.check:check",
     "call": "sims.cli.call:call",
+    "record": "sims.cli.record:record",
+    "replay": "sims.cli.record:replay",
+    "convert": "sims.cli.record:convert",
+    "verify": "sims.cli.verify:verify",
+    "conform": "sims.cli.conform:conform",
     "pipette": "sims.cli.pipette:pipette",
 }
 
@@ -35,3 +43,4 @@ def main() -> None:
 
     Exit status: 0 good; 1 the thing under test failed; 2 bad usage, an unreadable file or a failed start.
     """
+    logging.getLogger("otdp_sim").addHandler(WARNINGS)

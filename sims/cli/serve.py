@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from sims.cli.serving import CommandLast, json_option, pairs, serve, verbose_option
+from sims.cli.serving import (
+    CommandLast,
+    clock_option,
+    json_option,
+    overwrite_option,
+    pairs,
+    serve,
+    speed_option,
+    verbose_option,
+)
 
 Function = Callable[..., None]
 
@@ -18,8 +27,10 @@ def bench_options(command: Function) -> Function:
         click.option(
             "--link", "links", multiple=True, metavar="DEVICE=LINK", callback=pairs, help="Move a device."
         ),
-        click.option("--clock", type=click.Choice(["real", "stepped"], case_sensitive=False)),
-        click.option("--speed", type=float, help="Of the real clock.  [default: 1]"),
+        click.option("--record", metavar="FILE", help="Write the traffic to a recording."),
+        overwrite_option,
+        clock_option,
+        speed_option,
         click.option("--seed", type=int, help="For noise and faults.  [default: 0]"),
         click.option("--epoch", metavar="TIME", help="The date and time at the start, in RFC 3339."),
         verbose_option,

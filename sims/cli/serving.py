@@ -22,6 +22,9 @@ _PASSED_SIGNALS = (*_STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON.")
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show the traffic, and explain silence.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+clock_option = click.option("--clock", type=click.Choice(["real", "stepped"], case_sensitive=False))
+speed_option = click.option("--speed", type=float, help="Of the real clock.  [default: 1]")
 
 
 class CommandLast(click.Command):
@@ -44,9 +47,11 @@ def pairs(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]
     return dict(pair.split("=", 1) for pair in given)
 
 
-class _Warnings(logging.Handler):
+class _Fatal(logging.Handler):
+    """The bench cannot go on as it was asked to, so it and its command are stopped."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(f"{record.levelname.capitalize()}: {self.format(record)}")
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 class _Signals:
@@ -87,7 +92,7 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
     from sims import BenchError, ModelError
     from sims.control.server import ControlServer
 
-    logging.getLogger("otdp_sim").addHandler(_Warnings())
+    logging.getLogger("otdp_sim").addHandler(_Fatal(logging.CRITICAL))
     signals = _Signals()
     signals.catch(_PASSED_SIGNALS if command else _STOP_SIGNALS)
     status = 0
@@ -107,12 +112,13 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
                 _show_traffic(bench, stack)
             if command:
                 status = _run(command, addresses, signals)
+                bench.check(finished=not signals.caught)
             else:
                 signals.wait(lambda: signals.caught)
     except BenchError as error:
         raise Refusal(error) from None
     except ModelError:  # It was shown when it happened.
-        status = status or 1
+        status = 1
     raise SystemExit(status)
 
 

@@ -1,5 +1,7 @@
 """Output to the terminal. Whatever a file or a wire said stays text: no escape code gets through."""
 
+import logging
+
 import click
 
 
@@ -11,6 +13,16 @@ def printable(text: str) -> str:
 def say(text: str) -> None:
     """Tell the user something that is not the command's result."""
     click.echo(printable(text), err=True)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.CRITICAL:  # That ends in a `Refusal`, which says it.
+            say(f"{record.levelname.capitalize()}: {self.format(record)}")
+
+
+WARNINGS = _Warnings()
+"""Shows what the logger "otdp_sim" is told."""
 
 
 class Refusal(click.ClickException):

@@ -1,10 +1,13 @@
-"""From what a user types in a shell to the JSON that the control API takes."""
+"""From what a user types in a shell to typed values."""
 
 import json
 import re
 import tomllib
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+
+from virtual_bus.errors import BenchError, unknown
 
 _ESCAPE = re.compile(rb"\\(?:x[0-9a-fA-F]{2}|[nrt\\])")
 
@@ -34,3 +37,20 @@ def parse_fault_key(key: str, text: str, kind: str | None) -> dict[str, Any]:
         return {key: data.decode()}
     except UnicodeDecodeError:
         return {"hex": data.hex()} if key == "data" else {key: data.decode(errors="replace")}
+
+
+def by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, str]:
+    """From DEVICE=ADDRESS. Where there is only one device, it need not be named."""
+    addresses = {}
+    for text in given:
+        if named := re.fullmatch(r"([\w-]+)=(.*)", text):
+            if named[1] not in devices:
+                raise unknown("device", named[1], devices)
+            addresses[named[1]] = named[2]
+        elif len(devices) == 1:
+            addresses[devices[0]] = text
+        else:
+            raise BenchError(
+                f"say which device, as in {option} {devices[0]}={text} (of: {', '.join(devices)})"
+            )
+    return addresses

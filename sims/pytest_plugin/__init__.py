@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from sims.pytest_plugin.benches import BENCHES, explain, start_bench
+from sims.pytest_plugin.benches import BENCHES, PASSED, explain, start_bench
 
 if TYPE_CHECKING:
     from sims import Bench
 
-pytest_plugins = ["sims.pytest_plugin.drivers"]
+pytest_plugins = ["sims.pytest_plugin.drivers", "sims.pytest_plugin.replays"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -49,6 +49,8 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if call.when == "call":
+        item.stash[PASSED] = report.passed
     if report.failed:
         report.sections += [("otdp-sim", explain(bench)) for bench in item.stash.get(BENCHES, ())]
     if call.when == "teardown" and BENCHES in item.stash:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sims import Bench
 
 BENCHES = pytest.StashKey[list["Bench"]]()
+PASSED = pytest.StashKey[bool]()
 _SHOWN_ENTRIES = 40
 """Per device, so that a CAN sensor cannot crowd out the supply."""
 
@@ -39,6 +40,8 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
             raise
         raise pytest.fail.Exception(f"the bench cannot start: {error}", pytrace=False) from None
     resources.enter_context(bench)
+    # Not sooner, because a driver's fixture may still have something to say as it closes.
+    resources.callback(lambda: bench.check(finished=request.node.stash.get(PASSED, False)))
     if not any(bench[name].endpoint.url == "socketcan:vcan0" for name in bench):
         turn.close()
     request.node.stash.setdefault(BENCHES, []).append(bench)

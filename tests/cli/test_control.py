@@ -1,15 +1,9 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from sims.cli import main
 from sims.control.server import ControlServer
-from tests.clients import OTDP_SIM, Socket, ask, otdp_sim, served
-
-
-def cli(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+from tests.clients import OTDP_SIM, Socket, ask, cli, otdp_sim, served
 
 
 @pytest.fixture

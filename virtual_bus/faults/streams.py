@@ -89,6 +89,7 @@ class Disconnect(Mishap):
     def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
         def hang_up(connection: "Connection | None") -> None:
             assert connection is not None
+            connection.closer = "device"  # Unplugging a pty already ends it.
             if self.ms and armed in armed.station.faults.armed:
                 self._stay_away(armed)
             connection.hang_up(reset=self.how == "reset")

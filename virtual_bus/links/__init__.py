@@ -16,7 +16,7 @@ _LINKS = {
     "pty": ("stream", "pty:PtyLink"),
     "serial": ("stream", "serial:SerialLink"),
     "socat": ("stream", "socat:SocatLink"),
-    "socketcan": ("can", "socketcan:SocketcanLink"),
+    "socketcan": ("can", "socketcan:named_can_link"),
     "slcan": ("can", "slcan:SlcanLink"),
     "can": ("can", "socketcan:any_can_link"),
     "memory": (None, "memory:MemoryLink"),

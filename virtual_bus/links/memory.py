@@ -101,6 +101,7 @@ class MemoryNode:
         self._call = call
         self._frames: deque[CanFrame] = deque(maxlen=_KEPT_FRAMES)
         self._bus.join(self)
+        self._bus.announce_client()
 
     def hear(self, frame: CanFrame) -> None:
         self._frames.append(frame)

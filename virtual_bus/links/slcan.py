@@ -73,6 +73,8 @@ class Adapter:
             line = b"too long" if line is None else line.lstrip(b"\n")
             if line in (b"O", b"L", b"C"):
                 self._mode = line
+                if line != b"C":  # Not before, because pyserial discards its input as it connects.
+                    self._bus.announce_client()
             elif (frame := decode(line)) and self._mode == b"O":
                 self._bus.transmit(frame, self)
             elif frame:

@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from virtual_bus.can_station import CanStation
+from virtual_bus.can_station import Bus, CanStation
 from virtual_bus.errors import BenchError
 from virtual_bus.frames import CanFrame
 from virtual_bus.links.base import Endpoint, Link, claim
@@ -23,8 +23,10 @@ def is_up(interface: str) -> bool:
     return False
 
 
-class SocketcanLink(Link):
-    def __init__(self, url: str, station: CanStation, loop: Loop, resources: ExitStack) -> None:
+class Socketcan(Link):
+    """Joins a kernel interface to one of our buses."""
+
+    def __init__(self, url: str, bus: Bus, loop: Loop, resources: ExitStack) -> None:
         name = url.removeprefix("socketcan:")
         if not name:
             raise BenchError("expected socketcan:NAME, such as socketcan:vcan0")
@@ -39,12 +41,13 @@ class SocketcanLink(Link):
         except (OSError, can.CanError) as error:
             raise BenchError(f"cannot open {name} as a CAN interface: {error}") from None
         claim(url, resources)  # Keeps another bench's `can:` off it.
-        self._station = station
+        self._bus = bus
         self._loop = loop
         self._error = can.CanError
         self._failing = False
-        station.bus.join(self)
-        resources.callback(station.bus.leave, self)
+        bus.join(self)
+        bus.listened_to = True
+        resources.callback(bus.leave, self)
         loop.events.add_reader(self._socket.fileno(), self.drain)
         resources.callback(loop.events.remove_reader, self._socket.fileno())
         self.endpoint = Endpoint(url, python_can={"interface": "socketcan", "channel": name})
@@ -66,7 +69,7 @@ class SocketcanLink(Link):
             if message is None:
                 return
             self._loop.clock.sync()
-            self._station.bus.transmit(CanFrame.from_message(message), self)
+            self._bus.transmit(CanFrame.from_message(message), self)
             self._loop.clock.sync()
 
     def _complain(self, error: Exception) -> None:
@@ -75,9 +78,13 @@ class SocketcanLink(Link):
             logger.warning("%s is losing frames: %s", self.endpoint.url, error)
 
 
+def named_can_link(url: str, station: CanStation, loop: Loop, resources: ExitStack) -> Link:
+    return Socketcan(url, station.bus, loop, resources)
+
+
 def any_can_link(url: str, station: CanStation, loop: Loop, resources: ExitStack) -> Link:
     if url != "can:":
         raise BenchError('"can:" takes no address; name an interface with socketcan:NAME')
     if is_up("vcan0") and claim("socketcan:vcan0", resources):
-        return SocketcanLink("socketcan:vcan0", station, loop, resources)
+        return Socketcan("socketcan:vcan0", station.bus, loop, resources)
     return SlcanLink("slcan://127.0.0.1:0", station, loop, resources)

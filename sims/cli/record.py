@@ -1,0 +1,127 @@
+"""`otdp-sim record`, `replay` and `convert`."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sims.cli.serving import (
+    CommandLast,
+    clock_option,
+    json_option,
+    overwrite_option,
+    serve,
+    speed_option,
+    verbose_option,
+)
+from sims.cli.terminal import Refusal
+
+if TYPE_CHECKING:
+    from sims import Bench
+
+
+@click.command(cls=CommandLast)
+@click.option("--to", "url", required=True, metavar="URL", help="The real device.")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The recording to write.")
+@overwrite_option
+@click.option("--link", metavar="LINK", help="Where the driver connects.  [default: a free one of that kind]")
+@click.option("--name", default="device", show_default=True, help="The device's name in the recording.")
+@json_option
+@verbose_option
+def record(
+    url: str, output: str, overwrite: bool, link: str | None, name: str, command: list[str], **shown: bool
+) -> None:
+    """Stand between a driver and a real device, and write down what passes.
+
+    URL is tcp://HOST:PORT, serial:PATH?baud=9600, socketcan:NAME or slcan://HOST:PORT.
+    It records until interrupted, or while COMMAND runs.
+    """
+
+    def start() -> "Bench":
+        from sims import Bench
+        from virtual_bus.proxy import proxy_for
+
+        devices = {name: {"model": proxy_for(url), "link": link}}
+        return Bench(devices=devices, record=output, overwrite=overwrite)
+
+    serve(start, command, **shown)
+
+
+@click.command(cls=CommandLast)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--link", "links", multiple=True, metavar="[DEVICE=]LINK", help="Where the driver connects.")
+@click.option(
+    "--order",
+    type=click.Choice(["strict", "any"], case_sensitive=False),
+    default="strict",
+    show_default=True,
+    help="With any, each request is looked up, and may come any number of times.",
+)
+@click.option("--delays", is_flag=True, help="Keep the recorded delays of replies.")
+@click.option(
+    "--start-after", "start_s", default=0.0, metavar="SECONDS", help="Hold back CAN frames this long."
+)
+@clock_option
+@speed_option
+@json_option
+@verbose_option
+def replay(
+    file: Path,
+    links: tuple[str, ...],
+    clock: str | None,
+    speed: float | None,
+    command: list[str],
+    as_json: bool,
+    verbose: bool,
+    **options: Any,
+) -> None:
+    """Play the device's side of a recording, a CAN log or a file of OTDP vectors.
+
+    It serves until interrupted, or while COMMAND runs. A request that was not recorded gives exit
+    status 1, and so does one that COMMAND has left out.
+    """
+
+    def start() -> "Bench":
+        from sims import Bench
+        from sims.bench.plan import DevicePlan
+        from sims.cli.typed import by_device
+        from sims.replay import load_models
+
+        devices = {}
+        for model in load_models(file):
+            own = {key: option for key, option in options.items() if key in model._options}
+            devices[model.default_name] = DevicePlan(model, str(file), str(file), options=own)
+        moved = by_device(links, list(devices), "--link")
+        return Bench(devices=devices, links=moved, clock=clock, speed=speed, private=bool(command))
+
+    serve(start, command, as_json=as_json, verbose=verbose)
+
+
+@click.command()
+@click.argument("source", type=click.Path(path_type=Path))
+@click.argument("target", type=click.Path(path_type=Path))
+@overwrite_option
+def convert(source: Path, target: Path, overwrite: bool) -> None:
+    """Copy a recording, a CAN log or a file of OTDP vectors into another format.
+
+    TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
+    """
+    from sims.files import CAN_LOGS
+    from sims.replay.files import create_recording, open_recording, replacing
+    from virtual_bus.errors import BenchError
+
+    try:
+        if os.path.lexists(target) and not overwrite:
+            raise BenchError(f"{target} exists; name another file, or overwrite it with --overwrite")
+        recording = open_recording(source)
+        if target.suffix.lower() in CAN_LOGS and not recording.header.has_can:
+            raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
+        with replacing(target) as draft, closing(create_recording(draft, recording.header)) as sink:
+            for event in recording.events():
+                sink.write(event)
+    except OSError as error:
+        raise Refusal(f"cannot write {target}: {error.strerror}") from None
+    except BenchError as error:
+        raise Refusal(error) from None

@@ -1,0 +1,142 @@
+"""`otdp-sim verify`."""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+import click
+
+from sims.cli.terminal import Refusal, printable
+from sims.cli.typed import by_device
+from sims.files import kind_of
+from sims.junit import Case, write_junit
+from sims.replay.divergence import Divergence
+from sims.replay.files import open_recording
+from sims.verify import Verifier
+from sims.verify.likeness import Likeness
+from virtual_bus.errors import BenchError, ModelError
+from virtual_bus.recording import Recording
+
+
+def _tolerance(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Likeness:
+    likeness = Likeness()
+    for text in given:
+        try:
+            if not (amount := Decimal(text.removesuffix("%"))).is_finite() or amount < 0:
+                raise InvalidOperation
+        except InvalidOperation:
+            raise click.BadParameter(f"expected a number such as 0.01 or 2%, found {text!r}") from None
+        likeness = (
+            replace(likeness, relative=amount / 100) if "%" in text else replace(likeness, absolute=amount)
+        )
+    return likeness
+
+
+def _masks(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[re.Pattern[str]]:
+    try:
+        return [re.compile(mask) for mask in given]
+    except (re.error, OverflowError) as error:
+        raise click.BadParameter(f"not a regular expression: {error}") from None
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--model", metavar="SOURCE", help="A model or a bench file.  [default: the recording's own]")
+@click.option("--at", multiple=True, metavar="[DEVICE=]URL", help="A real device, in place of a model.")
+@click.option("--tolerance", multiple=True, metavar="X|X%", callback=_tolerance, help="For numbers in text.")
+@click.option("--mask", multiple=True, metavar="REGEX", callback=_masks, help="Ignore what this matches.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 3600),
+    metavar="SECONDS",
+    help="How late output may be.  [default: 0 for a bench's recording on a model, else 2]",
+)
+@click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML too.")
+@click.option("--update", is_flag=True, help="Accept the differences, and rewrite the recordings.")
+def verify(
+    paths: tuple[Path, ...],
+    model: str | None,
+    at: tuple[str, ...],
+    tolerance: Likeness,
+    mask: list[re.Pattern[str]],
+    timeout: float | None,
+    junit: Path | None,
+    update: bool,
+) -> None:
+    """Send the recorded requests again, and compare the replies. Timestamps are ignored.
+
+    A PATH is a recording, a CAN log, a file of OTDP vectors, or a folder of them.
+    """
+    if model and at:
+        raise click.UsageError("give --model or --at, not both")
+    if timeout is not None and math.isnan(timeout):
+        raise click.BadParameter("expected a number", param_hint="--timeout")
+    verifier = Verifier(model, {}, replace(tolerance, masks=mask), timeout)
+    cases = []
+    for path in [file for given in paths for file in _files(given, can_logs=bool(model or at))]:
+        began = time.monotonic()
+        cases.append(case := _verify(verifier, path, at, update)._replace(seconds=time.monotonic() - began))
+        word = {"passed": "ok", "failure": "FAILED", "error": "Error:"}[case.outcome]
+        click.echo(printable(f"{word} {case.detail}"), err=case.outcome == "error")
+    counts = Counter(case.outcome for case in cases)
+    if len(cases) > 1:
+        click.echo(f"{counts['passed']} of {len(cases)} passed")
+    if junit:
+        try:
+            write_junit(junit, "otdp-sim verify", cases)
+        except OSError as error:
+            raise Refusal(f"cannot write {junit}: {error.strerror}") from None
+    raise SystemExit(Refusal.exit_code if counts["error"] else min(counts["failure"], 1))
+
+
+def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
+    """A CAN log names no model, so in a folder it counts only if one is given."""
+
+    def wanted(file: Path) -> bool:
+        if file.suffix.lower() == ".jsonl":
+            return True
+        kind = kind_of(file)
+        return (kind == "vectors" and b'"descriptor"' in file.read_bytes()) or (
+            kind == "can log" and can_logs
+        )
+
+    if not path.is_dir():
+        yield path
+        return
+    try:
+        seen = (file for file in path.rglob("*") if file.is_file() and not file.name.startswith("."))
+        if not (files := sorted(filter(wanted, seen))):
+            raise Refusal(f"there is no recording in {path}")
+    except OSError as error:
+        raise Refusal(f"cannot read {error.filename}: {error.strerror}") from None
+    yield from files
+
+
+def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool) -> Case:
+    try:
+        recording = open_recording(path)
+        verifier = replace(verifier, at=_addresses(recording, at))
+        try:
+            return Case(str(path), "passed", f"{path}: {verifier.verify(recording)} messages")
+        except Divergence as divergence:
+            if not update:
+                raise
+            verifier.update(recording)
+            return Case(str(path), "passed", f"{path}: updated, where it had differed at\n{divergence}")
+    except ModelError as error:
+        return Case(str(path), "failure", str(error) if isinstance(error, Divergence) else f"{path}: {error}")
+    except BenchError as error:
+        return Case(str(path), "error", str(error))
+
+
+def _addresses(recording: Recording, at: tuple[str, ...]) -> dict[str, str]:
+    """An address with no name is that of the only device, or of the only one that was spoken to."""
+    devices = list(recording.header.devices)
+    if len(at) == 1 and len(devices) > 1 and not re.match(r"[\w-]+=", at[0]):
+        devices = sorted({event.device for event in recording.events() if event.kind == "in"}) or devices
+    return by_device(at, devices, "--at")

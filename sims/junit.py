@@ -1,0 +1,41 @@
+"""JUnit XML, as CI systems read it."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Case(NamedTuple):
+    name: str
+    outcome: Literal["passed", "failure", "error", "skipped"]
+    detail: str = ""
+    seconds: float = 0
+
+
+def write_junit(path: Path, suite: str, cases: Sequence[Case], properties: Mapping[str, str] = {}) -> None:
+    def add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
+        return ElementTree.SubElement(parent, tag, {key: _text(value) for key, value in attributes.items()})
+
+    counts = Counter(case.outcome for case in cases)
+    root = ElementTree.Element("testsuites")
+    totals = {"failures": counts["failure"], "errors": counts["error"], "skipped": counts["skipped"]}
+    tests = add(root, "testsuite", name=suite, tests=len(cases), **totals)
+    if properties:
+        listed = add(tests, "properties")
+        for name, value in properties.items():
+            add(listed, "property", name=name, value=value)
+    for case in cases:
+        test = add(tests, "testcase", classname=suite, name=case.name, time=f"{case.seconds:.3f}")
+        if case.outcome != "passed":
+            add(test, case.outcome, message=case.detail.partition("\n")[0]).text = _text(case.detail)
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _text(value: object) -> str:
+    return _NOT_XML.sub(lambda odd: ascii(odd[0])[1:-1], str(value))

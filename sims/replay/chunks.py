@@ -1,0 +1,29 @@
+"""A recording holds bytes as they happened to be read. This puts the pieces of a message together again."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from virtual_bus.traffic import Entry
+
+_LONGEST = 1 << 20
+
+
+def joined(events: Iterable[Entry], wanted: Callable[[Entry], object]) -> Iterator[Entry]:
+    """A `wanted` chunk that ends in mid-line takes in those right after it, and the last one's time."""
+    first: Entry | None = None
+    data, ns = bytearray(), 0
+    for event in events:
+        if first and event[2:5] != first[2:5]:  # Another device, direction or connection.
+            yield first._replace(ns=ns, data=bytes(data))
+            first = None
+        if not first:
+            if type(event.data) is not bytes or event.data.endswith(b"\n") or not wanted(event):
+                yield event
+                continue
+            first, data = event, bytearray()
+        data += event.data
+        ns = event.ns
+        if data.endswith(b"\n") or len(data) > _LONGEST:
+            yield first._replace(ns=ns, data=bytes(data))
+            first = None
+    if first:
+        yield first._replace(ns=ns, data=bytes(data))

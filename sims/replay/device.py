@@ -1,0 +1,145 @@
+"""The models that replay a recording: one for each device in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from sims.replay.lookup import Lookup
+from sims.replay.player import Client, Player
+from sims.replay.script import request_of, script
+from virtual_bus import CanDevice, CanFrame, Option, StreamDevice
+from virtual_bus.connection import Connection
+from virtual_bus.device import Device
+from virtual_bus.recording import Recording
+
+
+class _Replay(Device):
+    recording: ClassVar[Recording]
+    expects_requests: ClassVar[bool]
+
+    order = Option("strict", choices=("strict", "any"))
+    """With `any`, a request is looked up, and may come any number of times."""
+
+    def start(self) -> None:
+        self._players: list[Player] = []
+
+    def _finish(self) -> None:
+        for player in self._players:
+            player.conclude(complete=True)
+
+    def stop(self) -> None:
+        for player in self._players:
+            player.conclude(complete=False)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(script(self.recording, self.default_name))
+
+    def _new_player(self, *, timed: bool) -> Player:
+        steps = self._lookup if self.order == "any" else script(self.recording, self.default_name)
+        self._players.append(Player(self.recording, self._station, steps, timed=timed))
+        return self._players[-1]
+
+
+class _Pieces:
+    """Holds nothing back, but cuts at line ends, so that a fault can be aimed at one request."""
+
+    pending = b""
+
+    def feed(self, data: bytes) -> Sequence[bytes | None]:
+        return data.splitlines(keepends=True) if data.isascii() else (data,)
+
+
+class _StreamReplay(_Replay, StreamDevice):
+    delays = Option(False)
+    """Replies keep their recorded delays."""
+
+    def start(self) -> None:
+        super().start()
+        self._clients: dict[Connection, tuple[Player, Client]] = {}
+        self._asking: Connection | None = None
+        self._reply: list[bytes] = []
+        self._one_for_all = self._new_player(timed=self.delays) if self.order == "strict" else None
+        for connection in self._station.connections:  # They outlast a reset.
+            self._welcome(connection)
+
+    def framer(self) -> _Pieces:
+        return _Pieces()
+
+    def connected(self) -> None:
+        self._welcome(self.client)
+
+    def handle(self, request: bytes) -> bytes | None:
+        player, client = self._clients.get(self.client) or self._welcome(self.client)
+        self._asking, self._reply = self.client, []
+        try:
+            player.feed(client, request)
+        finally:
+            self._asking = None
+        return b"".join(self._reply) or None
+
+    def _welcome(self, connection: Connection) -> tuple[Player, Client]:
+        """Also for one that has gone, if a fault has delayed its request."""
+
+        def send(data: bytes) -> None:
+            if connection is self._asking:
+                self._reply.append(data)
+            else:
+                connection.send(data)
+
+        def lost() -> None:
+            client.gone = True
+            self._clients.pop(connection, None)
+            if player is not self._one_for_all and not client.pending and player in self._players:
+                self._players.remove(player)
+
+        player = self._one_for_all or self._new_player(timed=self.delays)
+        client = Client(send, connection.close, connection.gone)
+        if not connection.gone:
+            self._clients[connection], connection.on_lost = (player, client), lost
+        player.welcome(client)
+        return player, client
+
+
+class _CanReplay(_Replay, CanDevice):
+    """It begins when its first listener joins. A kernel bus does not tell, so there it begins at once."""
+
+    start_s = Option(0.0, minimum=0, maximum=86_400)
+    """How long it then waits."""
+
+    def start(self) -> None:
+        super().start()
+        self._player = self._new_player(timed=True)
+        self._bus = Client(self.send, lambda: None)
+        self._begun = False
+        if self._station.bus.listened_to:
+            self.connected()
+
+    def connected(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self.after(self.start_s, lambda: self._player.welcome(self._bus))
+
+    def handle(self, frame: CanFrame) -> None:
+        if self.expects_requests:
+            self._player.feed(self._bus, request_of(frame))
+
+
+def models_of(recording: Recording) -> list[type[Device]]:
+    """The whole file is read first, so that damage shows now and not in the middle of a test."""
+    requests = Counter(event.device for event in recording.events() if event.kind == "in")
+    links = {"tcp": StreamDevice.default_link, "pty": "pty:", "can": "can:"}
+    return [
+        type(
+            "Replay",
+            (_CanReplay if device.link == "can" else _StreamReplay,),
+            {
+                "recording": recording,
+                "default_name": name,
+                "default_link": links[device.link],
+                "expects_requests": name in requests,
+            },
+        )
+        for name, device in recording.header.devices.items()
+    ]

@@ -1,0 +1,40 @@
+"""Where the present parted from the recording, and how to say so."""
+
+import operator
+from collections import deque
+from itertools import takewhile
+
+from virtual_bus.errors import ModelError
+from virtual_bus.recording import Recording
+from virtual_bus.traffic import Entry, spelt
+
+_SHOWN_EVENTS = 6
+_SHOWN_AHEAD = 100
+
+
+class Divergence(ModelError):
+    """A driver or a device did not do what the recording says."""
+
+
+class History:
+    """The last few things that went as recorded, on one device."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._events: deque[Entry] = deque(maxlen=_SHOWN_EVENTS)
+        self.add = self._events.append
+
+    def divergence(self, serial: int | None, cause: str, expected: object, actual: object) -> Divergence:
+        """`expected` and `actual` are data, or words."""
+        lines = [f"{self._recording.place(serial) if serial else self._recording.path}: {cause}"]
+        for event in self._events:
+            mark = {"in": "<-", "out": "->"}.get(event.kind, event.kind)
+            lines.append(f"  {f'{self._recording.unit} {event.serial}':>12}  {mark} {event.text}")
+        cut = ""
+        if isinstance(expected, bytes) and isinstance(actual, bytes):
+            # Only the start of a long message is shown, so begin near the difference.
+            same = sum(takewhile(bool, map(operator.eq, expected, actual)))
+            if (start := same - _SHOWN_AHEAD) > _SHOWN_AHEAD:
+                cut, expected, actual = f"({start} bytes) ...", expected[start:], actual[start:]
+        lines += [f"  {'expected':>12}  {cut}{spelt(expected)}", f"  {'actual':>12}  {cut}{spelt(actual)}"]
+        return Divergence("\n".join(lines))

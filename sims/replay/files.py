@@ -1,0 +1,55 @@
+"""Opens and creates recordings in whichever format a file has, or its name asks for."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sims.files import CAN_LOGS, kind_of
+from virtual_bus.errors import BenchError
+from virtual_bus.recording import Header, Recording, Sink
+from virtual_bus.recording.reading import Reader
+from virtual_bus.recording.writing import Writer
+
+
+def open_recording(path: Path) -> Recording:
+    try:
+        kind = kind_of(path)
+    except OSError as error:
+        raise BenchError(f"cannot read {path}: {error.strerror}") from None
+    if kind == "can log":
+        from sims.replay.can_logs import read_can_log
+
+        return read_can_log(path)
+    if kind == "vectors":
+        from sims.replay.vectors import read_vectors
+
+        return read_vectors(path)
+    if kind != "recording":
+        raise BenchError(f"{path} is not a recording, a CAN log or a file of vectors; it looks like a {kind}")
+    return Reader(path).recording
+
+
+def create_recording(path: Path, header: Header) -> Sink:
+    if path.suffix.lower() in CAN_LOGS and header.has_can:
+        from sims.replay.can_logs import CanLogWriter
+
+        return CanLogWriter(path, header)
+    return Writer(path, header)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft beside `path`, which takes its place in one step if the block ends well."""
+    path = path.resolve()
+    draft = path.with_name(f".{os.getpid()}-{path.name}")
+    try:
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,195 @@
+"""Plays the device's side of a script, with one cursor: nothing is sent until every request before it is in.
+
+Requests are matched as a stream of bytes, so how they are split changes nothing. A recorded connection is
+given to a live client when it is first used, so a driver may reconnect more or less often than it did.
+"""
+
+import difflib
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sims.replay.divergence import Divergence, History
+from sims.replay.ids import Ids, envelope, essence
+from sims.replay.lookup import Lookup
+from sims.replay.script import Step
+from virtual_bus.lane import QUEUE_BYTES
+from virtual_bus.recording import Recording
+from virtual_bus.station import Station
+from virtual_bus.timeline import Timer
+from virtual_bus.traffic import Entry
+
+
+@dataclass(eq=False)
+class Client:
+    send: Callable[[Any], None]
+    close: Callable[[], None]
+    gone: bool = False
+    pending: bytes = b""
+    """Input that no recorded request has taken yet."""
+    spoke: bool = False
+    """Then it has had its greeting."""
+
+
+class Player:
+    def __init__(
+        self, recording: Recording, station: Station, script: Iterator[Step] | Lookup, *, timed: bool
+    ) -> None:
+        """If `timed`, replies keep their recorded delays."""
+        self._station = station
+        self._lookup = script if isinstance(script, Lookup) else None
+        self._script = iter(()) if isinstance(script, Lookup) else script
+        self._ahead = deque(script.greeting if isinstance(script, Lookup) else ())
+        self._timed = timed
+        self._history = History(recording)
+        self._ids = Ids()
+        self._clients: list[Client] = []
+        self._given: dict[int, Client] = {}
+        self._opened_at: dict[int, int] = {}
+        self._shift = 0
+        """From recorded time to the bench's. Only a connection, a request and its reply move it."""
+        self._unanswered = self._diverged = False
+        self._timer: Timer | None = None
+
+    def welcome(self, client: Client) -> None:
+        self._clients = [*(old for old in self._clients if old.pending or not old.gone), client]
+        self._play()
+
+    def feed(self, client: Client, data: bytes) -> None:
+        if self._diverged:
+            return
+        client.pending += data
+        if client not in self._clients:
+            self._clients.append(client)
+        self._play()
+        if len(client.pending) > 2 * QUEUE_BYTES:
+            self.conclude(complete=False)
+
+    def conclude(self, *, complete: bool) -> None:
+        """No more input will come. If `complete`, every recorded request should have."""
+        if self._diverged:
+            return
+        stray = next((client.pending for client in self._clients if client.pending), b"")
+        if stray or (complete and not self._lookup):
+            while (step := self._peek()) and step.event.kind != "in":
+                self._ahead.popleft()
+            if stray or step:
+                self._diverge(step and step.event, stray)
+
+    def _peek(self) -> Step | None:
+        if not self._ahead and (step := next(self._script, None)):
+            self._ahead.append(step)
+        return self._ahead[0] if self._ahead else None
+
+    def _play(self) -> None:
+        while not self._diverged and (step := self._peek() or self._look_up()):
+            event = step.event
+            if event.kind == "open":
+                self._opened_at[event.connection] = event.ns
+            elif event.kind == "close" and event.data == "host":
+                self._release(event.connection)
+            elif not (self._take(event) if event.kind == "in" else self._give(step)):
+                return
+            self._ahead.popleft()
+
+    def _look_up(self) -> Step | None:
+        """The script has run out."""
+        if pending := next((client.pending for client in self._clients if client.pending), b""):
+            if self._lookup and (exchange := self._lookup.find(pending)):
+                self._given.clear()
+                self._ahead.extend(exchange)
+                return exchange[0]
+            if not (self._lookup and self._lookup.may_yet_find(pending)) and not _unfinished(pending):
+                self._diverge(None, pending)
+        return None
+
+    def _free(self) -> list[Client]:
+        return [client for client in self._clients if client not in self._given.values()]
+
+    def _release(self, connection: int) -> None:
+        self._opened_at.pop(connection, None)
+        if client := self._given.pop(connection, None):
+            client.spoke = True
+
+    def _take(self, request: Entry) -> bool:
+        owner = self._given.get(request.connection)
+        if owner and (owner.pending or not owner.gone):
+            speakers, certain = [owner] * bool(owner.pending), True
+        else:
+            speakers = [client for client in self._free() if client.pending]
+            certain = sum(not client.gone for client in self._clients) <= 1  # Or it may be another's turn.
+        for client in speakers:
+            if length := self._match(request.data, client.pending):
+                client.pending, client.spoke = client.pending[length:], True
+                self._given[request.connection] = client
+                self._shift, self._unanswered = self._station.timeline.ns - request.ns, True
+                self._history.add(request)
+                return True
+            # A wrong line is shown once it is whole.
+            partial = request.data.endswith(b"\n") and b"\n" not in client.pending
+            if certain and not partial and not request.data.startswith(client.pending):
+                self._diverge(request, client.pending)
+                break
+        return False
+
+    def _match(self, request: bytes, pending: bytes) -> int:
+        """How many bytes the request takes. Zero if it is not there."""
+        if envelope(request) is None:
+            return len(request) if pending.startswith(request) else 0
+        line = pending[: pending.find(b"\n") + 1]
+        return len(line) if essence(line) == essence(request) and self._ids.learn(request, line) else 0
+
+    def _give(self, step: Step) -> bool:
+        event, now = step.event, self._station.timeline.ns
+        asked = any(client.pending for client in self._clients)
+        client = self._given.get(event.connection)
+        if client is None or (client.gone and not client.spoke):
+            client = next((free for free in self._free() if not free.gone and not free.spoke), None)
+            if client is None:
+                return asked  # Nobody is there to hear it, and it must not keep a request waiting.
+            self._given[event.connection] = client
+            self._shift = now - self._opened_at.get(event.connection, 0)
+            self._opened_at[event.connection] = event.ns
+        if self._timer:
+            self._timer.cancel()
+        if (wait := event.ns + self._shift - now) > 0 and not client.gone:
+            if self._timed or not (step.prompt or asked):
+                self._timer = self._station.timer(wait, self._play)
+                return False
+            if self._unanswered or asked:
+                self._shift -= wait
+        self._unanswered = False
+        self._history.add(event)
+        if event.kind == "close":
+            self._release(event.connection)
+            client.close()
+        else:
+            client.send(self._ids.translate(event.data) if type(event.data) is bytes else event.data)
+        return True
+
+    def _diverge(self, request: Entry | None, pending: bytes) -> None:
+        self._diverged = True
+        self._station.failed(self._divergence(request, pending))
+
+    def _divergence(self, request: Entry | None, pending: bytes) -> Divergence:
+        name, explain = self._station.name, self._history.divergence
+        actual = b"".join(pending.partition(b"\n")[:2]) if pending.isascii() else pending
+        if request and pending:
+            expected = self._ids.translate(request.data)
+            return explain(request.serial, f"{name} got another request than was recorded", expected, actual)
+        if request:
+            return explain(request.serial, f"{name} was never sent this request", request.data, "(nothing)")
+        if not self._lookup:
+            return explain(None, f"the recording of {name} is used up", "(nothing more)", actual)
+        known = {known[:200].decode("latin-1"): known for known in self._lookup.requests[:1000]}
+        nearest = difflib.get_close_matches(actual[:200].decode("latin-1"), known, 1, 0)
+        expected = known[nearest[0]] if nearest else b""
+        return explain(
+            None, f"{name} got a request that was never recorded; the nearest is shown", expected, actual
+        )
+
+
+def _unfinished(pending: bytes) -> bool:
+    """A line of text that is still on its way."""
+    return pending.isascii() and pending.decode().isprintable()

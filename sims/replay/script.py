@@ -1,0 +1,75 @@
+"""From a recording to one device's script: whole requests, and output that is either a reply or timed.
+
+The wire does not say which output answers a request. The first after a request does, with the rest of
+its line and whatever comes right behind it. An OTDP event never does.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sims.replay.chunks import joined
+from sims.replay.ids import is_event
+from virtual_bus.frames import CanFrame
+from virtual_bus.recording import Recording
+from virtual_bus.traffic import Entry
+
+_RIGHT_BEHIND_NS = 5_000_000
+
+
+class Step(NamedTuple):
+    event: Entry
+    prompt: bool = False
+    """Part of a reply, which need not wait for its recorded time."""
+
+
+def request_of(frame: CanFrame) -> bytes:
+    """A frame from the host is matched as a line of text."""
+    return f"{frame}\n".encode()
+
+
+class _Turn:
+    """One connection, since its last request."""
+
+    def __init__(self, ns: int) -> None:
+        self._since = ns
+        self._answered = self._mid_line = False
+
+    def is_reply(self, event: Entry) -> bool:
+        right_behind = event.ns - self._since <= _RIGHT_BEHIND_NS
+        if event.kind == "close":
+            return right_behind
+        if is_event(event.data):
+            return right_behind and not self._answered  # It stands between the request and its reply.
+        reply = not self._answered or self._mid_line or right_behind
+        if not self._answered:
+            self._since, self._answered = event.ns, True
+        self._mid_line = reply and event.data.isascii() and not event.data.endswith((b"\n", b"\r"))
+        return reply
+
+
+def script(recording: Recording, device: str) -> Iterator[Step]:
+    turns: dict[int, _Turn] = {}
+    own = (event for event in recording.events() if event.device == device and event.kind != "control")
+    for event in joined(own, lambda chunk: chunk.kind == "in" or b'{"' in chunk.data or chunk.data == b"{"):
+        data = event.data
+        if isinstance(data, CanFrame):
+            yield Step(event._replace(data=request_of(data)) if event.kind == "in" else event)
+        elif event.kind == "in":
+            turns[event.connection] = _Turn(event.ns)
+            yield from (Step(line) for line in _lines(event))
+        elif event.kind == "out":
+            turn = turns.get(event.connection)
+            for piece in _lines(event) if b'_id"' in data else filter(lambda chunk: chunk.data, [event]):
+                yield Step(piece, turn is not None and turn.is_reply(piece))
+        else:
+            turn = turns.pop(event.connection, None)
+            yield Step(event, event.kind == "close" and turn is not None and turn.is_reply(event))
+
+
+def _lines(event: Entry) -> list[Entry]:
+    lines = (
+        event.data.splitlines(keepends=True)
+        if event.data.isascii() or b'_id"' in event.data
+        else [event.data]
+    )
+    return [event] if len(lines) == 1 else [event._replace(data=line) for line in lines]

@@ -1,0 +1,49 @@
+"""Plays a recording's host side against a model or a real device, and compares what comes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sims.replay.files import replacing
+from sims.verify.host import Host
+from sims.verify.likeness import Likeness
+from sims.verify.targets import start_bench
+from virtual_bus.errors import BenchError
+from virtual_bus.recording import Recording
+
+USUAL_TIMEOUT_S = 2
+
+
+@dataclass(frozen=True)
+class Verifier:
+    model: str | None = None
+    """A model or a bench file, in place of what the recording names."""
+    at: Mapping[str, str] = field(default_factory=dict)
+    """Real devices, by their names in the recording."""
+    likeness: Likeness = field(default_factory=Likeness)
+    timeout_s: float | None = None
+
+    def verify(self, recording: Recording) -> int:
+        """Gives the number of events that matched, or raises a `ModelError`."""
+        return self._play(recording, None)
+
+    def update(self, recording: Recording) -> None:
+        """Record the same host side again, over the file."""
+        if recording.unit != "line":
+            raise BenchError(f"{recording.path} is in another tool's format; convert it, and update that")
+        if self.at and (missing := recording.header.devices.keys() - self.at.keys()):
+            raise BenchError(
+                f"{recording.path}: an update would lose {', '.join(sorted(missing))}; give --at for each"
+            )
+        try:
+            with replacing(recording.path) as draft:
+                self._play(recording, draft)
+        except OSError as error:
+            raise BenchError(f"cannot update {recording.path}: {error.strerror}") from None
+
+    def _play(self, recording: Recording, draft: Path | None) -> int:
+        # What a bench of models did is reproducible to the nanosecond, so there being late is a difference.
+        exact = recording.header.seed is not None and not self.at
+        timeout_s = (0 if exact else USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
+        with start_bench(recording, self.model, self.at, draft) as bench:
+            return Host(recording, bench, self.likeness, timeout_s, exact=exact, lenient=bool(draft)).play()

@@ -1,0 +1,169 @@
+"""Plays the host's side of a recording on a bench, event by event, and stops at the first difference."""
+
+from functools import partial
+from typing import Any
+
+from sims.bench import Bench
+from sims.replay.chunks import joined
+from sims.replay.divergence import History
+from sims.verify.ends import CanEnd, StreamEnd
+from sims.verify.likeness import Likeness
+from sims.verify.waiting import RealWaiting, VirtualWaiting
+from virtual_bus.can_station import CanStation
+from virtual_bus.connection import StreamStation
+from virtual_bus.errors import place
+from virtual_bus.recording import Recording
+from virtual_bus.recording.writing import as_text
+from virtual_bus.timeline import nanoseconds
+from virtual_bus.traffic import Entry
+
+_MOST_SURPLUS = 1 << 20
+"""Bytes or frames that a device may be ahead of the recording, over a stretch with no event."""
+_NOTHING = "(nothing)"
+
+End = StreamEnd | CanEnd
+
+
+class Host:
+    def __init__(
+        self,
+        recording: Recording,
+        bench: Bench,
+        likeness: Likeness,
+        timeout_s: float,
+        *,
+        exact: bool,
+        lenient: bool,
+    ) -> None:
+        """Unless `exact`, a CAN device may send more frames than were recorded. If `lenient`, all is well."""
+        self._recording = recording
+        self._bench = bench
+        self._likeness = likeness
+        self._timeout = nanoseconds(timeout_s)
+        self._exact = exact
+        self._lenient = lenient
+        self._virtual = bench.clock == "virtual"
+        self._waiting = VirtualWaiting(bench._timeline) if self._virtual else RealWaiting()
+        self._histories = {name: History(recording) for name in bench}
+        self._ends: dict[tuple[str, int], End] = {}
+        self._event = Entry(0, 0, "", "note", 0, "")
+
+    def play(self) -> int:
+        """Gives the number of messages that were sent and matched."""
+        bench, histories, count = self._bench, self._histories, 0
+        actions = {
+            "in": self._send,
+            "out": self._expect,
+            "open": self._end,
+            "close": self._close,
+            "control": self._control,
+        }
+        for name, station in bench._stations.items():
+            if isinstance(station, CanStation) and name in self._recording.header.devices:
+                self._ends[name, 0] = bench._call(partial(CanEnd, station, self._waiting.wake))
+        reach, look = self._waiting.reach, self._look
+        for event in joined(self._recording.events(), _is_text_output):
+            self._event, kind = event, event.kind
+            if event.device in histories:
+                reach(event.ns, look)
+                actions[kind](event)
+                if kind == "in" or kind == "out":
+                    histories[event.device].add(event)
+                    count += 1
+            elif kind == "end":
+                reach(event.ns, look)
+                for key, end in self._ends.items():
+                    self._expect_no_more(key[0], end)
+            elif kind == "note" and bench._recorder:
+                bench._recorder.write(event)
+        bench.check()
+        return count
+
+    def _end(self, event: Entry) -> Any:
+        if (end := self._ends.get(key := (event.device, event.connection))) is None:
+            station = self._bench._stations[event.device]
+            assert isinstance(station, StreamStation)
+            end = self._ends[key] = self._bench._call(lambda: StreamEnd(station, self._waiting.wake))
+        return end
+
+    def _send(self, event: Entry) -> None:
+        end = self._end(event)
+        if end.closed:
+            self._differ(event.device, "hung up", "(a connection that is open)", "(closed)")
+        else:
+            self._bench._call(partial(end.send, event.data))
+
+    def _expect(self, event: Entry) -> None:
+        end, expected = self._end(event), event.data
+        if type(expected) is not bytes:
+            self._waiting.until(lambda: end.output, self._timeout)
+            self._compare(event.device, expected, end.output.popleft() if end.output else None)
+        elif end.output.startswith(expected):
+            del end.output[: len(expected)]
+        elif as_text(expected) is None:
+            self._expect_piece(event.device, end, expected, b"")
+        else:
+            for line in expected.splitlines(keepends=True):
+                self._expect_piece(event.device, end, line, line[-1:] if line[-1] in b"\r\n" else b"")
+
+    def _expect_piece(self, device: str, end: StreamEnd, expected: bytes, terminator: bytes) -> None:
+        def length() -> int:
+            if terminator:
+                return end.output.find(terminator) + 1
+            return len(expected) if len(end.output) >= len(expected) else 0
+
+        self._waiting.until(lambda: length() or end.closed, self._timeout)
+        self._compare(device, expected, end.take(length() or len(end.output)))
+
+    def _compare(self, device: str, expected: Any, actual: Any) -> None:
+        if not actual:
+            self._differ(device, "did not send this in time", expected, _NOTHING)
+        elif not self._likeness.holds(expected, actual):
+            self._differ(device, "sent something other than was recorded", expected, actual)
+
+    def _close(self, event: Entry) -> None:
+        end = self._end(event)
+        if event.data == "device":
+            self._waiting.until(lambda: end.closed, self._timeout)
+        self._expect_no_more(event.device, end)
+        if event.data == "device" and not end.closed:
+            self._differ(event.device, "did not hang up", "(closed)", "(a connection that is open)")
+        self._bench._call(end.close)
+        del self._ends[event.device, event.connection]
+
+    def _control(self, event: Entry) -> None:
+        if not self._virtual:
+            return
+        device, fields = self._bench[event.device], event.data
+        with place(self._recording.place(event.serial)):
+            if "set" in fields:
+                device.set(fields["set"], fields["to"])
+            elif "inject" in fields:
+                table = dict(fields["inject"])
+                device.inject(str(table.pop("kind", "")), **table)
+            elif "clear" in fields:
+                device.clear_faults(fields["clear"])
+            else:
+                if not self._exact and (end := self._ends.get((event.device, 0))):
+                    end.output.clear()
+                device.reset()
+
+    def _expect_no_more(self, device: str, end: End) -> None:
+        if end.output and (self._exact or isinstance(end, StreamEnd)):
+            surplus = end.take(len(end.output)) if isinstance(end, StreamEnd) else end.output[0]
+            self._differ(device, "sent more, where the recording is used up", "(nothing more)", surplus)
+
+    def _look(self) -> None:
+        for (device, _), end in self._ends.items():
+            if len(end.output) > _MOST_SURPLUS:
+                self._expect_no_more(device, end)
+                end.output.clear()
+
+    def _differ(self, device: str, what: str, expected: object, actual: object) -> None:
+        self._bench.check()  # A model's exception is the better explanation.
+        if not self._lenient:
+            raise self._histories[device].divergence(self._event.serial, f"{device} {what}", expected, actual)
+
+
+def _is_text_output(event: Entry) -> bool:
+    return event.kind == "out" and event.data.isascii()

@@ -1,0 +1,77 @@
+"""The bench that a recording is verified against. No code that a recording names is ever imported."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from sims.bench import Bench
+from sims.bench.models import BUILT_IN, choose, find_models
+from sims.bench.plan import DevicePlan, Plan, label_of
+from virtual_bus import CanDevice
+from virtual_bus.errors import BenchError, place, quote
+from virtual_bus.proxy import proxy_for
+from virtual_bus.recording import RecordedDevice, Recording
+
+logger = logging.getLogger("otdp_sim")
+
+
+def start_bench(recording: Recording, model: str | None, at: Mapping[str, str], record: Path | None) -> Bench:
+    header, plan = recording.header, Plan([model] if model else [])
+    with place(recording.path):
+        devices = _real(recording, at) if at else _modelled(recording, plan.devices)
+        for name, device in devices.items():
+            if name in header.devices and issubclass(device.model, CanDevice) != (
+                header.devices[name].link == "can"
+            ):
+                raise BenchError(f"of {name} and {device.label}, one is on CAN and the other is not")
+        return Bench(
+            devices=devices,
+            clock="real" if at else "virtual",
+            seed=plan.seed if header.seed is None else header.seed,
+            epoch=header.epoch or plan.epoch,
+            record=record,
+        )
+
+
+def _real(recording: Recording, at: Mapping[str, str]) -> dict[str, DevicePlan]:
+    # This reads the whole file too, so that damage shows before anything is sent to an instrument.
+    if sum(event.kind == "control" and event.device in at for event in recording.events()):
+        logger.warning(
+            "%s: its settings, faults and resets cannot be applied to a real device", recording.path
+        )
+    models = {name: proxy_for(url) for name, url in at.items()}
+    return {name: DevicePlan(model, label_of(model), name, link="memory:") for name, model in models.items()}
+
+
+def _modelled(recording: Recording, given: Mapping[str, DevicePlan]) -> dict[str, DevicePlan]:
+    recorded = recording.header.devices
+    if given and not given.keys() & recorded.keys():
+        if len(given) > 1 or len(recorded) > 1:
+            raise BenchError(
+                f"its devices ({', '.join(recorded)}) are not those of --model ({', '.join(given)}); "
+                "give a bench file that has their names"
+            )
+        given = dict(zip(recorded, given.values(), strict=True))
+    devices = dict(given)
+    for name, device in recorded.items():
+        with place(name):
+            own = given.get(name) or _named_model(device, name, recording.path.parent)
+        devices[name] = replace(
+            own,
+            values=device.values | {**own.values},
+            options=device.options | {**own.options},
+            faults=device.faults or own.faults,
+        )
+    return devices
+
+
+def _named_model(device: RecordedDevice, name: str, folder: Path) -> DevicePlan:
+    if device.model is None:
+        raise BenchError("it was a real device; name a model with --model, or its address with --at")
+    if device.model.lower() not in BUILT_IN and not (folder / device.model).is_file():
+        raise BenchError(
+            f"its model {quote(device.model)} is neither built in nor a data file, and a recording is not "
+            "trusted to name code; name it with --model"
+        )
+    return DevicePlan(choose(find_models(device.model, folder), name), device.model, name, folder)

@@ -1,0 +1,32 @@
+TESTS = """
+import socket, pytest
+
+@pytest.fixture
+def supply(sim_replay):
+    link = socket.create_connection(("127.0.0.1", sim_replay.endpoint.port), 30)
+    with link, link.makefile("rwb", 0) as file:
+        yield file
+        file.write(b"*RST;*OPC?\\n")
+        file.readline()
+
+@pytest.mark.parametrize("case", ["a/b", "a_b"])
+def test_setpoint(supply, case):
+    supply.write(b"VOLT 1;VOLT?\\n")
+    assert supply.readline() == b"1\\n"
+"""
+
+
+def test_a_test_is_recorded_with_one_option_and_replays_without(pytester, start):
+    pytester.makepyfile(test_supply=TESTS)
+    pytester.runpytest_subprocess().stdout.fnmatch_lines(
+        ["there is no recording *; make it with --sim-record URL"]
+    )
+    with start("reference-psu") as real:
+        pytester.runpytest_subprocess(f"--sim-record={real['psu'].endpoint.url}").assert_outcomes(passed=2)
+    assert len(list(pytester.path.glob("recordings/test_supply/*.jsonl"))) == 2
+    pytester.runpytest_subprocess().assert_outcomes(passed=2)
+
+    pytester.makepyfile(test_supply=TESTS.replace("yield file", "yield file; return"))
+    result = pytester.runpytest_subprocess()
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*was never sent this request", "*expected  [*]RST*"])

@@ -1,0 +1,54 @@
+"""The recording format: JSON Lines, with a header and then one event a line. docs/recordings.md defines it.
+
+An event is a log `Entry` whose serial number is its line. Nothing here holds more than one in memory.
+"""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+from pydantic import Field
+
+from virtual_bus.tables import Table
+from virtual_bus.traffic import Entry
+
+FORMAT_KEY = "otdp_sim_recording"
+FORMAT = 1
+
+
+class RecordedDevice(Table):
+    """As in a bench file. One with no model was real."""
+
+    link: Literal["tcp", "pty", "can"] = "tcp"
+    model: str | None = None
+    values: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, Any] = Field(default_factory=dict)
+    faults: list[dict[str, Any]] = Field(default_factory=list)
+
+
+class Header(NamedTuple):
+    devices: dict[str, RecordedDevice]
+    seed: int | None = None
+    """Only a bench of models has one."""
+    epoch: str | None = None
+
+    @property
+    def has_can(self) -> bool:
+        return any(device.link == "can" for device in self.devices.values())
+
+
+class Recording(NamedTuple):
+    path: Path
+    header: Header
+    events: Callable[[], Iterator[Entry]]
+    """Reads them afresh. It raises `BenchError` where the file is damaged."""
+    unit: str = "line"
+    """What an event's serial number counts."""
+
+    def place(self, serial: int) -> str:
+        return f"{self.path}:{serial}" if self.unit == "line" else f"{self.path}: {self.unit} {serial}"
+
+
+class Sink(Protocol):
+    def write(self, event: Entry) -> None: ...
+    def close(self) -> None: ...

@@ -1,0 +1,154 @@
+"""Reads a recording, as a recorder wrote it or as somebody has edited it."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+from pydantic_core import from_json
+
+from virtual_bus.errors import BenchError, place, quote, unknown
+from virtual_bus.frames import CanFrame
+from virtual_bus.recording import FORMAT, FORMAT_KEY, Header, RecordedDevice, Recording
+from virtual_bus.tables import Table
+from virtual_bus.timeline import SECOND
+from virtual_bus.traffic import Entry, Kind
+
+LONGEST_LINE = 32 << 20
+LATEST_S = 10_000_000
+
+_DATA: dict[str, Kind] = {"in": "in", "out": "out", "in_hex": "in", "out_hex": "out"}
+_OTHERS: dict[str, tuple[Kind, tuple[type, ...]]] = {
+    "open": ("open", (bool,)),
+    "close": ("close", (str,)),
+    "set": ("control", (str,)),
+    "inject": ("control", (dict,)),
+    "clear": ("control", (int, type(None))),
+    "reset": ("control", (bool,)),
+    "note": ("note", (str,)),
+    "end": ("end", (bool,)),
+}
+
+logger = logging.getLogger("otdp_sim")
+
+
+class _Header(Table):
+    otdp_sim_recording: int
+    seed: int | None = None
+    epoch: str | None = None
+    devices: dict[str, Any] = Field(min_length=1)
+
+
+class Reader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._warned = False
+        number, fields = next(self._tables(), (1, {}))
+        with place(f"{path}:{number}"):
+            self.recording = Recording(path, _header(fields), self._events)
+
+    def _tables(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        with self._path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            lines = enumerate(iter(partial(file.readline, LONGEST_LINE), ""), 1)
+            for number, line in lines:
+                try:
+                    fields = from_json(line.encode(), allow_inf_nan=False)
+                except ValueError as error:
+                    if line.isspace():
+                        continue
+                    if len(line) == LONGEST_LINE:
+                        cause = f"a line may take at most {LONGEST_LINE >> 20} MiB"
+                    elif _is_torn(line) and all(rest.isspace() for _, rest in lines):
+                        self._warn(f"{self._path}:{number}: the last line is torn, and is left out")
+                        return
+                    elif isinstance(error, UnicodeError):
+                        cause = "it is not UTF-8 text; save it as UTF-8"
+                    else:
+                        cause = f"it is not JSON: {str(error).replace('line 1 ', '')}"
+                    raise BenchError(f"{self._path}:{number}: {cause}") from None
+                if type(fields) is not dict:
+                    raise BenchError(f"{self._path}:{number}: expected a JSON object, found {quote(fields)}")
+                yield number, fields
+
+    def _warn(self, text: str) -> None:
+        if not self._warned:
+            self._warned = True
+            logger.warning("%s", text)
+
+    def _events(self) -> Iterator[Entry]:
+        on_can = {name: device.link == "can" for name, device in self.recording.header.devices.items()}
+        only = next(iter(on_can)) if len(on_can) == 1 else ""
+        tables = self._tables()
+        next(tables, None)
+        ns = 0
+        for number, fields in tables:
+            try:
+                time, device = fields.pop("time", 0), fields.pop("device", only)
+                if type(time) not in (int, float) or not 0 <= time <= LATEST_S:
+                    raise BenchError(f"time: expected 0 to {LATEST_S} seconds, found {quote(time)}")
+                ns = max(ns, round(time * SECOND))  # A line that was moved down happens where it stands.
+                yield Entry(number, ns, *_event(fields, device, on_can))
+            except BenchError as error:
+                raise BenchError(f"{self._path}:{number}: {error}") from None
+
+
+def _is_torn(line: str) -> bool:
+    return line.startswith("{") and not (line.endswith("\n") and "}" in line[-8:])
+
+
+def _header(fields: dict[str, Any]) -> Header:
+    if FORMAT_KEY not in fields:
+        raise BenchError(
+            f'a recording starts with a header: {{"{FORMAT_KEY}": 1, "devices": {{"psu": {{}}}}}}'
+        )
+    if fields[FORMAT_KEY] != FORMAT:
+        raise BenchError(
+            f"recording format {quote(fields[FORMAT_KEY])} is unknown: this otdp-sim reads format {FORMAT}, "
+            "and a newer one needs a newer otdp-sim"
+        )
+    header, devices = _Header.parse(fields), {}
+    for name, table in header.devices.items():
+        with place(f"devices.{name}"):
+            devices[name] = RecordedDevice.parse(table)
+    return Header(devices, header.seed, header.epoch)
+
+
+def _event(fields: dict[str, Any], device: Any, on_can: Mapping[str, bool]) -> tuple[str, Kind, int, Any]:
+    connection = fields.pop("connection", 1)
+    if type(connection) is not int or connection < 1:
+        raise BenchError(f"connection: expected a number from 1, found {quote(connection)}")
+    if len(fields) != 1 and fields.keys() != {"set", "to"}:
+        raise _not_one_event(fields)
+    key = "set" if "to" in fields and "set" in fields else next(iter(fields))
+    found = fields[key]
+    if (type(device) is not str or device not in on_can) and key not in ("note", "end"):
+        raise unknown("device", str(device), on_can) if device else BenchError('the key "device" is missing')
+    if kind := _DATA.get(key):
+        try:
+            if on_can[device]:
+                return device, kind, 0, CanFrame.parse(found)
+            return device, kind, connection, found.encode() if key == kind else bytes.fromhex(found)
+        except (ValueError, TypeError, AttributeError) as error:
+            cause = error if type(found) is str else "expected text"
+            raise BenchError(f"{key}: {cause}, found {quote(found)}") from None
+    if key not in _OTHERS:
+        raise _not_one_event(fields)
+    kind, types = _OTHERS[key]
+    if type(found) not in types or found is False or (key == "close" and found not in ("host", "device")):
+        raise BenchError(f"{key} cannot be {quote(found)}")
+    if kind in ("open", "close"):
+        if on_can[device]:
+            raise BenchError(f"a CAN device has no connection to {kind}")
+        return device, kind, connection, "" if kind == "open" else found
+    if key == "set" and "to" not in fields:
+        raise BenchError('the key "to" is missing')
+    return ("", kind, 0, found if kind == "note" else "") if kind != "control" else (device, kind, 0, fields)
+
+
+def _not_one_event(fields: Mapping[str, Any]) -> BenchError:
+    known = ("time", "device", "connection", *_DATA, *_OTHERS, "to")
+    if stray := [key for key in fields if key not in known]:
+        return unknown("key", stray[0], known)
+    return BenchError(f'expected one event, such as "in" or "out", found {quote(list(fields))}')
