@@ -1,7 +1,7 @@
 """What a model inherits. A device does no I/O and reads no wall clock: it is handed messages and time."""
 
 from collections.abc import Callable, Generator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import simpy
 
@@ -48,6 +48,9 @@ class Device:
 
     def stop(self) -> None:
         """Called at power-off: before a power cycle or a reset, and when the bench closes."""
+
+    def _inherit(self, predecessor: Self) -> None:
+        """After a power cycle and before `start`: take over what no loss of power can change."""
 
     def _finish(self) -> None:
         """The test is over. Fail if it has left something undone."""

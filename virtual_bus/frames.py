@@ -66,7 +66,7 @@ class CanFrame(NamedTuple):
             id=message.arbitration_id,
             data=bytes(message.data),
             extended=message.is_extended_id and not message.is_error_frame,
-            fd=message.is_fd,
+            fd=message.is_fd and not message.is_remote_frame,  # CAN FD has none, whatever a log says.
             bitrate_switch=message.bitrate_switch,
             remote=message.is_remote_frame,
             error=message.is_error_frame,

@@ -173,7 +173,9 @@ class Station:
                 self.set(name, self.initial[name])
 
     def power_cycle(self) -> None:
+        predecessor = self.device
         self.power_off(forget=False)
+        self.guard(self.device._inherit, predecessor)
         self.power_on()
 
     # The model's time

@@ -122,7 +122,8 @@ def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool) -
         recording = open_recording(path)
         verifier = replace(verifier, at=_addresses(recording, at))
         try:
-            return Case(str(path), "passed", f"{path}: {verifier.verify(recording)} messages")
+            count = verifier.verify(recording)
+            return Case(str(path), "passed", f"{path}: {count} message{'s' * (count != 1)} matched")
         except Divergence as divergence:
             if not update:
                 raise

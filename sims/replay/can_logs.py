@@ -2,6 +2,7 @@
 
 import csv
 import logging
+from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import dropwhile
@@ -72,6 +73,8 @@ def _plain_csv(lines: Iterable[str]) -> Iterator[str]:
             if stray := [flag for flag in flags if flag.lower() not in _CSV_FLAGS]:
                 raise ValueError(f"line {number}: expected 0 or 1, found {quote(stray[0])}")
             flags = [_CSV_FLAGS[flag.lower()] for flag in flags]
+            if flags[1:] == ["0", "0"] and str(len(b64decode(data, validate=True))) != length:
+                raise ValueError(f"line {number}: the data is not {quote(length)} bytes in base64")
             yield ",".join([time.replace(",", "."), identifier, *flags, length, data])
 
 

@@ -24,7 +24,7 @@ class Verifier:
     timeout_s: float | None = None
 
     def verify(self, recording: Recording) -> int:
-        """Gives the number of events that matched, or raises a `ModelError`."""
+        """Gives the number of the device's messages that matched, or raises a `ModelError`."""
         return self._play(recording, None)
 
     def update(self, recording: Recording) -> None:

@@ -49,7 +49,7 @@ class Host:
         self._event = Entry(0, 0, "", "note", 0, "")
 
     def play(self) -> int:
-        """Gives the number of messages that were sent and matched."""
+        """Gives the number of the device's messages that matched."""
         bench, histories, count = self._bench, self._histories, 0
         actions = {
             "in": self._send,
@@ -69,7 +69,7 @@ class Host:
                 actions[kind](event)
                 if kind == "in" or kind == "out":
                     histories[event.device].add(event)
-                    count += 1
+                    count += kind == "out"
             elif kind == "end":
                 reach(event.ns, look)
                 for key, end in self._ends.items():

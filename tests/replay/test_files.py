@@ -189,7 +189,7 @@ VECTORS = [
 
 def test_a_file_of_vectors_verifies_and_replays(start, closing, tmp_path):
     (tmp_path / "v.json").write_text(json.dumps({"vectors": VECTORS}, indent=2))
-    assert cli("verify", tmp_path).stdout == f"ok {tmp_path / 'v.json'}: 9 messages\n"
+    assert cli("verify", tmp_path).stdout == f"ok {tmp_path / 'v.json'}: 4 messages matched\n"
     bench = start(tmp_path / "v.json")
     supply, port = closing(Socket(bench["psu"].endpoint)), closing(open_port(bench["controller"].endpoint))
     assert [ask(supply, "VOLT 2\nVOLT?"), ask(supply, "VOLT?")] == ["2", "0"]

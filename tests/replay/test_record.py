@@ -142,7 +142,7 @@ def test_a_killed_recorder_leaves_every_exchange_that_the_client_saw(bench, tmp_
         for step in range(100):
             ask(client, f"VOLT {step / 10};VOLT?")
         proxy.process.kill()
-    assert otdp_sim("verify", path, "--model", "reference-psu").stdout == f"ok {path}: 200 messages\n"
+    assert otdp_sim("verify", path, "--model", "reference-psu").stdout == f"ok {path}: 100 messages matched\n"
 
 
 def test_a_full_disk_stops_the_bench_with_an_error_and_leaves_whole_lines(tmp_path):
