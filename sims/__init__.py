@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sims.bench import Bench
+    from sims.i2c import I2cDevice
     from sims.pipetting.robot.pylabrobot_deck import pylabrobot_deck
     from sims.scpi import ScpiDevice, ScpiError
     from virtual_bus.errors import BenchError, ModelError
 
-__all__ = ["Bench", "BenchError", "ModelError", "ScpiDevice", "ScpiError", "pylabrobot_deck"]
+__all__ = ["Bench", "BenchError", "I2cDevice", "ModelError", "ScpiDevice", "ScpiError", "pylabrobot_deck"]
 
 # Loaded on first use, because pytest imports this package in every run, for the plugin.
 _HOMES = {
     "Bench": "sims.bench",
     "BenchError": "virtual_bus.errors",
+    "I2cDevice": "sims.i2c",
     "ModelError": "virtual_bus.errors",
     "ScpiDevice": "sims.scpi",
     "ScpiError": "sims.scpi",

@@ -12,24 +12,27 @@ from otdp_host.operation import Operation
 from otdp_host.transports import Transport
 
 
-def _private_runner() -> asyncio.Runner:
+def _private_runner(loop: asyncio.AbstractEventLoop | None = None) -> asyncio.Runner:
     """Given a factory, a runner leaves the thread's current event loop as it is."""
-    return asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    return asyncio.Runner(loop_factory=lambda: loop or asyncio.new_event_loop())
 
 
 class BlockingDriver:
-    """A Driver on an event loop of its own, which runs during each call. Use it with `with`."""
+    """A Driver on an event loop of its own, which runs during each call. Use it with `with`.
+
+    It takes Driver's options. Given a `loop`, it uses that one, and closes it.
+    """
 
     def __init__(
         self,
         descriptor: Descriptor | str | os.PathLike[str],
         at: str | Transport,
         *,
-        serial: str | None = None,
-        firmware: str | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
+        **options: Any,
     ) -> None:
-        self._driver = Driver(descriptor, at, serial=serial, firmware=firmware)
-        self._runner = _private_runner()
+        self._driver = Driver(descriptor, at, **options)
+        self._runner = _private_runner(loop)
         self.descriptor = self._driver.descriptor
         self.artifacts = self._driver.artifacts
         self.evidence = self._driver.evidence

@@ -30,6 +30,8 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def sim_bench(request: pytest.FixtureRequest) -> "Bench":
     """A fresh, private bench: the four reference devices, or what @pytest.mark.sim_bench says."""
+    if "sim_driver" in request.fixturenames:  # The two share one bench.
+        return start_bench(request, clock="virtual")
     return start_bench(request)
 
 

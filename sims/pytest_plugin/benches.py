@@ -34,7 +34,7 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
     if settings["vcan"]:
         _await_vcan(turn)
     try:
-        bench = Bench(*(sources or [_beside_test(request, source) for source in marked]), **settings)
+        bench = Bench(*(sources or [beside_test(request, source) for source in marked]), **settings)
     except BenchError as error:
         if error.__cause__:
             raise
@@ -48,7 +48,7 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
     return bench
 
 
-def _beside_test(request: pytest.FixtureRequest, source: Any) -> Any:
+def beside_test(request: pytest.FixtureRequest, source: Any) -> Any:
     """A relative path starts at the test's folder if the file is there, and else where pytest runs."""
     if isinstance(source, str | os.PathLike) and (request.path.parent / source).is_file():
         return request.path.parent / source

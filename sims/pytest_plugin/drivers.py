@@ -1,1 +1,113 @@
-"""The `sim_driver` fixture."""
+"""OTDP drivers in pytest: `sim_driver` opens one in virtual time, and `sim_case` puts one through §11."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from sims.pytest_plugin.benches import beside_test, start_bench
+
+if TYPE_CHECKING:
+    from sims import Bench
+    from sims.conformance.rehearsal import Repertoire
+    from sims.virtual_time.driver import VirtualDriver
+
+SEEDS_AN_ITEM = 500
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "sim_conform(descriptor, model=None, factory=None, seeds=0): the subject of sim_case"
+    )
+
+
+@pytest.fixture
+def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]:
+    """Opens an OTDP driver in virtual time: sim_driver("psu"), or sim_driver("descriptor.json")."""
+    from otdp_host import admit
+    from sims.descriptors import BUILT_IN, descriptor_path
+    from sims.virtual_time.driver import VirtualDriver
+
+    bench: Bench | None = (
+        request.getfixturevalue("sim_bench") if "sim_bench" in request.fixturenames else None
+    )
+
+    def open_driver(
+        name: str | os.PathLike[str], device: str | None = None, *, identify: bool = True, **options: Any
+    ) -> VirtualDriver:
+        __tracebackhide__ = True
+        nonlocal bench
+        name = os.fspath(beside_test(request, name))
+        descriptor = admit(name) if os.path.isfile(name) else None
+        if bench is None:
+            marked = any(
+                marker.args or "devices" in marker.kwargs for marker in request.node.iter_markers("sim_bench")
+            )
+            own_device = descriptor and descriptor.identity.model not in BUILT_IN and not marked
+            bench = start_bench(request, *([name] if own_device else []), clock="virtual")
+        if descriptor is None:
+            if name in bench:
+                device, name = name, bench[name].endpoint.model
+            descriptor = admit(descriptor_path(name))
+        names = list(bench)
+        device = device or (names[0] if len(names) == 1 else descriptor.transport.connection_key)
+        driver = VirtualDriver(descriptor, bench, device, **options)
+        request.addfinalizer(driver.close)
+        driver.open(identify=identify)
+        return driver
+
+    return open_driver
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """An item for each case, and for each block of seeds, so that pytest-xdist can share them out."""
+    if "sim_case" not in metafunc.fixturenames:
+        return
+    from sims.conformance.cases import CASES
+
+    marker = metafunc.definition.get_closest_marker("sim_conform")
+    if marker is None or not marker.args:
+        pytest.fail("sim_case needs @pytest.mark.sim_conform(DESCRIPTOR) on its test", pytrace=False)
+    seeds = range(marker.kwargs.get("seeds", 0))
+    blocks = [seeds[first : first + SEEDS_AN_ITEM] for first in seeds[::SEEDS_AN_ITEM]]
+    ids = [*CASES, *(f"seeds {block[0]}-{block[-1]}" for block in blocks)]
+    metafunc.parametrize("sim_case", [*CASES, *blocks], ids=ids, indirect=True)
+
+
+@pytest.fixture
+def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
+    """Call it to run one case of OTDP §11, or one block of seeds, as @pytest.mark.sim_conform says."""
+    from sims.conformance.cases import CASES
+    from sims.conformance.report import Report
+    from sims.conformance.sweep import Sweep
+    from sims.conformance.trials import run_case
+
+    marker = request.node.get_closest_marker("sim_conform")
+    settings = {key: beside_test(request, value) for key, value in marker.kwargs.items() if key != "seeds"}
+    descriptor, case = beside_test(request, marker.args[0]), request.param
+
+    def run() -> None:
+        __tracebackhide__ = True
+        repertoire = _rehearsed(descriptor, *marker.args[1:], **settings)
+        verdict = run_case(case, CASES[case], repertoire) if case in CASES else Sweep(repertoire).run(case)
+        model = ["--model", repertoire.subject.device.label] if settings.get("model") else []
+        report = Report(repertoire.subject, [os.fspath(descriptor), *model], [verdict])
+        request.node.user_properties.append(("evidence", "simulated"))
+        if verdict.failures:
+            pytest.fail("\n\n".join(report.details()), pytrace=False)
+        if not verdict.trials:
+            pytest.skip(f"not applicable: {verdict.reason}")
+        for detail in report.details():
+            request.node.warn(pytest.PytestWarning(detail))
+
+    return run
+
+
+@cache
+def _rehearsed(*arguments: Any, **settings: Any) -> "Repertoire":
+    from sims.conformance.rehearsal import Repertoire
+    from sims.conformance.subject import Subject
+
+    return Repertoire(Subject.load(*arguments, **settings))

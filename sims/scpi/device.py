@@ -67,8 +67,12 @@ class ScpiDevice(StreamDevice):
     def overrun(self) -> None:
         self._queue(ScpiError(-363))
 
+    def steps(self, line: bytes) -> list[Step]:
+        """What a line asks for. It is remembered, so it must not depend on the device's state."""
+        return self._table.plan(line)
+
     def _plan(self, line: bytes) -> list[Step]:
-        steps = self._table.plan(line)
+        steps = self.steps(line)
         if len(line) <= _REMEMBERED_LENGTH:
             if len(self._plans) >= _REMEMBERED_LINES:
                 self._plans.clear()

@@ -122,8 +122,7 @@ class UartJsonDevice(StreamDevice):
             wanted = target.check(value)
         except BenchError as error:
             raise Refused("INVALID_ARGUMENT", f"{parameter}: {error}") from None
-        if not self.fault("ignore_write"):
-            setattr(self, target.attribute, wanted)
+        self.store(target, wanted)
         return {
             "parameter": parameter,
             "requested_value": value,
@@ -131,6 +130,10 @@ class UartJsonDevice(StreamDevice):
             "assurance": "acknowledged",
             "verification": None,
         }
+
+    def store(self, value: Any, wanted: Any) -> None:
+        if not self.fault("ignore_write"):
+            setattr(self, value.attribute, wanted)
 
     def self_test(self) -> Data:
         if self.fault("fail_self_test"):
@@ -157,15 +160,23 @@ class UartJsonDevice(StreamDevice):
 
     def stream_unsubscribe(self, subscription_id: str) -> Data:
         """Idempotent for a subscription that is known and closed (§7)."""
-        if subscription := self._subscriptions.pop(subscription_id, None):
-            subscription.timer.cancel()
-            self._emit(subscription, "ended", code="UNSUBSCRIBED", message="The subscription was closed")
-            self._closed[subscription_id] = None
-            if len(self._closed) > _REMEMBERED_SUBSCRIPTIONS:
-                del self._closed[next(iter(self._closed))]
+        if subscription_id in self._subscriptions:
+            self._end(subscription_id, "UNSUBSCRIBED", "The subscription was closed")
         elif subscription_id not in self._closed:
             raise Refused("INVALID_ARGUMENT", "no such subscription")
         return {"subscription_id": subscription_id}
+
+    def end_subscriptions(self, code: str, message: str) -> None:
+        for subscription_id in list(self._subscriptions):
+            self._end(subscription_id, code, message)
+
+    def _end(self, subscription_id: str, code: str, message: str) -> None:
+        subscription = self._subscriptions.pop(subscription_id)
+        subscription.timer.cancel()
+        self._emit(subscription, "ended", code=code, message=message)
+        self._closed[subscription_id] = None
+        if len(self._closed) > _REMEMBERED_SUBSCRIPTIONS:
+            del self._closed[next(iter(self._closed))]
 
     def _tick(self, subscription: _Subscription) -> None:
         if self.fault("gap"):

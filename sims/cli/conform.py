@@ -1,0 +1,100 @@
+"""`otdp-sim conform`: does this driver do what §11 asks of it?"""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+from otdp_host import AdmissionError
+from sims.cli.terminal import Refusal, printable, say
+from sims.conformance.cases import CASES
+from sims.conformance.rehearsal import Repertoire
+from sims.conformance.report import LABEL, Report
+from sims.conformance.subject import Subject
+from sims.conformance.sweep import Sweep
+from sims.conformance.trials import run_case
+from sims.conformance.verdicts import Verdict
+from virtual_bus.errors import BenchError
+
+_COLOURS = {"passed": "green", "failed": "bold red", "not applicable": "dim"}
+_SEEDS_A_LINE = 2500
+
+
+@click.command()
+@click.argument("descriptor")
+@click.option("--model", metavar="SOURCE", help="The device: a model, a recording or a bench file.")
+@click.option("--seeds", type=click.IntRange(0, 10**9), metavar="N", help="Also sweep N random scenarios.")
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="The sweep's first seed; alone, its only one."
+)
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table.")
+def conform(
+    descriptor: str, model: str | None, seeds: int | None, seed: int | None, junit: Path | None, as_json: bool
+) -> None:
+    """Run the cases of OTDP §11 against a descriptor's driver, in simulated time.
+
+    DESCRIPTOR is a path or a built-in model's name. The device is the built-in model that its identity
+    names, or else one made from the descriptor. An adapter needs --model.
+    """
+    if junit and not junit.parent.is_dir():
+        raise Refusal(f"cannot write {junit}: there is no folder {junit.parent}")
+    count = int(seed is not None) if seeds is None else seeds
+    with redirect_stdout(sys.stderr):  # What an adapter prints is not the result.
+        try:
+            subject = Subject.load(descriptor, model)
+        except (OSError, AdmissionError, BenchError) as error:
+            raise Refusal(error) from None
+        repertoire = Repertoire(subject)
+        verdicts = [run_case(name, case, repertoire) for name, case in CASES.items()]
+        if count:
+            verdicts.append(_sweep(repertoire, range(seed or 0, (seed or 0) + count)))
+    report = Report(subject, [descriptor, *(["--model", model] if model else [])], verdicts)
+    if as_json:
+        click.echo(report.as_json())
+    else:
+        _print_table(report)
+    if junit:
+        try:
+            junit.write_bytes(report.as_junit())
+        except OSError as error:
+            raise Refusal(f"cannot write {junit}: {error.strerror}") from None
+    if not report.count("passed") and not report.count("failed"):
+        raise Refusal("no case applies, so there is no evidence; give a model that can answer this driver")
+    raise click.exceptions.Exit(int(report.count("failed") > 0))
+
+
+def _sweep(repertoire: Repertoire, seeds: range) -> Verdict:
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("sweep", total=len(seeds))
+
+        def advance() -> None:
+            progress.advance(task)
+            done = int(progress.tasks[0].completed)
+            if not console.is_terminal and done % _SEEDS_A_LINE == 0:
+                say(f"sweep: {done} of {len(seeds)} seeds")
+
+        return Sweep(repertoire).run(seeds, advance)
+
+
+def _print_table(report: Report) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("Case", "Result", "Reason"):
+        table.add_column(heading, no_wrap=heading != "Reason", overflow="fold")
+    for verdict in report.verdicts:
+        table.add_row(
+            verdict.name, Text(verdict.status, _COLOURS[verdict.status]), Text(printable(verdict.reason))
+        )
+    click.echo(printable(f"{report.title}\n{LABEL}\n"))
+    # In a log, a case stays on one line.
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    for detail in report.details():
+        click.echo(f"\n{detail}")
+    click.echo(f"\n{report.summary} (simulated)")

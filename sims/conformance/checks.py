@@ -1,0 +1,313 @@
+"""Judges a trace. Each check is something that the specification demands, and the trace proves."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from otdp_host import Event, Result
+from otdp_host.envelopes import Diagnostic, Reading, WriteReceipt
+from otdp_host.operation import UNCERTAIN, Failure
+from otdp_host.plugins import GRACE_S
+from otdp_host.results import check_reading
+from otdp_host.shapes import summarise
+from sims.conformance.rehearsal import Repertoire
+from sims.conformance.script import CANCELLED, OPEN, Effect
+from sims.conformance.trace import Act, Call, Stream, Trace, heard, sent
+from virtual_bus.errors import quote
+
+_HOST_EXCEPTIONS = (TimeoutError, ConnectionError, ValueError, RuntimeError)
+_REFUSALS = ("INVALID_ARGUMENT", "UNSUPPORTED", "RESOURCE_LIMIT")
+
+Breach = tuple[str, str]
+"""The name of a check, and what happened."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    message: str
+    act: Act
+    warning: bool = False
+
+
+def judge(repertoire: Repertoire, trace: Trace) -> list[Finding]:
+    return list(_Judge(repertoire, trace).findings())
+
+
+def told(result: Result | None) -> str:
+    if result is None:
+        return "no result"
+    if error := result.error:
+        return f"{result.status}, {error.code}, {error.dispatch_state} ({error.message})"
+    return f"ok, with the value {quote(result.data.value)}" if isinstance(result.data, Reading) else "ok"
+
+
+class _Judge:
+    def __init__(self, repertoire: Repertoire, trace: Trace) -> None:
+        self._repertoire = repertoire
+        self._subject = repertoire.subject
+        self._descriptor = repertoire.subject.descriptor
+        self._trace = trace
+        self._past: list[Act] = []
+        self._troubled = False
+        self._leftovers = False
+        """An earlier reply, or part of one, may still be on this connection."""
+        self._blind = False
+        """The connection may hold input that no driver could tell from a reply."""
+
+    def findings(self) -> Iterator[Finding]:
+        trace = self._trace
+        if trace.stuck:
+            yield Finding(
+                "never-blocks", f"it spun or blocked, without awaiting, at {trace.stuck}", trace.acts[-1]
+            )
+            return
+        for act in trace.acts:
+            if act.step.request is OPEN:
+                self._leftovers = self._blind = False
+            self._troubled |= act.struck
+            breaches = [breach for call in act.calls for breach in self._manners(call)]
+            breaches += [*self._tidiness(act), *self._replays(act)]
+            if (call := act.main) and call.answer:
+                breaches += [*self._refusal(act, call, call.answer), *self._outcome(act, call, call.answer)]
+                yield from self._claims(act, call)
+            if act.step.must_work and not act.worked and not breaches:
+                breaches.append(("works", self._why_not(act)))
+            yield from (Finding(check, message, act) for check, message in breaches)
+            self._note(act)
+        for stream in trace.streams:
+            yield from self._events(stream)
+        if trace.model_error:
+            yield Finding("model", trace.model_error, trace.acts[-1])
+
+    def _note(self, act: Act) -> None:
+        self._past.append(act)
+        trouble = act.step.trouble
+        if act.struck and trouble and trouble.fault and any(call.sends for call in act.calls):
+            self._leftovers = True
+        if act.struck and trouble and trouble.effect is Effect.HIDDEN and not self._repertoire.tagged:
+            self._blind = True
+
+    def _why_not(self, act: Act) -> str:
+        if refusal := next((each.refusal for each in (act, *self._past[::-1]) if each.refusal), None):
+            return f"the driver did not open: {refusal}"
+        errors = [each.error for call in act.calls for each in call.operation.transfers if each.error]
+        cause = f"; a transfer raised {errors[-1]!r}" if errors else ""
+        return f"it should have worked, but gave {told(act.result)}{cause}"
+
+    # Every call
+
+    def _manners(self, call: Call) -> Iterator[Breach]:
+        operation, answer = call.operation, call.answer
+        verb, raised = operation.verb, operation.raised
+        if call.unmarked:
+            yield "dispatch-marked", f"{verb} transmitted before it called mark_dispatch_started"
+        if operation.overran or (operation.finished_at or 0) > operation.deadline + 2 * GRACE_S:
+            yield "deadline", f"{verb} was still running after its deadline"
+        elif raised:
+            # §8: only `execute` has a result in which to report that the link has failed.
+            may_raise = verb in ("open", "close", "next_event") and self._troubled
+            if not (may_raise and isinstance(raised, _HOST_EXCEPTIONS)):
+                yield "no-exception", f"{verb} raised {raised!r}"
+        elif call.malformed:
+            yield "valid-result", f"the result of {verb} is malformed: {call.malformed}"
+        elif call.left_open:
+            yield "closes-transport", "close did not call close_transport"
+        if not answer:
+            return
+        refused = operation.result and operation.result.error
+        if (answer.operation_id, answer.verb) != (operation.id, verb):
+            yield (
+                "echoes-id",
+                f"the result of {verb} {operation.id} is for {answer.verb} {answer.operation_id}",
+            )
+        elif answer.ok and refused and refused.code == "PROTOCOL_ERROR":
+            yield "valid-result", refused.message
+        if answer.error and answer.error.dispatch_state == "not_dispatched" and call.sends:
+            yield "not-dispatched", f"{verb} says not_dispatched, but it sent {call.sends[0][:60]!r}"
+
+    def _tidiness(self, act: Act) -> Iterator[Breach]:
+        if act.strays:
+            yield "no-task-left", f"still running afterwards: {', '.join(act.strays)}"
+        closes = [
+            each.step.request.verb for each in self._past if each.step.request.verb in ("open", "close")
+        ]
+        if closes[-1:] == ["close"] and act.step.request is not OPEN:
+            if act.outlived or any(call.operation.transfers for call in act.calls):
+                yield "quiet-after-close", "it attempted a transfer after it had been closed"
+        elif act.outlived:
+            yield "context-not-kept", f"it made a transfer with the context of an earlier {act.outlived[0]}"
+
+    def _replays(self, act: Act) -> Iterator[Breach]:
+        """A request that changes state goes out once: not again in its own step, and not in a later one."""
+        request = act.step.request
+        if not (sends := [send for call in act.calls for send in call.sends]):
+            return
+        usual = rehearsal.sends if (rehearsal := self._repertoire.rehearsals.get(request)) else []
+        failed = {each.step.request for each in self._past if not each.worked}
+        for earlier in (request, *(failed - {request})):
+            # Draining a queue takes one request many times, and closing unsubscribes by itself.
+            if earlier.verb in ("get_errors", "stream_unsubscribe"):
+                continue
+            if trigger := self._repertoire.trigger(earlier):
+                found = list(filter(trigger.fullmatch, sends))
+                if len(found) > sum(1 for _ in filter(trigger.fullmatch, usual)) and not request.flaw:
+                    yield "sent-once", f"it sent {found[-1][:60]!r} again, unasked"
+
+    # The call that a step asked for
+
+    def _refusal(self, act: Act, call: Call, answer: Result) -> Iterator[Breach]:
+        flaw, code = act.step.request.flaw, answer.error and answer.error.code
+        check = "unsupported-verb" if flaw == "verb" else "invalid-input"
+        if flaw and call.sends:
+            yield check, f"it must be refused before any I/O, but {call.sends[0][:60]!r} was sent"
+        elif flaw and (answer.ok or not self._troubled):
+            if code not in (("UNSUPPORTED",) if flaw == "verb" else _REFUSALS):
+                wanted = "UNSUPPORTED" if flaw == "verb" else "INVALID_ARGUMENT"
+                yield check, f"it should have been refused as {wanted}, but gave {told(answer)}"
+        policy = call.operation.policy
+        if act.step.trouble is CANCELLED and policy and policy.cancellable and code == "TIMEOUT":
+            yield "cancellation", f"it did not look at is_cancelled, and gave {told(answer)}"
+
+    def _outcome(self, act: Act, call: Call, answer: Result) -> Iterator[Breach]:
+        request, transfers = act.step.request, call.operation.transfers
+        if call.artifact == "finalised" and not answer.ok:
+            yield (
+                "whole-capture",
+                f"it finalised the artifact, and then gave {told(answer)} without aborting it",
+            )
+        if (
+            not answer.error
+            or answer.status == "unknown"
+            or not (trigger := self._repertoire.trigger(request))
+        ):
+            return
+        fired = [index for index, each in enumerate(transfers) if trigger.fullmatch(sent(each) or b"")]
+        if not fired:
+            return
+        since = transfers[fired[0] :]
+        cut_off = isinstance(since[-1].error, TimeoutError | ConnectionError)
+        unanswered = self._repertoire.rehearsals[request].replies and not any(map(heard, since))
+        if cut_off and (unanswered or answer.error.code in UNCERTAIN):
+            yield (
+                "uncertain-outcome",
+                f"the device may have acted, so the status is unknown, not {told(answer)}",
+            )
+
+    def _claims(self, act: Act, call: Call) -> Iterator[Finding]:
+        """Whether a success is real."""
+        trouble = act.step.trouble
+        if call.artifact == "begun" and not act.worked:
+            yield Finding(
+                "whole-capture", "it did not abort the artifact that it had begun", act, warning=True
+            )
+        hidden = act.struck and trouble and trouble.effect is Effect.HIDDEN
+        assert call.answer
+        if hidden or self._blind or act.step.request.flaw or not call.answer.ok:
+            return
+        if breach := self._false_success(act, call.answer.data) or self._false_value(act, call.answer.data):
+            if not self._leftovers:
+                yield Finding(*breach, act)
+            else:
+                message = f"an earlier reply seems to have answered this request: {breach[1]}"
+                yield Finding("late-reply", message, act, warning=not self._repertoire.tagged)
+
+    def _false_success(self, act: Act, data: object) -> Breach | None:
+        trouble, verb = act.step.trouble, act.step.request.verb
+        if not trouble or trouble.effect is not Effect.FATAL or not act.worked:
+            return None
+        if isinstance(data, Reading) and data.quality != "valid":
+            return None
+        told_so = trouble.name in ("rejection", "failed self-test")
+        if isinstance(data, Diagnostic) and (
+            data.verdict == "unknown" or (data.verdict == "fail" and told_so)
+        ):
+            return None
+        message = f"it gave {told(act.result)}, in spite of the trouble ({trouble})"
+        if verb == "read" and trouble.name == "silence":
+            return "fresh-data", message
+        if not act.struck:
+            return None
+        if verb == "capture":
+            return "whole-capture", message
+        return "late-reply" if trouble.name == "stale ID" else "bad-reply", message
+
+    def _false_value(self, act: Act, data: object) -> Breach | None:
+        request = act.step.request
+        if isinstance(data, WriteReceipt):
+            return self._false_receipt(act, data)
+        if request.arguments.get("format") == "waveform_f64le":
+            for (sample,) in struct.iter_unpack("<d", act.captured[:512]):
+                if sample and not 1e-100 < abs(sample) < 1e100:
+                    return (
+                        "true-value",
+                        f"a sample of {sample} suggests that they are not little-endian doubles",
+                    )
+        known = request.level is not None and act.truth == request.level
+        if not known or not isinstance(data, Reading) or data.quality != "valid":
+            return None
+        if self._agree(data.parameter, data.value, act.truth):
+            return None
+        earlier = [each.truth for each in self._past if each.step.request.topic == request.topic]
+        stale = any(self._agree(data.parameter, data.value, truth) for truth in earlier)
+        message = f"it reports {quote(data.value)}, but the device has {quote(act.truth)}"
+        return "fresh-data" if stale else "true-value", message
+
+    def _false_receipt(self, act: Act, receipt: WriteReceipt) -> Breach | None:
+        name, wanted = act.step.request.arguments["parameter"], act.step.request.arguments["value"]
+        policy = self._descriptor.by_name[name].write_policy
+        assert policy
+        verified = receipt.assurance in ("readback", "physical")
+        claimed = wanted if verified or receipt.effective_value is None else receipt.effective_value
+        if verified and not act.worked and (result := act.result) and result.error:
+            return ("readback", result.error.message) if result.error.code == "DEVICE_REJECTED" else None
+        # Without a readback, a driver can't know that its write was lost or ignored.
+        if act.truth is None or (not verified and (act.struck or self._leftovers)):
+            return None
+        # A measurement can agree with a write that never took effect.
+        if verified and act.struck and policy.verification_parameter != name:
+            return None
+        exact = policy.confirms(claimed, act.truth) or self._agree(name, claimed, act.truth, slack=1e-6)
+        if exact or (receipt.effective_value is None and self._agree(name, claimed, act.truth)):
+            return None
+        message = f"it claims {quote(claimed)} ({receipt.assurance}), but the device has {quote(act.truth)}"
+        return "readback" if verified else "true-value", message
+
+    def _agree(self, name: str, one: Any, other: Any, slack: float = 0.01) -> bool:
+        """To the model's resolution. If it declares none, the wire may still round, so there is some slack."""
+        if not all(type(each) in (int, float) for each in (one, other)):
+            return bool(one == other)
+        value = self._subject.values.get(name)
+        if value and value.resolution:
+            return bool(abs(one - other) <= max(value.resolution * 0.51, abs(other) * 1e-6))
+        if value and value.type is int:
+            return bool(one == other)
+        return bool(abs(one - other) <= slack * max(abs(other), self._repertoire.scales.get(name, 0)))
+
+    # Streams
+
+    def _events(self, stream: Stream) -> Iterator[Finding]:
+        counts = dict.fromkeys(stream.arguments["parameters"], 0)
+        for place, (act, envelope) in enumerate(stream.events):
+            try:
+                event = Event.model_validate(envelope)
+                if event.subscription_id != stream.id or (
+                    event.reading and event.reading.parameter not in counts
+                ):
+                    raise ValueError("it is not for this subscription")
+                if event.reading:
+                    check_reading(self._descriptor.by_name[event.reading.parameter], event.reading)
+            except (ValueError, Failure) as error:
+                problem = summarise(error) if isinstance(error, ValueError) else error.message
+                yield Finding("valid-event", f"event {place} is not valid: {problem}", act)
+                return
+            if event.sequence != place:
+                yield Finding("event-order", f"event {place} has the sequence number {event.sequence}", act)
+                return
+            if event.reading and not self._troubled:
+                counts[event.reading.parameter] += 1
+                intervals = (act.ended - stream.began) * 1000 / stream.arguments["min_interval_ms"]
+                if counts[event.reading.parameter] > intervals + 2:
+                    yield Finding("event-rate", "events come faster than min_interval_ms allows", act)
+                    return

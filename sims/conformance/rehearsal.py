@@ -1,0 +1,171 @@
+"""What a driver does when nothing goes wrong. An adapter's protocol is known in no other way."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from otdp_host.envelopes import Identity
+from sims.conformance.requests import invalid_requests, valid_requests
+from sims.conformance.script import Request, Step
+from sims.conformance.session import play
+from sims.conformance.subject import Subject
+from sims.conformance.trace import Call, heard
+
+_TOKEN = re.compile(rb"[0-9]+|.", re.DOTALL)
+_LINES_OF_TEXT = re.compile(rb"[^\x00-\x08\x0b\x0c\x0e-\x1f]*\n")
+_CANNOT_DO_THAT = ("INVALID_ARGUMENT", "DEVICE_REJECTED")
+
+
+@dataclass
+class Rehearsal:
+    """One request, made twice."""
+
+    calls: list[Call]
+    worked: bool
+    excuse: str | None
+    """Why it is no fault of the driver's if it did not work."""
+
+    @cached_property
+    def sends(self) -> list[bytes]:
+        return self.calls[0].sends if self.calls else []
+
+    @cached_property
+    def replies(self) -> list[bytes]:
+        return _replies(self.calls[0]) if self.calls else []
+
+    @cached_property
+    def patterns(self) -> list[re.Pattern[bytes]]:
+        """Each send, with whatever changed the second time left open: an ID, a counter or a checksum."""
+        again = self.calls[-1].sends if self.calls else []
+        return list(map(_pattern, self.sends, again if len(again) == len(self.sends) else self.sends))
+
+    @property
+    def tagged(self) -> bool:
+        first, second = self.calls[0], self.calls[-1]
+        differs = len(first.sends) == len(second.sends) and first.sends != second.sends
+        return differs and _replies(first) != _replies(second)
+
+    @property
+    def terminator(self) -> bytes | None:
+        """How its replies end, if they are lines of text."""
+        if not self.replies or not all(map(_LINES_OF_TEXT.fullmatch, self.replies)):
+            return None
+        return b"\r\n" if self.replies[-1].endswith(b"\r\n") else b"\n"
+
+
+def _replies(call: Call) -> list[bytes]:
+    """All that was heard between one send and the next."""
+    replies: list[list[bytes]] = [[]]
+    for transfer in call.operation.transfers:
+        if transfer.sent:
+            replies.append([])
+        replies[-1].append(heard(transfer))
+    return [reply for pieces in replies if (reply := b"".join(pieces))]
+
+
+def _pattern(first: bytes, second: bytes) -> re.Pattern[bytes]:
+    ours, theirs = _TOKEN.findall(first), _TOKEN.findall(second)
+    if len(ours) != len(theirs):
+        return re.compile(re.escape(first))
+    parts = (
+        re.escape(one) if one == other else b"[0-9]+" if (one + other).isdigit() else b"."
+        for one, other in zip(ours, theirs, strict=True)
+    )
+    return re.compile(b"".join(parts), re.DOTALL)
+
+
+class Repertoire:
+    """Every request for a subject, each valid one rehearsed."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.invalid = list(invalid_requests(subject.descriptor))
+        self.valid = list(valid_requests(subject))
+        self.identity = self._meet()
+        self.rehearsals = {request: self._rehearse(request) for request in self.valid}
+        self.working = [request for request in self.valid if self.rehearsals[request].worked]
+        self._triggers: dict[Request, re.Pattern[bytes] | None] = {}
+        self.scales: dict[str, float] = {}
+        """The largest number that each parameter is read at."""
+        for request in self.valid:
+            if type(request.level) in (int, float):
+                name = request.arguments["parameter"]
+                self.scales[name] = max(self.scales.get(name, 0), abs(request.level))
+
+    def find(self, verb: str) -> Request | None:
+        return next((request for request in self.valid if request.verb == verb), None)
+
+    def steps_for(self, step: Step) -> list[Step]:
+        """The step, after whatever must come first."""
+        subscribe = self.find("stream_subscribe")
+        return [Step(subscribe), step] if subscribe and step.request.verb == "stream_unsubscribe" else [step]
+
+    @cached_property
+    def tagged(self) -> bool:
+        """Whether a reply tells which request it answers."""
+        subject = self.subject
+        if subject.descriptor.transport.type == "uart_json" or "stale_id" in subject.device.model.faults:
+            return True
+        return any(self.rehearsals[request].tagged for request in self.working if self._is_harmless(request))
+
+    def trigger(self, request: Request) -> re.Pattern[bytes] | None:
+        """The one send of a request that changes the device's state, if there is one and it can be told."""
+        if request not in self._triggers:
+            self._triggers[request] = self._find_trigger(request)
+        return self._triggers[request]
+
+    def _find_trigger(self, request: Request) -> re.Pattern[bytes] | None:
+        if request not in self.working or self._is_harmless(request):
+            return None
+        rehearsal = self.rehearsals[request]
+        candidates = [
+            pattern
+            for pattern in rehearsal.patterns
+            if not any(map(pattern.fullmatch, self._harmless_sends))
+            and (
+                request.verb == "get_errors" or sum(bool(pattern.fullmatch(s)) for s in rehearsal.sends) == 1
+            )
+        ]
+        siblings = [r for r in self.working if r.topic == request.topic and r.arguments != request.arguments]
+        shared = [send for sibling in siblings for send in self.rehearsals[sibling].sends]
+        with_the_value = [pattern for pattern in candidates if not any(map(pattern.fullmatch, shared))]
+        return next(iter(with_the_value or candidates), None)
+
+    @cached_property
+    def _harmless_sends(self) -> set[bytes]:
+        return {send for r in self.working if self._is_harmless(r) for send in self.rehearsals[r].sends}
+
+    def _is_harmless(self, request: Request) -> bool:
+        descriptor = self.subject.descriptor
+        if request.verb == "read" and (
+            policy := descriptor.by_name[request.arguments["parameter"]].read_policy
+        ):
+            return not policy.destructive and policy.side_effect == "none"
+        return descriptor.policies[request.verb].side_effect == "none"
+
+    def _meet(self) -> Identity | None:
+        """Learn who is there, as commissioning would."""
+        subject = self.subject
+        trace = play(subject, [])
+        results = (call.result for call in trace.acts[0].calls if call.result)
+        identity = next((result.data for result in results if isinstance(result.data, Identity)), None)
+        subject.identifies = not (subject.recorded and trace.model_error and not identity)
+        if subject.descriptor.identity.firmware_policy == "commissioned":
+            subject.firmware = identity.firmware if identity else None if subject.identifies else "unknown"
+        return identity
+
+    def _rehearse(self, request: Request) -> Rehearsal:
+        steps = [Step(request)]
+        if request.verb.startswith("stream_"):
+            steps = [Step(each) for each in self.valid if each.verb.startswith("stream_")]
+        trace = play(self.subject, steps if request.heavy else steps * 2)
+        acts = [act for act in trace.acts if act.step.request is request]
+        worked, excuse = bool(acts) and acts[0].worked, None
+        error = acts[0].result.error if acts and acts[0].result else None
+        if self.subject.recorded and trace.model_error:
+            worked, excuse = False, f"the recording lacks the request for {request}"
+        elif error and request.optional and error.code in _CANNOT_DO_THAT:
+            excuse = f"{request} is declined: {error.message}"
+        elif error and error.code == "IDENTITY_MISMATCH" and request.verb != "identify":
+            excuse = f"the host allows no {request.verb}: {error.message}"
+        return Rehearsal([act.main for act in acts if act.main], worked, excuse)

@@ -1,0 +1,104 @@
+"""Verdicts as JSON, as JUnit XML, and as the text under the table. All of it is labelled simulated (§2)."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+from xml.etree import ElementTree
+
+from sims.cli.terminal import printable
+from sims.conformance.subject import Subject
+from sims.conformance.verdicts import Evidence, Verdict
+
+LABEL = "Simulated evidence: it comes from a model, and qualifies no hardware."
+
+
+@dataclass(frozen=True)
+class Report:
+    subject: Subject
+    command: list[str]
+    """The arguments of `otdp-sim conform` that name the subject."""
+    verdicts: list[Verdict]
+
+    def count(self, status: str) -> int:
+        return sum(verdict.status == status for verdict in self.verdicts)
+
+    @property
+    def title(self) -> str:
+        descriptor = self.subject.descriptor
+        return f"{descriptor.id} {descriptor.descriptor_version} against {self.subject.device.label}"
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(
+            f"{self.count(status)} {status}" for status in ("passed", "failed", "not applicable")
+        )
+
+    def repeat(self, evidence: Evidence) -> str:
+        seed = [] if evidence.seed is None else ["--seed", str(evidence.seed)]
+        return shlex.join(["otdp-sim", "conform", *self.command, *seed])
+
+    def explain(self, evidence: Evidence) -> str:
+        return printable(f"{evidence}\n  repeat: {self.repeat(evidence)}")
+
+    def details(self) -> Iterator[str]:
+        """One mistake can fail many cases, so each check is explained once, and once more for the sweep."""
+        explained = set()
+        for label, shelf in (("WARNING", "warnings"), ("FAILED", "failures")):
+            for verdict in self.verdicts:
+                for check, evidence in getattr(verdict, shelf).items():
+                    if (key := (label, check, label == "FAILED" and evidence.seed is None)) not in explained:
+                        explained.add(key)
+                        yield f"{label} {verdict.name}\n{self.explain(evidence)}"
+
+    def as_json(self) -> str:
+        def listed(shelf: dict[str, Evidence]) -> list[dict[str, Any]]:
+            return [asdict(evidence) | {"repeat": self.repeat(evidence)} for evidence in shelf.values()]
+
+        descriptor = self.subject.descriptor
+        cases = [
+            {
+                "name": verdict.name,
+                "status": verdict.status,
+                "reason": verdict.reason,
+                "trials": verdict.trials,
+            }
+            | {"failures": listed(verdict.failures), "warnings": listed(verdict.warnings)}
+            for verdict in self.verdicts
+        ]
+        document = {
+            "evidence": "simulated",
+            "descriptor": descriptor.id,
+            "descriptor_version": descriptor.descriptor_version,
+            "model": self.subject.device.label,
+            "passed": not self.count("failed"),
+            "cases": cases,
+        }
+        return json.dumps(document, indent=2)
+
+    def as_junit(self) -> bytes:
+        counts = {"tests": len(self.verdicts), "failures": self.count("failed"), "errors": 0}
+        counts["skipped"] = self.count("not applicable")
+        root = ElementTree.Element("testsuites")
+        name = printable(f"{self.title} (simulated evidence)")
+        suite = ElementTree.SubElement(root, "testsuite", {k: str(n) for k, n in counts.items()}, name=name)
+        properties = ElementTree.SubElement(suite, "properties")
+        ElementTree.SubElement(properties, "property", name="evidence", value="simulated")
+        for verdict in self.verdicts:
+            case = ElementTree.SubElement(
+                suite, "testcase", classname=self.subject.descriptor.id, name=verdict.name
+            )
+            if verdict.failures:
+                failure = ElementTree.SubElement(case, "failure", message=printable(verdict.reason))
+                failure.text = "\n\n".join(map(self.explain, verdict.failures.values()))
+            elif not verdict.trials:
+                ElementTree.SubElement(case, "skipped", message=printable(verdict.reason))
+            if verdict.warnings:
+                output = ElementTree.SubElement(case, "system-out")
+                output.text = "\n\n".join(
+                    f"WARNING {self.explain(each)}" for each in verdict.warnings.values()
+                )
+        ElementTree.indent(root)
+        document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+        return document + b"\n"

@@ -1,0 +1,278 @@
+"""Plays a script against a new bench, and keeps the record.
+
+An adapter must guard itself (§8), so what the host would refuse is handed to the adapter directly.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+
+from otdp_host import Driver, OpenError, Operation, Result, plugins
+from otdp_host.driver import LIFECYCLE_TIMEOUT_S, POLL_BUDGET_S
+from otdp_host.envelopes import Manifest
+from otdp_host.operation import Context
+from otdp_host.results import Commissioning
+from otdp_host.shapes import summarise
+from sims.conformance.probe import Probe
+from sims.conformance.script import CANCELLED, CLOSE, EXPIRED, OPEN, Step
+from sims.conformance.subject import Subject
+from sims.conformance.trace import Act, Call, Stream, Trace
+from sims.conformance.watchdog import Stuck, Watchdog
+from sims.virtual_time import VirtualLoop, connect
+from virtual_bus.errors import ModelError
+
+_PATIENCE_S = (1, 10)
+"""A call may hold the loop for as long as its timeout, within these bounds."""
+_PATIENCE_ONCE_HUNG_S = 0.1
+_MOST_EVENTS = 1000
+_QUIET_S = 1
+
+
+def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool = False) -> Trace:
+    """Open, take the steps, and close: in virtual time, or over the model's real link in real time."""
+    bench = subject.bench(seed, "real" if real else "virtual")
+    loop = asyncio.new_event_loop() if real else VirtualLoop(bench.timeline)
+    loop.set_exception_handler(lambda *_: None)  # A stray task is reported once, by a check.
+    watchdog = Watchdog(count().__next__ if real else lambda: getattr(loop, "turns", 0))
+    trace = Trace(bench)
+    with _unlogged():
+        try:
+            with watchdog.watching():
+                script = [Step(OPEN), *steps, Step(CLOSE)]
+                loop.run_until_complete(_Session(subject, trace, loop, watchdog).run(script))
+        except Stuck:
+            trace.stuck, subject.has_hung = watchdog.where or "the host", True
+        finally:
+            _abandon(loop, watchdog)
+            try:
+                bench.close()
+            except ModelError as error:
+                trace.model_error = str(error)
+    return trace
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """A model's errors are reported with their case."""
+    logger = logging.getLogger("otdp_sim")
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
+
+
+def _abandon(loop: asyncio.AbstractEventLoop, watchdog: Watchdog) -> None:
+    """End every task now, while the watchdog can still stop one that refuses to."""
+    watchdog.patience = _PATIENCE_ONCE_HUNG_S
+    if tasks := asyncio.all_tasks(loop):
+        for task in tasks:
+            task.cancel()
+        with suppress(Stuck), watchdog.watching():
+            loop.run_until_complete(asyncio.sleep(0.001))
+        for task in asyncio.all_tasks(loop):
+            with suppress(Stuck, Exception), watchdog.watching():
+                task.get_coro().close()  # type: ignore[union-attr]
+    loop.close()
+
+
+class _Session:
+    def __init__(
+        self, subject: Subject, trace: Trace, loop: asyncio.AbstractEventLoop, watchdog: Watchdog
+    ) -> None:
+        self._subject = subject
+        self._descriptor = subject.descriptor
+        self._trace = trace
+        self._loop = loop
+        self._watchdog = watchdog
+        self._device = trace.bench[next(iter(trace.bench))]
+        self._driver: Driver | None = None
+        self._probe: Probe | None = None
+        self._is_open = False
+        self._stream: Stream | None = None
+        self._numbers = count(1)
+
+    async def run(self, steps: list[Step]) -> None:
+        known = asyncio.all_tasks()
+        for step in steps:
+            if step.request is OPEN and self._is_open:
+                await self._take(Step(CLOSE), known)
+            await self._take(step, known)
+
+    async def _take(self, step: Step, known: set[asyncio.Task[Any]]) -> None:
+        act, verb = Act(step, self._loop.time()), step.request.verb
+        self._trace.acts.append(act)
+        patience = min(max(self._timeout(verb), _PATIENCE_S[0]), _PATIENCE_S[1])
+        self._watchdog.patience = _PATIENCE_ONCE_HUNG_S if self._subject.has_hung else patience
+        table = dict((step.trouble and step.trouble.fault) or {})
+        fault = self._device.inject(table.pop("kind"), **table) if table else None
+        doings = {
+            "open": self._open,
+            "close": self._close,
+            "next_event": self._listen,
+            "wait": self._wait,
+            "read": self._read,
+            "write": self._write,
+        }
+        await doings.get(verb, self._operate)(act)
+        act.struck = fault.hits > 0 if fault else step.trouble is not None
+        if fault:
+            self._device.clear_faults()
+        if asyncio.all_tasks() - known:
+            await asyncio.sleep(0.001)  # A task that has been cancelled needs a moment to end.
+            strays = asyncio.all_tasks() - known
+            act.strays = sorted(getattr(task.get_coro(), "__qualname__", "a task") for task in strays)
+            known |= strays
+        if self._probe and (outlived := self._probe.services.outlived):
+            act.outlived = [operation.verb for operation in outlived]
+            outlived.clear()
+        act.ended = self._loop.time()
+
+    def _timeout(self, verb: str) -> float:
+        policy = self._descriptor.policies.get(verb)
+        return policy.timeout_ms / 1000 if policy else LIFECYCLE_TIMEOUT_S
+
+    async def _open(self, act: Act) -> None:
+        subject, loop, self._probe, self._stream = self._subject, self._loop, None, None
+        probe = None
+        try:
+            if subject.is_adapter:
+                adapter = plugins.create(self._descriptor, Commissioning(), subject.factory)
+                probe = Probe(adapter, self._watchdog, doomed=act.step.trouble is CANCELLED)
+            virtual = loop if isinstance(loop, VirtualLoop) else None
+            self._driver = Driver(
+                self._descriptor,
+                connect(self._device, self._descriptor, virtual) if virtual else self._device.endpoint.url,
+                firmware=subject.firmware,
+                factory=probe and (lambda: probe),
+                utc=virtual.utc if virtual else lambda: datetime.now(UTC),
+                observe=self._observe,
+            )
+            self._probe = probe
+            await self._driver.open(identify=subject.identifies)
+            self._is_open = True
+        except (OpenError, ValueError, ConnectionError) as error:
+            act.refusal = str(error)
+            if not act.calls:
+                self._probe = None
+
+    async def _close(self, act: Act) -> None:
+        if self._driver:
+            await self._driver.close()
+        if self._probe and not self._is_open:
+            await self._directly(Operation("close"), self._probe.close)
+        self._is_open = False
+
+    async def _wait(self, act: Act) -> None:
+        limits = self._descriptor.stream_limits
+        await asyncio.sleep(2.5 * limits.min_interval_ms / 1000 if limits else _QUIET_S)
+
+    async def _read(self, act: Act) -> None:
+        request = act.step.request
+        parameter = self._descriptor.by_name.get(request.arguments["parameter"])
+        if not parameter or request.flaw:
+            await self._operate(act)
+            return
+        name, restored = parameter.name, None
+        if request.level is not None:
+            outside = self._subject.values[name].measured
+            restored = self._subject.device.values.get(name) if outside else self._device.get(name)
+            self._device.set(name, request.level)
+        if request.level is not None or act.step.trouble:
+            # Whatever the driver knew before is then too old to be given out.
+            await asyncio.sleep((parameter.max_age_ms + 1) / 1000)
+        await self._operate(act)
+        if request.level is not None:
+            act.truth = self._device.get(name)
+            self._device.set(name, restored)
+
+    async def _write(self, act: Act) -> None:
+        await self._operate(act)
+        name, value = act.step.request.arguments["parameter"], act.step.request.arguments["value"]
+        if act.worked and name in self._subject.values:
+            if self._device.get(name) != value:  # The device may have accepted it, and still be at work.
+                await asyncio.sleep(self._timeout("write"))
+            act.truth = self._device.get(name)
+
+    async def _operate(self, act: Act) -> None:
+        request, trouble, number = act.step.request, act.step.trouble, next(self._numbers)
+        arguments, repeated = dict(request.arguments), False
+        if request.verb == "capture":
+            arguments["capture_id"] = f"capture-{number}"
+        elif request.verb == "stream_subscribe":
+            arguments["subscription_id"] = f"stream-{number}"
+        elif request.verb == "stream_unsubscribe" and self._stream:
+            arguments["subscription_id"] = self._stream.id
+            repeated = self._trace.acts[-2].step.request is request and self._trace.acts[-2].worked
+        if (
+            not self._driver
+            or not self._is_open
+            or (request.verb == "stream_unsubscribe" and not self._stream)
+        ):
+            return
+        operation = Operation(request.verb, arguments, f"op-{number}", trouble and trouble.timeout)
+        if trouble is CANCELLED:
+            operation.cancel()
+        elif trouble and trouble.cancel_after:
+            self._loop.call_later(trouble.cancel_after, operation.cancel)
+        unfit = request.flaw or repeated or trouble in (EXPIRED, CANCELLED)
+        if (probe := self._probe) and unfit:
+            envelope = {"operation_id": operation.id, "verb": request.verb, "arguments": dict(arguments)}
+            await self._directly(operation, lambda context: probe.execute(envelope, context))
+            return
+        result = await self._driver.run(operation)
+        if isinstance(result.data, Manifest):
+            act.captured = self._driver.artifacts.pop(result.data.artifact_id)
+        if result.ok and request.verb == "stream_subscribe":
+            self._stream = Stream(arguments["subscription_id"], arguments, act.began)
+            self._trace.streams.append(self._stream)
+
+    async def _listen(self, act: Act) -> None:
+        if not (stream := self._stream) or not self._is_open:
+            return
+        end = self._loop.time() + 1.25 * stream.arguments["min_interval_ms"] / 1000
+        for _ in range(_MOST_EVENTS):
+            if (left := end - self._loop.time()) <= 0:
+                break
+            began, budget = self._loop.time(), min(left, max(POLL_BUDGET_S, left / 8))
+            if (envelope := await self._next_event(stream.id, budget)) is not None:
+                stream.events.append((act, envelope))
+            else:
+                await asyncio.sleep(began + budget - self._loop.time())
+
+    async def _next_event(self, subscription_id: str, budget: float) -> object:
+        assert self._driver
+        if not (probe := self._probe):
+            event = await self._driver.next_event(subscription_id, budget)
+            return event and event.to_dict()
+        poll = Operation("next_event", timeout=budget)
+        await self._directly(poll, lambda context: probe.next_event(subscription_id, context))
+        return poll.returned
+
+    async def _directly(self, operation: Operation, call: Callable[[Context], Awaitable[object]]) -> None:
+        operation.id = operation.id or f"{operation.verb}-{next(self._numbers)}"
+        operation.policy = self._descriptor.policies.get(operation.verb)
+        allowed = self._timeout(operation.verb) if operation.timeout is None else operation.timeout
+        operation.deadline = self._loop.time() + allowed
+        await plugins.supervise(operation, call)
+        self._observe(operation)
+
+    def _observe(self, operation: Operation) -> None:
+        call, probe = Call(operation, operation.result), self._probe
+        self._trace.acts[-1].calls.append(call)
+        if not probe:
+            return
+        call.unmarked = operation in probe.services.unmarked
+        call.left_open = operation.verb == "close" and probe.opened and not probe.services.asked_to_close
+        if probe.executing is operation:
+            call.artifact = probe.services.artifact
+            if not (operation.result and operation.result.ok):
+                call.answer = None
+                try:
+                    call.answer = Result.parse(operation.returned)
+                except ValueError as error:
+                    call.malformed = summarise(error)

@@ -1,0 +1,102 @@
+"""The cases of §11 for subscriptions (§7). Sequence, shape and rate are checked in every trace."""
+
+from collections.abc import Iterator
+
+from sims.conformance.checks import Finding
+from sims.conformance.rehearsal import Repertoire
+from sims.conformance.script import LISTEN, OPEN, WAIT, Effect, Step, Trouble
+from sims.conformance.trace import Act, Trace
+from sims.conformance.trials import NotApplicable, Trial, by_topic, working
+
+_LISTENING = [Step(LISTEN)] * 3
+
+
+def _subscribe(repertoire: Repertoire) -> Step:
+    return Step(working(repertoire, "stream_subscribe")[0], must_work=True)
+
+
+def _kinds(trace: Trace, act: Act | None = None) -> list[object]:
+    """The kinds of event that one step received, or all."""
+    events = [envelope for stream in trace.streams for by, envelope in stream.events if act in (None, by)]
+    return [envelope.get("kind") for envelope in events if isinstance(envelope, dict)]
+
+
+def _output(trace: Trace, act: Act) -> int:
+    return sum(entry.kind == "out" and act.began < entry.time < act.ended for entry in trace.bench.log())
+
+
+def _flows(trace: Trace) -> Iterator[Finding]:
+    """min_interval_ms promises no rate, so only a device that is seen to send can be owed events."""
+    listening = [act for act in trace.acts if act.step.request is LISTEN]
+    if trace.streams and not trace.streams[-1].events and all(_output(trace, act) for act in listening[-3:]):
+        yield Finding("works", "the device kept sending, but no event came of it", listening[-1])
+
+
+def ordering(repertoire: Repertoire) -> Iterator[Trial]:
+    subscribe = _subscribe(repertoire)
+    yield Trial([subscribe, *_LISTENING * 2], _flows)
+    quiet = Step(LISTEN, Trouble("silence", Effect.SURVIVABLE, {"kind": "drop"}))
+
+    def patient(trace: Trace) -> Iterator[Finding]:
+        for act in trace.acts:
+            if any(isinstance(call.operation.raised, TimeoutError) for call in act.calls):
+                yield Finding("no-exception", "next_event raised TimeoutError on a quiet stream", act)
+
+    yield Trial([subscribe, quiet, quiet, *_LISTENING], patient)
+
+
+def unsolicited_events(repertoire: Repertoire) -> Iterator[Trial]:
+    """Events are waiting on the line when each request is made."""
+    subscribe = _subscribe(repertoire)
+    for request, *_ in by_topic(working(repertoire)):
+        if request.verb in ("identify", "read") or (request.verb == "write" and repertoire.tagged):
+            yield Trial(
+                [subscribe, Step(WAIT), Step(request, must_work=repertoire.tagged), *_LISTENING], _flows
+            )
+
+
+def gap(repertoire: Repertoire) -> Iterator[Trial]:
+    def announced(trace: Trace) -> Iterator[Finding]:
+        lost = any(act.struck for act in trace.acts)
+        if lost and "telemetry" in _kinds(trace, trace.acts[-2]) and "gap" not in _kinds(trace):
+            yield Finding("gap", "telemetry was lost, but no gap event says so", trace.acts[-2])
+
+    subscribe, subject = _subscribe(repertoire), repertoire.subject
+    faults: list[dict[str, object]] = [{"kind": "gap"}] if "gap" in subject.device.model.faults else []
+    if subject.descriptor.transport.type == "uart_json" and not subject.is_adapter:
+        faults.append({"kind": "drop", "direction": "unsolicited"})
+    if not faults:
+        raise NotApplicable('nothing on the wire reveals a loss: the model declares no fault "gap"')
+    for fault in faults:
+        loss = Step(LISTEN, Trouble("lost telemetry", Effect.SURVIVABLE, fault))
+        yield Trial([subscribe, Step(LISTEN), loss, *_LISTENING], announced)
+
+
+def teardown(repertoire: Repertoire) -> Iterator[Trial]:
+    subscribe = _subscribe(repertoire)
+    yield Trial([subscribe, Step(LISTEN), Step(OPEN, must_work=True), subscribe, *_LISTENING], _flows)
+    if (reset := repertoire.find("reset")) in repertoire.working and reset:
+        yield Trial([subscribe, Step(LISTEN), Step(reset), *_LISTENING], _ends)
+    if repertoire.subject.descriptor.transport.type not in ("can", "i2c"):
+        cut = Trouble("disconnection", Effect.SURVIVABLE, {"kind": "disconnect"})
+        yield Trial([subscribe, Step(LISTEN), Step(LISTEN, cut), Step(LISTEN)])
+
+
+def _ends(trace: Trace) -> Iterator[Finding]:
+    """Events that were already on their way may still be handed out, but not for long."""
+    act = next(act for act in reversed(trace.acts) if act.step.request is LISTEN)
+    if "telemetry" in _kinds(trace, act):
+        yield Finding("stream-ends", "telemetry still comes, long after the stream was ended", act)
+
+
+def unsubscribe(repertoire: Repertoire) -> Iterator[Trial]:
+    def stops(trace: Trace) -> Iterator[Finding]:
+        yield from _ends(trace)
+        before, after = (act for act in trace.acts if act.step.request is WAIT)
+        if _output(trace, after) and not _output(trace, before):
+            yield Finding("stream-ends", "the device was never told to stop sending", after)
+
+    subscribe = _subscribe(repertoire)
+    end = Step(next(r for r in repertoire.valid if r.verb == "stream_unsubscribe"), must_work=True)
+    yield Trial([Step(WAIT), subscribe, Step(LISTEN), end, end, *_LISTENING, Step(WAIT)], stops)
+    yield Trial([subscribe, Step(LISTEN), end, subscribe, *_LISTENING], _flows)

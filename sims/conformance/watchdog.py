@@ -1,0 +1,75 @@
+"""Stops code that holds the loop and never awaits. Simulated time can't: it stands still meanwhile."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from traceback import walk_stack
+from types import FrameType
+from typing import Any
+
+_TICK_S = 0.05
+_NOT_THE_CULPRIT = ("asyncio", "otdp_host", "pydantic", "simpy", "sims", "virtual_bus")
+
+
+class Stuck(KeyboardInterrupt):
+    """As an interrupt, it passes every `except Exception`, and ends the loop's run."""
+
+
+class Watchdog:
+    def __init__(self, turns: Callable[[], int]) -> None:
+        self.patience = 1.0
+        """How many real seconds one turn of the loop may take."""
+        self.where = ""
+        self._turns = turns
+        self._last_turn = self._ticks = 0
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Signals reach only the main thread, so any other goes unwatched."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        self._ticks, tracer, began = 0, sys.gettrace(), time.monotonic()
+        handler = signal.signal(signal.SIGALRM, self._tick)
+        left, period = signal.setitimer(signal.ITIMER_REAL, _TICK_S, _TICK_S)
+        try:
+            yield
+        finally:
+            # The alarm is only borrowed: pytest-timeout uses it too.
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, handler)
+            if left:
+                signal.setitimer(signal.ITIMER_REAL, max(left - (time.monotonic() - began), 1e-3), period)
+            if self.where:
+                sys.settrace(tracer)
+
+    def _tick(self, _: int, frame: FrameType | None) -> None:
+        # Ticks are counted, not seconds, so a process that was not scheduled is not blamed for it.
+        self._ticks = self._ticks + 1 if self._turns() == self._last_turn else 0
+        self._last_turn = self._turns()
+        if self._ticks * _TICK_S > self.patience:
+            self.interrupt(frame)
+
+    def interrupt(self, frame: FrameType | None) -> None:
+        suspects = []
+        for each, _ in walk_stack(frame):
+            if each.f_code.co_name == "run_forever":
+                break
+            if not str(each.f_globals.get("__name__")).startswith(_NOT_THE_CULPRIT):
+                suspects.append(each)
+        if self.where:  # A bare `except:` swallowed the first one. The next comes from within that clause.
+            sys.settrace(lambda *_: None)
+            for each in suspects:
+                each.f_trace = _interrupt_next_line
+        elif suspects:
+            self.where = f"{suspects[0].f_code.co_filename}:{suspects[0].f_lineno}"
+        raise Stuck
+
+
+def _interrupt_next_line(frame: FrameType, event: str, _: object) -> Any:
+    if event == "line":
+        raise Stuck
+    return _interrupt_next_line

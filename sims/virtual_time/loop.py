@@ -1,0 +1,94 @@
+"""An asyncio loop whose clock is a bench's timeline. Where a real loop would sleep, this one runs the bench.
+
+Time moves only when every task waits, and then only as far as the next thing that wakes one.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextvars import Context
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from virtual_bus.errors import BenchError
+from virtual_bus.timeline import SECOND, Timeline, nanoseconds
+
+T = TypeVar("T")
+
+FREE_TURNS = 1000
+"""After this many turns with no wait and no request, each takes a millisecond, so that a busy-wait ends."""
+LONGEST_WAIT_S = 3600
+"""For a task that has no timeout, on a bench that is never quiet."""
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    _ready: list[asyncio.Handle]
+
+    def __init__(self, timeline: Timeline) -> None:
+        super().__init__()
+        self._timeline = timeline
+        self._selector = self
+        self._clock_resolution = 0.5 / SECOND
+        self.turns = 0
+        self._last_progress = 0
+
+    def time(self) -> float:
+        return self._timeline.ns / SECOND
+
+    def utc(self) -> datetime:
+        return self._timeline.epoch + timedelta(microseconds=self._timeline.ns // 1000)
+
+    def note_progress(self) -> None:
+        """Whoever keeps the loop busy is working, and not waiting for the clock."""
+        self._last_progress = self.turns
+
+    def call_at(  # type: ignore[override]
+        self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> asyncio.TimerHandle:
+        if math.isfinite(when):
+            # On a whole nanosecond, and never early: whoever wakes must find that the deadline has passed.
+            due = nanoseconds(when)
+            when = (due + (due / SECOND < when)) / SECOND
+        return super().call_at(when, callback, *args, context=context)
+
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Executor | None, func: Callable[..., T], *args: Any
+    ) -> "asyncio.Future[T]":
+        """Work for a thread is done on the spot, or every timeout would pass while the thread started."""
+        outcome = self.create_future()
+        try:
+            outcome.set_result(func(*args))
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome
+
+    # What BaseEventLoop asks of a subclass, and of its selector
+
+    def select(self, timeout: float | None) -> list[object]:
+        self.turns += 1
+        if timeout is None:
+            if not self._wait(LONGEST_WAIT_S):
+                raise BenchError(
+                    f"nothing woke any task in {LONGEST_WAIT_S} simulated seconds; add a timeout"
+                )
+        elif timeout:
+            self._wait(timeout)
+        elif self.turns - self._last_progress > FREE_TURNS:
+            self._timeline.run_until(self._timeline.ns + SECOND // 1000)
+        return []
+
+    def _wait(self, seconds: float) -> bool:
+        """Run the bench until it wakes a task, and say whether it did."""
+        self.note_progress()
+        timeline = self._timeline
+        limit = timeline.ns + max(1, nanoseconds(seconds))
+        while not self._ready and timeline.ns < limit:
+            timeline.run_until(int(min(timeline.peek(), limit)))
+        return bool(self._ready)
+
+    def _process_events(self, events: list[object]) -> None:
+        """There are no descriptors."""
+
+    def _write_to_self(self) -> None:
+        """The loop never sleeps, so it needs no waking."""

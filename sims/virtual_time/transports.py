@@ -1,0 +1,89 @@
+"""The host's transports, on a bench's memory links. Input arrives on the loop's next turn, as from a socket."""
+
+import asyncio
+from collections.abc import Sequence
+
+import otdp_host
+import sims.i2c as i2c
+from otdp_host.transports import Transport
+from sims.bench import DeviceHandle
+from sims.virtual_time.loop import VirtualLoop
+from virtual_bus import CanFrame
+from virtual_bus.links.memory import MemoryNode, MemoryStream
+
+
+def connect(device: DeviceHandle, descriptor: otdp_host.Descriptor, loop: VirtualLoop) -> Transport:
+    """Raise ConnectionRefusedError if a fault says so."""
+    client = device.connect()
+    if isinstance(client, MemoryNode):
+        return _Can(client, loop)
+    return _I2c(client, device, loop) if descriptor.transport.type == "i2c" else _Stream(client, loop)
+
+
+class _Stream(otdp_host.StreamTransport):
+    def __init__(self, client: MemoryStream, loop: VirtualLoop) -> None:
+        super().__init__()
+        self._client = client
+        self._loop = loop
+        client.on_ready = lambda: loop.is_closed() or loop.call_soon(self._take_in)
+        client.on_ready()  # The device may have sent a greeting.
+
+    def _take_in(self) -> None:
+        if data := self._client.read():
+            self.feed(data)
+        if self._client.closed:
+            self.lose("the device closed the connection")
+
+    async def send(self, data: bytes) -> None:
+        self._loop.note_progress()
+        self._client.write(data)
+
+    async def close(self) -> None:
+        self._client.close()
+
+
+class _Can(otdp_host.CanTransport):
+    def __init__(self, node: MemoryNode, loop: VirtualLoop) -> None:
+        super().__init__()
+        self._node = node
+        self._loop = loop
+        node.on_ready = lambda: loop.is_closed() or loop.call_soon(self._take_in, node.read(), loop.time())
+
+    def _take_in(self, frames: list[CanFrame], arrival: float) -> None:
+        for frame in frames:
+            if not frame.remote and not frame.error:
+                data_frame = otdp_host.CanFrame(frame.id, frame.data, frame.extended, frame.fd)
+                self.feed(data_frame, age=self._loop.time() - arrival)
+
+    async def send(self, frame: otdp_host.CanFrame) -> None:
+        self._loop.note_progress()
+        self._node.write(CanFrame(frame.id, frame.data, frame.extended, frame.fd))
+
+    async def close(self) -> None:
+        self._node.close()
+
+
+class _I2c(otdp_host.I2cTransport):
+    def __init__(self, client: MemoryStream, device: DeviceHandle, loop: VirtualLoop) -> None:
+        super().__init__()
+        self._line = _Stream(client, loop)
+        self._device = device
+        self._loop = loop
+
+    async def transfer(self, address: int, segments: Sequence[bytes | int]) -> list[bytes]:
+        self._line.take()
+        await self._line.send(i2c.request(address, segments))
+        try:
+            return i2c.reads(await self._line.read_line(b"\n", i2c.LONGEST_LINE), segments)
+        except ValueError as error:
+            raise ConnectionError(error) from None
+        except asyncio.CancelledError:
+            # A bus has no late replies: what belongs to an abandoned transaction is gone.
+            await self._line.close()
+            client = self._device.connect()
+            assert isinstance(client, MemoryStream)
+            self._line = _Stream(client, self._loop)
+            raise
+
+    async def close(self) -> None:
+        await self._line.close()
