@@ -225,6 +225,25 @@ async def test_faults_traffic_and_reset_work_as_on_any_device(lab):
     assert lab.robot.get("volumes_uL") == {"plate:A1": 300, "buffer:A1": 10000}
 
 
+async def test_a_power_cycle_loses_the_run_and_leaves_the_deck_as_it_is(lab):
+    lab = await lab()
+    await move(lab, lab.plate["A1"], lab.plate["A2"])
+    await lab.handler.aspirate(lab.buffer["A1"], vols=[20])
+    lab.robot.inject("power_cycle")
+    with pytest.raises(Exception, match="404|not the current run"):
+        await lab.handler.dispense(lab.plate["A3"], vols=[20])
+    assert lab.robot.get("volumes_uL") == {"plate:A1": 250, "plate:A2": 50, "buffer:A1": 9980}
+    assert lab.robot.get("pipettes")["left"] == {
+        "name": "p300_single_gen2",
+        "tip": "tips:A1",
+        "volume_uL": 20,
+    }
+    assert (len(lab.robot.get("tips")), findings(lab)) == (23, [("warning", "carry_over")])
+    lab.robot.reset()
+    assert lab.robot.get("volumes_uL") == {"plate:A1": 300, "buffer:A1": 10000}
+    assert (len(lab.robot.get("tips")), findings(lab)) == (24, [])
+
+
 def test_a_deck_that_is_off_the_slots_is_told_the_nearest_free_ones(start, tmp_path):
     edits = {f"{PLATE}.location_mm": at(70, 0), f"{BUFFER}.location_mm": at(198, 0), f"{TIPS}.size_mm.y": 90}
     with pytest.raises(BenchError) as refusal:

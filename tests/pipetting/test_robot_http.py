@@ -170,6 +170,13 @@ def test_a_cancelled_run_takes_no_more_commands(client):
     assert client.ask("POST", f"{client.run}/commands", {})[0] == 404
 
 
+def test_a_run_from_before_a_power_cycle_is_not_taken_for_a_new_one(client):
+    client = client()
+    client.robot.inject("power_cycle")
+    assert client.ask("POST", "/runs")[0] == 201
+    assert client.ask("POST", f"{client.run}/commands", {})[0] == 404
+
+
 def test_timed_commands_run_one_after_another_on_the_timeline(client):
     client = client(timed=True)
     moves = [

@@ -1,9 +1,9 @@
 """The part of the OT-2's HTTP API that PyLabRobot's `OpentronsOT2Backend` uses."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import ValidationError
 
@@ -43,14 +43,25 @@ class Robot(HttpDevice):
     timed = Option(False)
     """A command is `running` for as long as it is estimated to take. If not, it is done at once."""
 
+    _gantry: Gantry
+    _findings: list[dict[str, Any]]
+    _run_numbers: Iterator[int]
+    _restarted = False
+
+    def _inherit(self, predecessor: Self) -> None:
+        """Liquid and tips need no power. Runs are numbered on, so the lost one is not taken for the next."""
+        self._gantry, self._findings = predecessor._gantry, predecessor._findings
+        self._run_numbers, self._restarted = predecessor._run_numbers, True
+
     def start(self) -> None:
-        self._gantry = Gantry(self.layout, {"left": self.left, "right": self.right})
-        self._findings: list[dict[str, Any]] = []
+        if not self._restarted:
+            self._gantry = Gantry(self.layout, {"left": self.left, "right": self.right})
+            self._findings, self._run_numbers = [], count(1)
         self._run: Run | None = None
         self._commands: dict[str, tuple[float, dict[str, Any]]] = {}
         """The run's latest, each with the time at which it ends."""
         self._free_at = 0.0
-        self._run_numbers, self._command_numbers = count(1), count(1)
+        self._command_numbers = count(1)
 
     # The back door
 
