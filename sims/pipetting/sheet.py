@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -34,24 +35,29 @@ def heading_key(heading: str) -> str:
 class Sheet:
     separator: str
     headings: list[str]
-    header_row: int
+    titles: list[list[str]]
+    """The rows above the header."""
     rows: list[tuple[int, list[str]]]
     """Those below the header that aren't empty, each with the number that a spreadsheet gives it."""
+
+    @property
+    def header_row(self) -> int:
+        return len(self.titles) + 1
 
 
 def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
     """The header is the first row with all of the `required` headings, and it tells the separator."""
-    # Whatever matters is ASCII, so a note in another encoding does no harm.
+    # A note in another encoding does no harm, and a name or a number in one is refused later.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MOST_CHARACTERS + 1)
     if len(text) > MOST_CHARACTERS:
         raise SheetError("the file is over the limit of 32 MiB; split it")
     if "\0" in text:
         raise SheetError("this is not UTF-8 text (a workbook, or UTF-16?); save it as CSV UTF-8")
-    lines = io.StringIO(text)
-    header_row, separator, headings = _find_header(lines, required)
+    lines = io.StringIO(text.replace("\ufeff", ""))  # Files that were joined bring a byte-order mark each.
+    separator, (*titles, headings) = _find_header(lines, required)
     rows: list[tuple[int, list[str]]] = []
-    number = header_row
+    number = len(titles) + 1
     try:
         for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             number += 1
@@ -62,30 +68,35 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
                 raise SheetError(f"there are more than {MOST_ROWS} rows; split the file")
     except csv.Error as error:
         raise SheetError(f"row {number + 1}: {error}; check its quotation marks") from None
-    return Sheet(separator, headings, header_row, rows)
+    return Sheet(separator, headings, titles, rows)
 
 
-def _find_header(lines: Iterable[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
-    fewest, nearest = list(required), ""
-    for number, line in enumerate(islice(lines, _TITLE_ROWS), 1):
-        for separator in _SEPARATORS:
-            cells = next(
-                csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            )
-            keys = set(map(heading_key, cells))
-            missing = [name for name in required if heading_key(name) not in keys]
-            if not missing:
-                return number, separator, [cell.strip() for cell in cells]
-            if len(missing) < len(fewest):
-                fewest, nearest = missing, f"row {number}: the header {quote(line.strip())}"
-    if nearest:
+def _find_header(lines: io.StringIO, required: Sequence[str]) -> tuple[str, list[list[str]]]:
+    """The separator, and the rows down to the header. `lines` is left just below it."""
+    candidates = []
+    for separator in _SEPARATORS:
+        lines.seek(0)
+        rows = []
+        with suppress(csv.Error):  # With the wrong separator, a cell can run on past the size limit.
+            for cells in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _TITLE_ROWS):
+                rows.append([cell.strip() for cell in cells])
+                keys = set(map(heading_key, cells))
+                missing = [name for name in required if heading_key(name) not in keys]
+                if len(missing) < len(required):
+                    candidates.append((missing, lines.tell(), separator, rows.copy()))
+    if not candidates:
         raise SheetError(
-            f"{nearest} has no column {' or '.join(fewest)}; add it, or rename the one you meant"
+            f"found no header in the first {_TITLE_ROWS} rows; start with one that names the columns "
+            f"{', '.join(required)}, separated by commas, semicolons or tabs"
         )
-    raise SheetError(
-        f"found no header in the first {_TITLE_ROWS} rows; start with one that names the columns "
-        f"{', '.join(required)}, separated by commas, semicolons or tabs"
-    )
+    missing, end, separator, rows = min(candidates, key=lambda each: (len(each[0]), each[1]))
+    if missing:
+        raise SheetError(
+            f"row {len(rows)}: the header {quote(separator.join(rows[-1]))} has no column "
+            f"{' or '.join(missing)}; add it, or rename the one you meant"
+        )
+    lines.seek(end)
+    return separator, rows
 
 
 class Numbers:

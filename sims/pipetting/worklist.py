@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,11 +49,29 @@ _UNITS = {
     "dispense_rate_uL_s": "[uµμ]l/s",
     "channel": "",
 }
+_UNIT_HEADINGS = {"unit", "units", "volumeunit", "volumeunits"}
+_OTHER_VOLUME_UNITS = {"l", "ml", "nl", "pl"}
+_ADDRESS = re.compile(r"[\w-]+ ?: ?[A-Za-z]{1,2}[0-9]+")
+_WITH_A_COMMA = re.compile(r"[0-9]+,(?:[0-9]+|[0-9]{3}\.[0-9]+)")
 
 
 def read_worklist(path: Path) -> Worklist:
     """Raise SheetError with every row that can't be read, and OSError if the file can't be."""
-    sheet = read_sheet(path, _REQUIRED)
+    try:
+        return _worklist(read_sheet(path, _REQUIRED))
+    except SheetError as error:
+        if "\N{REPLACEMENT CHARACTER}" in str(error):
+            raise SheetError(f"{error}\nthe file is not UTF-8; save it as CSV UTF-8") from None
+        raise
+
+
+def _worklist(sheet: Sheet) -> Worklist:
+    for number, cells in enumerate(sheet.titles, 1):
+        if sum(bool(_ADDRESS.fullmatch(cell)) for cell in cells) > 1:
+            raise SheetError(
+                f"row {number} looks like a transfer, but the header is below it, in row {sheet.header_row}; "
+                "put the header first"
+            )
     if not sheet.rows:
         raise SheetError(f"there are no transfers below the header in row {sheet.header_row}")
     reader = _RowReader(sheet)
@@ -73,6 +92,9 @@ class _RowReader:
         self.columns = _columns(sheet)
         self._sheet = sheet
         self._narrowest = min(len(sheet.headings), *(len(cells) for _, cells in sheet.rows))
+        self._unit_columns = [
+            at for at, each in enumerate(sheet.headings) if heading_key(each) in _UNIT_HEADINGS
+        ]
         numeric = [(name, index) for name, index in self.columns.items() if name in _UNITS]
         written = {
             (name, cells[index]) for _, cells in sheet.rows for name, index in numeric if index < len(cells)
@@ -82,6 +104,11 @@ class _RowReader:
 
     def read(self, number: int, cells: list[str]) -> Transfer:
         self._check_alignment(cells)
+        for index in self._unit_columns:
+            if index < len(cells) and cells[index].lower() in _OTHER_VOLUME_UNITS:
+                raise SheetError(
+                    f"volume_uL is ambiguous, as the row's unit is {quote(cells[index])}; give volumes in uL"
+                )
         fields: dict[str, Any] = {}
         for name, index in self.columns.items():
             if index < len(cells) and (cell := cells[index]):
@@ -94,15 +121,17 @@ class _RowReader:
         return Transfer(number, **fields)
 
     def _check_alignment(self, cells: list[str]) -> None:
-        """Between commas, a volume of 12,5 falls into two cells, and the first looks like a volume."""
+        """Between commas, a volume of 12,5 falls into two cells, and a 1,5 before it pushes it aside."""
         headings, at = self._sheet.headings, self.columns["volume_uL"]
         spare_cell = len(cells) > at + 1 and (len(cells) > self._narrowest or not headings[at + 1])
-        joined = ",".join(cells[at : at + 2])
-        if self._sheet.separator == "," and spare_cell and re.fullmatch("[0-9]+,[0-9]+", joined):
-            raise SheetError(
-                f"volume_uL is ambiguous: {quote(joined)} could be two cells, or one number with a decimal "
-                "comma; use a decimal point, and give each row as many cells as the header names"
-            )
+        if self._sheet.separator == "," and spare_cell and cells[at + 1][:1].isdigit():
+            for joined in map(",".join, pairwise(cells[: at + 2])):
+                if _WITH_A_COMMA.fullmatch(_without_unit("volume_uL", joined)):
+                    raise SheetError(
+                        f"volume_uL is ambiguous: {quote(joined)} could be two cells, or one number with a "
+                        "thousands or decimal comma; write numbers without commas, and give each row as many "
+                        "cells as the header names"
+                    )
         if any(cells[len(headings) :]):
             raise SheetError(
                 f"there are {len(cells)} cells under {len(headings)} headings; "
@@ -111,7 +140,7 @@ class _RowReader:
 
 
 def _without_unit(column: str, cell: str) -> str:
-    return re.sub(f"(?i){_UNITS[column]}$", "", cell).rstrip()
+    return re.sub(rf"(?i)(?<=[0-9.])\s*{_UNITS[column]}$", "", cell)
 
 
 def _columns(sheet: Sheet) -> dict[str, int]:
@@ -132,5 +161,5 @@ def _misspelt(sheet: Sheet, columns: dict[str, int]) -> list[tuple[int, str]]:
         (sheet.header_row, f'the column {quote(heading)} is ignored; did you mean "{absent[guess]}"?')
         for index, heading in enumerate(sheet.headings)
         if index not in columns.values()
-        for guess in get_close_matches(heading_key(heading), absent, n=1, cutoff=0.8)
+        for guess in get_close_matches(heading_key(heading), absent, n=1, cutoff=0.66)
     ]

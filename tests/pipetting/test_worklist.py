@@ -34,6 +34,10 @@ def read(tmp_path):
         (f',{HEADER},notes,\n0,a:A1,b:B2,12.5,"two\nlines",\n', 2),
         (f"{HEADER},notes\na:A1,b:B2,12.5,café\n".encode("cp1252"), 2),
         (f"{HEADER}\na:A1,b:B2,12.5,,\n{HEADER}\n", 2),
+        (f"\ufeff{HEADER}\na:A1,b:B2,12.5\n\ufeff{HEADER}\n", 2),
+        ('Source;Destination;"Volume\r\n(µL)"\r\na:A1;b:B2;12,5\r\n', 2),
+        (f'"A title on\ntwo lines",,\nStock,a:A1,\n{HEADER}\na:A1,b:B2,12.5\n', 4),
+        (f"{HEADER},unit,Units\na:A1,b:B2,12.5,µL,mg/mL\n", 2),
     ],
 )
 def test_a_worklist_reads_the_same_however_it_was_saved(read, text, row):
@@ -83,6 +87,17 @@ def test_three_digits_after_a_mark_are_decimals_where_the_file_shows_it(read, te
         (f"{HEADER},notes\na:A1,b:A1,12,5,\n", "decimal comma"),
         (f"{HEADER},notes\na:A1,b:A1,12,5\na:A1,b:A1,7\n", "decimal comma"),
         (f"{HEADER},\na:A1,b:A1,12,5\n", "decimal comma"),
+        (f"{HEADER},notes\na:A1,b:A1,12,5 uL\na:A1,b:A1,7\n", '"12,5 uL" could be two cells'),
+        (f"{HEADER},notes\na:A1,b:A1,1,200.5\na:A1,b:A1,7\n", '"1,200.5" could be two cells'),
+        ("source,destination,mM,volume_uL,notes\na:A1,b:A1,1,5,50.5,\n", '"1,5" could be two cells'),
+        (f"{HEADER},Unit\na:A1,b:A1,5,uL\na:A1,b:A1,0.1,mL\n", '^row 3: .* unit is "mL"'),
+        (f"a:A1,b:A1,1\n{HEADER}\nt:A1,b:A1,2\n", "row 1 looks like a transfer, .* in row 2"),
+        (f"source,destination,mL\na:A1,b:A1,1\n{HEADER}\na:A1,b:A1,2\n", "row 2 looks like a transfer"),
+        (f"{volumes(';', '1')}\n{volumes(',', '2')}", "row 3: destination is empty"),
+        (volumes(",", "Volume_uL"), 'found "Volume_uL"'),
+        ("Source,Destination,Volume (µL)\na:A1,b:A1,1".encode("cp1252"), "save it as CSV UTF-8"),
+        (volumes(",", "5 µL").encode("cp1252"), "save it as CSV UTF-8"),
+        pytest.param('"' + "x" * 200_000, "found no header", id="an endless cell"),
         (volumes(",", "12.5,urgent"), "4 cells under 3 headings"),
         (volumes(",", "0.05 mL"), 'found "0.05 mL"; write a plain number'),
         (volumes(",", "NaN"), "write a plain number"),
@@ -110,10 +125,16 @@ def test_bad_rows_are_listed_together_up_to_a_point(read):
     assert causes == [*(f"row {row}" for row in range(3, 23)), "and 3 more rows"]
 
 
-def test_a_column_that_looks_misspelt_is_not_ignored_in_silence(read):
-    worklist = read(f"{HEADER},aspiration_rate,operator\na:A1,b:A1,1,900,x\n")
+def test_rows_may_leave_out_their_last_cells(read):
+    text = f"{HEADER},aspiration_height_mm,dispense_height_mm\na:A1,b:A1,50,1.5,2\na:A1,b:A1,7\n"
+    assert [transfer.volume_uL for transfer in read(text).transfers] == [50, 7]
+
+
+@pytest.mark.parametrize("heading", ["aspiration_rate", "Aspirate Rate"])
+def test_a_column_that_looks_misspelt_is_not_ignored_in_silence(read, heading):
+    worklist = read(f"{HEADER},{heading},operator,sample_id,concentration,comment\na:A1,b:A1,1,900,x\n")
     assert worklist.misspelt == [
-        (1, 'the column "aspiration_rate" is ignored; did you mean "aspiration_rate_uL_s"?')
+        (1, f'the column "{heading}" is ignored; did you mean "aspiration_rate_uL_s"?')
     ]
 
 
