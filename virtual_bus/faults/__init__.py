@@ -141,7 +141,7 @@ class Faults:
     def on_output(self, output: "Message | None", request: "Message | None") -> list["Piece"]:
         """What the client gets in place of `output`. A request may have no output, and output no request."""
         pieces: list[Piece] = [] if output is None else [(0, output)]
-        for armed in self.armed:
+        for armed in sorted(self.armed, key=lambda armed: armed.fault.applies_last):
             fault = armed.fault
             if not fault.in_path or fault.direction == "request" or (fault.needs_message and not pieces):
                 continue

@@ -39,6 +39,8 @@ class Fault(Table):
     needs_message: ClassVar[bool] = True
     """If not, it also strikes a request that has no reply."""
     on_requests: ClassVar[bool] = True
+    applies_last: ClassVar[bool] = False
+    """It cuts a message up, and other faults would take each piece for a whole one."""
 
     @field_validator("match")
     @classmethod

@@ -1,7 +1,7 @@
 """Faults of a byte stream."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -13,6 +13,7 @@ from virtual_bus.timeline import Timer, nanoseconds
 
 if TYPE_CHECKING:
     from virtual_bus.connection import Connection
+    from virtual_bus.device import StreamDevice
 
 
 class Truncate(Fault):
@@ -33,7 +34,14 @@ class Replace(Payload, Fault):
             raise BenchError('the key "data" is missing')
 
     def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
-        return [(0, self.payload)]
+        if self.direction != "request":
+            return [(0, self.payload)]
+        # The device takes requests without their terminators, which a user may well have typed.
+        framer = cast("StreamDevice", armed.station.device).framer()
+        requests = [*framer.feed(self.payload or b"")]
+        if framer.pending or not requests:
+            requests.append(framer.pending)
+        return [(0, request) for request in requests]
 
 
 class Oversize(Fault):
@@ -54,6 +62,7 @@ class Split(Fault):
     ms: Milliseconds = 10
     """Between two pieces."""
     on_requests = False
+    applies_last = True
 
     def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
         gap, starts = nanoseconds(self.ms / 1000), range(0, len(message), self.size)
@@ -80,9 +89,8 @@ class Disconnect(Mishap):
 
     def begin(self, armed: Armed) -> None:
         super().begin(armed)
-        if (
-            self.ms and not self.aimed and not armed.spent
-        ):  # Nobody is connected, but the device can still go.
+        if self.ms and not self.aimed and not armed.spent:
+            # Nobody is connected, but the device can still go.
             armed.hit()
             self._stay_away(armed)
 

@@ -182,3 +182,22 @@ def test_a_bad_fault_is_refused_with_its_cause(bench, device, kind, settings, me
     with pytest.raises(BenchError, match=f"^{device}: .*{message}"):
         bench[device].inject(kind, **settings)
     assert bench[device].faults == []
+
+
+def test_a_fault_armed_after_a_split_still_sees_the_whole_reply(rig):
+    bench, psu, client = rig
+    psu.inject("split")
+    psu.inject("truncate", keep=4)
+    client.write(b"*IDN?\n")
+    bench.advance(1)
+    assert psu.traffic.output == client.read(4) == b"OTDP"
+
+
+@pytest.mark.parametrize(
+    ("data", "replies"), [("V?", b"3300\n"), ("V?\n", b"3300\n"), ("CAP? 2\nV?", b"1,2\n3300\n")]
+)
+def test_a_request_is_replaced_with_or_without_its_terminator(bench, closing, data, replies):
+    digitiser = bench["capture_device"]
+    digitiser.inject("replace", data=data, direction="request")
+    closing(open_port(digitiser.endpoint)).write(b"ID?\n")
+    assert digitiser.traffic.output == replies
