@@ -1,13 +1,16 @@
 """Turns a device's link, or its model's default, into an address that is whole."""
 
 import os
+import re
 from itertools import count
 
 from sims.bench.plan import DevicePlan
+from virtual_bus.errors import BenchError, quote
 from virtual_bus.links import check_link
 from virtual_bus.links.base import runtime_directory
 
 _private_paths = count(1)
+_BEFORE_A_RELATIVE_SOCAT_PATH = re.compile(r"(?:^socat:UNIX-L(?:ISTEN)?:|,link=)(?=[^/,])", re.IGNORECASE)
 
 
 class Addresses:
@@ -20,7 +23,11 @@ class Addresses:
 
     def of(self, name: str, device: DevicePlan, medium: str) -> str:
         url = check_link(device.model.default_link if device.link is None else device.link, medium)
+        if "\0" in url:
+            raise BenchError(f"the link {quote(url)} holds a NUL character; remove it")
         scheme, _, rest = url.partition(":")
+        if scheme == "socat" and device.folder.parts:
+            return _BEFORE_A_RELATIVE_SOCAT_PATH.sub(lambda before: f"{before[0]}{device.folder}/", url)
         if scheme in ("pty", "serial"):
             path, mark, query = rest.partition("?")
             if path or scheme == "serial":

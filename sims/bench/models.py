@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import importlib.util
+import os
 import pkgutil
 import sys
 from functools import cache
@@ -34,7 +35,9 @@ def find_models(model: str | Model, folder: Path) -> list[Model]:
         return [_checked(model, repr(model))]
     if model.lower() in BUILT_IN:
         return [_built_in(model.lower())]
-    if (folder / model).is_file():
+    if os.path.isfile(folder / model):
+        if model.endswith(".py"):
+            raise BenchError(f"name the class too, as in {model}:MyDevice")
         from sims.bench.model_files import load_models
 
         return load_models(folder / model)

@@ -32,6 +32,35 @@ def test_a_socat_pty_is_raw(start, tmp_path):
         assert ask(port, "SYST:ERR?") == ask(port, "SYST:ERR?") == '0,"No error"'
 
 
+@pytest.mark.parametrize("address", ["UNIX-LISTEN:psu", "PTY,link=psu"])
+def test_a_path_starts_at_the_bench_file(start, runtime_directory, address):
+    file = Path(runtime_directory, "bench.toml")
+    file.write_text(f'[devices.psu]\nmodel = "reference-psu"\nlink = "socat:{address}"')
+    assert start(file)["psu"].endpoint.path == str(file.with_name("psu"))
+    assert file.with_name("psu").exists()
+
+
+def test_only_a_listener_can_disconnect_because_socat_would_end(start, runtime_directory):
+    pty, listener = (
+        start(links={"psu": f"socat:{address}{runtime_directory}/{len(address)}"})["psu"]
+        for address in ("PTY,link=", "UNIX-LISTEN:")
+    )
+    with pytest.raises(BenchError, match="socat ends with its only connection"):
+        pty.inject("disconnect")
+    listener.inject("disconnect", on="VOLT?")
+    for query, reply in [("VOLT?", ""), ("*IDN?", PSU_IDENTITY)]:
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(listener.endpoint.path)
+            with client.makefile("rwb", buffering=0) as stream:
+                assert ask(stream, query) == reply
+
+
+def test_a_socat_that_ends_is_reported():
+    with served("up", "reference-psu", "--link", "psu=socat:EXEC:true") as bench:
+        assert select.select([bench.process.stderr], [], [], PATIENCE)[0]
+        assert "socat has ended" in bench.process.stderr.readline()
+
+
 def test_a_listener_stays_on_loopback_unless_told_otherwise():
     assert "bind=127.0.0.1" in _completed("tcp-listen:5025")[0].split(",")
     assert _completed("TCP-L:5025,bind=127.0.0.2")[0].count("bind") == 1

@@ -1,5 +1,6 @@
 """`socat:ADDRESS`: any address that socat knows, relayed to a private TCP link."""
 
+import logging
 import os
 import signal
 import socket
@@ -18,6 +19,8 @@ from virtual_bus.loop import Loop
 
 _READY = ("starting data transfer loop", "listening on")
 _START_S = 10
+
+logger = logging.getLogger("otdp_sim")
 
 
 def _completed(address: str) -> tuple[str, str | None]:
@@ -44,6 +47,7 @@ def _completed(address: str) -> tuple[str, str | None]:
 class SocatLink(TcpLink):
     def __init__(self, url: str, station: StreamStation, loop: Loop, resources: ExitStack) -> None:
         address, path = _completed(url.removeprefix("socat:"))
+        self._forks = "fork" in address.lower().split(",")
         try:
             socat = sh.Command("socat")
         except sh.CommandNotFound:
@@ -80,10 +84,16 @@ class SocatLink(TcpLink):
         def discard() -> None:
             if not log.recv(65536):
                 loop.events.remove_reader(log.fileno())
+                logger.warning("%s has gone, because socat has ended; restart the bench", url)
 
         loop.events.add_reader(log.fileno(), discard)
         resources.callback(loop.events.remove_reader, log.fileno())
         self.endpoint = Endpoint(url, path=path)
+
+    def cannot(self, fault: str) -> str | None:
+        if fault in ("disconnect", "refuse") and not self._forks:
+            return "socat ends with its only connection; use pty:, or an address that listens"
+        return None
 
     def _stop(self) -> None:
         if self._process.process.exit_code is None:

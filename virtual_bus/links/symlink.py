@@ -35,7 +35,7 @@ class Symlink:
             self.path.unlink()
 
     def _ours(self) -> bool:
-        return self.path.is_symlink() and os.readlink(self.path).startswith(_MARK)
+        return os.path.islink(self.path) and os.readlink(self.path).startswith(_MARK)
 
     def _check(self) -> None:
         if os.path.lexists(self.path) and not self._ours():
