@@ -65,7 +65,7 @@ class _Command:
 
 
 class LineDevice(StreamDevice):
-    """Answers lines of text through its `@command` methods, which return text, None or a process."""
+    """Answers lines of text through its `@command` methods, which return text, bytes, None or a process."""
 
     terminator: ClassVar[bytes] = b"\n"
     line_limit: ClassVar[int] = 4096
@@ -101,4 +101,6 @@ class LineDevice(StreamDevice):
         return self._encode((yield from answer))
 
     def _encode(self, answer: object) -> bytes | None:
-        return None if answer is None else str(answer).encode() + self.terminator
+        if answer is None:
+            return None
+        return (answer if isinstance(answer, bytes) else str(answer).encode()) + self.terminator

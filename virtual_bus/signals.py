@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, Strict, field_validator
 
-from virtual_bus.errors import BenchError, unknown
+from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.tables import Table
 from virtual_bus.timeline import Timeline, nanoseconds
-from virtual_bus.values import Value
+from virtual_bus.values import LARGEST_LEVEL, Value
 
 if TYPE_CHECKING:
     import numpy
@@ -40,10 +40,12 @@ class Shape(Table):
                 'this value is not a number: it takes "constant", "steps" or "follow", without noise'
             )
         for level in self.levels():
-            if value.numeric and type(level) in (int, float):
+            if not value.numeric or type(level) not in (int, float):
+                value.check(level)
+            elif abs(level) <= LARGEST_LEVEL:
                 value.check_range(level)
             else:
-                value.check(level)
+                raise BenchError(f"expected a level within ±{LARGEST_LEVEL:g}, found {quote(level)}")
 
     def levels(self) -> Iterable[Any]:
         return ()

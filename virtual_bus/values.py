@@ -1,5 +1,6 @@
 """The typed state that a model declares, which bench files and the back door may read and set."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from virtual_bus.device import Device
 
 T = TypeVar("T")
+
+LARGEST_LEVEL = 1e300
+"""Of a signal. It leaves room for arithmetic."""
 
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite number", str: "a string"}
 
@@ -32,7 +36,7 @@ class Value(Generic[T]):
         measured: bool = False,
         name: str = "",
     ) -> None:
-        self.default = default
+        self._default = default
         self.type: type = type(default)
         self.unit = unit
         self.minimum = minimum
@@ -70,6 +74,11 @@ class Value(Generic[T]):
             level: T = self._nearest(signal())
             return level
         return self.compute(device) if self.compute else self.default
+
+    @property
+    def default(self) -> T:
+        """A list or a table is copied, or one device's changes would show in every later one."""
+        return self._default if self.settable else copy.deepcopy(self._default)
 
     @property
     def numeric(self) -> bool:
@@ -112,7 +121,7 @@ class Value(Generic[T]):
         """What a sensor makes of a signal: it saturates, and has a finite resolution."""
         if not self.numeric:
             return sample
-        sample = min(max(sample, self.minimum, -1e300), self.maximum, 1e300)
+        sample = min(max(sample, self.minimum, -LARGEST_LEVEL), self.maximum, LARGEST_LEVEL)
         if self.resolution:
             sample = float(f"{sample - math.remainder(sample, self.resolution):.15g}")
         return round(sample) if self.type is int else float(sample)

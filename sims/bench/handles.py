@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sims.bench import status
+from sims.bench.plan import plain
 from virtual_bus.errors import BenchError, place
 from virtual_bus.faults import Armed
 from virtual_bus.links.base import Endpoint
@@ -34,12 +35,12 @@ class DeviceHandle:
 
     def set(self, name: str, value: Any) -> None:
         """Give a value a constant, a signal's table, or None for the model's own."""
-        value = copy.deepcopy(value)
+        value = plain(value)
         self._change(lambda: self._station.set(name, value), {"set": name, "to": value})
 
     def inject(self, kind: str, /, **settings: Any) -> "FaultHandle":
         def arm() -> Armed:
-            armed = self._station.faults.arm({**settings, "kind": kind})
+            armed = self._station.faults.arm({**plain(settings), "kind": kind})
             self._station.log.add("control", {"inject": armed.fault.table()})
             return armed
 

@@ -1,5 +1,6 @@
 """What a bench is to hold: bench files, models and arguments, merged and checked before anything starts."""
 
+import copy
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -38,6 +39,15 @@ class DevicePlan:
 def variable_name(device: str) -> str:
     """As it stands in OTDP_SIM_<DEVICE>_<FIELD>."""
     return device.upper().replace("-", "_")
+
+
+def plain(setting: Any) -> Any:
+    """A copy in the types that a bench file has: numpy's numbers and arrays, and tuples, are welcome."""
+    if isinstance(setting, Mapping):
+        return {key: plain(item) for key, item in setting.items()}
+    if hasattr(setting, "tolist"):
+        return setting.tolist()
+    return copy.deepcopy(list(setting) if isinstance(setting, tuple) else setting)
 
 
 def check_speed(speed: object) -> float:
@@ -114,7 +124,7 @@ def _amended(device: DevicePlan, name: str, what: str, change: Any) -> DevicePla
         case "links", str(link):
             return replace(device, link=link, folder=Path(), where=name)
         case "values", Mapping():
-            return replace(device, values={**device.values, **change})
+            return replace(device, values={**device.values, **plain(change)})
         case "options", Mapping():
             return replace(device, options={**device.options, **change})
         case "faults", [*faults] if all(isinstance(fault, Mapping) for fault in faults):

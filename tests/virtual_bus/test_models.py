@@ -137,3 +137,24 @@ def test_the_scpi_layer_serves_another_instrument(start, line, reply):
     client.write(line.encode() + b"\n")
     bench.advance(1)
     assert client.read().decode() == reply + "\n"
+
+
+class Printer(LineDevice):
+    jobs = Value([])
+
+    @command("PRINT {job}")
+    def take(self, job):
+        self.jobs.append(job)
+        return b"\x06"
+
+
+def test_a_command_may_answer_in_bytes(start):
+    client = start(Printer, clock="virtual")["printer"].connect()
+    client.write(b"PRINT a\n")
+    assert client.read() == b"\x06\n"
+
+
+def test_a_list_that_one_device_changes_is_fresh_in_the_next(start):
+    first, second = (start(Printer, clock="virtual")["printer"] for _ in range(2))
+    first.connect().write(b"PRINT b\n")
+    assert (first.get("jobs"), second.get("jobs")) == (["b"], [])

@@ -1,5 +1,6 @@
 import statistics
 
+import numpy
 import pytest
 
 from sims import BenchError
@@ -10,6 +11,9 @@ from tests.clients import Socket, ask, open_port
     ("signal", "levels"),
     [
         (1.5, [1.5] * 5),
+        (numpy.int64(2), [2] * 5),
+        ({"signal": "table", "samples": numpy.arange(3), "interval_s": 1}, [0, 1, 2, 2, 2]),
+        ({"signal": "table", "samples": (4, 5), "interval_s": 1}, [4, 5, 5, 5, 5]),
         ({"signal": "constant", "value": -2}, [-2] * 5),
         ({"signal": "ramp", "start": 1, "stop": 7, "duration_s": 3}, [1, 3, 5, 7, 7]),
         ({"signal": "ramp", "start": 1, "stop": 7, "duration_s": 3, "repeat": True}, [1, 3, 5, 1, 3]),
@@ -91,6 +95,9 @@ def test_noise_is_gaussian_and_depends_on_the_seed_alone(start):
         ({"signal": "follow", "source": "controller.led_state"}, "another type"),
         ({"signal": "follow", "source": "capture_device.voltage"}, "circle"),
         ({"noise": -1}, "noise"),
+        ({"signal": "constant", "value": float("inf")}, "expected a level within"),
+        ({"signal": "constant", "value": 10**400}, "expected a level within"),
+        ({"signal": "ramp", "start": -1e308, "stop": 1e308, "duration_s": 1}, "expected a level within"),
     ],
 )
 def test_a_bad_signal_is_explained_and_changes_nothing(start, signal, message):
