@@ -6,6 +6,7 @@ Nothing that a request names is ever loaded or opened, and no web page but our o
 import asyncio
 import json
 import re
+import uuid
 from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from aiohttp import web
 
 from sims.bench import Bench, DeviceHandle
 from sims.bench.bench import UnknownDevice
+from sims.control import SERVER
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.tables import Table
 from virtual_bus.traffic import Entry
@@ -22,11 +24,14 @@ LARGEST_BODY = 1 << 20
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 _HEADERS = {
+    "Server": SERVER,
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_ID = web.AppKey("id", str)
+"""Tells a page that the bench at its address is a new one."""
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -119,7 +124,7 @@ def _set_clock(call: _Call) -> None:
 
 
 _ROUTES: dict[str, Callable[[_Call], object]] = {
-    "GET status": lambda call: call.bench.status(),
+    "GET status": lambda call: call.bench.status() | {"id": call.request.app[_ID]},
     "GET log": _log,
     "POST advance": _advance,
     "PUT clock": _set_clock,
@@ -137,6 +142,7 @@ _ROUTES: dict[str, Callable[[_Call], object]] = {
 
 def application(bench: Bench) -> web.Application:
     app = web.Application(middlewares=[_guard], client_max_size=LARGEST_BODY)
+    app[_ID] = uuid.uuid4().hex
     for route, action in _ROUTES.items():
         method, path = route.split()
         app.router.add_route(method, f"/api/v1/{path}", _handler(bench, action))

@@ -1,12 +1,17 @@
 """Calls a running bench's control API."""
 
 import json
+from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from sims.control import SERVER
 from sims.control.registry import running
 from virtual_bus.errors import BenchError
+
+PATIENCE_S = 10
+"""For every call but `advance`, which takes as long as its devices do."""
 
 
 class Client:
@@ -18,18 +23,20 @@ class Client:
         if len(urls) > 1:
             raise BenchError(f"{len(urls)} benches are running; choose with --control: {', '.join(urls)}")
         self.url = urls[0] if "://" in urls[0] else f"http://{urls[0]}"
+        if not self.url.lower().startswith("http://"):
+            raise BenchError(f"{self.url} is not a control address, which starts with http://")
 
     def call(self, method: str, *path: object, body: object = None, **query: object) -> Any:
         route = "/".join(quote(str(step), safe="", errors="replace") for step in path)
+        payload = None if body is None else json.dumps(body, default=str)
+        patience = None if route == "advance" else PATIENCE_S
         try:
-            connection = HTTPConnection(urlsplit(self.url).netloc)
-            try:
-                payload = None if body is None else json.dumps(body, default=str)
-                connection.request(method, f"/api/v1/{route}?{urlencode(query)}", payload)
+            with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=patience)) as connection:
+                connection.request(method, f"/api/v1/{route}?{urlencode(query, errors='replace')}", payload)
                 response = connection.getresponse()
+                if response.getheader("Server") != SERVER:
+                    raise ValueError("that is some other web server")
                 answer = json.load(response)
-            finally:
-                connection.close()
         except (OSError, HTTPException, ValueError) as error:
             raise BenchError(f"no bench answers at {self.url}: {error}") from None
         if response.status != 200:

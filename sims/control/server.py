@@ -54,7 +54,9 @@ class ControlServer:
 
         from sims.control.api import application
 
-        runner = web.AppRunner(application(self._bench), access_log=None, shutdown_timeout=0.1)
+        runner = web.AppRunner(
+            application(self._bench), access_log=None, auto_decompress=False, shutdown_timeout=0.1
+        )
         await runner.setup()
         await web.SockSite(runner, self._socket).start()
         stopped = asyncio.Event()

@@ -1,4 +1,6 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -65,6 +67,7 @@ def test_advance_and_reset(bench, control):
         ("fault psu delay 300", "expected KEY=VALUE"),
         ("fault psu delay ms=soon", "ms: should be a valid number"),
         ("fault psu drop --clear", 'has no fault "drop"'),
+        ("log \udcff", "unknown device"),
         ("advance -1", "advance takes 0 to"),
     ],
 )
@@ -82,6 +85,26 @@ def test_the_bench_is_the_named_one_or_else_the_only_one(control, start):
         assert cli("get", "psu.voltage_setpoint", "--control", second.url).stdout == "7.0\n"
     assert "no bench answers" in cli("status", "--control", second.url).stderr
     assert cli("get", "psu.voltage_setpoint").stdout == "0.0\n"
+
+
+def test_a_devices_address_is_not_taken_for_the_control_address(bench, monkeypatch):
+    monkeypatch.setattr("sims.control.client.PATIENCE_S", 0.05)
+    url = bench["psu"].endpoint.url
+    assert "not a control address" in cli("status", "--control", url).stderr
+    assert not bench["psu"].traffic
+    assert "timed out" in cli("status", "--control", url.removeprefix("tcp://")).stderr
+
+
+def test_another_web_server_is_not_taken_for_a_bench(closing):
+    class Other(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n{}")
+
+    server = closing(HTTPServer(("127.0.0.1", 0), Other))
+    closing(ThreadPoolExecutor()).submit(server.handle_request)
+    result = cli("status", "--control", f"127.0.0.1:{server.server_port}")
+    assert result.exit_code == 2
+    assert "some other web server" in result.stderr
 
 
 def test_a_killed_bench_is_forgotten():

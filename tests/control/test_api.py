@@ -116,6 +116,11 @@ def test_no_other_page_can_drive_the_bench(api, bench, headers):
     assert api("PUT", SETPOINT, {"value": 5}, Origin=f"http://{api.netloc}")[0] == 200
 
 
+def test_a_body_is_never_decompressed(api):
+    status, answer = api("PUT", SETPOINT, b"xx", **{"Content-Encoding": "gzip"})
+    assert (status, answer["error"][:20]) == (400, "the body is not JSON")
+
+
 def test_a_long_advance_does_not_keep_other_callers_waiting(api, bench):
     with ThreadPoolExecutor() as pool:
         advancing = pool.submit(api, "POST", "advance", {"seconds": 86_400})

@@ -67,3 +67,19 @@ def test_an_engineer_edits_a_value_arms_a_fault_and_sees_the_traffic(bench, page
 
     # The refused value is the only complaint: no script failed, and nothing outside was asked for.
     assert ["400" in entry["message"] for entry in page.browser.get_log("browser")] == [True]
+
+
+def test_a_page_that_was_hidden_during_a_restart_shows_the_new_bench(start, closing, monkeypatch):
+    old, new = (start("reference-psu", private=False, links={"psu": "tcp://127.0.0.1:0"}) for _ in range(2))
+    monkeypatch.setattr("sims.control.server.USUAL_PORT", 0)
+    with ControlServer(old) as server:
+        page = Page(closing(chromium(server.url)))
+        page.shows(".address", old["psu"].endpoint.url)
+        page.browser.execute_async_script(
+            # Only the page's next poll asks, so by then its last one is over.
+            "Object.defineProperty(document, 'hidden', {configurable: true, get: () => !arguments[0]()})"
+        )
+    monkeypatch.setattr("sims.control.server.USUAL_PORT", int(server.url.rpartition(":")[2]))
+    closing(ControlServer(new))
+    page.browser.execute_script("delete document.hidden")
+    page.shows("#devices", new["psu"].endpoint.url)

@@ -31,7 +31,7 @@ async function poll() {
   try {
     if (!document.hidden) {
       const status = await call("GET", "status");
-      if (!state || status.now < state.now) meet(status);
+      if (status.id !== state?.id) meet(status);
       state = status;
       showClock(status);
       for (const [name, device] of devices) device.show(status.devices[name], status.now);
