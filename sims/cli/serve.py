@@ -48,10 +48,16 @@ def _serve(
     command: list[str],
     **settings: Any,
 ) -> None:
-    from sims import Bench
+    from sims import Bench, BenchError
 
-    private = free_ports or bool(command)
-    serve(lambda: Bench(*sources, private=private, **settings), command, as_json=as_json, verbose=verbose)
+    def start() -> Bench:
+        bench = Bench(*sources, private=free_ports or bool(command), **settings)
+        if bench.clock == "virtual":
+            bench.close()
+            raise BenchError('the clock "virtual" has no links for another process; add --clock stepped')
+        return bench
+
+    serve(start, command, as_json=as_json, verbose=verbose)
 
 
 @click.command()

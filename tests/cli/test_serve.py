@@ -106,6 +106,14 @@ def test_bad_usage_is_exit_2(arguments, message):
     assert message in result.stderr
 
 
+def test_a_bench_file_in_virtual_time_needs_another_clock_to_be_served(tmp_path):
+    (file := tmp_path / "bench.toml").write_text('clock = "virtual"\n[devices.psu]\nmodel = "reference-psu"')
+    refused = otdp_sim("run", file, "--", "true")
+    assert refused.returncode == 2
+    assert "--clock stepped" in refused.stderr
+    assert otdp_sim("run", file, "--clock", "stepped", "--", "true").returncode == 0
+
+
 def test_run_hands_its_command_the_addresses_and_passes_on_its_status():
     script = "import json, os; print(json.dumps(dict(os.environ))); raise SystemExit(7)"
     result = otdp_sim("run", "--", sys.executable, "-c", script, "--seed")
