@@ -31,7 +31,8 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
     resources = ExitStack()
     request.addfinalizer(resources.close)
     turn = resources.enter_context(ExitStack())
-    if settings["vcan"]:
+    benches = request.node.stash.setdefault(BENCHES, [])
+    if settings["vcan"] and not any(map(_is_on_vcan, benches)):  # A test must not wait for itself.
         _await_vcan(turn)
     try:
         bench = Bench(*(sources or [beside_test(request, source) for source in marked]), **settings)
@@ -42,9 +43,9 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
     resources.enter_context(bench)
     # Not sooner, because a driver's fixture may still have something to say as it closes.
     resources.callback(lambda: bench.check(finished=request.node.stash.get(PASSED, False)))
-    if not any(bench[name].endpoint.url == "socketcan:vcan0" for name in bench):
+    if not _is_on_vcan(bench):
         turn.close()
-    request.node.stash.setdefault(BENCHES, []).append(bench)
+    benches.append(bench)
     return bench
 
 
@@ -53,6 +54,10 @@ def beside_test(request: pytest.FixtureRequest, source: Any) -> Any:
     if isinstance(source, str | os.PathLike) and (request.path.parent / source).is_file():
         return request.path.parent / source
     return source
+
+
+def _is_on_vcan(bench: "Bench") -> bool:
+    return any(bench[name].endpoint.url == "socketcan:vcan0" for name in bench)
 
 
 def _await_vcan(turn: ExitStack) -> None:

@@ -1,6 +1,12 @@
 """The plugin as users meet it: installed, in a pytest process of their own."""
 
+from pathlib import Path
+
 import pytest
+
+from tests.clients import PATIENCE
+
+RECORDING = Path(__file__).parents[2] / "vectors/recordings/psu.jsonl"
 
 
 @pytest.fixture
@@ -153,3 +159,16 @@ def test_tests_take_turns_on_a_real_vcan0(run):
         assert heard == [volts * 100] * 50
     """
     run(source, "--sim-vcan", "-n", "2").assert_outcomes(passed=6)
+
+
+@pytest.mark.vcan
+def test_a_test_with_two_benches_does_not_wait_for_its_own_turn(pytester):
+    pytester.makepyfile(f"""
+    import pytest
+    @pytest.mark.sim_replay("{RECORDING}")
+    def test_both(sim_bench, sim_replay):
+        assert sim_bench["can_sensor"].endpoint.url == "socketcan:vcan0"
+        pytest.skip("the recording need not be used up")
+    """)
+    result = pytester.runpytest_subprocess("-p", "no:cacheprovider", "--sim-vcan", timeout=4 * PATIENCE)
+    result.assert_outcomes(skipped=1)
