@@ -28,3 +28,8 @@ def kind_of(path: Path) -> Kind:
         return _TELLING_KEYS[found[1]]
     suffix = path.suffix.lower()
     return "descriptor" if suffix == ".json" else "can log" if suffix in CAN_LOGS else "recording"
+
+
+def names_descriptors(vectors: Path) -> bool:
+    """Only such vectors can be played. Those in a descriptor's package may have any layout."""
+    return b'"descriptor"' in vectors.read_bytes()

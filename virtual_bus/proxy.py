@@ -4,6 +4,7 @@ These are the only devices that do I/O, and they need the real clock.
 """
 
 import logging
+import select
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -20,6 +21,7 @@ from virtual_bus.links.tcp import parse_address
 from virtual_bus.loop import Loop
 
 _CONNECT_S = 5
+_GREETING_S = 0.25
 _LINGER_S = 5
 """For how long a client that has sent its last byte still gets replies."""
 _RETRY_S = 0.002
@@ -52,6 +54,10 @@ class _Proxy(Device):
 
     def _reach(self) -> None:
         raise NotImplementedError
+
+    def _unplugged(self) -> None:
+        if not self._stopping:
+            logger.warning("%s has gone; start again when it is back", self._proxy_for)
 
     def _dial(self) -> socket.socket:
         try:
@@ -125,15 +131,30 @@ class _TcpProxy(_StreamProxy):
         self._far_end = self._far_ends.get
         self._resources.callback(self._hang_up)
         self._spare: socket.socket | None = self._resources.enter_context(self._dial())
+        self._greeting: bytes | None = None
+        self.after(_GREETING_S, self._note_greeting)
+
+    def _note_greeting(self) -> None:
+        if self._spare:
+            self._greeting = _unread(self._spare)
+
+    def _link(self) -> socket.socket:
+        """The spare one, unless the device has hung up on it, or has said what a newcomer would not hear."""
+        spare, self._spare = self._spare, None
+        if spare:
+            if not _is_closed(spare) and self._greeting in (None, _unread(spare)):
+                return spare
+            spare.close()
+        return self._dial()
 
     def _hang_up(self) -> None:
         for far in list(self._far_ends.values()):
             far.stream.abandon()
 
     def connected(self) -> None:
-        client, (link, self._spare) = self.client, (self._spare, None)
+        client = self.client
         try:
-            link = link if link and _is_alive(link) else self._dial()
+            link = self._link()
         except BenchError as error:
             logger.warning("%s: %s", self._proxy_for, error)
             client.close()
@@ -154,11 +175,17 @@ class _TcpProxy(_StreamProxy):
         client.on_finished, client.on_lost = finished, far.stream.close
 
 
-def _is_alive(link: socket.socket) -> bool:
+def _unread(link: socket.socket) -> bytes:
     try:
-        return bool(link.recv(1, socket.MSG_PEEK))
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+        return link.recv(READ_BYTES, socket.MSG_PEEK)
+    except OSError:
+        return b""
+
+
+def _is_closed(link: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(link, select.POLLRDHUP)
+    return bool(poll.poll(0))
 
 
 class _SerialProxy(_StreamProxy):
@@ -183,10 +210,6 @@ class _SerialProxy(_StreamProxy):
         self._port.client = client
         return self._port
 
-    def _unplugged(self) -> None:
-        if not self._stopping:
-            logger.warning("%s has gone; start again when it is back", self._proxy_for)
-
 
 class _CanProxy(_Proxy, CanDevice):
     """It transmits on the real bus only what a client sends to it."""
@@ -201,8 +224,8 @@ class _CanProxy(_Proxy, CanDevice):
 
             Socketcan(self._proxy_for, self._far, self._loop, self._resources)
             return
-        link = self._dial()
-        stream = Stream(self._loop, link.fileno(), link.close)
+        link = self._resources.enter_context(self._dial())
+        stream = Stream(self._loop, link.fileno(), self._unplugged)
         self._resources.callback(stream.abandon)
         stream.attach(lambda wire: Adapter(wire, self._far, self.note))
         stream.write(b"O\r")

@@ -13,7 +13,7 @@ import click
 
 from sims.cli.terminal import Refusal, printable
 from sims.cli.typed import by_device
-from sims.files import kind_of
+from sims.files import kind_of, names_descriptors
 from sims.junit import Case, write_junit
 from sims.replay.divergence import Divergence
 from sims.replay.files import open_recording
@@ -101,15 +101,15 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
         if file.suffix.lower() == ".jsonl":
             return True
         kind = kind_of(file)
-        return (kind == "vectors" and b'"descriptor"' in file.read_bytes()) or (
-            kind == "can log" and can_logs
-        )
+        return names_descriptors(file) if kind == "vectors" else kind == "can log" and can_logs
 
     if not path.is_dir():
         yield path
         return
     try:
-        seen = (file for file in path.rglob("*") if file.is_file() and not file.name.startswith("."))
+        seen = (
+            file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path)}" and file.is_file()
+        )
         if not (files := sorted(filter(wanted, seen))):
             raise Refusal(f"there is no recording in {path}")
     except OSError as error:
@@ -121,9 +121,13 @@ def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool) -
     try:
         recording = open_recording(path)
         verifier = replace(verifier, at=_addresses(recording, at))
+        left_out = [name for name in recording.header.devices if at and name not in verifier.at]
+        unchecked = f" (not checked, for want of --at: {', '.join(left_out)})" * bool(left_out)
         try:
             count = verifier.verify(recording)
-            return Case(str(path), "passed", f"{path}: {count} message{'s' * (count != 1)} matched")
+            return Case(
+                str(path), "passed", f"{path}: {count} message{'s' * (count != 1)} matched{unchecked}"
+            )
         except Divergence as divergence:
             if not update:
                 raise

@@ -1,6 +1,7 @@
 """The `sim_replay` fixture: a test is recorded once against a real device, and from then on replayed."""
 
 import re
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,9 @@ from sims.pytest_plugin.benches import start_bench
 
 if TYPE_CHECKING:
     from sims.bench import DeviceHandle
+
+_PROXY = pytest.StashKey[type]()
+_LONGEST_NAME = 200
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,24 +26,31 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "sim_replay(path=None, link=None, **options): the recording, and how to replay it"
     )
-    if config.option.sim_record and getattr(config.option, "numprocesses", None):
+    if not config.option.sim_record:
+        return
+    if getattr(config.option, "numprocesses", None):
         raise pytest.UsageError("with --sim-record, tests share one real device: leave out -n")
+    from virtual_bus.errors import BenchError
+    from virtual_bus.proxy import proxy_for
+
+    try:
+        config.stash[_PROXY] = proxy_for(config.option.sim_record)
+    except BenchError as error:
+        raise pytest.UsageError(f"--sim-record: {error}") from None
 
 
 @pytest.fixture
 def sim_replay(request: pytest.FixtureRequest) -> "DeviceHandle":
     """A device that replays this test's recording or, with --sim-record URL, makes it."""
-    from virtual_bus.proxy import proxy_for
-
     marker = request.node.get_closest_marker("sim_replay") or pytest.mark.sim_replay.mark
     options = dict(marker.kwargs)
     path = request.path.parent / (
         marker.args[0] if marker.args else options.pop("path", _usual_path(request))
     )
     link = options.pop("link", None)
-    if url := request.config.option.sim_record:
+    if proxy := request.config.stash.get(_PROXY, None):
         path.parent.mkdir(parents=True, exist_ok=True)
-        devices = {"device": {"model": proxy_for(url), "link": link}}
+        devices = {"device": {"model": proxy, "link": link}}
         return start_bench(request, devices=devices, clock="real", record=path, overwrite=True)["device"]
     if not path.is_file():
         pytest.fail(f"there is no recording {path}; make it with --sim-record URL", pytrace=False)
@@ -52,4 +63,6 @@ def _usual_path(request: pytest.FixtureRequest) -> Path:
     """Whatever a file name should not hold is spelt in hexadecimal, so that no two tests share a file."""
     test = request.node.nodeid.partition("::")[2].replace("::", ".")
     name = re.sub(r"[^\w.\[\]-]", lambda odd: f"%{ord(odd[0]):02X}", test)
+    if len(whole := name.encode()) > _LONGEST_NAME:
+        name = f"{whole[:_LONGEST_NAME].decode(errors='ignore')}~{zlib.crc32(whole):08x}"
     return Path("recordings", request.path.stem, f"{name}.jsonl")

@@ -1,4 +1,4 @@
-"""CAN logs in other tools' formats, through python-can. Every frame in one counts as the device's."""
+"""CAN logs in other tools' formats, mostly through python-can. Every frame in one counts as the device's."""
 
 import csv
 import logging
@@ -11,6 +11,7 @@ from typing import Any
 
 import can
 
+from sims.replay.candump import candump_line, read_candump
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.frames import CanFrame
 from virtual_bus.recording import Header, RecordedDevice, Recording
@@ -31,13 +32,13 @@ def read_can_log(path: Path) -> Recording:
     def events() -> Iterator[Entry]:
         count = ns = 0
         try:
-            for count, message in enumerate(_messages(path), 1):
+            for count, (timestamp, frame) in enumerate(_frames(path), 1):
                 if count == 1:
-                    start = message.timestamp
-                if not abs(since := message.timestamp - start) <= LATEST_S:
-                    raise ValueError(f"it is more than {LATEST_S} s from the first")
+                    start = timestamp
+                if not abs(since := timestamp - start) <= LATEST_S:
+                    raise ValueError(f"the next is more than {LATEST_S} s from the first")
                 ns = max(ns, round(since * 1e6) * 1000)  # A float holds today's date to the microsecond.
-                yield Entry(count, ns, DEVICE, "out", 0, CanFrame.from_message(message).checked())
+                yield Entry(count, ns, DEVICE, "out", 0, frame)
         except Exception as error:  # python-can's readers raise whatever their parsing happens to.
             raise BenchError(f"{path}: cannot read this CAN log beyond frame {count}: {error}") from None
         if not count:
@@ -46,12 +47,18 @@ def read_can_log(path: Path) -> Recording:
     return Recording(path, Header({DEVICE: RecordedDevice(link="can")}), events, "frame")
 
 
-def _messages(path: Path) -> Iterator[can.Message]:
+def _frames(path: Path) -> Iterator[tuple[float, CanFrame]]:
     suffix = path.suffix.lower()
     reader: Any = can.io.MESSAGE_READERS[suffix]
     with path.open("rb") if suffix == ".blf" else path.open(encoding="utf-8-sig", errors="replace") as file:
         lines: Any = file
-        yield from reader(_plain_csv(lines) if suffix == ".csv" else file)
+        if suffix == ".log":
+            yield from read_candump(lines, path)
+            return
+        for message in reader(_plain_csv(lines) if suffix == ".csv" else file):
+            if message.is_fd and not message.dlc:
+                message.is_remote_frame = False  # python-can takes an empty FD frame in ASC for one.
+            yield message.timestamp, CanFrame.from_message(message).checked()
 
 
 def _plain_csv(lines: Iterable[str]) -> Iterator[str]:
@@ -91,9 +98,15 @@ class CanLogWriter:
             return
         if any(getattr(frame, flag) for flag in _CANNOT_HOLD.get(self._suffix, ())):
             raise BenchError(f"a {self._suffix} file cannot hold the frame {frame}; use .log, .asc or .blf")
-        message = frame.to_message()
-        message.timestamp, message.is_rx = self._start + event.ns / SECOND, event.kind == "out"
-        self._writer.on_message_received(message)
+        timestamp, received = self._start + event.ns / SECOND, event.kind == "out"
+        if self._suffix == ".log":
+            self._writer.file.write(candump_line(timestamp, frame, received=received))
+        else:
+            message = frame.to_message()
+            message.timestamp, message.is_rx = timestamp, received
+            self._writer.on_message_received(message)
+        if self._suffix == ".blf":
+            self._writer._flush()  # It would hold back 128 KiB, which a kill would lose.
         self._writer.file.flush()
 
     def close(self) -> None:

@@ -2,17 +2,31 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from virtual_bus.recording.writing import as_text
 from virtual_bus.traffic import Entry
 
+TOGETHER_NS = 5_000_000
+"""What follows within this time was sent in one go."""
 _LONGEST = 1 << 20
 
 
+def lines_of(data: bytes) -> list[bytes]:
+    """Binary data has none, even where a byte of it looks like a line end."""
+    return [data] if as_text(data) is None else data.splitlines(keepends=True)
+
+
 def joined(events: Iterable[Entry], wanted: Callable[[Entry], object]) -> Iterator[Entry]:
-    """A `wanted` chunk that ends in mid-line takes in those right after it, and the last one's time."""
+    """A `wanted` chunk that ends in mid-line takes in those right after it, and the last one's time.
+
+    Binary data ends at a pause.
+    """
     first: Entry | None = None
     data, ns = bytearray(), 0
     for event in events:
-        if first and event[2:5] != first[2:5]:  # Another device, direction or connection.
+        if first and (
+            event[2:5] != first[2:5]  # Another device, direction or connection.
+            or (event.ns - ns > TOGETHER_NS and as_text(first.data) is None)
+        ):
             yield first._replace(ns=ns, data=bytes(data))
             first = None
         if not first:

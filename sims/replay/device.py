@@ -1,10 +1,10 @@
 """The models that replay a recording: one for each device in it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
 
+from sims.replay.chunks import lines_of
 from sims.replay.lookup import Lookup
 from sims.replay.player import Client, Player
 from sims.replay.script import request_of, script
@@ -20,6 +20,8 @@ class _Replay(Device):
 
     order = Option("strict", choices=("strict", "any"))
     """With `any`, a request is looked up, and may come any number of times."""
+    delays = Option(False)
+    """Replies keep their recorded delays."""
 
     def start(self) -> None:
         self._players: list[Player] = []
@@ -36,9 +38,9 @@ class _Replay(Device):
     def _lookup(self) -> Lookup:
         return Lookup(script(self.recording, self.default_name))
 
-    def _new_player(self, *, timed: bool) -> Player:
+    def _new_player(self) -> Player:
         steps = self._lookup if self.order == "any" else script(self.recording, self.default_name)
-        self._players.append(Player(self.recording, self._station, steps, timed=timed))
+        self._players.append(Player(self.recording, self._station, steps, timed=self.delays))
         return self._players[-1]
 
 
@@ -48,19 +50,16 @@ class _Pieces:
     pending = b""
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:
-        return data.splitlines(keepends=True) if data.isascii() else (data,)
+        return lines_of(data)
 
 
 class _StreamReplay(_Replay, StreamDevice):
-    delays = Option(False)
-    """Replies keep their recorded delays."""
-
     def start(self) -> None:
         super().start()
         self._clients: dict[Connection, tuple[Player, Client]] = {}
         self._asking: Connection | None = None
         self._reply: list[bytes] = []
-        self._one_for_all = self._new_player(timed=self.delays) if self.order == "strict" else None
+        self._one_for_all = self._new_player() if self.order == "strict" else None
         for connection in self._station.connections:  # They outlast a reset.
             self._welcome(connection)
 
@@ -94,7 +93,7 @@ class _StreamReplay(_Replay, StreamDevice):
             if player is not self._one_for_all and not client.pending and player in self._players:
                 self._players.remove(player)
 
-        player = self._one_for_all or self._new_player(timed=self.delays)
+        player = self._one_for_all or self._new_player()
         client = Client(send, connection.close, connection.gone)
         if not connection.gone:
             self._clients[connection], connection.on_lost = (player, client), lost
@@ -110,7 +109,7 @@ class _CanReplay(_Replay, CanDevice):
 
     def start(self) -> None:
         super().start()
-        self._player = self._new_player(timed=True)
+        self._player = self._new_player()
         self._bus = Client(self.send, lambda: None)
         self._begun = False
         if self._station.bus.listened_to:
@@ -128,7 +127,7 @@ class _CanReplay(_Replay, CanDevice):
 
 def models_of(recording: Recording) -> list[type[Device]]:
     """The whole file is read first, so that damage shows now and not in the middle of a test."""
-    requests = Counter(event.device for event in recording.events() if event.kind == "in")
+    asked = {event.device for event in recording.events() if event.kind == "in"}
     links = {"tcp": StreamDevice.default_link, "pty": "pty:", "can": "can:"}
     return [
         type(
@@ -138,7 +137,7 @@ def models_of(recording: Recording) -> list[type[Device]]:
                 "recording": recording,
                 "default_name": name,
                 "default_link": links[device.link],
-                "expects_requests": name in requests,
+                "expects_requests": name in asked,
             },
         )
         for name, device in recording.header.devices.items()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sims.replay.chunks import lines_of
 from sims.replay.divergence import Divergence, History
 from sims.replay.ids import Ids, envelope, essence
 from sims.replay.lookup import Lookup
@@ -49,7 +50,7 @@ class Player:
         self._opened_at: dict[int, int] = {}
         self._shift = 0
         """From recorded time to the bench's. Only a connection, a request and its reply move it."""
-        self._unanswered = self._diverged = False
+        self._unanswered = self._diverged = self._skipping = False
         self._timer: Timer | None = None
 
     def welcome(self, client: Client) -> None:
@@ -64,13 +65,23 @@ class Player:
             self._clients.append(client)
         self._play()
         if len(client.pending) > 2 * QUEUE_BYTES:
-            self.conclude(complete=False)
+            self._judge(complete=False)
 
     def conclude(self, *, complete: bool) -> None:
         """No more input will come. If `complete`, every recorded request should have."""
+        if self._stray():  # It may be right, and only be waiting behind output that is not due yet.
+            self._skipping = True
+            self._play()
+            self._skipping = False
+        self._judge(complete=complete)
+
+    def _stray(self) -> bytes:
+        return next((client.pending for client in self._clients if client.pending), b"")
+
+    def _judge(self, *, complete: bool) -> None:
         if self._diverged:
             return
-        stray = next((client.pending for client in self._clients if client.pending), b"")
+        stray = self._stray()
         if stray or (complete and not self._lookup):
             while (step := self._peek()) and step.event.kind != "in":
                 self._ahead.popleft()
@@ -95,7 +106,7 @@ class Player:
 
     def _look_up(self) -> Step | None:
         """The script has run out."""
-        if pending := next((client.pending for client in self._clients if client.pending), b""):
+        if pending := self._stray():
             if self._lookup and (exchange := self._lookup.find(pending)):
                 self._given.clear()
                 self._ahead.extend(exchange)
@@ -141,8 +152,10 @@ class Player:
         return len(line) if essence(line) == essence(request) and self._ids.learn(request, line) else 0
 
     def _give(self, step: Step) -> bool:
+        if self._skipping:
+            return True
         event, now = step.event, self._station.timeline.ns
-        asked = any(client.pending for client in self._clients)
+        asked = bool(self._stray())
         client = self._given.get(event.connection)
         if client is None or (client.gone and not client.spoke):
             client = next((free for free in self._free() if not free.gone and not free.spoke), None)
@@ -174,7 +187,7 @@ class Player:
 
     def _divergence(self, request: Entry | None, pending: bytes) -> Divergence:
         name, explain = self._station.name, self._history.divergence
-        actual = b"".join(pending.partition(b"\n")[:2]) if pending.isascii() else pending
+        actual = pending and lines_of(pending)[0]
         if request and pending:
             expected = self._ids.translate(request.data)
             return explain(request.serial, f"{name} got another request than was recorded", expected, actual)

@@ -7,13 +7,11 @@ its line and whatever comes right behind it. An OTDP event never does.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sims.replay.chunks import joined
+from sims.replay.chunks import TOGETHER_NS, joined, lines_of
 from sims.replay.ids import is_event
 from virtual_bus.frames import CanFrame
 from virtual_bus.recording import Recording
 from virtual_bus.traffic import Entry
-
-_RIGHT_BEHIND_NS = 5_000_000
 
 
 class Step(NamedTuple):
@@ -35,7 +33,7 @@ class _Turn:
         self._answered = self._mid_line = False
 
     def is_reply(self, event: Entry) -> bool:
-        right_behind = event.ns - self._since <= _RIGHT_BEHIND_NS
+        right_behind = event.ns - self._since <= TOGETHER_NS
         if event.kind == "close":
             return right_behind
         if is_event(event.data):
@@ -67,9 +65,5 @@ def script(recording: Recording, device: str) -> Iterator[Step]:
 
 
 def _lines(event: Entry) -> list[Entry]:
-    lines = (
-        event.data.splitlines(keepends=True)
-        if event.data.isascii() or b'_id"' in event.data
-        else [event.data]
-    )
+    lines = event.data.splitlines(keepends=True) if b'_id"' in event.data else lines_of(event.data)
     return [event] if len(lines) == 1 else [event._replace(data=line) for line in lines]

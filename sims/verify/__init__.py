@@ -44,6 +44,9 @@ class Verifier:
     def _play(self, recording: Recording, draft: Path | None) -> int:
         # What a bench of models did is reproducible to the nanosecond, so there being late is a difference.
         exact = recording.header.seed is not None and not self.at
-        timeout_s = (0 if exact else USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
+        # An update waits all the same, or it would hang up on a reply that has become slower.
+        timeout_s = (
+            (0 if exact and not draft else USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
+        )
         with start_bench(recording, self.model, self.at, draft) as bench:
             return Host(recording, bench, self.likeness, timeout_s, exact=exact, lenient=bool(draft)).play()

@@ -35,7 +35,7 @@ class Host:
         exact: bool,
         lenient: bool,
     ) -> None:
-        """Unless `exact`, a CAN device may send more frames than were recorded. If `lenient`, all is well."""
+        """Unless `exact`, output may be early, and a CAN device may send more. If `lenient`, all is well."""
         self._recording = recording
         self._bench = bench
         self._likeness = likeness
@@ -64,11 +64,11 @@ class Host:
         reach, look = self._waiting.reach, self._look
         for event in joined(self._recording.events(), _is_text_output):
             self._event, kind = event, event.kind
-            if event.device in histories:
+            if history := histories.get(event.device):
                 reach(event.ns, look)
                 actions[kind](event)
                 if kind == "in" or kind == "out":
-                    histories[event.device].add(event)
+                    history.add(event)
                     count += kind == "out"
             elif kind == "end":
                 reach(event.ns, look)
@@ -90,8 +90,10 @@ class Host:
         end = self._end(event)
         if end.closed:
             self._differ(event.device, "hung up", "(a connection that is open)", "(closed)")
-        else:
-            self._bench._call(partial(end.send, event.data))
+            return
+        if end.output and self._exact and not self._timeout and event.connection:  # CAN has no turns.
+            self._surplus(event.device, end, "sent this before the request on this line")
+        self._bench._call(partial(end.send, event.data))
 
     def _expect(self, event: Entry) -> None:
         end, expected = self._end(event), event.data
@@ -150,8 +152,11 @@ class Host:
 
     def _expect_no_more(self, device: str, end: End) -> None:
         if end.output and (self._exact or isinstance(end, StreamEnd)):
-            surplus = end.take(len(end.output)) if isinstance(end, StreamEnd) else end.output[0]
-            self._differ(device, "sent more, where the recording is used up", "(nothing more)", surplus)
+            self._surplus(device, end, "sent more, where the recording is used up")
+
+    def _surplus(self, device: str, end: End, what: str) -> None:
+        surplus = end.take(len(end.output)) if isinstance(end, StreamEnd) else end.output[0]
+        self._differ(device, what, "(nothing more)", surplus)
 
     def _look(self) -> None:
         for (device, _), end in self._ends.items():

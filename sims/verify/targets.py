@@ -59,6 +59,7 @@ def _modelled(recording: Recording, given: Mapping[str, DevicePlan]) -> dict[str
             own = given.get(name) or _named_model(device, name, recording.path.parent)
         devices[name] = replace(
             own,
+            link="memory:",  # On a shared bus, it would hear its neighbours and the recording of them too.
             values=device.values | {**own.values},
             options=device.options | {**own.options},
             faults=device.faults or own.faults,

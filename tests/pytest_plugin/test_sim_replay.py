@@ -1,3 +1,5 @@
+import pytest
+
 TESTS = """
 import socket, pytest
 
@@ -9,7 +11,7 @@ def supply(sim_replay):
         file.write(b"*RST;*OPC?\\n")
         file.readline()
 
-@pytest.mark.parametrize("case", ["a/b", "a_b"])
+@pytest.mark.parametrize("case", ["a/b", "a_b", "x" * 300, "x" * 301])
 def test_setpoint(supply, case):
     supply.write(b"VOLT 1;VOLT?\\n")
     assert supply.readline() == b"1\\n"
@@ -22,11 +24,17 @@ def test_a_test_is_recorded_with_one_option_and_replays_without(pytester, start)
         ["there is no recording *; make it with --sim-record URL"]
     )
     with start("reference-psu") as real:
-        pytester.runpytest_subprocess(f"--sim-record={real['psu'].endpoint.url}").assert_outcomes(passed=2)
-    assert len(list(pytester.path.glob("recordings/test_supply/*.jsonl"))) == 2
-    pytester.runpytest_subprocess().assert_outcomes(passed=2)
+        pytester.runpytest_subprocess(f"--sim-record={real['psu'].endpoint.url}").assert_outcomes(passed=4)
+    assert len(list(pytester.path.glob("recordings/test_supply/*.jsonl"))) == 4
+    pytester.runpytest_subprocess().assert_outcomes(passed=4)
 
     pytester.makepyfile(test_supply=TESTS.replace("yield file", "yield file; return"))
     result = pytester.runpytest_subprocess()
     assert result.ret == 1
     result.stdout.fnmatch_lines(["*was never sent this request", "*expected  [*]RST*"])
+
+
+def test_an_address_of_no_known_kind_is_bad_usage(pytester):
+    result = pytester.runpytest_subprocess("--sim-record=127.0.0.1:5025")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["ERROR: --sim-record: unknown kind of address*tcp:*"])

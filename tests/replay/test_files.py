@@ -6,6 +6,7 @@ import can
 import pytest
 
 from sims import Bench, BenchError
+from sims.descriptors import VECTORS as PROJECT_VECTORS
 from tests.clients import PATIENCE, Socket, ask, cli, open_bus, open_port, request
 from tests.replay.recordings import events_of, recording
 
@@ -20,6 +21,8 @@ GOOD = b'{"otdp_sim_recording": 1, "devices": {"psu": {}}}\n{"in": "A?\\n"}\n{"o
         (GOOD.rstrip(), ""),
         (GOOD + b'{"time": 3, "in": "\xc2', "r.jsonl:4: the last line is torn"),
         (GOOD + b'{"time": 3, "i\r\n\r\n', "r.jsonl:4: the last line is torn"),
+        (GOOD + b'{"in": "{}', "r.jsonl:4: the last line is torn"),
+        (GOOD + b'{"time": 3\0\0\0', "r.jsonl:4: the last line is torn"),
     ],
 )
 def test_an_editor_or_a_kill_changes_nothing(start, closing, tmp_path, caplog, content, warning):
@@ -61,6 +64,7 @@ def test_damage_is_an_error_with_its_line(tmp_path, line, message):
         (b'{"otdp_sim_recording": 2, "anything": []}\n', "recording format 2 is unknown"),
         (b'{"in": "x"}\n', "starts with a header"),
         (b"", "starts with a header"),
+        (GOOD.replace(b"1,", b'1, "epoch": "noon",'), "r.jsonl:1: epoch: expected a time"),
     ],
 )
 def test_a_newer_format_or_none_is_refused_by_name(tmp_path, content, message):
@@ -197,3 +201,54 @@ def test_a_file_of_vectors_verifies_and_replays(start, closing, tmp_path):
         "operation_id": "mine"
     }
     assert closing(open_bus(bench["can_sensor"].endpoint)).recv(PATIENCE).arbitration_id == 418
+
+
+@pytest.mark.parametrize("last", [b'{"out": "5",}', b'{"out": 5 V}', b'{"out": "5}\n', b"{out: 5"])
+def test_a_typing_mistake_on_the_last_line_does_not_pass_for_a_tear(tmp_path, last):
+    (tmp_path / "r.jsonl").write_bytes(GOOD + last)
+    with pytest.raises(BenchError, match=r"r\.jsonl:4: it is not JSON"):
+        Bench(tmp_path / "r.jsonl")
+
+
+def test_a_devices_name_is_written_as_json(tmp_path):
+    source = recording(tmp_path / "a.jsonl", {"in": "x"}, devices={'a"b': {}})
+    assert cli("convert", source, tmp_path / "b.jsonl").exit_code == 0
+    assert events_of(tmp_path / "b.jsonl") == [{"time": 0, "device": 'a"b', "connection": 1, "in": "x"}]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "frames"),
+    [
+        ("log", ["123#R4", "123##0", "20000004#0004000000000000"]),
+        ("blf", ["123#R4", "123##0", "20000004#0004000000000000"]),
+        ("asc", ["123#R4", "123##0"]),
+    ],
+)
+def test_a_remote_length_an_empty_fd_frame_and_an_error_survive_a_round_trip(tmp_path, suffix, frames):
+    assert (
+        cli("convert", can_recording(tmp_path / "a.jsonl", frames), tmp_path / f"b.{suffix}").exit_code == 0
+    )
+    assert cli("convert", tmp_path / f"b.{suffix}", tmp_path / "c.jsonl").exit_code == 0
+    assert [event["out"] for event in events_of(tmp_path / "c.jsonl")] == frames
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status", "said"),
+    [
+        ("r.jsonl", GOOD, 0, "r.jsonl: ok"),
+        ("r.jsonl", GOOD + b'{"inn": "x"}\n', 1, 'r.jsonl:4: unknown key "inn"'),
+        ("a.log", b"(1.0) can0 123#01\n\n(2.0) can0 7#\n", 0, "a.log: ok"),
+        ("a.log", b"(1.0) can0 123#01\n(2.0) can0 12", 0, "a.log:2: the last line is torn"),
+        ("a.log", b"(1.0) can0 123#01\n\n(2.0) can0 123#012\n", 1, "line 3: not a CAN frame"),
+        ("v.json", json.dumps({"vectors": VECTORS}).encode(), 0, "v.json: ok"),
+        ("v.json", b'{"vectors": [{"descriptor": "a.json"}]}', 1, "vector 1: it has no request"),
+        ("v.json", (PROJECT_VECTORS / "reference-psu.vectors.json").read_bytes(), 0, "only the JSON"),
+        ("v.json", b'{"vectors": [', 1, "v.json: 1 error"),
+    ],
+    ids=lambda argument: str(argument)[:30],
+)
+def test_check_reads_a_file_through_and_names_the_damage(tmp_path, caplog, name, content, status, said):
+    (tmp_path / name).write_bytes(content)
+    result = cli("check", tmp_path / name)
+    assert result.exit_code == status
+    assert said in result.stdout + caplog.text

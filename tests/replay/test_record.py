@@ -1,8 +1,11 @@
 """Recording on a bench and through the proxy."""
 
 import resource
+import select
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import can
 import pytest
@@ -11,6 +14,7 @@ from sims import Bench, BenchError
 from tests.clients import PATIENCE, PSU_IDENTITY, Socket, ask, connect, open_bus, otdp_sim, served
 from tests.replay.recordings import events_of
 from virtual_bus import CanDevice, CanFrame, Packets, StreamDevice
+from virtual_bus.proxy import proxy_for
 
 SCRIPT = """
 import os, sys
@@ -165,3 +169,43 @@ def test_a_file_is_overwritten_only_when_asked_and_only_by_a_bench_that_starts(t
     assert (gone.returncode, gone.stderr.count("\n"), path.read_text()) == (2, 1, "precious")
     Bench(record=path, overwrite=True).close()
     assert events_of(path)[-1]["end"]
+
+
+@pytest.mark.parametrize("suffix", ["log", "asc", "blf", "csv", "trc"])
+def test_a_can_log_holds_every_frame_before_it_is_closed(start, tmp_path, suffix):
+    start("reference-can", record=tmp_path / f"a.{suffix}").advance(0.1)
+    with can.LogReader(tmp_path / f"a.{suffix}") as reader:
+        assert [message.arbitration_id for message in reader] == [0x1A2] * 5
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "heard"),
+    [
+        (lambda link: None, b"first\n"),
+        (lambda link: link.sendall(b"stale\n"), b"second\n"),
+        (lambda link: link.shutdown(socket.SHUT_WR), b"second\n"),
+    ],
+    ids=["waits", "chatters", "hangs up"],
+)
+def test_a_client_that_comes_late_gets_what_a_new_connection_would(start, closing, meanwhile, heard):
+    server = closing(socket.create_server(("127.0.0.1", 0)))
+    server.settimeout(PATIENCE)
+    bench = start(devices={"real": {"model": proxy_for(f"tcp://127.0.0.1:{server.getsockname()[1]}")}})
+    first = closing(server.accept()[0])
+    first.sendall(b"first\n")
+    bench.advance(1)
+    meanwhile(first)
+    client = closing(Socket(bench["real"].endpoint))
+    bench.check()
+    server.setblocking(False)
+    with suppress(BlockingIOError):
+        closing(server.accept()[0]).sendall(b"second\n")
+    assert client.readline() == heard
+
+
+def test_a_can_bus_that_goes_away_is_reported(start, tmp_path):
+    real = start("reference-can")
+    with served("record", "--to", real["can_sensor"].endpoint.url, "-o", tmp_path / "r.jsonl") as proxy:
+        real.close()
+        assert select.select([proxy.process.stderr], [], [], PATIENCE)[0]
+        assert "has gone" in proxy.process.stderr.readline()

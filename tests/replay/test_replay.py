@@ -10,15 +10,16 @@ from hypothesis import strategies as st
 from sims import Bench, ModelError
 from tests.clients import Socket, ask, is_quiet, open_port, request
 from tests.replay.recordings import exchanges, recording
+from virtual_bus import CanFrame
 
 SESSION = exchanges(("*IDN?\n", "Acme\n"), ("VOLT 1\n", None), ("VOLT?\n", "1\n"), ("VOLT?\n", "1.5\n"))
 
 
 @pytest.fixture
 def replay(start, tmp_path):
-    def replay(*events, link="tcp", **options):
+    def replay(*events, link="tcp", clock="stepped", **options):
         path = recording(tmp_path / "r.jsonl", *events, devices={"psu": {"link": link}})
-        return start(path, options={"psu": options})
+        return start(path, clock=clock, options={"psu": options})
 
     return replay
 
@@ -208,3 +209,50 @@ def test_a_fault_strikes_a_replay_as_it_does_any_device(replay, closing):
     client = closing(Socket(bench["psu"].endpoint))
     client.write(b"*IDN?\nVOLT 1\nVOLT?\nVOLT?\n")
     assert client.read(11) == b"Acme\nx\n1.5\n"
+
+
+def test_look_up_does_not_cut_binary_requests_where_a_byte_looks_like_a_line_end(replay, closing):
+    """Modbus: a write that gets no reply, and then reads of the registers 10 and 13."""
+    bench = replay(
+        {"time": 1, "in_hex": "0006"},
+        *({"time": 2, "in_hex": "0103000a0001"}, {"out": "ten\n"}),
+        *({"time": 3, "in_hex": "0103000d0001"}, {"out": "thirteen\n"}),
+        order="any",
+    )
+    client = closing(Socket(bench["psu"].endpoint))
+    client.write(bytes.fromhex("0103000d0001 0103000a0001 0006 0103000a0001"))
+    bench.check(finished=True)
+    assert bench["psu"].traffic.output == b"thirteen\nten\nten\n"
+
+
+@pytest.mark.parametrize(
+    ("events", "answers"),
+    [
+        (
+            [{"in": "A?\nB?\n"}, {"time": 1, "out": "a\n"}, {"time": 2, "out": "b\n"}],
+            {b"B?\n": b"b\n", b"A?\n": b"a\n"},
+        ),
+        ([{"in": "SET\n"}, {"in": "A?\n"}, {"out": "1\n2\n"}], {b"SET\n": b"", b"A?\n": b"1\n2\n"}),
+        ([{"in": "A?\nSET\n"}, {"out": "a\n"}], {b"SET\n": b"", b"A?\n": b"a\n"}),
+        ([{"in": "A?\n"}, {"time": 2, "in": "B?\n"}, {"out": "1\n2\n"}], {b"A?\n": b"", b"B?\n": b"1\n2\n"}),
+    ],
+)
+def test_look_up_gives_each_line_to_the_query_that_asked_for_it(replay, events, answers):
+    client = replay(*events, order="any", clock="virtual")["psu"].connect()
+    assert {sent: client.write(sent) or client.read() for sent in answers} == answers
+
+
+def test_a_last_request_counts_though_the_output_before_it_was_not_due_yet(replay, closing):
+    bench = replay({"in": "A?\n"}, {"time": 9, "out": "a\n"}, {"in": "BYE\n"}, delays=True)
+    closing(Socket(bench["psu"].endpoint)).write(b"A?\nBYE\n")
+    bench.check(finished=True)
+    assert [bench["psu"].traffic.requests, bench["psu"].traffic.output] == [[b"A?\n", b"BYE\n"], b""]
+
+
+@pytest.mark.parametrize(("delays", "times"), [(False, [0, 0.5]), (True, [3, 3.5])])
+def test_an_early_frame_from_the_host_waits_for_those_before_it_only_with_delays(replay, delays, times):
+    events = {"time": 3, "out": "100#"}, {"time": 4, "in": "7DF#01"}, {"time": 4.5, "out": "7E8#41"}
+    bench = replay(*events, link="can", clock="virtual", delays=delays)
+    bench["psu"].connect().write(CanFrame(0x7DF, b"\1"))
+    bench.advance(10)
+    assert [entry.time for entry in bench["psu"].traffic if entry.kind == "out"] == times

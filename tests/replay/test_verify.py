@@ -165,3 +165,43 @@ def test_an_update_that_fails_leaves_the_file_as_it_was(tmp_path):
     assert cli("verify", path, "--update").exit_code == 2
     assert events_of(path)[1] == {"out": "9\n"}
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_reply_to_the_wrong_request_is_a_difference_though_the_bytes_are_the_same(tmp_path):
+    events = exchanges(("VOLT?\n", None), ("VOLT 0\n", "0\n"))
+    result = cli("verify", recording(tmp_path / "r.jsonl", *events, devices=PSU, seed=0))
+    assert result.exit_code == 1
+    assert "r.jsonl:3: psu sent this before the request on this line" in result.stdout
+
+
+def test_an_update_keeps_a_reply_that_has_become_slower(tmp_path):
+    slow = {"psu": PSU["psu"] | {"faults": [{"kind": "delay", "ms": 300}]}}
+    events = *exchanges(("VOLT?\n", "0\n")), {"close": "host"}
+    path = recording(tmp_path / "r.jsonl", *events, devices=slow, seed=0)
+    assert cli("verify", path, "--update").exit_code == 0
+    assert [(event["time"], event["out"]) for event in events_of(path) if "out" in event] == [(0.3, "0\n")]
+    assert cli("verify", path).exit_code == 0
+
+
+def test_devices_on_one_can_bus_verify_against_their_own_bench_file(tmp_path):
+    node = 'model = "reference-can"\nlink = "socketcan:vcan0"\n'
+    (tmp_path / "b.toml").write_text(f"[devices.a]\n{node}[devices.b]\n{node}")
+    with Bench(tmp_path / "b.toml", clock="virtual", record=tmp_path / "r.jsonl") as bench:
+        bench.advance(0.1)
+    assert cli("verify", tmp_path / "r.jsonl", "--model", tmp_path / "b.toml").stdout.endswith(
+        ": 10 messages matched\n"
+    )
+
+
+def test_devices_that_have_no_address_are_named_as_not_checked(start, tmp_path):
+    events = ({"device": "psu"} | event for event in exchanges(("VOLT?\n", "0\n")))
+    path = recording(tmp_path / "r.jsonl", *events, devices={"psu": {}, "meter": {}})
+    result = cli("verify", path, "--at", start("reference-psu")["psu"].endpoint.url, "--timeout", 30)
+    assert result.stdout == f"ok {path}: 1 message matched (not checked, for want of --at: meter)\n"
+
+
+def test_hidden_folders_are_left_out(tmp_path):
+    (tmp_path / ".venv").mkdir()
+    (tmp_path / ".venv/other.jsonl").write_text("[]")
+    path = recording(tmp_path / "r.jsonl", *exchanges(("VOLT?\n", "0\n")), devices=PSU)
+    assert cli("verify", tmp_path).output == f"ok {path}: 1 message matched\n"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -86,16 +87,27 @@ class Reader:
         for number, fields in tables:
             try:
                 time, device = fields.pop("time", 0), fields.pop("device", only)
-                if type(time) not in (int, float) or not 0 <= time <= LATEST_S:
+                connection = fields.pop("connection", 1)
+                if (type(time) is not float and type(time) is not int) or not 0 <= time <= LATEST_S:
                     raise BenchError(f"time: expected 0 to {LATEST_S} seconds, found {quote(time)}")
-                ns = max(ns, round(time * SECOND))  # A line that was moved down happens where it stands.
-                yield Entry(number, ns, *_event(fields, device, on_can))
+                if type(connection) is not int or connection < 1:
+                    raise BenchError(f"connection: expected a number from 1, found {quote(connection)}")
+                if (stated := round(time * SECOND)) > ns:  # A line that was moved down happens where it is.
+                    ns = stated
+                yield Entry._make((number, ns, *_event(fields, device, connection, on_can)))
             except BenchError as error:
                 raise BenchError(f"{self._path}:{number}: {error}") from None
 
 
 def _is_torn(line: str) -> bool:
-    return line.startswith("{") and not (line.endswith("\n") and "}" in line[-8:])
+    """Whether it only stops too soon. A mistake in typing must not pass for that, and drop an event."""
+    start = line.rstrip("\0\r\n")  # A power cut can leave zeros.
+    try:
+        from_json(start.encode(errors="ignore"))
+    except ValueError as error:
+        finished = line.endswith("\n") and start.rstrip().endswith("}")
+        return str(error).startswith("EOF") and not finished
+    return False
 
 
 def _header(fields: dict[str, Any]) -> Header:
@@ -112,16 +124,25 @@ def _header(fields: dict[str, Any]) -> Header:
     for name, table in header.devices.items():
         with place(f"devices.{name}"):
             devices[name] = RecordedDevice.parse(table)
+    try:
+        if header.epoch is not None and datetime.fromisoformat(header.epoch).tzinfo is None:
+            raise ValueError
+    except ValueError:
+        raise BenchError(
+            f'epoch: expected a time such as "2026-01-01T00:00:00Z", found {quote(header.epoch)}'
+        ) from None
     return Header(devices, header.seed, header.epoch)
 
 
-def _event(fields: dict[str, Any], device: Any, on_can: Mapping[str, bool]) -> tuple[str, Kind, int, Any]:
-    connection = fields.pop("connection", 1)
-    if type(connection) is not int or connection < 1:
-        raise BenchError(f"connection: expected a number from 1, found {quote(connection)}")
-    if len(fields) != 1 and fields.keys() != {"set", "to"}:
+def _event(
+    fields: dict[str, Any], device: Any, connection: int, on_can: Mapping[str, bool]
+) -> tuple[str, Kind, int, Any]:
+    if len(fields) == 1:
+        (key,) = fields
+    elif fields.keys() == {"set", "to"}:
+        key = "set"
+    else:
         raise _not_one_event(fields)
-    key = "set" if "to" in fields and "set" in fields else next(iter(fields))
     found = fields[key]
     if (type(device) is not str or device not in on_can) and key not in ("note", "end"):
         raise unknown("device", str(device), on_can) if device else BenchError('the key "device" is missing')

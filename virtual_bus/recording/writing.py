@@ -3,25 +3,31 @@
 import json
 import re
 from contextlib import suppress
+from functools import lru_cache
 from json.encoder import encode_basestring
 from pathlib import Path
 
 from virtual_bus.recording import FORMAT, FORMAT_KEY, Header
-from virtual_bus.timeline import SECOND
 from virtual_bus.traffic import Entry
 
 _BYTES_A_LINE = 1 << 20
-_ASCII_TEXT = re.compile(rb"[\t\n\r -~]*")
+_ASCII_TEXT = b"\t\n\r" + bytes(range(0x20, 0x7F))
 
 
 def as_text(data: bytes) -> str | None:
     """None if it is binary."""
-    if _ASCII_TEXT.fullmatch(data):
+    if not data.lstrip(_ASCII_TEXT):
         return data.decode()
     with suppress(UnicodeDecodeError):
         if re.sub("[\t\n\r]", "", text := data.decode()).isprintable():
             return text
     return None
+
+
+@lru_cache
+def _whose(device: str, connection: int) -> str:
+    fields = {"device": device, "connection": connection}
+    return "".join(f'"{key}": {json.dumps(field)}, ' for key, field in fields.items() if field)
 
 
 class Writer:
@@ -34,33 +40,33 @@ class Writer:
         }
         fields = {FORMAT_KEY: FORMAT, "seed": header.seed, "epoch": header.epoch, "devices": devices}
         try:
-            self._put(json.dumps({key: field for key, field in fields.items() if field is not None}))
+            self._put(json.dumps({key: field for key, field in fields.items() if field is not None}) + "\n")
         except OSError:
             self.close()
             raise
 
     def write(self, event: Entry) -> None:
         _, ns, device, kind, connection, data = event
-        head = f'{{"time": {ns // SECOND}.{f"{ns % SECOND:09}".rstrip("0") or 0}'
-        if connection:
-            head = f'{head}, "device": "{device}", "connection": {connection}'
-        elif device:
-            head = f'{head}, "device": "{device}"'
-        if type(data) is bytes:
-            for start in range(0, len(data), _BYTES_A_LINE):
-                if (text := as_text(piece := data[start : start + _BYTES_A_LINE])) is None:
-                    self._put(f'{head}, "{kind}_hex": "{piece.hex()}"}}')
-                else:
-                    self._put(f'{head}, "{kind}": {encode_basestring(text)}}}')
-        else:
+        if type(data) is not bytes:
             fields = data if kind == "control" else {kind: True if kind in ("open", "end") else str(data)}
-            self._put(f"{head}, {json.dumps(fields)[1:]}")
+            what = json.dumps(fields)[1:-1]
+        elif len(data) > _BYTES_A_LINE:
+            for start in range(0, len(data), _BYTES_A_LINE):
+                self.write(event._replace(data=data[start : start + _BYTES_A_LINE]))
+            return
+        elif (text := as_text(data)) is None:
+            what = f'"{kind}_hex": "{data.hex()}"'
+        else:
+            what = f'"{kind}": {encode_basestring(text)}'
+        digits = str(ns).zfill(10)  # A float would spell some times as 1e-05.
+        time = f"{digits[:-9]}.{digits[-9:].rstrip('0') or 0}"
+        self._put(f'{{"time": {time}, {_whose(device, connection)}{what}}}\n')
 
     def close(self) -> None:
         self._file.close()
 
     def _put(self, line: str) -> None:
-        data = f"{line}\n".encode()
+        data = line.encode()
         try:
             written = self._file.write(data)
             while written < len(data):  # The disk is nearly full, and the next write will say so.
