@@ -11,7 +11,7 @@ def supply(sim_replay):
         file.write(b"*RST;*OPC?\\n")
         file.readline()
 
-@pytest.mark.parametrize("case", ["a/b", "a_b", "x" * 300, "x" * 301])
+@pytest.mark.parametrize("case", ["a/b", "a_b", *(pytest.param(n, id="x" * n) for n in (300, 301))])
 def test_setpoint(supply, case):
     supply.write(b"VOLT 1;VOLT?\\n")
     assert supply.readline() == b"1\\n"
