@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from otdp_host import Descriptor
 from sims.conformance import streams
-from sims.conformance.checks import Finding, told
+from sims.conformance.findings import Finding, told
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.script import CANCELLED, CLOSE, OPEN, WAIT, Effect, Request, Step, Trouble
 from sims.conformance.trace import Trace
@@ -188,7 +188,15 @@ def manifest(repertoire: Repertoire) -> Iterator[Trial]:
     return _must_work(repertoire, captures)
 
 
-_MALFORMED = ["garbage", "not a number", "empty line", "malformed reply", "flipped bit", "noise"]
+_MALFORMED = [
+    "garbage",
+    "not a number",
+    "empty line",
+    "malformed reply",
+    "error frame",
+    "flipped bit",
+    "noise",
+]
 _LOST = ["silence", "late reply", "lost request", "disconnection", "cancelled midway"]
 
 CASES: dict[str, Case] = {

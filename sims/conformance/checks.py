@@ -1,54 +1,31 @@
 """Judges a trace. Each check is something that the specification demands, and the trace proves."""
 
-import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
-from otdp_host import Event, Result
-from otdp_host.envelopes import Diagnostic, Reading, WriteReceipt
-from otdp_host.operation import UNCERTAIN, Failure
+from otdp_host import Result
+from otdp_host.operation import UNCERTAIN
 from otdp_host.plugins import GRACE_S
-from otdp_host.results import check_reading
-from otdp_host.shapes import summarise
+from sims.conformance.events import check_events
+from sims.conformance.findings import Breach, Finding, told
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.script import CANCELLED, OPEN, Effect
-from sims.conformance.trace import Act, Call, Stream, Trace, heard, sent
-from virtual_bus.errors import quote
+from sims.conformance.trace import Act, Call, Trace, heard, sent
+from sims.conformance.truth import Truth
 
 _HOST_EXCEPTIONS = (TimeoutError, ConnectionError, ValueError, RuntimeError)
 _REFUSALS = ("INVALID_ARGUMENT", "UNSUPPORTED", "RESOURCE_LIMIT")
-
-Breach = tuple[str, str]
-"""The name of a check, and what happened."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    message: str
-    act: Act
-    warning: bool = False
 
 
 def judge(repertoire: Repertoire, trace: Trace) -> list[Finding]:
     return list(_Judge(repertoire, trace).findings())
 
 
-def told(result: Result | None) -> str:
-    if result is None:
-        return "no result"
-    if error := result.error:
-        return f"{result.status}, {error.code}, {error.dispatch_state} ({error.message})"
-    return f"ok, with the value {quote(result.data.value)}" if isinstance(result.data, Reading) else "ok"
-
-
 class _Judge:
     def __init__(self, repertoire: Repertoire, trace: Trace) -> None:
         self._repertoire = repertoire
         self._subject = repertoire.subject
-        self._descriptor = repertoire.subject.descriptor
         self._trace = trace
+        self._truth = Truth(repertoire)
         self._past: list[Act] = []
         self._troubled = False
         self._leftovers = False
@@ -72,12 +49,12 @@ class _Judge:
             if (call := act.main) and call.answer:
                 breaches += [*self._refusal(act, call, call.answer), *self._outcome(act, call, call.answer)]
                 yield from self._claims(act, call)
-            if act.step.must_work and not act.worked and not breaches:
+            if act.step.must_work and not act.worked and not breaches and not self._subject.recorded:
                 breaches.append(("works", self._why_not(act)))
             yield from (Finding(check, message, act) for check, message in breaches)
             self._note(act)
         for stream in trace.streams:
-            yield from self._events(stream)
+            yield from check_events(self._subject.descriptor, stream, troubled=self._troubled)
         if trace.model_error:
             yield Finding("model", trace.model_error, trace.acts[-1])
 
@@ -159,15 +136,16 @@ class _Judge:
 
     def _refusal(self, act: Act, call: Call, answer: Result) -> Iterator[Breach]:
         flaw, code = act.step.request.flaw, answer.error and answer.error.code
-        check = "unsupported-verb" if flaw == "verb" else "invalid-input"
+        check, codes = (
+            ("unsupported-verb", ("UNSUPPORTED",)) if flaw == "verb" else ("invalid-input", _REFUSALS)
+        )
         if flaw and call.sends:
             yield check, f"it must be refused before any I/O, but {call.sends[0][:60]!r} was sent"
-        elif flaw and (answer.ok or not self._troubled):
-            if code not in (("UNSUPPORTED",) if flaw == "verb" else _REFUSALS):
-                wanted = "UNSUPPORTED" if flaw == "verb" else "INVALID_ARGUMENT"
-                yield check, f"it should have been refused as {wanted}, but gave {told(answer)}"
+        elif flaw and code not in codes and (answer.ok or not self._troubled):
+            yield check, f"it should have been refused as {codes[0]}, but gave {told(answer)}"
         policy = call.operation.policy
-        if act.step.trouble is CANCELLED and policy and policy.cancellable and code == "TIMEOUT":
+        cancelled = act.step.trouble is CANCELLED and policy and policy.cancellable
+        if cancelled and code == "TIMEOUT" and not call.heeded_cancellation:
             yield "cancellation", f"it did not look at is_cancelled, and gave {told(answer)}"
 
     def _outcome(self, act: Act, call: Call, answer: Result) -> Iterator[Breach]:
@@ -206,108 +184,9 @@ class _Judge:
         assert call.answer
         if hidden or self._blind or act.step.request.flaw or not call.answer.ok:
             return
-        if breach := self._false_success(act, call.answer.data) or self._false_value(act, call.answer.data):
+        if breach := self._truth.breach(act, call.answer.data, self._past, self._leftovers):
             if not self._leftovers:
                 yield Finding(*breach, act)
             else:
                 message = f"an earlier reply seems to have answered this request: {breach[1]}"
                 yield Finding("late-reply", message, act, warning=not self._repertoire.tagged)
-
-    def _false_success(self, act: Act, data: object) -> Breach | None:
-        trouble, verb = act.step.trouble, act.step.request.verb
-        if not trouble or trouble.effect is not Effect.FATAL or not act.worked:
-            return None
-        if isinstance(data, Reading) and data.quality != "valid":
-            return None
-        told_so = trouble.name in ("rejection", "failed self-test")
-        if isinstance(data, Diagnostic) and (
-            data.verdict == "unknown" or (data.verdict == "fail" and told_so)
-        ):
-            return None
-        message = f"it gave {told(act.result)}, in spite of the trouble ({trouble})"
-        if verb == "read" and trouble.name == "silence":
-            return "fresh-data", message
-        if not act.struck:
-            return None
-        if verb == "capture":
-            return "whole-capture", message
-        return "late-reply" if trouble.name == "stale ID" else "bad-reply", message
-
-    def _false_value(self, act: Act, data: object) -> Breach | None:
-        request = act.step.request
-        if isinstance(data, WriteReceipt):
-            return self._false_receipt(act, data)
-        if request.arguments.get("format") == "waveform_f64le":
-            for (sample,) in struct.iter_unpack("<d", act.captured[:512]):
-                if sample and not 1e-100 < abs(sample) < 1e100:
-                    return (
-                        "true-value",
-                        f"a sample of {sample} suggests that they are not little-endian doubles",
-                    )
-        known = request.level is not None and act.truth == request.level
-        if not known or not isinstance(data, Reading) or data.quality != "valid":
-            return None
-        if self._agree(data.parameter, data.value, act.truth):
-            return None
-        earlier = [each.truth for each in self._past if each.step.request.topic == request.topic]
-        stale = any(self._agree(data.parameter, data.value, truth) for truth in earlier)
-        message = f"it reports {quote(data.value)}, but the device has {quote(act.truth)}"
-        return "fresh-data" if stale else "true-value", message
-
-    def _false_receipt(self, act: Act, receipt: WriteReceipt) -> Breach | None:
-        name, wanted = act.step.request.arguments["parameter"], act.step.request.arguments["value"]
-        policy = self._descriptor.by_name[name].write_policy
-        assert policy
-        verified = receipt.assurance in ("readback", "physical")
-        claimed = wanted if verified or receipt.effective_value is None else receipt.effective_value
-        if verified and not act.worked and (result := act.result) and result.error:
-            return ("readback", result.error.message) if result.error.code == "DEVICE_REJECTED" else None
-        # Without a readback, a driver can't know that its write was lost or ignored.
-        if act.truth is None or (not verified and (act.struck or self._leftovers)):
-            return None
-        # A measurement can agree with a write that never took effect.
-        if verified and act.struck and policy.verification_parameter != name:
-            return None
-        exact = policy.confirms(claimed, act.truth) or self._agree(name, claimed, act.truth, slack=1e-6)
-        if exact or (receipt.effective_value is None and self._agree(name, claimed, act.truth)):
-            return None
-        message = f"it claims {quote(claimed)} ({receipt.assurance}), but the device has {quote(act.truth)}"
-        return "readback" if verified else "true-value", message
-
-    def _agree(self, name: str, one: Any, other: Any, slack: float = 0.01) -> bool:
-        """To the model's resolution. If it declares none, the wire may still round, so there is some slack."""
-        if not all(type(each) in (int, float) for each in (one, other)):
-            return bool(one == other)
-        value = self._subject.values.get(name)
-        if value and value.resolution:
-            return bool(abs(one - other) <= max(value.resolution * 0.51, abs(other) * 1e-6))
-        if value and value.type is int:
-            return bool(one == other)
-        return bool(abs(one - other) <= slack * max(abs(other), self._repertoire.scales.get(name, 0)))
-
-    # Streams
-
-    def _events(self, stream: Stream) -> Iterator[Finding]:
-        counts = dict.fromkeys(stream.arguments["parameters"], 0)
-        for place, (act, envelope) in enumerate(stream.events):
-            try:
-                event = Event.model_validate(envelope)
-                if event.subscription_id != stream.id or (
-                    event.reading and event.reading.parameter not in counts
-                ):
-                    raise ValueError("it is not for this subscription")
-                if event.reading:
-                    check_reading(self._descriptor.by_name[event.reading.parameter], event.reading)
-            except (ValueError, Failure) as error:
-                problem = summarise(error) if isinstance(error, ValueError) else error.message
-                yield Finding("valid-event", f"event {place} is not valid: {problem}", act)
-                return
-            if event.sequence != place:
-                yield Finding("event-order", f"event {place} has the sequence number {event.sequence}", act)
-                return
-            if event.reading and not self._troubled:
-                counts[event.reading.parameter] += 1
-                intervals = (act.ended - stream.began) * 1000 / stream.arguments["min_interval_ms"]
-                if counts[event.reading.parameter] > intervals + 2:
-                    yield Finding("event-rate", "events come faster than min_interval_ms allows", act)
-                    return

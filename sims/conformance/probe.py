@@ -57,10 +57,19 @@ class WatchedServices:
         await self._services.artifact_abort(capture_id)
 
 
+class _WatchedContext(Context):
+    consulted = False
+
+    def is_cancelled(self) -> bool:
+        self.consulted = True
+        return super().is_cancelled()
+
+
 class Probe:
     """With `doomed`, the adapter's `open` finds itself cancelled, so that any I/O of its own fails."""
 
     services: WatchedServices
+    _context: _WatchedContext
 
     def __init__(self, adapter: Plugin, watchdog: Watchdog, *, doomed: bool) -> None:
         self._adapter = adapter
@@ -79,7 +88,12 @@ class Probe:
 
     async def execute(self, request: dict[str, Any], context: Context) -> dict[str, Any]:
         self.executing, self.services.artifact = context.operation, None
-        return await self._adapter.execute(request, context)
+        self._context = _WatchedContext(context.operation)
+        return await self._adapter.execute(request, self._context)
+
+    @property
+    def heeded_cancellation(self) -> bool:
+        return self._context.consulted
 
     async def next_event(self, subscription_id: str, context: Context) -> dict[str, Any] | None:
         return await self._adapter.next_event(subscription_id, context)

@@ -160,12 +160,15 @@ class Repertoire:
             steps = [Step(each) for each in self.valid if each.verb.startswith("stream_")]
         trace = play(self.subject, steps if request.heavy else steps * 2)
         acts = [act for act in trace.acts if act.step.request is request]
+        calls = [act.main for act in acts if act.main]
         worked, excuse = bool(acts) and acts[0].worked, None
         error = acts[0].result.error if acts and acts[0].result else None
         if self.subject.recorded and trace.model_error:
             worked, excuse = False, f"the recording lacks the request for {request}"
+        elif self.subject.recorded and not worked and not any(call.operation.raised for call in calls):
+            excuse = f"with the recording's answer, {request} gives {error.code if error else 'no result'}"
         elif error and request.optional and error.code in _CANNOT_DO_THAT:
             excuse = f"{request} is declined: {error.message}"
         elif error and error.code == "IDENTITY_MISMATCH" and request.verb != "identify":
             excuse = f"the host allows no {request.verb}: {error.message}"
-        return Rehearsal([act.main for act in acts if act.main], worked, excuse)
+        return Rehearsal(calls, worked, excuse)

@@ -20,6 +20,7 @@ from virtual_bus.errors import BenchError
 
 _MOST_CHOICES = 16
 _MOST_SAMPLES = 65536
+_SHORT_STRING = 32
 _PLAIN_VERBS = ("identify", "self_test", "get_errors", "reset")
 
 
@@ -32,11 +33,14 @@ def valid_requests(subject: Subject) -> Iterator[Request]:
             for level in (value and _levels(parameter, value)) or [None]:
                 yield Request("read", {"parameter": parameter.name}, level)
         if parameter.write_policy:
-            yield from _writes(parameter, value)
+            yield from _writes(parameter, value, subject.recorded_numbers)
     if limits := descriptor.capture_limits:
         for format in descriptor.capture_formats or ():
             most = min(limits.max_samples, _MOST_SAMPLES, max(1, limits.max_bytes // 8))
-            for count in dict.fromkeys((min(8, most), 1, min(64, most), most)):
+            hints = [
+                number for number in subject.recorded_numbers if type(number) is int and 0 < number <= most
+            ]
+            for count in dict.fromkeys((min(8, most), *hints, 1, min(64, most), most)):
                 yield Request("capture", _capture(descriptor, format, count), optional=True, heavy=count > 64)
     if "stream_subscribe" in descriptor.policies and (subscription := _subscription(descriptor)):
         yield Request("stream_subscribe", subscription)
@@ -87,7 +91,9 @@ def _subscription(descriptor: Descriptor) -> dict[str, Any] | None:
 def _examples(parameter: Parameter) -> list[Any]:
     """For a parameter that is no number."""
     if parameter.type == "string":
-        return list(islice(dict.fromkeys(strings.examples(parameter)), 4))
+        found = list(dict.fromkeys(islice(strings.examples(parameter), 50)))
+        # A descriptor may allow strings that are longer than its frames.
+        return [*found[:1], *(text for text in found[1:] if len(text.encode()) <= _SHORT_STRING)][:4]
     return [*(parameter.enum_values or (True, False))][:_MOST_CHOICES]
 
 
@@ -120,14 +126,14 @@ def _levels(parameter: Parameter, value: Value[Any]) -> list[Any]:
     return list(dict.fromkeys(levels))
 
 
-def _writes(parameter: Parameter, value: Value[Any] | None) -> Iterator[Request]:
+def _writes(parameter: Parameter, value: Value[Any] | None, hints: list[float]) -> Iterator[Request]:
     assert parameter.write_policy
     # Whether a measurement follows a setting depends on more than this one write.
     certain = parameter.write_policy.completion != "physical" or isinstance(value, Described)
     if parameter.range:
         low, high = parameter.range
         unround = [low / 3 * 2 + high / 3] if parameter.type == "float" else []
-        wanted = dict.fromkeys([*_between(parameter, value, low, high), high, low, *unround], False)
+        wanted = dict.fromkeys([*hints, *_between(parameter, value, low, high), high, low, *unround], False)
         wanted |= {high: True, low: True}
     else:
         examples = _examples(parameter)
@@ -140,7 +146,7 @@ def _writes(parameter: Parameter, value: Value[Any] | None) -> Iterator[Request]
 
 def _misuses(descriptor: Descriptor, parameter: Parameter) -> Iterator[Request]:
     name = parameter.name
-    good = (
+    good: Any = (
         parameter.range[0] if parameter.range else 0 if parameter.numeric else [*_examples(parameter), ""][0]
     )
     if not parameter.read_policy and "read" in descriptor.policies:

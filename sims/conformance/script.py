@@ -64,7 +64,8 @@ class Trouble:
 
     def __str__(self) -> str:
         spared = self.fault and self.fault.get("after")
-        return self.name + (f", sparing the first {spared}" if spared else "")
+        hurry = f", with {self.timeout:g} s to answer" if self.timeout else ""
+        return self.name + (f", sparing the first {spared}" if spared else "") + hurry
 
 
 EXPIRED = Trouble("expired deadline", Effect.SURVIVABLE, timeout=0)

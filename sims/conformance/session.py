@@ -25,9 +25,8 @@ from sims.conformance.watchdog import Stuck, Watchdog
 from sims.virtual_time import VirtualLoop, connect
 from virtual_bus.errors import ModelError
 
-_PATIENCE_S = (1, 10)
-"""A call may hold the loop for as long as its timeout, within these bounds."""
-_PATIENCE_ONCE_HUNG_S = 0.1
+_PATIENCE_S = 2
+_PATIENCE_ONCE_HUNG_S = 0.05
 _MOST_EVENTS = 1000
 _QUIET_S = 1
 
@@ -37,17 +36,19 @@ def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool =
     bench = subject.bench(seed, "real" if real else "virtual")
     loop = asyncio.new_event_loop() if real else VirtualLoop(bench.timeline)
     loop.set_exception_handler(lambda *_: None)  # A stray task is reported once, by a check.
-    watchdog = Watchdog(count().__next__ if real else lambda: getattr(loop, "turns", 0))
-    trace = Trace(bench)
+    turns = count().__next__ if real else lambda: getattr(loop, "turns", 0)
+    watchdog = Watchdog(turns, _PATIENCE_ONCE_HUNG_S if subject.has_hung else _PATIENCE_S)
+    trace, tasks = Trace(bench), _Tasks()
+    loop.set_task_factory(tasks.create)
     with _unlogged():
         try:
             with watchdog.watching():
                 script = [Step(OPEN), *steps, Step(CLOSE)]
-                loop.run_until_complete(_Session(subject, trace, loop, watchdog).run(script))
+                loop.run_until_complete(_Session(subject, trace, loop, watchdog, tasks).run(script))
         except Stuck:
             trace.stuck, subject.has_hung = watchdog.where or "the host", True
         finally:
-            _abandon(loop, watchdog)
+            _abandon(loop, watchdog, tasks)
             try:
                 bench.close()
             except ModelError as error:
@@ -66,29 +67,50 @@ def _unlogged() -> Iterator[None]:
         logger.disabled = was
 
 
-def _abandon(loop: asyncio.AbstractEventLoop, watchdog: Watchdog) -> None:
+class _Tasks:
+    """One loop's tasks. `asyncio.all_tasks` looks through every loop's, and misses any that was collected."""
+
+    def __init__(self) -> None:
+        self._tasks: list[asyncio.Task[Any]] = []
+
+    def create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+        self._tasks.append(asyncio.Task(coroutine, loop=loop, **options))
+        return self._tasks[-1]
+
+    def running(self) -> set[asyncio.Task[Any]]:
+        self._tasks = [task for task in self._tasks if not task.done()]
+        return set(self._tasks)
+
+
+def _abandon(loop: asyncio.AbstractEventLoop, watchdog: Watchdog, tasks: _Tasks) -> None:
     """End every task now, while the watchdog can still stop one that refuses to."""
     watchdog.patience = _PATIENCE_ONCE_HUNG_S
-    if tasks := asyncio.all_tasks(loop):
-        for task in tasks:
+    if running := tasks.running():
+        for task in running:
             task.cancel()
         with suppress(Stuck), watchdog.watching():
             loop.run_until_complete(asyncio.sleep(0.001))
-        for task in asyncio.all_tasks(loop):
+        for task in tasks.running():
             with suppress(Stuck, Exception), watchdog.watching():
-                task.get_coro().close()  # type: ignore[union-attr]
+                task.get_coro().close()
     loop.close()
 
 
 class _Session:
     def __init__(
-        self, subject: Subject, trace: Trace, loop: asyncio.AbstractEventLoop, watchdog: Watchdog
+        self,
+        subject: Subject,
+        trace: Trace,
+        loop: asyncio.AbstractEventLoop,
+        watchdog: Watchdog,
+        tasks: _Tasks,
     ) -> None:
         self._subject = subject
         self._descriptor = subject.descriptor
         self._trace = trace
         self._loop = loop
         self._watchdog = watchdog
+        self._tasks = tasks
         self._device = trace.bench[next(iter(trace.bench))]
         self._driver: Driver | None = None
         self._probe: Probe | None = None
@@ -97,7 +119,7 @@ class _Session:
         self._numbers = count(1)
 
     async def run(self, steps: list[Step]) -> None:
-        known = asyncio.all_tasks()
+        known = self._tasks.running()
         for step in steps:
             if step.request is OPEN and self._is_open:
                 await self._take(Step(CLOSE), known)
@@ -106,8 +128,6 @@ class _Session:
     async def _take(self, step: Step, known: set[asyncio.Task[Any]]) -> None:
         act, verb = Act(step, self._loop.time()), step.request.verb
         self._trace.acts.append(act)
-        patience = min(max(self._timeout(verb), _PATIENCE_S[0]), _PATIENCE_S[1])
-        self._watchdog.patience = _PATIENCE_ONCE_HUNG_S if self._subject.has_hung else patience
         table = dict((step.trouble and step.trouble.fault) or {})
         fault = self._device.inject(table.pop("kind"), **table) if table else None
         doings = {
@@ -122,9 +142,9 @@ class _Session:
         act.struck = fault.hits > 0 if fault else step.trouble is not None
         if fault:
             self._device.clear_faults()
-        if asyncio.all_tasks() - known:
+        if self._tasks.running() - known:
             await asyncio.sleep(0.001)  # A task that has been cancelled needs a moment to end.
-            strays = asyncio.all_tasks() - known
+            strays = self._tasks.running() - known
             act.strays = sorted(getattr(task.get_coro(), "__qualname__", "a task") for task in strays)
             known |= strays
         if self._probe and (outlived := self._probe.services.outlived):
@@ -148,7 +168,7 @@ class _Session:
                 self._descriptor,
                 connect(self._device, self._descriptor, virtual) if virtual else self._device.endpoint.url,
                 firmware=subject.firmware,
-                factory=probe and (lambda: probe),
+                factory=(lambda: probe) if probe else None,
                 utc=virtual.utc if virtual else lambda: datetime.now(UTC),
                 observe=self._observe,
             )
@@ -214,7 +234,7 @@ class _Session:
             or (request.verb == "stream_unsubscribe" and not self._stream)
         ):
             return
-        operation = Operation(request.verb, arguments, f"op-{number}", trouble and trouble.timeout)
+        operation = Operation(request.verb, arguments, f"op-{number}", trouble.timeout if trouble else None)
         if trouble is CANCELLED:
             operation.cancel()
         elif trouble and trouble.cancel_after:
@@ -269,7 +289,7 @@ class _Session:
         call.unmarked = operation in probe.services.unmarked
         call.left_open = operation.verb == "close" and probe.opened and not probe.services.asked_to_close
         if probe.executing is operation:
-            call.artifact = probe.services.artifact
+            call.artifact, call.heeded_cancellation = probe.services.artifact, probe.heeded_cancellation
             if not (operation.result and operation.result.ok):
                 call.answer = None
                 try:

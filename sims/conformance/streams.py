@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sims.conformance.checks import Finding
+from sims.conformance.findings import Finding
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.script import LISTEN, OPEN, WAIT, Effect, Step, Trouble
 from sims.conformance.trace import Act, Trace

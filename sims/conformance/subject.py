@@ -1,25 +1,30 @@
 """What is under test: a descriptor's driver, and the model that stands in for its device."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from otdp_host import Descriptor, admit, plugins
 from otdp_host.admission.semantics import unsupported
+from otdp_host.descriptor.parameter import Parameter
 from otdp_host.results import Commissioning
 from sims.bench import Bench
 from sims.bench.models import BUILT_IN, name_of
 from sims.bench.plan import DevicePlan, Plan, Source
 from sims.described import model_of
 from sims.descriptors import descriptor_path
-from sims.files import kind_of
 from virtual_bus import CanDevice, Value
 from virtual_bus.errors import BenchError, place
 
 Factory = Callable[[], plugins.Plugin]
+
+_NUMBER = re.compile(rb"(?<=[ :=,])-?[0-9]{1,15}(?:\.[0-9]+)?")
+_MOST_NUMBERS = 32
 
 
 @dataclass
@@ -27,8 +32,6 @@ class Subject:
     descriptor: Descriptor
     device: DevicePlan
     factory: Factory | None = None
-    recorded: bool = False
-    """The model is a recording, which knows only the requests that it has heard."""
     identifies: bool = True
     firmware: str | None = None
     """The commissioned record, for a descriptor that wants one."""
@@ -41,7 +44,7 @@ class Subject:
         """Raise OSError, AdmissionError or BenchError if the two can't be put on a bench."""
         admitted = admit(descriptor_path(os.fspath(descriptor)))
         with place(descriptor):
-            require_runnable(admitted)
+            _require_runnable(admitted)
             device = _default_device(admitted) if model is None else _named_device(admitted, model)
             if issubclass(device.model, CanDevice) != (admitted.transport.type == "can"):
                 raise BenchError(f"{device.label} cannot be reached over {admitted.transport.type}")
@@ -50,9 +53,7 @@ class Subject:
                     plugins.create(admitted, Commissioning(), None)
                 except ValueError as error:
                     raise BenchError(str(error)) from None
-        file = device.folder / device.label
-        recorded = os.path.isfile(file) and kind_of(file) in ("recording", "vectors")
-        subject = cls(admitted, device, factory, recorded)
+        subject = cls(admitted, device, factory)
         subject.bench(0, "virtual").close()
         return subject
 
@@ -60,8 +61,13 @@ class Subject:
     def is_adapter(self) -> bool:
         return self.descriptor.integration.mode == "adapter"
 
+    @property
+    def recorded(self) -> bool:
+        """The model is a recording: it knows only the requests that it heard, and may hold any answer."""
+        return hasattr(self.device.model, "recording")
+
     def bench(self, seed: int, clock: str) -> Bench:
-        """Only the one device. A bench file's faults stay out of it, or they would count against the driver."""
+        """Only the one device, and without a bench file's faults, which would count against the driver."""
         name, device = name_of(self.device.model), self.device
         options = {"order": "any", **device.options} if self.recorded else device.options
         return Bench(
@@ -69,24 +75,32 @@ class Subject:
         )
 
     @cached_property
+    def recorded_numbers(self) -> list[float]:
+        """Those in a recording's requests. Tried as arguments, they make requests that it can answer."""
+        recording = getattr(self.device.model, "recording", None)
+        found: dict[bytes, None] = {}
+        for event in islice(recording.events(), 10_000) if recording else ():
+            if event.kind == "in" and isinstance(event.data, bytes):
+                found |= dict.fromkeys(_NUMBER.findall(event.data))
+        return [float(text) if b"." in text else int(text) for text in islice(found, _MOST_NUMBERS)]
+
+    @cached_property
     def values(self) -> dict[str, Value[Any]]:
         """The model's values that have the name, type and unit of a parameter. They are its true value."""
-        found = {}
-        for parameter in self.descriptor.parameters:
-            value = self.device.model._values.get(parameter.name)
-            if value is None or value.unit not in (parameter.unit, None if parameter.unit == "1" else "1"):
-                continue
-            if (
-                value.numeric
-                if parameter.numeric
-                else value.type is (bool if parameter.type == "bool" else str)
-            ):
-                if not value.choices or set(parameter.enum_values or ()) <= set(value.choices):
-                    found[parameter.name] = value
-        return found
+        values = self.device.model._values
+        named = (parameter for parameter in self.descriptor.parameters if parameter.name in values)
+        return {each.name: values[each.name] for each in named if _is_alike(values[each.name], each)}
 
 
-def require_runnable(descriptor: Descriptor) -> None:
+def _is_alike(value: Value[Any], parameter: Parameter) -> bool:
+    if parameter.numeric:
+        return value.numeric and (value.unit or "1") == parameter.unit
+    if parameter.type == "enum":  # A model may keep a choice as it is spelt on the wire.
+        return set(parameter.enum_values or ()) <= set(value.choices)
+    return value.type is (bool if parameter.type == "bool" else str)
+
+
+def _require_runnable(descriptor: Descriptor) -> None:
     for note in unsupported(descriptor):
         raise BenchError(note.problem)
     if descriptor.transport.type == "spi":

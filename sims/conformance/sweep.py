@@ -1,12 +1,13 @@
-"""Random requests under random trouble. A seed names a scenario, and a failing one is cut down to its core."""
+"""Random requests under random trouble. A seed names a scenario, and one that fails is shrunk."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from sims.conformance.checks import Finding, judge
+from sims.conformance.checks import judge
+from sims.conformance.findings import Finding
 from sims.conformance.rehearsal import Repertoire
-from sims.conformance.script import CLOSE, LISTEN, OPEN, Request, Step, Trouble
+from sims.conformance.script import CLOSE, LISTEN, OPEN, Effect, Request, Step, Trouble
 from sims.conformance.session import play
 from sims.conformance.trace import Trace
 from sims.conformance.troubles import troubles_for
@@ -37,6 +38,10 @@ class Sweep:
                 continue
             request = dice.choice(self._by_verb[dice.choice(self._verbs)])
             trouble = dice.choice(self._troubles[request]) if dice.random() < 0.5 else None
+            if trouble and trouble.effect is Effect.FATAL and dice.random() < 0.75:
+                # A host may give any deadline within the policy's.
+                longest = self._repertoire.subject.descriptor.policies[request.verb].timeout_ms / 1000
+                trouble = replace(trouble, timeout=longest / dice.choice((4, 10, 25)))
             steps += self._repertoire.steps_for(Step(request, trouble))
             if request.verb == "stream_subscribe":
                 steps.append(Step(LISTEN))

@@ -34,6 +34,7 @@ class Call:
     malformed: str | None = None
     """Why the adapter's answer is no result."""
     unmarked: bool = False
+    heeded_cancellation: bool = True
     artifact: str | None = None
     """How far a capture had got, unless it was aborted."""
     left_open: bool = False

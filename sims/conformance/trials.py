@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from otdp_host import Descriptor
-from sims.conformance.checks import Finding, judge
+from sims.conformance.checks import judge
+from sims.conformance.findings import Finding
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.script import Request, Step
 from sims.conformance.session import play

@@ -1,6 +1,6 @@
 """The trouble that a request can meet, and what can then fairly be asked of its driver.
 
-Trouble is fatal only if it spoils every reply beyond doubt, whatever the protocol, so that not even a retry helps.
+Trouble is fatal only if it spoils every reply, whatever the protocol, so that not even a retry helps.
 """
 
 from collections.abc import Iterator

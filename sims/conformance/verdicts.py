@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from sims.conformance.checks import Finding
+from sims.conformance.findings import Finding
 from sims.conformance.trace import Trace
 
 _SHOWN_ENTRIES = 40

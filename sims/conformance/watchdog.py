@@ -19,12 +19,13 @@ class Stuck(KeyboardInterrupt):
 
 
 class Watchdog:
-    def __init__(self, turns: Callable[[], int]) -> None:
-        self.patience = 1.0
-        """How many real seconds one turn of the loop may take."""
+    def __init__(self, turns: Callable[[], int], patience: float) -> None:
+        self.patience = patience
+        """How many seconds one turn of the loop may compute for. It may block for a quarter of that."""
         self.where = ""
         self._turns = turns
         self._last_turn = self._ticks = 0
+        self._cpu_then = 0.0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -32,7 +33,7 @@ class Watchdog:
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        self._ticks, tracer, began = 0, sys.gettrace(), time.monotonic()
+        self._last_turn, tracer, began = -1, sys.gettrace(), time.monotonic()
         handler = signal.signal(signal.SIGALRM, self._tick)
         left, period = signal.setitimer(signal.ITIMER_REAL, _TICK_S, _TICK_S)
         try:
@@ -48,9 +49,11 @@ class Watchdog:
 
     def _tick(self, _: int, frame: FrameType | None) -> None:
         # Ticks are counted, not seconds, so a process that was not scheduled is not blamed for it.
-        self._ticks = self._ticks + 1 if self._turns() == self._last_turn else 0
-        self._last_turn = self._turns()
-        if self._ticks * _TICK_S > self.patience:
+        self._ticks += 1
+        if (turn := self._turns()) != self._last_turn:
+            self._last_turn, self._ticks, self._cpu_then = turn, 0, time.thread_time()
+        held, computed = self._ticks * _TICK_S, time.thread_time() - self._cpu_then
+        if computed > self.patience or (held > self.patience / 4 and computed < held / 20):
             self.interrupt(frame)
 
     def interrupt(self, frame: FrameType | None) -> None:

@@ -1,4 +1,4 @@
-"""A device built from a declarative descriptor (§6). It does what the descriptor says, and invents no physics."""
+"""A device built from a declarative descriptor (§6). It does what that says, and invents no physics."""
 
 import logging
 from pathlib import Path

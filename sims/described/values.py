@@ -16,7 +16,7 @@ D = TypeVar("D", bound=Device)
 
 
 class Described(Value[Any]):
-    """A parameter's value. It starts at the plainest thing that it can hold: zero, false or the first choice."""
+    """A parameter's value. It starts as plain as it can be: zero, false or the first choice."""
 
     def __init__(
         self, parameter: Parameter, span: tuple[float, float] | None = None, step: float | None = None

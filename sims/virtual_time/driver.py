@@ -10,7 +10,7 @@ from sims.virtual_time.transports import connect
 
 
 class VirtualDriver(BlockingDriver):
-    """On one `device` of a `bench` whose clock is virtual. Time moves while a call waits, and on `advance`."""
+    """On one `device` of a virtual `bench`. Time moves while a call waits, and on `advance`."""
 
     def __init__(
         self,

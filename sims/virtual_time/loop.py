@@ -17,7 +17,7 @@ from virtual_bus.timeline import SECOND, Timeline, nanoseconds
 T = TypeVar("T")
 
 FREE_TURNS = 1000
-"""After this many turns with no wait and no request, each takes a millisecond, so that a busy-wait ends."""
+"""After this many turns without a wait, each takes a millisecond, so that polling in a tight loop ends."""
 LONGEST_WAIT_S = 3600
 """For a task that has no timeout, on a bench that is never quiet."""
 
@@ -31,7 +31,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._selector = self
         self._clock_resolution = 0.5 / SECOND
         self.turns = 0
-        self._last_progress = 0
+        self._last_wait = 0
 
     def time(self) -> float:
         return self._timeline.ns / SECOND
@@ -39,9 +39,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def utc(self) -> datetime:
         return self._timeline.epoch + timedelta(microseconds=self._timeline.ns // 1000)
 
-    def note_progress(self) -> None:
-        """Whoever keeps the loop busy is working, and not waiting for the clock."""
-        self._last_progress = self.turns
+    def run_forever(self) -> None:
+        self._last_wait = self.turns
+        super().run_forever()
 
     def call_at(  # type: ignore[override]
         self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None
@@ -74,13 +74,13 @@ class VirtualLoop(asyncio.BaseEventLoop):
                 )
         elif timeout:
             self._wait(timeout)
-        elif self.turns - self._last_progress > FREE_TURNS:
+        elif self.turns - self._last_wait > FREE_TURNS:
             self._timeline.run_until(self._timeline.ns + SECOND // 1000)
         return []
 
     def _wait(self, seconds: float) -> bool:
         """Run the bench until it wakes a task, and say whether it did."""
-        self.note_progress()
+        self._last_wait = self.turns
         timeline = self._timeline
         limit = timeline.ns + max(1, nanoseconds(seconds))
         while not self._ready and timeline.ns < limit:

@@ -1,4 +1,4 @@
-"""The host's transports, on a bench's memory links. Input arrives on the loop's next turn, as from a socket."""
+"""The host's transports, on memory links. Input arrives on the loop's next turn, as from a socket."""
 
 import asyncio
 from collections.abc import Sequence
@@ -35,7 +35,6 @@ class _Stream(otdp_host.StreamTransport):
             self.lose("the device closed the connection")
 
     async def send(self, data: bytes) -> None:
-        self._loop.note_progress()
         self._client.write(data)
 
     async def close(self) -> None:
@@ -56,7 +55,6 @@ class _Can(otdp_host.CanTransport):
                 self.feed(data_frame, age=self._loop.time() - arrival)
 
     async def send(self, frame: otdp_host.CanFrame) -> None:
-        self._loop.note_progress()
         self._node.write(CanFrame(frame.id, frame.data, frame.extended, frame.fd))
 
     async def close(self) -> None:

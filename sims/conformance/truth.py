@@ -1,0 +1,96 @@
+"""Whether a success is real: it isn't if no good reply came, or if the model's values say otherwise."""
+
+import struct
+from typing import Any
+
+from otdp_host.envelopes import Diagnostic, Reading, WriteReceipt
+from sims.conformance.findings import Breach, told
+from sims.conformance.rehearsal import Repertoire
+from sims.conformance.script import Effect
+from sims.conformance.trace import Act
+from virtual_bus.errors import quote
+
+
+class Truth:
+    def __init__(self, repertoire: Repertoire) -> None:
+        self._repertoire = repertoire
+        self._subject = repertoire.subject
+        self._descriptor = repertoire.subject.descriptor
+
+    def breach(self, act: Act, data: object, past: list[Act], leftovers: bool) -> Breach | None:
+        """`data` is what the driver reported with its `ok`."""
+        if breach := self._false_success(act, data):
+            return breach
+        if isinstance(data, WriteReceipt):
+            return self._false_receipt(act, data, leftovers)
+        return self._false_value(act, data, past)
+
+    def _false_success(self, act: Act, data: object) -> Breach | None:
+        trouble, verb = act.step.trouble, act.step.request.verb
+        if not trouble or trouble.effect is not Effect.FATAL or not act.worked:
+            return None
+        if isinstance(data, Reading) and data.quality != "valid":
+            return None
+        told_so = trouble.name in ("rejection", "failed self-test")
+        if isinstance(data, Diagnostic) and (
+            data.verdict == "unknown" or (data.verdict == "fail" and told_so)
+        ):
+            return None
+        message = f"it gave {told(act.result)}, in spite of the trouble ({trouble})"
+        if verb == "read" and trouble.name == "silence":
+            return "fresh-data", message
+        if not act.struck:
+            return None
+        if verb == "capture":
+            return "whole-capture", message
+        return "late-reply" if trouble.name == "stale ID" else "bad-reply", message
+
+    def _false_value(self, act: Act, data: object, past: list[Act]) -> Breach | None:
+        request = act.step.request
+        if request.arguments.get("format") == "waveform_f64le":
+            for (sample,) in struct.iter_unpack("<d", act.captured[:512]):
+                if sample and not 1e-100 < abs(sample) < 1e100:
+                    return (
+                        "true-value",
+                        f"a sample of {sample} suggests the wrong byte order",
+                    )
+        known = request.level is not None and act.truth == request.level
+        if not known or not isinstance(data, Reading) or data.quality != "valid":
+            return None
+        if self._agree(data.parameter, data.value, act.truth):
+            return None
+        earlier = [each.truth for each in past if each.step.request.topic == request.topic]
+        stale = any(self._agree(data.parameter, data.value, truth) for truth in earlier)
+        message = f"it reports {quote(data.value)}, but the device has {quote(act.truth)}"
+        return "fresh-data" if stale else "true-value", message
+
+    def _false_receipt(self, act: Act, receipt: WriteReceipt, leftovers: bool) -> Breach | None:
+        name, wanted = act.step.request.arguments["parameter"], act.step.request.arguments["value"]
+        policy = self._descriptor.by_name[name].write_policy
+        assert policy
+        verified = receipt.assurance in ("readback", "physical")
+        claimed = wanted if verified or receipt.effective_value is None else receipt.effective_value
+        if verified and not act.worked and (result := act.result) and result.error:
+            return ("readback", result.error.message) if result.error.code == "DEVICE_REJECTED" else None
+        # Without a readback, a driver can't know that its write was lost or ignored.
+        if act.truth is None or (not verified and (act.struck or leftovers)):
+            return None
+        # A measurement can agree with a write that never took effect.
+        if verified and act.struck and policy.verification_parameter != name:
+            return None
+        exact = policy.confirms(claimed, act.truth) or self._agree(name, claimed, act.truth, slack=1e-6)
+        if exact or (receipt.effective_value is None and self._agree(name, claimed, act.truth)):
+            return None
+        message = f"it claims {quote(claimed)} ({receipt.assurance}), but the device has {quote(act.truth)}"
+        return "readback" if verified else "true-value", message
+
+    def _agree(self, name: str, one: Any, other: Any, slack: float = 0.01) -> bool:
+        """To the model's resolution. With none, the wire may still round, so there is some slack."""
+        if not all(type(each) in (int, float) for each in (one, other)):
+            return bool(one == other)
+        value = self._subject.values.get(name)
+        if value and value.resolution:
+            return bool(abs(one - other) <= max(value.resolution * 0.51, abs(other) * 1e-6))
+        if value and value.type is int:
+            return bool(one == other)
+        return bool(abs(one - other) <= slack * max(abs(other), self._repertoire.scales.get(name, 0)))

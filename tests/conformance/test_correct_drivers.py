@@ -1,0 +1,100 @@
+"""No false alarms: correct drivers pass every case that applies, and the sweep."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sims.conformance.rehearsal import Repertoire
+from sims.conformance.session import play
+from sims.conformance.subject import Subject
+from sims.conformance.sweep import Sweep
+from sims.descriptors import BUILT_IN
+from tests.conformance.subjects import EXAMPLES, all_cases, failures, rehearsed
+
+ALWAYS = {"identity match", "normal response", "timeout after dispatch", "stale data", "repeated close"}
+WRITES = {"write: uncertain outcome", "bounds, enum and string rejection", "identity mismatch"}
+BINARY = {"binary: signedness", "binary: endianness and scale", "binary: staleness"}
+STREAMS = {"stream: ordering", "stream: teardown", "stream: unsubscribe", "IDs: unsolicited events"}
+CAPTURES = {"capture: quota", "capture: partial", "capture: manifest", "oversized response"}
+
+
+def assert_conforms(repertoire, applicable):
+    verdicts = [*all_cases(repertoire).values(), Sweep(repertoire).run(range(100))]
+    assert not failures(verdicts), failures(verdicts)[0]
+    assert {verdict.name for verdict in verdicts if verdict.status == "passed"} >= ALWAYS | applicable
+    assert verdicts[-1].trials == 100
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "model", "applicable"),
+    [
+        ("reference-psu", None, WRITES | {"write: readback mismatch", "failed open cleanup"}),
+        ("reference-controller", None, WRITES | STREAMS | {"stream: gap", "IDs: correlation"}),
+        ("reference-can", None, BINARY | {"binary: payload"}),
+        ("reference-capture", None, CAPTURES | {"device rejection", "no replay after reconnect"}),
+        (EXAMPLES / "descriptors/meter.json", None, WRITES | {"write: readback mismatch"}),
+        (EXAMPLES / "descriptors/imu.json", None, BINARY | STREAMS),
+        (EXAMPLES / "descriptors/node.json", None, WRITES | STREAMS | {"write: readback mismatch"}),
+        (EXAMPLES / "models/thermometer.json", f"{EXAMPLES}/models/thermometer.py:Thermometer", BINARY),
+    ],
+    ids=[*BUILT_IN, "meter", "imu", "node", "thermometer"],
+)
+def test_our_drivers_pass(descriptor, model, applicable):
+    assert_conforms(Repertoire(Subject.load(descriptor, model)), applicable)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "applicable"),
+    [("resyncing", CAPTURES), ("node", WRITES | STREAMS | {"stream: gap"}), ("flow", BINARY)],
+)
+def test_adapters_in_other_styles_pass(adapter, applicable, tmp_path):
+    assert_conforms(rehearsed(adapter, tmp_path), applicable)
+
+
+def test_a_seed_gives_the_same_traffic_every_time():
+    def traffic():
+        repertoire = Repertoire(Subject.load("reference-controller"))
+        traces = (play(repertoire.subject, Sweep(repertoire).scenario(seed), seed) for seed in range(10))
+        return [str(entry) for trace in traces for entry in trace.bench.log()]
+
+    assert traffic() == traffic() != []
+
+
+def outcomes(trace):
+    def outcome(result):
+        if result.error:
+            return result.status, result.error.code, result.error.dispatch_state
+        return result.status, result.data.model_dump(include={"value", "effective_value", "sha256", "model"})
+
+    return [(str(act.step), act.worked, act.result and outcome(act.result)) for act in trace.acts]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_virtual_time_and_real_links_give_the_same_results(name):
+    subject = Subject.load(name)
+    sweep = Sweep(Repertoire(subject))
+    # What a driver makes of these hangs on no race, and none waits out the 10 s of a capture.
+    steady = {
+        "silence",
+        "garbage",
+        "truncated reply",
+        "rejection",
+        "cancelled midway",
+        "another ID",
+        "short frame",
+    }
+
+    def suits(steps):
+        troubled = [step for step in steps if step.trouble]
+        quick = not any(step.request.verb == "capture" or step.trouble.timeout for step in troubled)
+        return len(troubled) == 1 and troubled[0].trouble.name in steady and quick and len(steps) > 2
+
+    scenarios = [steps for steps in map(sweep.scenario, range(2000)) if suits(steps)][:8]
+    assert len(scenarios) == 8
+    with ThreadPoolExecutor(8) as threads:
+        real = list(threads.map(lambda steps: outcomes(play(subject, steps, real=True)), scenarios))
+    assert real == [outcomes(play(subject, steps)) for steps in scenarios]
+    assert {worked for scenario in real for step, worked, _ in scenario if step.startswith("read")} == {
+        True,
+        False,
+    }
