@@ -33,6 +33,19 @@ def test_960_bytes_at_9600_baud_take_one_second_on_the_way_in(start, closing):
     assert bench["psu"].get("voltage_setpoint") == 5
 
 
+def test_a_later_client_does_not_overtake_what_is_still_on_the_line(start):
+    bench = start("reference-psu", links={"psu": "pty:?baud=9600"})
+    psu = bench["psu"]
+    for line in (b"VOLT 5".ljust(959) + b"\n", b"", b"VOLT 1\n"):
+        with open_port(psu.endpoint, 9600) as port:
+            port.write(line)
+        assert psu.get("voltage_setpoint") == 0
+    bench.advance(1)
+    assert psu.get("voltage_setpoint") == 5
+    bench.advance(7 / 960 + 1e-6)
+    assert psu.get("voltage_setpoint") == 1
+
+
 def test_at_the_wrong_baud_rate_both_sides_hear_garbage(start, closing):
     bench = start("reference-capture", links={"capture_device": "pty:?baud=9600"})
     digitiser = bench["capture_device"]

@@ -192,6 +192,7 @@ class PtyLink(Link):
         self._settings = LineSettings.parse(query) if query else None
         self._symlink = Symlink(Path(path), resources)
         self._terminal: _Terminal | None = None
+        self._uart: Uart | None = None
         resources.callback(self._unplug)
         self._plug()
         baud = self._settings.baud if self._settings else None
@@ -201,7 +202,10 @@ class PtyLink(Link):
         settings, terminal = self._settings, self._terminal
         if settings is None or terminal is None:
             return self._station.connect(wire)
-        return Uart(wire, self._station, settings, lambda: terminal.baud() in (None, settings.baud))
+        self._uart = Uart(
+            wire, self._station, settings, lambda: terminal.baud() in (None, settings.baud), self._uart
+        )
+        return self._uart
 
     def drain(self) -> None:
         self._loop.watcher.poll()

@@ -57,25 +57,30 @@ class LineSettings:
 class _Shifter:
     """One direction. A byte arrives with its last stop bit, in batches of up to a millisecond."""
 
-    def __init__(self, timeline: Timeline, byte_ns: Fraction, deliver: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, timeline: Timeline, byte_ns: Fraction, deliver: Callable[[bytes], None], free_at: int = 0
+    ) -> None:
         self._timeline = timeline
         self._byte_ns = byte_ns
         self._batch = max(1, int(_BATCH_NS / byte_ns))
         self._deliver = deliver
-        self._start = self._shifted = 0
+        self._start, self._shifted = free_at, 0
         self.waiting = bytearray()
+
+    def due(self, count: int) -> int:
+        """When that many of the waiting bytes will have arrived."""
+        return self._start + math.ceil((self._shifted + count) * self._byte_ns)
 
     def put(self, data: bytes) -> None:
         idle = not self.waiting
         self.waiting += data
         if idle and data:
-            self._start, self._shifted = self._timeline.ns, 0
+            self._start, self._shifted = max(self._start, self._timeline.ns), 0
             self._wind()
 
     def _wind(self) -> None:
         count = min(self._batch, len(self.waiting))
-        due = self._start + math.ceil((self._shifted + count) * self._byte_ns)
-        Timer(self._timeline, due - self._timeline.ns, lambda: self._release(count))
+        Timer(self._timeline, self.due(count) - self._timeline.ns, lambda: self._release(count))
 
     def _release(self, count: int) -> None:
         data = bytes(self.waiting[:count])
@@ -90,14 +95,21 @@ class Uart:
     """Stands between a wire and a connection, and is each of them to the other."""
 
     def __init__(
-        self, wire: Wire, station: StreamStation, settings: LineSettings, agreed: Callable[[], bool]
+        self,
+        wire: Wire,
+        station: StreamStation,
+        settings: LineSettings,
+        agreed: Callable[[], bool],
+        previous: "Uart | None",
     ) -> None:
+        """What the `previous` client wrote may still be on the line, and nothing overtakes it."""
+        free_at = previous._inbound.due(len(previous._inbound.waiting)) if previous else 0
         self._wire = wire
         self._station = station
         self._agreed = agreed
         self._baud = settings.baud
         self._static = random.Random(f"{station.timeline.seed}/{station.name}/uart")
-        self._inbound = _Shifter(station.timeline, settings.byte_ns, self._received)
+        self._inbound: _Shifter = _Shifter(station.timeline, settings.byte_ns, self._received, free_at)
         self._outbound = _Shifter(station.timeline, settings.byte_ns, self._sent)
         self._paused = self._lost = self._explained = False
         self._connection = station.connect(self)
