@@ -185,6 +185,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         response = web.json_response(
             {"error": str(error)}, status=404 if isinstance(error, UnknownDevice) else 400
         )
+    except ConnectionError:
+        response = web.json_response({"error": "the body was cut short"}, status=400)
     except RecursionError:
         response = web.json_response({"error": "the body is nested too deeply"}, status=400)
     response.headers.update(_HEADERS)

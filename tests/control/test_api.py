@@ -121,6 +121,15 @@ def test_a_body_is_never_decompressed(api):
     assert (status, answer["error"][:20]) == (400, "the body is not JSON")
 
 
+def test_a_caller_that_leaves_in_mid_request_causes_no_traceback(api, caplog):
+    connection = HTTPConnection(api.netloc, timeout=PATIENCE)
+    connection.request("PUT", f"/api/v1/{SETPOINT}", b"{", {"Content-Length": "50"})
+    assert api("GET", SETPOINT)[0] == 200  # By now the server waits for the rest.
+    connection.close()
+    assert api("GET", SETPOINT)[0] == 200
+    assert caplog.text == ""
+
+
 def test_a_long_advance_does_not_keep_other_callers_waiting(api, bench):
     with ThreadPoolExecutor() as pool:
         advancing = pool.submit(api, "POST", "advance", {"seconds": 86_400})
