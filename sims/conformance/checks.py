@@ -49,12 +49,13 @@ class _Judge:
             if (call := act.main) and call.answer:
                 breaches += [*self._refusal(act, call, call.answer), *self._outcome(act, call, call.answer)]
                 yield from self._claims(act, call)
-            if act.step.must_work and not act.worked and not breaches and not self._subject.recorded:
+            if act.step.must_work and not act.worked and not breaches:
                 breaches.append(("works", self._why_not(act)))
             yield from (Finding(check, message, act) for check, message in breaches)
             self._note(act)
+        paced = not self._troubled and not self._subject.recorded
         for stream in trace.streams:
-            yield from check_events(self._subject.descriptor, stream, troubled=self._troubled)
+            yield from check_events(self._subject.descriptor, stream, paced=paced)
         if trace.model_error:
             yield Finding("model", trace.model_error, trace.acts[-1])
 

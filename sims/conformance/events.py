@@ -10,7 +10,8 @@ from sims.conformance.findings import Finding
 from sims.conformance.trace import Stream
 
 
-def check_events(descriptor: Descriptor, stream: Stream, *, troubled: bool) -> Iterator[Finding]:
+def check_events(descriptor: Descriptor, stream: Stream, *, paced: bool) -> Iterator[Finding]:
+    """The rate is checked only if the device itself kept its pace, as neither a fault nor a replay does."""
     counts = dict.fromkeys(stream.arguments["parameters"], 0)
     for place, (act, envelope) in enumerate(stream.events):
         try:
@@ -28,7 +29,7 @@ def check_events(descriptor: Descriptor, stream: Stream, *, troubled: bool) -> I
         if event.sequence != place:
             yield Finding("event-order", f"event {place} has the sequence number {event.sequence}", act)
             return
-        if event.reading and not troubled:
+        if event.reading and paced:
             counts[event.reading.parameter] += 1
             intervals = (act.ended - stream.began) * 1000 / stream.arguments["min_interval_ms"]
             if counts[event.reading.parameter] > intervals + 2:

@@ -26,9 +26,10 @@ from sims.virtual_time import VirtualLoop, connect
 from virtual_bus.errors import ModelError
 
 _PATIENCE_S = 2
-_PATIENCE_ONCE_HUNG_S = 0.05
+_PATIENCE_ONCE_HUNG_S = 0.1
 _MOST_EVENTS = 1000
 _QUIET_S = 1
+_REAL_TRANSIT_S = 0.3
 
 
 def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool = False) -> Trace:
@@ -46,7 +47,7 @@ def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool =
                 script = [Step(OPEN), *steps, Step(CLOSE)]
                 loop.run_until_complete(_Session(subject, trace, loop, watchdog, tasks).run(script))
         except Stuck:
-            trace.stuck, subject.has_hung = watchdog.where or "the host", True
+            trace.stuck, subject.has_hung = watchdog.where, True
         finally:
             _abandon(loop, watchdog, tasks)
             try:
@@ -204,7 +205,8 @@ class _Session:
             self._device.set(name, request.level)
         if request.level is not None or act.step.trouble:
             # Whatever the driver knew before is then too old to be given out.
-            await asyncio.sleep((parameter.max_age_ms + 1) / 1000)
+            in_transit = 0.001 if isinstance(self._loop, VirtualLoop) else _REAL_TRANSIT_S
+            await asyncio.sleep(parameter.max_age_ms / 1000 + in_transit)
         await self._operate(act)
         if request.level is not None:
             act.truth = self._device.get(name)

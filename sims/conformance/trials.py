@@ -51,6 +51,11 @@ def _run_trial(trial: Trial, repertoire: Repertoire, verdict: Verdict) -> None:
     findings = judge(repertoire, trace)
     if trial.verify and not trace.stuck:
         findings += trial.verify(trace)
+    # A recording may hold an error, or may end, just where a device would have gone on.
+    doubtful = [each for each in findings if subject.recorded and each.check in ("works", "stream-ends")]
+    if doubtful:
+        verdict.excuse = f"the recording can't show this: {doubtful[0].message}"
+        return
     for finding in findings:
         if finding.check not in (shelf := verdict.shelf(finding)):
             shelf[finding.check] = Evidence.of(finding, trace)

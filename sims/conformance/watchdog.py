@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 _TICK_S = 0.05
-_NOT_THE_CULPRIT = ("asyncio", "otdp_host", "pydantic", "simpy", "sims", "virtual_bus")
+_NEVER_THE_CULPRIT = {*sys.stdlib_module_names, "otdp_host", "pydantic", "simpy", "sims", "virtual_bus"}
 
 
 class Stuck(KeyboardInterrupt):
@@ -26,6 +26,8 @@ class Watchdog:
         self._turns = turns
         self._last_turn = self._ticks = 0
         self._cpu_then = 0.0
+        self._outermost = id(sys._getframe(1))
+        """Whoever made this, and their callers, are not watched."""
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -59,15 +61,17 @@ class Watchdog:
     def interrupt(self, frame: FrameType | None) -> None:
         suspects = []
         for each, _ in walk_stack(frame):
-            if each.f_code.co_name == "run_forever":
+            if id(each) == self._outermost:
                 break
-            if not str(each.f_globals.get("__name__")).startswith(_NOT_THE_CULPRIT):
+            if str(each.f_globals.get("__name__")).partition(".")[0] not in _NEVER_THE_CULPRIT:
                 suspects.append(each)
+        if not suspects:
+            return  # A long garbage collection, say.
         if self.where:  # A bare `except:` swallowed the first one. The next comes from within that clause.
             sys.settrace(lambda *_: None)
             for each in suspects:
                 each.f_trace = _interrupt_next_line
-        elif suspects:
+        else:
             self.where = f"{suspects[0].f_code.co_filename}:{suspects[0].f_lineno}"
         raise Stuck
 
