@@ -1,0 +1,34 @@
+"""Prints the table in docs/performance.md."""
+
+import os
+import platform
+import re
+from pathlib import Path
+
+import click
+
+from benchmarks import costs, timing, wire
+from benchmarks.rows import HEADER
+
+PARTS = {"wire": wire, "timing": timing, "costs": costs}
+
+
+@click.command()
+@click.option(
+    "--peers", required=True, type=Path, help="The folder with the programs of sinstruments and lewis."
+)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(peers: Path, parts: tuple[str, ...]) -> None:
+    """Measure all parts, or those named. It takes some five minutes, on a machine that is otherwise idle."""
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    print(
+        f"{processor}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}\n\n{HEADER}"
+    )
+    for part in parts or PARTS:
+        for row in PARTS[part].measure(peers):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
