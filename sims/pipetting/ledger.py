@@ -61,7 +61,7 @@ class Ledger:
         for vessel in manifest.vessels:
             for name, volume in vessel.initial_volumes_uL.items():
                 address = f"{vessel.name}:{name}"
-                self.wells[address] = Liquid(volume, [address], [1.0]) if volume else NOTHING
+                self.wells[address] = Liquid.pure(volume, address) if volume else NOTHING
         for rack in manifest.tip_racks:
             for name in rack.tips_available:
                 address = f"{rack.name}:{name}"

@@ -1,8 +1,12 @@
 """Liquid in a well or a tip: an exact volume, and the share in it of each starting well's liquid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import repeat
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 MOST_ORIGINS = 384
 """Later arrivals in a well count as `OTHER`. That bounds the cost of a transfer, however much is pooled."""
@@ -10,12 +14,16 @@ OTHER = "other"
 
 
 class Liquid(NamedTuple):
-    """It is always well mixed, and never changed: portions of it have their lists in common."""
+    """It is always well mixed, and never changed: portions of it have their origins and shares in common."""
 
     volume: Decimal
     origins: Sequence[str]
     """The addresses of the wells where it started, sorted."""
-    shares: Sequence[float]
+    shares: NDArray[np.float64]
+
+    @classmethod
+    def pure(cls, volume: Decimal, origin: str) -> "Liquid":
+        return cls(volume, [origin], np.ones(1))
 
     def split(self, volume: Decimal) -> tuple["Liquid", "Liquid"]:
         """Up to `volume` of it, and the rest."""
@@ -28,22 +36,28 @@ class Liquid(NamedTuple):
             return added if added.volume else self
         volume = self.volume + added.volume
         old, new = float(self.volume / volume), float(added.volume / volume)
-        if self.origins == added.origins:  # Where long worklists end up, and several times as quick.
-            shares = [
-                mine * old + theirs * new for mine, theirs in zip(self.shares, added.shares, strict=True)
-            ]
-            return Liquid(volume, self.origins, shares)
-        mixed = {origin: share * old for origin, share in zip(self.origins, self.shares, strict=True)}
-        for origin, share in zip(added.origins, added.shares, strict=True):
-            name = origin if origin in mixed or len(mixed) < MOST_ORIGINS else OTHER
-            mixed[name] = mixed.get(name, 0.0) + share * new
-        origins = sorted(mixed)
-        return Liquid(volume, origins, [mixed[origin] for origin in origins])
+        if self.origins == added.origins:  # Where long worklists end up, and many times as quick.
+            return Liquid(volume, self.origins, self.shares * old + added.shares * new)
+        mine, theirs = dict(self.parts()), dict(added.parts())
+        arrivals = [origin for origin in theirs if origin not in mine and origin != OTHER]
+        if unnamed := arrivals[max(MOST_ORIGINS - len(mine), 0) :]:
+            pooled = sum(map(theirs.pop, unnamed))
+            theirs[OTHER] = theirs.get(OTHER, 0.0) + pooled
+        origins = sorted(mine | theirs)
+        return Liquid(volume, origins, _in_order(origins, mine) * old + _in_order(origins, theirs) * new)
+
+    def parts(self) -> Iterator[tuple[str, float]]:
+        """Each origin with its share."""
+        return zip(self.origins, self.shares.tolist(), strict=True)
 
     def contents(self) -> dict[str, float]:
         """Microlitres of each origin, to the twelve digits that repeated mixing leaves sound."""
-        volume, parts = float(self.volume), zip(self.origins, self.shares, strict=True)
-        return {origin: float(f"{share * volume:.12g}") for origin, share in parts}
+        volume = float(self.volume)
+        return {origin: float(f"{share * volume:.12g}") for origin, share in self.parts()}
 
 
-NOTHING = Liquid(Decimal(0), [], [])
+def _in_order(origins: Sequence[str], shares: dict[str, float]) -> NDArray[np.float64]:
+    return np.fromiter(map(shares.get, origins, repeat(0.0)), float, len(origins))
+
+
+NOTHING = Liquid(Decimal(0), [], np.empty(0))

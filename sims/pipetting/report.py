@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from itertools import islice
 
 from otdp_host.admission.findings import Finding
 from sims.pipetting.dry_run import DryRun, clock_time
@@ -38,7 +39,7 @@ th, td { padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid var(--line); te
 
 def describe_contents(liquid: Liquid) -> str:
     """Its three largest parts."""
-    largest = heapq.nlargest(3, zip(liquid.origins, liquid.shares, strict=True), key=lambda part: part[1])
+    largest = heapq.nlargest(3, liquid.parts(), key=lambda part: part[1])
     rest = len(liquid.shares) - len(largest)
     parts = ", ".join(f"{share * 100:.4g}% {origin}" for origin, share in largest)
     return f"{parts} and {rest} more" if rest else parts
@@ -60,6 +61,8 @@ def render(run: DryRun, warnings: Sequence[Finding]) -> str:
     manifest, size = run.manifest, run.manifest.deck.size_mm
     error_first = sorted(run.findings, key=lambda each: each.hazard.severity != "error")[:MOST_TABLE_ROWS]
     items = [f'<li class="{each.hazard.severity}">{escape(str(each))}</li>' for each in error_first]
+    if rest := len(run.findings) - len(error_first):
+        items.append(f'<li class="note">and {rest} more warnings</li>')
     items += [f'<li class="warning">{escape(str(each))}</li>' for each in warnings]
     steps = (
         (str(row.row), row.transfer_id, source, destination, tip, plain(row.volume_uL), clock_time(start_s))
@@ -96,7 +99,7 @@ def _table(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) ->
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
     remaining = iter(rows)
-    body = "".join(line("td", row) for _, row in zip(range(MOST_TABLE_ROWS), remaining, strict=False))
+    body = "".join(line("td", row) for row in islice(remaining, MOST_TABLE_ROWS))
     cut = f'<p class="note">Only the first {MOST_TABLE_ROWS} are listed.</p>' if next(remaining, None) else ""
     return f'<div class="scroll"><table class="{name}">{line("th", headings)}{body}</table></div>{cut}'
 

@@ -90,11 +90,14 @@ def test_a_transfer_that_cannot_be_done_is_status_1_with_its_row_and_numbers():
     assert "stopped at row 4, after 1 of 2 transfers" in otdp_sim("pipette", MANIFEST, rows).stdout
 
 
-def test_a_flood_of_warnings_is_cut_short():
+def test_a_flood_of_warnings_is_cut_short(monkeypatch):
+    monkeypatch.setattr("sims.pipetting.report.MOST_TABLE_ROWS", 5)
     rows = ["buffer:A1,plate:B1,1,20"] * 23
-    result = otdp_sim(
-        "pipette", MANIFEST, worklist(*rows, header="source,destination,volume_uL,aspiration_height_mm")
-    )
+    saved = worklist(*rows, header="source,destination,volume_uL,aspiration_height_mm")
+    result = otdp_sim("pipette", MANIFEST, saved, "--report", "r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert (page.count("warning air"), page.count("Only the first 5")) == (5, 1)
+    assert "and 18 more warnings" in page
     assert (result.exit_code, result.stderr.count("warning air")) == (0, 20)
     assert "and 3 more warnings" in result.stderr
 

@@ -86,12 +86,15 @@ def test_each_liquid_is_conserved_however_it_is_mixed(transfers):
 
 
 def test_two_mixtures_of_the_same_liquids_blend_by_volume():
-    weak, strong = Liquid(Decimal(30), ["a", "b"], [0.1, 0.9]), Liquid(Decimal(10), ["a", "b"], [0.5, 0.5])
+    weak = Liquid.pure(Decimal(27), "b").mixed_with(Liquid.pure(Decimal(3), "a"))
+    strong = Liquid.pure(Decimal(5), "a").mixed_with(Liquid.pure(Decimal(5), "b"))
     assert weak.mixed_with(strong).contents() == {"a": 8, "b": 32}
 
 
 def test_a_pool_names_a_bounded_number_of_origins_and_loses_none_of_its_volume():
     pool = NOTHING
     for number in range(MOST_ORIGINS + 16):
-        pool = pool.mixed_with(Liquid(Decimal(2), [f"plate:A{number}"], [1.0]))
+        pool = pool.mixed_with(Liquid.pure(Decimal(2), f"plate:A{number}"))
     assert pool.contents() == {f"plate:A{number}": 2 for number in range(MOST_ORIGINS)} | {"other": 32}
+    diluted = Liquid.pure(Decimal(1), "water").mixed_with(pool).contents()
+    assert (len(diluted), diluted["water"], diluted["other"]) == (MOST_ORIGINS + 1, 1, 34)

@@ -230,7 +230,7 @@ async def test_a_power_cycle_loses_the_run_and_leaves_the_deck_as_it_is(lab):
     await move(lab, lab.plate["A1"], lab.plate["A2"])
     await lab.handler.aspirate(lab.buffer["A1"], vols=[20])
     lab.robot.inject("power_cycle")
-    with pytest.raises(Exception, match="404|not the current run"):
+    with pytest.raises(Exception, match=r"404|not the current run"):
         await lab.handler.dispense(lab.plate["A3"], vols=[20])
     assert lab.robot.get("volumes_uL") == {"plate:A1": 250, "plate:A2": 50, "buffer:A1": 9980}
     assert lab.robot.get("pipettes")["left"] == {
