@@ -11,6 +11,7 @@ EVENTS_PER_TURN = 2000
 """After this many events the links and the control calls get a turn."""
 TOLERATED_LAG = SECOND
 _FARTHEST_ALARM = 3600 * SECOND
+_SPENT = -1
 
 logger = logging.getLogger("otdp_sim")
 
@@ -34,11 +35,11 @@ class Clock:
         self.ring()
 
     def ring(self) -> None:
-        self._alarm_for = None
+        self._alarm_for = _SPENT
         self.sync()
 
     def sync(self) -> None:
-        """Run what is due, and set the alarm for what comes next. Called before and after all input."""
+        """Run what is due, and set the alarm for what comes next. Called before all input."""
         timeline = self._timeline
         if not self._speed:
             timeline.run_until(timeline.ns)
@@ -46,9 +47,14 @@ class Clock:
         target = self._origin + int((monotonic_ns() - self._wall_origin) * self._speed)
         if not timeline.run_until(target, EVENTS_PER_TURN):
             self._fall_behind(target)
-        if (due := timeline.peek()) != self._alarm_for:
+        if (due := timeline.agenda[0][0] if timeline.agenda else None) != self._alarm_for:
             self._alarm_for = due
-            self._alarm.set(0 if due == math.inf else self._wall_time(due))
+            self._alarm.set(0 if due is None else self._wall_time(due))
+
+    def settle(self) -> None:
+        """Called after input, which seldom schedules anything."""
+        if (agenda := self._timeline.agenda) and agenda[0][0] != self._alarm_for:
+            self.sync()
 
     def _wall_time(self, due: float) -> int:
         exact = self._wall_origin + math.ceil((due - self._origin) / self._speed)

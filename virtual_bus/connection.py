@@ -172,7 +172,8 @@ class Connection:
                 self._flush()
                 room = self.room()
         self._working = False
-        self._flush()
+        if outbox:
+            self._flush()
         if inbox or self._paused or self._finished or self._inbound.size:
             self._regulate()
 

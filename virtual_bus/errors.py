@@ -32,7 +32,7 @@ def quote(found: object) -> str:
 def unknown(what: str, name: str, known: Iterable[str]) -> BenchError:
     """The error for a misspelt name, with the nearest one, or else all of them."""
     names = {candidate.lower(): candidate for candidate in known}
-    if nearest := difflib.get_close_matches(name.lower(), names, n=1):
+    if nearest := difflib.get_close_matches(str(name).lower(), names, n=1):
         hint = f'did you mean "{names[nearest[0]]}"?'
     else:
         hint = f"known: {', '.join(names.values())}" if names else "there are none"

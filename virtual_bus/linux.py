@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import select
 import signal
 import struct
 import time
@@ -50,6 +51,8 @@ class OpenWatcher:
             self.fd = self._spare.pop()
         except IndexError:
             self.fd = _checked(_libc.inotify_init1(_FLAGS))
+        self._poller = select.poll()
+        self._poller.register(self.fd, select.POLLIN)
         self._watches: dict[int, Callable[[bool], None]] = {}
 
     def watch(self, path: str, callback: Callable[[bool], None]) -> int:
@@ -62,11 +65,9 @@ class OpenWatcher:
         _libc.inotify_rm_watch(self.fd, watch)
 
     def poll(self) -> None:
-        try:
-            events = os.read(self.fd, 1 << 16)
-        except BlockingIOError:
+        if not self._poller.poll(0):  # This precedes every read of a pty, and is cheaper than an EAGAIN.
             return
-        for watch, mask, _, _ in struct.iter_unpack("iIII", events):
+        for watch, mask, _, _ in struct.iter_unpack("iIII", os.read(self.fd, 1 << 16)):
             if watch in self._watches and mask & (_IN_OPEN | _IN_CLOSE):
                 self._watches[watch](bool(mask & _IN_OPEN))
 

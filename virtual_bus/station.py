@@ -154,9 +154,12 @@ class Station:
     def power_on(self) -> None:
         self.guard(self.device.start)
 
+    def stop(self) -> None:
+        self.guard(self.device.stop)
+
     def power_off(self, *, forget: bool) -> None:
         """Replace the device by one that has not started. Measured values stay set, unless `forget`."""
-        self.guard(self.device.stop)
+        self.stop()
         while self._timers:
             self._timers.pop().cancel()
         for process in list(self._processes):

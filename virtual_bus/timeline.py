@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import simpy
 
@@ -22,6 +24,8 @@ class Timeline(simpy.Environment):
 
     def __init__(self, seed: int = 0, epoch: datetime = DEFAULT_EPOCH) -> None:
         super().__init__(0)
+        self.agenda = self._queue
+        """A heap of what is to come, each with its time first."""
         self.seed = seed
         self.epoch = epoch
         self.serials = count(1)
@@ -31,9 +35,10 @@ class Timeline(simpy.Environment):
         self.lookahead = 0
         """Added to the time at which signals are read, while a device takes a run of samples."""
 
-    @property
-    def ns(self) -> int:
-        return self._now
+    if TYPE_CHECKING:
+        ns: int
+    else:
+        ns = property(attrgetter("_now"))  # It is read for every message, and this way runs no Python.
 
     def utc(self) -> str:
         """The simulated time in RFC 3339, to the millisecond."""

@@ -56,6 +56,7 @@ class Log:
     def __init__(self, device: str, timeline: Timeline) -> None:
         self._device = device
         self._timeline = timeline
+        self._serials = timeline.serials
         self._rows: deque[tuple[int, int, Kind, int, Any]] = deque()
         self._room = LOG_BYTES
         self.dropped = 0
@@ -63,7 +64,7 @@ class Log:
         """They hear of output before a client can."""
 
     def add(self, kind: Kind, data: Any, connection: int = 0) -> None:
-        row = (next(self._timeline.serials), self._timeline.ns, kind, connection, data)
+        row = (next(self._serials), self._timeline.ns, kind, connection, data)
         self._rows.append(row)
         self._room -= len(data) + _ENTRY_BYTES
         while self._room < 0:

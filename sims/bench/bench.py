@@ -1,7 +1,7 @@
 """The bench: devices on their links, on one timeline, on a thread of its own."""
 
-import logging
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,16 +12,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sims.bench.addresses import Addresses
 from sims.bench.handles import DeviceHandle
-from sims.bench.plan import Plan, Source, check_speed
-from virtual_bus import CanDevice
-from virtual_bus.can_station import Bus, CanStation
+from sims.bench.plan import Plan, Source, check_speed, plain
+from sims.bench.rack import Rack
 from virtual_bus.clock import EVENTS_PER_TURN
-from virtual_bus.connection import StreamStation
-from virtual_bus.errors import BenchError, ModelError, place, quote, unknown
-from virtual_bus.links import open_link
-from virtual_bus.links.base import Link
-from virtual_bus.links.memory import MemoryLink
-from virtual_bus.station import Station
+from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
 from virtual_bus.traffic import Entry
 
@@ -32,9 +26,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 LONGEST_ADVANCE_S = 86_400
-_KEPT_FAILURES = 10
-
-logger = logging.getLogger("otdp_sim")
 
 
 class UnknownDevice(BenchError, KeyError):
@@ -79,22 +70,20 @@ class Bench:
             plan.amend(what, changes)
 
         default_epoch = datetime.now(UTC) if plan.clock == "real" else DEFAULT_EPOCH
-        self.private = private
+        self._private = private
         self._timeline = Timeline(plan.seed, plan.epoch or default_epoch)
-        self._stations: dict[str, Station] = {}
+        self._rack = Rack(plan, self._timeline)
         self._handles: dict[str, DeviceHandle] = {}
-        self._links: list[Link] = []
-        self._failures: list[Exception] = []
         self._resources = ExitStack()
         self._loop: Loop | None = None
-        self._started = self._closed = False
-        self._seat()
+        self._advancing = threading.RLock()
+        self._closed = False
         self._recorder: Recorder | None = None
         if record is not None:
             from sims.bench import recorder
 
             self._recorder = recorder.Recorder(
-                Path(record), self._stations, self._failures.append, overwrite=overwrite
+                Path(record), self._rack.stations, self._rack.failures.append, overwrite=overwrite
             )
         if plan.clock != "virtual":
             self._loop = _start_loop(self._timeline)
@@ -125,7 +114,7 @@ class Bench:
 
     def log(self, after: int = 0) -> list[Entry]:
         """The log entries of all devices, in order, from above the serial number `after`."""
-        stations = self._stations.values()
+        stations = self._rack.stations.values()
         return sorted(
             self._call(lambda: [entry for station in stations for entry in station.log.entries(after)])
         )
@@ -148,18 +137,13 @@ class Bench:
 
     def reset(self) -> None:
         """Reset every device. Time goes on."""
-        self._change(lambda: self._reset(list(self._stations.values())))
+        self._change(lambda: self._rack.reset(list(self._rack.stations.values())))
 
     # Time
 
     @property
     def seed(self) -> int:
         return self._timeline.seed
-
-    @property
-    def timeline(self) -> Timeline:
-        """For the loop that moves a bench in virtual time."""
-        return self._timeline
 
     @property
     def clock(self) -> str:
@@ -172,11 +156,7 @@ class Bench:
 
     def advance(self, seconds: float) -> None:
         """Returns once the links have all output that falls due, up to and including the new time."""
-        if (
-            isinstance(seconds, bool)
-            or not isinstance(seconds, int | float)
-            or not 0 <= seconds <= LONGEST_ADVANCE_S
-        ):
+        if type(seconds := plain(seconds)) not in (int, float) or not 0 <= seconds <= LONGEST_ADVANCE_S:
             raise BenchError(f"advance takes 0 to {LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
         if self.clock == "real":
             raise BenchError('the real clock moves by itself; to advance it, use the clock "stepped"')
@@ -186,9 +166,10 @@ class Bench:
             target = timeline.ns + nanoseconds(seconds)
             return target, timeline.run_until(target, EVENTS_PER_TURN)
 
-        target, arrived = self._change(begin)
-        while not arrived:  # Between turns, the links and other callers are served.
-            arrived = self._change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
+        with self._advancing:
+            target, arrived = self._change(begin)
+            while not arrived:  # Between turns, the links and other callers are served.
+                arrived = self._change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
 
     def set_clock(self, clock: str, speed: float | None = None) -> None:
         """Change between "real" and "stepped" while the bench runs."""
@@ -210,9 +191,9 @@ class Bench:
         """Raise the first `ModelError` since the last check. If `finished`, a replay must be used up."""
 
         def failures() -> list[Exception]:
-            for station in self._stations.values() if finished and not self._failures else ():
+            for station in self._rack.stations.values() if finished and not self._rack.failures else ():
                 station.guard(station.device._finish)
-            return [self._failures.pop(0) for _ in range(len(self._failures))]
+            return [self._rack.failures.pop(0) for _ in range(len(self._rack.failures))]
 
         if found := self._call(failures):
             raise found[0]
@@ -243,7 +224,7 @@ class Bench:
             return result
 
         def settled() -> T:
-            for link in self._links:
+            for link in self._rack.links:
                 link.drain()
             loop.clock.sync()
             try:
@@ -258,95 +239,21 @@ class Bench:
             raise BenchError("the bench is closed")
         return self._call(action)
 
-    def _seat(self) -> None:
-        for name, device in self._plan.devices.items():
-            kind = CanStation if issubclass(device.model, CanDevice) else StreamStation
-            with place(device.where):
-                station: Station = kind(
-                    name, device.model, device.options, self._timeline, self._stations, self._failed
-                )
-            station.initial = device.values
-            self._stations[name] = station
-        for station in self._stations.values():
-            self._set_values(station)
-
     def _start(self, addresses: Addresses) -> None:
-        buses: dict[str, CanStation] = {}
-        for name, station in self._stations.items():
-            device, station.loop = self._plan.devices[name], self._loop
-            with place(device.where):
-                url = addresses.of(name, device, station.medium) if self._loop else "memory:"
-                with place(url):
-                    link = self._connect(station, url, device.link or url, buses)
-            self._handles[name] = DeviceHandle(self, station, replace(link.endpoint, model=device.label))
-        self._switch_on(list(self._stations.values()))
-        self._resources.callback(self._stop_devices)
-        for link in self._links:
-            link.start()
-        self._timeline.run_until(0)
-        if self._failures:
-            raise BenchError(str(self._failures[0])) from self._failures[0].__cause__
+        self._rack.start(addresses, self._loop, self._resources)
+        for name, station in self._rack.stations.items():
+            endpoint = replace(station.link.endpoint, model=self._plan.devices[name].label)
+            self._handles[name] = DeviceHandle(self, station, endpoint)
         if self._recorder:
             self._recorder.open(self._plan.devices, self._timeline, self._resources)
-        self._started = True
         self._run_clock()
-
-    def _connect(self, station: Station, url: str, named: str, buses: dict[str, CanStation]) -> Link:
-        """CAN devices that name the same address share its bus."""
-        if isinstance(station, CanStation):
-            first = station if named.endswith((":0", "memory:")) else buses.setdefault(named, station)
-            station.bus = Bus() if first is station else first.bus
-            station.bus.join(station)
-            if first is not station:
-                station.link = first.link
-                return first.link
-        station.link = (
-            open_link(url, station, self._loop, self._resources) if self._loop else MemoryLink(url, station)
-        )
-        self._links.append(station.link)
-        return station.link
-
-    def _set_values(self, station: Station) -> None:
-        with place(self._plan.devices[station.name].where):
-            for name, setting in station.initial.items():
-                station.set(name, setting)
-
-    def _switch_on(self, stations: list[Station]) -> None:
-        for station in stations:
-            device = self._plan.devices[station.name]
-            for index, fault in enumerate(device.faults):
-                with place(f"{device.where}: faults[{index}]"):
-                    station.faults.arm(fault)
-        for station in stations:
-            station.power_on()
-
-    def _reset(self, stations: list[Station]) -> None:
-        for station in stations:
-            station.faults.reset()
-            station.power_off(forget=True)
-            station.log.clear()
-            station.log.add("control", {"reset": True})
-        for station in stations:
-            self._set_values(station)
-        self._switch_on(stations)
 
     def _run_clock(self) -> None:
         if self._loop:
             self._loop.clock.run(self._plan.speed if self.clock == "real" else 0)
 
-    def _failed(self, error: ModelError) -> None:
-        if len(self._failures) < _KEPT_FAILURES:
-            self._failures.append(error)
-            if self._started:
-                logger.error("%s", error, exc_info=error.__cause__)
-
-    def _stop_devices(self) -> None:
-        for station in self._stations.values():
-            station.guard(station.device.stop)
-
     def _shut_down(self) -> None:
         def release() -> None:
-            self._links.clear()
             if loop:
                 loop.clock.run(0)
             self._resources.close()

@@ -64,7 +64,7 @@ class DeviceHandle:
 
     def reset(self) -> None:
         """Return to the bench file's values and faults, with an empty log. Clients stay connected."""
-        self._change(lambda: self._bench._reset([self._station]))
+        self._change(lambda: self._bench._rack.reset([self._station]))
 
     @property
     def traffic(self) -> Traffic:

@@ -35,7 +35,7 @@ _REAL_TRANSIT_S = 0.3
 def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool = False) -> Trace:
     """Open, take the steps, and close: in virtual time, or over the model's real link in real time."""
     bench = subject.bench(seed, "real" if real else "virtual")
-    loop = asyncio.new_event_loop() if real else VirtualLoop(bench.timeline)
+    loop = asyncio.new_event_loop() if real else VirtualLoop(bench._timeline)
     loop.set_exception_handler(lambda *_: None)  # A stray task is reported once, by a check.
     turns = count().__next__ if real else lambda: getattr(loop, "turns", 0)
     watchdog = Watchdog(turns, _PATIENCE_ONCE_HUNG_S if subject.has_hung else _PATIENCE_S)

@@ -23,7 +23,7 @@ class ControlServer:
         self._bench = bench
         with ExitStack() as resources:
             try:
-                self._socket = resources.enter_context(_listen(private=bench.private))
+                self._socket = resources.enter_context(_listen(private=bench._private))
                 self._stopping = os.eventfd(0, os.EFD_CLOEXEC)
                 resources.callback(os.close, self._stopping)
                 self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"

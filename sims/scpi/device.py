@@ -57,7 +57,7 @@ class ScpiDevice(StreamDevice):
     def handle(self, request: bytes) -> Reply:
         if self.only and request.strip() and not self.only.fullmatch(request):
             steps = [failing(-113)]
-        elif self.fault("reject"):
+        elif self._station.faults.armed and self.fault("reject"):
             steps = [failing(-200)]
         else:
             steps = self._plans.get(request) or self._plan(request)

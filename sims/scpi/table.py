@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from sims.scpi import data
@@ -31,7 +32,7 @@ def _plan_read(value: Value[Any], adjustable: bool, arguments: list[str]) -> Ste
     attribute = value.attribute
     if value.type is str:
         return lambda device: data.show(getattr(device, attribute), value)
-    return lambda device: getattr(device, attribute)
+    return attrgetter(attribute)
 
 
 def _plan_write(value: Value[Any], arguments: list[str]) -> Step:

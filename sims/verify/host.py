@@ -58,7 +58,7 @@ class Host:
             "close": self._close,
             "control": self._control,
         }
-        for name, station in bench._stations.items():
+        for name, station in bench._rack.stations.items():
             if isinstance(station, CanStation) and name in self._recording.header.devices:
                 self._ends[name, 0] = bench._call(partial(CanEnd, station, self._waiting.wake))
         reach, look = self._waiting.reach, self._look
@@ -81,7 +81,7 @@ class Host:
 
     def _end(self, event: Entry) -> Any:
         if (end := self._ends.get(key := (event.device, event.connection))) is None:
-            station = self._bench._stations[event.device]
+            station = self._bench._rack.stations[event.device]
             assert isinstance(station, StreamStation)
             end = self._ends[key] = self._bench._call(lambda: StreamEnd(station, self._waiting.wake))
         return end

@@ -24,7 +24,7 @@ class VirtualDriver(BlockingDriver):
     ) -> None:
         self.bench = bench
         self.device = bench[device]
-        loop = VirtualLoop(bench.timeline)
+        loop = VirtualLoop(bench._timeline)
         try:
             link = connect(self.device, descriptor, loop)
         except ConnectionError:

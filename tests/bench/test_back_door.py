@@ -84,3 +84,15 @@ def test_traffic_is_easy_to_assert_on(bench, closing):
     assert psu.traffic.requests == [b"OUTP 1\r", b"OUTP?\r"]
     assert (psu.traffic.count("OUTP 1"), psu.traffic.output) == (1, b"1\n")
     assert (psu.traffic[-1].time, psu.traffic[-1].kind) == (1.5, "out")
+
+
+def test_a_reset_that_cannot_restore_a_value_still_switches_the_device_on(start):
+    bench = start(
+        values={"can_sensor": {"voltage": {"signal": "follow", "source": "capture_device.voltage"}}}
+    )
+    bench["can_sensor"].set("voltage", 1)
+    bench["capture_device"].set("voltage", {"signal": "follow", "source": "can_sensor.voltage"})
+    with pytest.raises(BenchError, match="circle"):
+        bench["can_sensor"].reset()
+    bench.advance(0.02)
+    assert len(bench["can_sensor"].traffic) == 1

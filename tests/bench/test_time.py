@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -81,3 +82,9 @@ def test_a_bench_that_cannot_keep_up_says_so_and_still_answers(start, caplog):
 def test_advance_has_limits(bench, seconds):
     with pytest.raises(BenchError, match="0 to 86400 seconds"):
         bench.advance(seconds)
+
+
+def test_advances_from_two_threads_add_up(bench):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(bench.advance, [200, 200]))
+    assert bench.now == 400

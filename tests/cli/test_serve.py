@@ -132,3 +132,11 @@ def test_run_passes_a_signal_on(number):
         process.stdout.readline()
         process.send_signal(number)
         assert process.wait(PATIENCE) == 128 + number
+
+
+def test_a_missing_runtime_folder_and_a_bare_port_each_name_the_remedy(monkeypatch, tmp_path):
+    assert "write tcp://127.0.0.1:5025" in otdp_sim("up", "--link", "psu=5025").stderr
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "missing"))
+    result = otdp_sim("run", "--", "true")
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "set XDG_RUNTIME_DIR" in result.stderr

@@ -26,6 +26,8 @@ _LINKS = {
 def check_link(url: str, medium: str) -> str:
     """The URL with its scheme in lower case, if a device of this medium can use it."""
     scheme, _, rest = url.strip().partition(":")
+    if medium == "stream" and (port := rest or scheme).isdecimal() and scheme.lower() not in _LINKS:
+        raise BenchError(f"for a TCP port, write tcp://{scheme if rest else '127.0.0.1'}:{port}")
     scheme = scheme.lower()
     suitable = [f"{name}:" for name, (carried, _) in _LINKS.items() if carried in (medium, None)]
     if scheme not in _LINKS:

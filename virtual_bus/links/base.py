@@ -56,7 +56,12 @@ class Link:
 def runtime_directory() -> Path:
     """The user's own folder for symlinks and for the addresses of running benches."""
     directory = Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir(), f"otdp-sim-{os.getuid()}")
-    directory.mkdir(mode=0o700, exist_ok=True)
+    try:
+        directory.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise BenchError(
+            f"cannot make {directory}: {error.strerror}; set XDG_RUNTIME_DIR to a folder of your own"
+        ) from None
     if directory.lstat().st_uid != os.getuid():
         raise BenchError(f"{directory} belongs to another user; set XDG_RUNTIME_DIR to a folder of your own")
     return directory

@@ -19,7 +19,7 @@ class Stream:
     def __init__(self, loop: Loop, fd: int, closed: Callable[[], None]) -> None:
         self.receiver: Receiver | None = None
         self._events = loop.events
-        self._sync = loop.clock.sync
+        self._sync, self._settle = loop.clock.sync, loop.clock.settle
         self._fd = fd
         self._closed = closed
         self._queue = bytearray()
@@ -62,7 +62,7 @@ class Stream:
         self._deliveries += 1
         if self._quiet is None and not self._closing:
             self._quiet = self._events.call_later(_QUIET_S, self._listen, self._deliveries)
-        self._sync()
+        self._settle()
 
     def drain(self) -> None:
         budget = _DRAIN_BYTES
