@@ -6,11 +6,17 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _EXTENSION = re.compile(r"x-[a-z0-9]+-[a-z0-9_-]+")
 
 
+def _text(found: object) -> bool:
+    """JSON can spell half of a surrogate pair, which is no character, and which no reply could hold."""
+    return isinstance(found, str) and (found.isascii() or not _SURROGATE.search(found))
+
+
 def _name(found: object) -> bool:
-    return isinstance(found, str) and found != ""
+    return _text(found) and found != ""
 
 
 def _names(found: object) -> bool:
@@ -24,7 +30,7 @@ def _whole(found: object) -> bool:
 _ARGUMENTS: dict[str, dict[str, Callable[[object], bool]]] = {
     "identify": {},
     "read": {"parameter": _name},
-    "write": {"parameter": _name, "value": lambda found: isinstance(found, bool | int | float | str)},
+    "write": {"parameter": _name, "value": lambda found: isinstance(found, int | float) or _text(found)},
     "self_test": {},
     "get_errors": {},
     "reset": {},
@@ -59,7 +65,7 @@ class Request(NamedTuple):
 def _fields(found: dict[str, Any], expected: dict[str, Callable[[object], bool]]) -> dict[str, Any]:
     for key in found:
         if key not in expected and not _EXTENSION.fullmatch(key):
-            raise Refused("INVALID_ARGUMENT", f"unknown field {key}")
+            raise Refused("INVALID_ARGUMENT", f"unknown field {key!a}")
     for key, is_valid in expected.items():
         if key not in found or not is_valid(found[key]):
             raise Refused("INVALID_ARGUMENT", f"{key} is missing or invalid")
@@ -98,5 +104,4 @@ def parse(line: bytes) -> Request:
 
 
 def encode(envelope: dict[str, Any]) -> bytes:
-    # A lone surrogate that came in as an escape goes out as one.
-    return _encode(envelope).encode(errors="backslashreplace") + b"\n"
+    return _encode(envelope).encode(errors="replace") + b"\n"

@@ -1,0 +1,28 @@
+"""Keeps the fuzz targets working, and what they have found fixed."""
+
+import pytest
+
+from tests.abuse import targets
+
+HALF_A_PAIR = b'"\\ud800"'
+FINDINGS = {
+    targets.envelopes: [
+        b'{"operation_id":"a","verb":"identify","arguments":{%s:1}}' % HALF_A_PAIR,
+        b'{"operation_id":%s,"verb":"identify","arguments":{}}' % HALF_A_PAIR,
+        b'{"operation_id":"a","verb":"write","arguments":{"parameter":"led_state","value":%s}}' % HALF_A_PAIR,
+        b'{"operation_id":"a","verb":"stream_subscribe","arguments":'
+        b'{"subscription_id":%s,"parameters":["led_state"],"min_interval_ms":100}}' % HALF_A_PAIR,
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("target", "data"),
+    [
+        pytest.param(target, data, id=f"{target.__name__}-{number}")
+        for target, seeds in targets.SEEDS.items()
+        for number, data in enumerate([*seeds, *FINDINGS.get(target, ())])
+    ],
+)
+def test_a_parser_keeps_its_invariants(target, data):
+    target(data)
