@@ -40,9 +40,7 @@ def fixture() -> Row:
         tests = f"import pytest\n@pytest.mark.parametrize('n', range({TESTS}))\ndef test(n, {fixtures}): pass"
         Path(folder, "test_it.py").write_text(tests)
         began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-B", "-m", "pytest"], cwd=folder, check=True, stdout=subprocess.DEVNULL
-        )
+        subprocess.run([sys.executable, "-B", "-m", "pytest"], cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - began
 
     with tempfile.TemporaryDirectory() as folder:

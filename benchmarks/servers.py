@@ -75,11 +75,11 @@ def _peer(command: Sequence[object], port: int, path: str = "") -> Iterator[Serv
 
 
 @contextmanager
-def sinstruments(programs: Path, *, pty: bool = False) -> Iterator[Server]:
+def sinstruments(programs: Path, *, model: str = "Psu", pty: bool = False) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         port, path = _free_port(), f"{folder}/psu"
         transports = [{"type": "tcp", "url": f"127.0.0.1:{port}"}, *[{"type": "serial", "url": path}] * pty]
-        device = {"class": "Psu", "package": "sinstruments_psu", "name": "psu", "transports": transports}
+        device = {"class": model, "package": "sinstruments_psu", "name": "psu", "transports": transports}
         (configuration := Path(folder, "psu.json")).write_text(json.dumps({"devices": [device]}))
         with _peer([programs / "sinstruments-server", "-c", configuration], port, path) as server:
             yield server
@@ -92,6 +92,13 @@ def lewis(programs: Path) -> Iterator[Server]:
     # A cycle delay of 0 is no faster, and spins on the core that the others need.
     command = [programs / "lewis", "-k", "lewis_devices", "psu", "-p", stream, "-c", 0.1, "-o", "none"]
     with _peer(command, port) as server:
+        yield server
+
+
+@contextmanager
+def python_echo() -> Iterator[Server]:
+    port = _free_port()
+    with _peer([sys.executable, PEERS / "echo.py", port], port) as server:
         yield server
 
 

@@ -117,13 +117,16 @@ def measure(peers: Path) -> Iterator[Row]:
         servers.sinstruments(peers, pty=True) as sinstruments,
         servers.lewis(peers) as lewis,
         servers.floor() as floor,
+        servers.sinstruments(peers, model="DefaultPsu") as default,
+        servers.python_echo() as echo,
     ):
 
         def race(client: Client, each: int = 1, **rivals: Server) -> tuple[Race, str]:
             pinned, unpinned = (Race(client, rivals, pinned=pinned, each=each) for pinned in (True, False))
             return pinned, f"{pinned}<br>Unpinned: {unpinned}"
 
-        result, text = race(_queries, ours=ours, sinstruments=sinstruments, lewis=lewis, floor=floor)
+        others = {"sinstruments with LF": default, "lewis": lewis, "Python echo": echo, "floor": floor}
+        result, text = race(_queries, 1, ours=ours, sinstruments=sinstruments, **others)
         met = result.ratio("sinstruments") >= 1.3 and result.ratio("floor") >= 0.55
         yield Row("One query at a time over TCP", text, "1.3 x sinstruments, and 55% of the floor", met)
 

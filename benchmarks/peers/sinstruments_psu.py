@@ -13,3 +13,10 @@ class Psu(BaseDevice):
             return b"%r\n" % self.volts
         self.volts = float(message.removeprefix(b"VOLT "))
         return None
+
+
+class DefaultPsu(Psu):
+    newline = b"\n"
+
+    def handle_message(self, message: bytes) -> bytes | None:
+        return super().handle_message(message.rstrip())
