@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
 
@@ -93,7 +94,7 @@ class Value(Generic[T]):
         if not self.settable:
             raise BenchError("this value can only be read")
         if self.numeric and isinstance(found, int | float) and not isinstance(found, bool):
-            if abs(found) < 1e308 and (self.type is float or found == int(found)):
+            if abs(found) <= sys.float_info.max and (self.type is float or found == int(found)):
                 self.check_range(found)
                 self._check_resolution(found)
                 found = self.type(found)

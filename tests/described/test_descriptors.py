@@ -1,5 +1,7 @@
 """Descriptors with awkward corners are served, and their drivers raise no false alarm."""
 
+from sys import float_info
+
 import pytest
 
 from sims import BenchError
@@ -35,6 +37,7 @@ AWKWARD = {
     "a range of one value": edit(
         "meter", averages={"range": [5, 5]}, beep_seconds={"range": [-1e300, 1e300]}
     ),
+    "a range of every float": edit("meter", beep_seconds={"range": [-float_info.max, float_info.max]}),
     "tokens that differ in case": edit(
         "meter", auto_range={"binding": {"codec": {"kind": "bool", "true_value": "y", "false_value": "Y"}}}
     ),
