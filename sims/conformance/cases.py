@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from otdp_host import Descriptor
+from otdp_host.envelopes import Reading
 from sims.conformance import streams
 from sims.conformance.findings import Finding, told
 from sims.conformance.rehearsal import Repertoire
-from sims.conformance.script import CANCELLED, CLOSE, OPEN, WAIT, Effect, Request, Step, Trouble
-from sims.conformance.trace import Trace
+from sims.conformance.script import CANCELLED, CLOSE, LISTEN, OPEN, WAIT, Effect, Request, Step, Trouble
+from sims.conformance.trace import Call, Trace
 from sims.conformance.trials import Case, NotApplicable, Trial, by_topic, refusing, troubled, under, working
 from sims.conformance.troubles import DECOYS
 
@@ -27,6 +28,22 @@ def _must_work(repertoire: Repertoire, requests: list[Request]) -> Iterator[Tria
         yield from (Trial(repertoire.steps_for(Step(request, must_work=True))) for request in owed)
     if excuse or not requests:
         raise NotApplicable(excuse or "no request takes an input")
+
+
+def _valid_once(repertoire: Repertoire, reads: list[Request]) -> Iterator[Trial]:
+    """A reading may be marked stale or invalid, and is then compared with nothing. But not every one."""
+
+    def is_valid(call: Call | None) -> bool:
+        reading = call and call.result and call.result.data
+        return isinstance(reading, Reading) and reading.quality == "valid"
+
+    def ever_valid(trace: Trace) -> Iterator[Finding]:
+        if (act := trace.acts[-2]).worked and not any(is_valid(each.main) for each in trace.acts):
+            yield Finding("works", "nothing is wrong, but every reading is marked stale or invalid", act)
+
+    for topic in by_topic(reads):
+        if not any(is_valid(call) for request in topic for call in repertoire.rehearsals[request].calls):
+            yield Trial([Step(WAIT), *map(Step, topic)], ever_valid)
 
 
 def identity_match(repertoire: Repertoire) -> Iterator[Trial]:
@@ -65,6 +82,7 @@ def valid_inputs(repertoire: Repertoire) -> Iterator[Trial]:
 def normal_response(repertoire: Repertoire) -> Iterator[Trial]:
     for step in troubled(repertoire, ["reply in pieces"]):
         yield Trial(repertoire.steps_for(Step(step.request, step.trouble, must_work=True)))
+    yield from _valid_once(repertoire, [request for request in repertoire.working if request.verb == "read"])
     firsts = [topic[0] for topic in by_topic(repertoire.valid) if not topic[0].optional]
     yield from _must_work(repertoire, [*firsts, *(topic[0] for topic in by_topic(repertoire.working))])
 
@@ -101,9 +119,21 @@ def _late_replies(repertoire: Repertoire) -> Iterator[Trial]:
             yield Trial([step, silences[step.request]])
 
 
+def unsupported_verb(repertoire: Repertoire) -> Iterator[Trial]:
+    def inert(trace: Trace) -> Iterator[Finding]:
+        act = trace.acts[-2]
+        if any(call.operation.returned is not None or call.operation.transfers for call in act.calls):
+            yield Finding("unsupported-verb", "with no streams, next_event must return None without I/O", act)
+
+    if repertoire.subject.is_adapter and "stream_subscribe" not in repertoire.subject.descriptor.policies:
+        yield Trial([Step(LISTEN)], inert)
+    yield from refusing("verb", "the descriptor offers every verb")(repertoire)
+
+
 def repeated_close(repertoire: Repertoire) -> Iterator[Trial]:
     first, *_ = working(repertoire)
     yield Trial([Step(first), Step(CLOSE), Step(WAIT), Step(CLOSE)])
+    yield Trial([Step(OPEN, must_work=True)])
 
 
 def failed_open(repertoire: Repertoire) -> Iterator[Trial]:
@@ -156,6 +186,7 @@ def _levels(repertoire: Repertoire, negative: bool) -> Iterator[Trial]:
     for topic in by_topic(reads):
         chosen = [r for r in topic if type(r.level) in (int, float) and (r.level < 0) == negative]
         yield from (Trial([Step(request, must_work=True)]) for request in chosen)
+        yield from _valid_once(repertoire, chosen)
     kind = "can be negative" if negative else "has the name and unit of a numeric parameter"
     raise NotApplicable(f"no value of the model {kind}")
 
@@ -216,7 +247,7 @@ CASES: dict[str, Case] = {
     "timeout after dispatch": under(["silence", "late reply", "short deadline"], unless=_NO_REPLIES),
     "cancellation": under(["cancelled beforehand", "cancelled midway"]),
     "stale data": stale_data,
-    "unsupported verb": refusing("verb", "the descriptor offers every verb"),
+    "unsupported verb": unsupported_verb,
     "repeated close": repeated_close,
     "failed open cleanup": failed_open,
     "no replay after reconnect": no_replay,

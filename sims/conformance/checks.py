@@ -1,5 +1,6 @@
 """Judges a trace. Each check is something that the specification demands, and the trace proves."""
 
+from asyncio import CancelledError
 from collections.abc import Iterator
 
 from otdp_host import Result
@@ -11,6 +12,7 @@ from sims.conformance.rehearsal import Repertoire
 from sims.conformance.script import CANCELLED, OPEN, Effect
 from sims.conformance.trace import Act, Call, Trace, heard, sent
 from sims.conformance.truth import Truth
+from sims.conformance.watchdog import origin
 
 _HOST_EXCEPTIONS = (TimeoutError, ConnectionError, ValueError, RuntimeError)
 _REFUSALS = ("INVALID_ARGUMENT", "UNSUPPORTED", "RESOURCE_LIMIT")
@@ -87,7 +89,8 @@ class _Judge:
             # §8: only `execute` has a result in which to report that the link has failed.
             may_raise = verb in ("open", "close", "next_event") and self._troubled
             if not (may_raise and isinstance(raised, _HOST_EXCEPTIONS)):
-                yield "no-exception", f"{verb} raised {raised!r}"
+                where = origin(raised)
+                yield "no-exception", f"{verb} raised {raised!r}" + (f" at {where}" if where else "")
         elif call.malformed:
             yield "valid-result", f"the result of {verb} is malformed: {call.malformed}"
         elif call.left_open:
@@ -106,6 +109,8 @@ class _Judge:
             yield "not-dispatched", f"{verb} says not_dispatched, but it sent {call.sends[0][:60]!r}"
 
     def _tidiness(self, act: Act) -> Iterator[Breach]:
+        if act.reused:
+            yield "new-instance", "the factory gave the same object again, but each opening needs a new one"
         if act.strays:
             yield "no-task-left", f"still running afterwards: {', '.join(act.strays)}"
         closes = [
@@ -166,7 +171,8 @@ class _Judge:
         if not fired:
             return
         since = transfers[fired[0] :]
-        cut_off = isinstance(since[-1].error, TimeoutError | ConnectionError)
+        # A transfer is cancelled when a timeout of the adapter's own runs out.
+        cut_off = isinstance(since[-1].error, TimeoutError | ConnectionError | CancelledError)
         unanswered = self._repertoire.rehearsals[request].replies and not any(map(heard, since))
         if cut_off and (unanswered or answer.error.code in UNCERTAIN):
             yield (

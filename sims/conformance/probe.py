@@ -28,6 +28,8 @@ class WatchedServices:
         """Those whose context was used for a transfer after they were over."""
 
     async def transfer(self, transaction: dict[str, Any], context: Context) -> dict[str, Any]:
+        if not isinstance(context, Context) or not isinstance(transaction, dict):
+            return await self._services.transfer(transaction, context)  # The host says what is wrong.
         operation = context.operation
         if len(operation.transfers) > _MOST_TRANSFERS and operation.transfers[-1].error:
             self._watchdog.interrupt(sys._getframe())

@@ -81,6 +81,7 @@ class Repertoire:
         self.subject = subject
         self.invalid = list(invalid_requests(subject.descriptor))
         self.valid = list(valid_requests(subject))
+        self._opening: list[bytes] = []
         self.identity = self._meet()
         self.rehearsals = {request: self._rehearse(request) for request in self.valid}
         self.working = [request for request in self.valid if self.rehearsals[request].worked]
@@ -126,10 +127,15 @@ class Repertoire:
                 request.verb == "get_errors" or sum(bool(pattern.fullmatch(s)) for s in rehearsal.sends) == 1
             )
         ]
-        siblings = [r for r in self.working if r.topic == request.topic and r.arguments != request.arguments]
-        shared = [send for sibling in siblings for send in self.rehearsals[sibling].sends]
-        with_the_value = [pattern for pattern in candidates if not any(map(pattern.fullmatch, shared))]
-        return next(iter(with_the_value or candidates), None)
+        others = [r for r in self.working if (r.verb, r.arguments) != (request.verb, request.arguments)]
+        siblings = [send for r in others if r.topic == request.topic for send in self.rehearsals[r].sends]
+        anywhere = [*self._opening, *(send for r in others for send in self.rehearsals[r].sends)]
+
+        def shared(pattern: re.Pattern[bytes]) -> list[bool]:
+            """The one that acts carries the value, and is no preamble such as `*CLS`."""
+            return [any(map(pattern.fullmatch, sends)) for sends in (siblings, anywhere)]
+
+        return min(candidates, key=shared, default=None)
 
     @cached_property
     def _harmless_sends(self) -> set[bytes]:
@@ -147,6 +153,7 @@ class Repertoire:
         """Learn who is there, as commissioning would."""
         subject = self.subject
         trace = play(subject, [])
+        self._opening = [send for call in trace.acts[0].calls for send in call.sends]
         results = (call.result for call in trace.acts[0].calls if call.result)
         identity = next((result.data for result in results if isinstance(result.data, Identity)), None)
         subject.identifies = not (subject.recorded and trace.model_error and not identity)

@@ -15,7 +15,7 @@ class Request:
     verb: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     level: Any = None
-    """For a read: the value that the model is given first."""
+    """For a read, or the host's own `set`: the value that the model is given first."""
     flaw: Literal["type", "bounds", "quota", "verb"] | None = None
     """Why the driver must refuse it."""
     optional: bool = False

@@ -6,7 +6,7 @@ An adapter must guard itself (§8), so what the host would refuse is handed to t
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any
@@ -20,6 +20,7 @@ from otdp_host.shapes import summarise
 from sims.conformance.probe import Probe
 from sims.conformance.script import CANCELLED, CLOSE, EXPIRED, OPEN, Step
 from sims.conformance.subject import Subject
+from sims.conformance.tasks import Tasks
 from sims.conformance.trace import Act, Call, Stream, Trace
 from sims.conformance.watchdog import Stuck, Watchdog
 from sims.virtual_time import VirtualLoop, connect
@@ -39,8 +40,7 @@ def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool =
     loop.set_exception_handler(lambda *_: None)  # A stray task is reported once, by a check.
     turns = count().__next__ if real else lambda: getattr(loop, "turns", 0)
     watchdog = Watchdog(turns, _PATIENCE_ONCE_HUNG_S if subject.has_hung else _PATIENCE_S)
-    trace, tasks = Trace(bench), _Tasks()
-    loop.set_task_factory(tasks.create)
+    trace, tasks = Trace(bench), Tasks(loop)
     with _unlogged():
         try:
             with watchdog.watching():
@@ -49,7 +49,9 @@ def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool =
         except Stuck:
             trace.stuck, subject.has_hung = watchdog.where, True
         finally:
-            _abandon(loop, watchdog, tasks)
+            watchdog.patience = _PATIENCE_ONCE_HUNG_S
+            tasks.abandon(watchdog)
+            loop.close()
             try:
                 bench.close()
             except ModelError as error:
@@ -59,42 +61,13 @@ def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool =
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """A model's errors are reported with their case."""
+    """A model's errors are reported with their case. Plays may overlap, so each has a filter of its own."""
     logger = logging.getLogger("otdp_sim")
-    was, logger.disabled = logger.disabled, True
+    logger.addFilter(silence := lambda record: False)
     try:
         yield
     finally:
-        logger.disabled = was
-
-
-class _Tasks:
-    """One loop's tasks. `asyncio.all_tasks` looks through every loop's, and misses any that was collected."""
-
-    def __init__(self) -> None:
-        self._tasks: list[asyncio.Task[Any]] = []
-
-    def create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
-        self._tasks.append(asyncio.Task(coroutine, loop=loop, **options))
-        return self._tasks[-1]
-
-    def running(self) -> set[asyncio.Task[Any]]:
-        self._tasks = [task for task in self._tasks if not task.done()]
-        return set(self._tasks)
-
-
-def _abandon(loop: asyncio.AbstractEventLoop, watchdog: Watchdog, tasks: _Tasks) -> None:
-    """End every task now, while the watchdog can still stop one that refuses to."""
-    watchdog.patience = _PATIENCE_ONCE_HUNG_S
-    if running := tasks.running():
-        for task in running:
-            task.cancel()
-        with suppress(Stuck), watchdog.watching():
-            loop.run_until_complete(asyncio.sleep(0.001))
-        for task in tasks.running():
-            with suppress(Stuck, Exception), watchdog.watching():
-                task.get_coro().close()
-    loop.close()
+        logger.removeFilter(silence)
 
 
 class _Session:
@@ -104,7 +77,7 @@ class _Session:
         trace: Trace,
         loop: asyncio.AbstractEventLoop,
         watchdog: Watchdog,
-        tasks: _Tasks,
+        tasks: Tasks,
     ) -> None:
         self._subject = subject
         self._descriptor = subject.descriptor
@@ -112,9 +85,10 @@ class _Session:
         self._loop = loop
         self._watchdog = watchdog
         self._tasks = tasks
-        self._device = trace.bench[next(iter(trace.bench))]
+        self._device = trace.device
         self._driver: Driver | None = None
         self._probe: Probe | None = None
+        self._adapter: plugins.Plugin | None = None
         self._is_open = False
         self._stream: Stream | None = None
         self._numbers = count(1)
@@ -136,6 +110,7 @@ class _Session:
             "close": self._close,
             "next_event": self._listen,
             "wait": self._wait,
+            "set": self._set,
             "read": self._read,
             "write": self._write,
         }
@@ -163,6 +138,7 @@ class _Session:
         try:
             if subject.is_adapter:
                 adapter = plugins.create(self._descriptor, Commissioning(), subject.factory)
+                act.reused, self._adapter = adapter is self._adapter, adapter
                 probe = Probe(adapter, self._watchdog, doomed=act.step.trouble is CANCELLED)
             virtual = loop if isinstance(loop, VirtualLoop) else None
             self._driver = Driver(
@@ -191,6 +167,9 @@ class _Session:
     async def _wait(self, act: Act) -> None:
         limits = self._descriptor.stream_limits
         await asyncio.sleep(2.5 * limits.min_interval_ms / 1000 if limits else _QUIET_S)
+
+    async def _set(self, act: Act) -> None:
+        self._device.set(act.step.request.arguments["parameter"], act.step.request.level)
 
     async def _read(self, act: Act) -> None:
         request = act.step.request
@@ -254,6 +233,8 @@ class _Session:
             self._trace.streams.append(self._stream)
 
     async def _listen(self, act: Act) -> None:
+        if self._is_open and self._probe and "stream_subscribe" not in self._descriptor.policies:
+            await self._next_event("no-such-stream", POLL_BUDGET_S)
         if not (stream := self._stream) or not self._is_open:
             return
         end = self._loop.time() + 1.25 * stream.arguments["min_interval_ms"] / 1000

@@ -1,12 +1,18 @@
 """The cases of §11 for subscriptions (§7). Sequence, shape and rate are checked in every trace."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
+from otdp_host import Event
 from sims.conformance.findings import Finding
 from sims.conformance.rehearsal import Repertoire
-from sims.conformance.script import LISTEN, OPEN, WAIT, Effect, Step, Trouble
+from sims.conformance.script import LISTEN, OPEN, WAIT, Effect, Request, Step, Trouble
 from sims.conformance.trace import Act, Trace
 from sims.conformance.trials import NotApplicable, Trial, by_topic, working
+from sims.conformance.truth import Truth
+from virtual_bus.errors import quote
 
 _LISTENING = [Step(LISTEN)] * 3
 
@@ -43,6 +49,26 @@ def ordering(repertoire: Repertoire) -> Iterator[Trial]:
                 yield Finding("no-exception", "next_event raised TimeoutError on a quiet stream", act)
 
     yield Trial([subscribe, quiet, quiet, *_LISTENING], patient)
+    for read, *_ in by_topic(r for r in repertoire.valid if r.level is not None):
+        if read.arguments["parameter"] in subscribe.request.arguments["parameters"]:
+            setting = Step(replace(read, verb="set"))
+            yield Trial([setting, subscribe, *_LISTENING], partial(_true_to, repertoire, read))
+
+
+def _true_to(repertoire: Repertoire, read: Request, trace: Trace) -> Iterator[Finding]:
+    """The first reading may have been on its way already, so the last of several is the one that counts."""
+    name, readings = read.arguments["parameter"], []
+    for act, envelope in (event for stream in trace.streams for event in stream.events):
+        with suppress(ValueError):  # Another check reports an event that is not valid.
+            reading = Event.model_validate(envelope).reading
+            if reading and (reading.parameter, reading.quality) == (name, "valid"):
+                readings.append((act, reading.value))
+    if len(readings) > 1 and trace.device.get(name) == read.level:
+        act, value = readings[-1]
+        if not Truth(repertoire).agree(name, value, read.level):
+            yield Finding(
+                "true-value", f"it streams {quote(value)}, but the device has {quote(read.level)}", act
+            )
 
 
 def unsolicited_events(repertoire: Repertoire) -> Iterator[Trial]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from otdp_host import Operation, Result
 from otdp_host.operation import Transfer
-from sims.bench import Bench
+from sims.bench import Bench, DeviceHandle
 from sims.conformance.script import Step
 
 
@@ -69,6 +69,8 @@ class Act:
     """The verbs of finished calls whose contexts were used for I/O."""
     refusal: str | None = None
     """Why the driver did not open."""
+    reused: bool = False
+    """The factory gave the object that it had given before."""
 
     @property
     def main(self) -> Call | None:
@@ -104,3 +106,7 @@ class Trace:
     stuck: str | None = None
     """Where the driver was when it had to be interrupted."""
     model_error: str | None = None
+
+    @property
+    def device(self) -> DeviceHandle:
+        return self.bench[next(iter(self.bench))]

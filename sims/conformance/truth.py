@@ -7,7 +7,7 @@ from otdp_host.envelopes import Diagnostic, Reading, WriteReceipt
 from sims.conformance.findings import Breach, told
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.script import Effect
-from sims.conformance.trace import Act
+from sims.conformance.trace import Act, heard
 from virtual_bus.errors import quote
 
 
@@ -50,17 +50,14 @@ class Truth:
         if request.arguments.get("format") == "waveform_f64le":
             for (sample,) in struct.iter_unpack("<d", act.captured[:512]):
                 if sample and not 1e-100 < abs(sample) < 1e100:
-                    return (
-                        "true-value",
-                        f"a sample of {sample} suggests the wrong byte order",
-                    )
+                    return "true-value", f"a sample of {sample} suggests the wrong byte order"
         known = request.level is not None and act.truth == request.level
         if not known or not isinstance(data, Reading) or data.quality != "valid":
             return None
-        if self._agree(data.parameter, data.value, act.truth):
+        if self.agree(data.parameter, data.value, act.truth):
             return None
         earlier = [each.truth for each in past if each.step.request.topic == request.topic]
-        stale = any(self._agree(data.parameter, data.value, truth) for truth in earlier)
+        stale = any(self.agree(data.parameter, data.value, truth) for truth in earlier)
         message = f"it reports {quote(data.value)}, but the device has {quote(act.truth)}"
         return "fresh-data" if stale else "true-value", message
 
@@ -72,19 +69,30 @@ class Truth:
         claimed = wanted if verified or receipt.effective_value is None else receipt.effective_value
         if verified and not act.worked and (result := act.result) and result.error:
             return ("readback", result.error.message) if result.error.code == "DEVICE_REJECTED" else None
+        if receipt.assurance != "dispatched" and not leftovers and self._only_sent(act):
+            return (
+                "readback",
+                f"it claims the assurance {receipt.assurance}, but read nothing from the device",
+            )
         # Without a readback, a driver can't know that its write was lost or ignored.
         if act.truth is None or (not verified and (act.struck or leftovers)):
             return None
         # A measurement can agree with a write that never took effect.
         if verified and act.struck and policy.verification_parameter != name:
             return None
-        exact = policy.confirms(claimed, act.truth) or self._agree(name, claimed, act.truth, slack=1e-6)
-        if exact or (receipt.effective_value is None and self._agree(name, claimed, act.truth)):
+        exact = policy.confirms(claimed, act.truth) or self.agree(name, claimed, act.truth, slack=1e-6)
+        if exact or (receipt.effective_value is None and self.agree(name, claimed, act.truth)):
             return None
         message = f"it claims {quote(claimed)} ({receipt.assurance}), but the device has {quote(act.truth)}"
         return "readback" if verified else "true-value", message
 
-    def _agree(self, name: str, one: Any, other: Any, slack: float = 0.01) -> bool:
+    def _only_sent(self, act: Act) -> bool:
+        """A send acknowledges nothing (§6.1), except on I²C, where the chip answers every byte."""
+        if not (call := act.main) or self._descriptor.transport.type == "i2c":
+            return False
+        return bool(call.sends) and not any(map(heard, call.operation.transfers))
+
+    def agree(self, name: str, one: Any, other: Any, slack: float = 0.01) -> bool:
         """To the model's resolution. With none, the wire may still round, so there is some slack."""
         if not all(type(each) in (int, float) for each in (one, other)):
             return bool(one == other)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from traceback import walk_stack
+from traceback import walk_stack, walk_tb
 from types import FrameType
 from typing import Any
 
@@ -63,7 +63,7 @@ class Watchdog:
         for each, _ in walk_stack(frame):
             if id(each) == self._outermost:
                 break
-            if str(each.f_globals.get("__name__")).partition(".")[0] not in _NEVER_THE_CULPRIT:
+            if _is_suspect(each):
                 suspects.append(each)
         if not suspects:
             return  # A long garbage collection, say.
@@ -74,6 +74,16 @@ class Watchdog:
         else:
             self.where = f"{suspects[0].f_code.co_filename}:{suspects[0].f_lineno}"
         raise Stuck
+
+
+def origin(error: BaseException) -> str | None:
+    """The last line of an adapter's own code that an exception passed through."""
+    lines = [f"{f.f_code.co_filename}:{line}" for f, line in walk_tb(error.__traceback__) if _is_suspect(f)]
+    return lines[-1] if lines else None
+
+
+def _is_suspect(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _NEVER_THE_CULPRIT
 
 
 def _interrupt_next_line(frame: FrameType, event: str, _: object) -> Any:

@@ -10,10 +10,16 @@ from sims.conformance.rehearsal import Repertoire
 from sims.conformance.subject import Subject
 from sims.conformance.trials import run_case
 from sims.descriptors import descriptor_path
-from tests.conformance.adapters import flow, node, resyncing
+from tests.conformance.adapters import flow, meter, node, resyncing
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SOURCES = {"capture": reference_capture.adapter, "resyncing": resyncing, "node": node, "flow": flow}
+SOURCES = {
+    "capture": reference_capture.adapter,
+    "resyncing": resyncing,
+    "node": node,
+    "flow": flow,
+    "meter": meter,
+}
 
 
 def example(name):
@@ -42,6 +48,11 @@ def package(name, folder):
     document, model = json.loads(descriptor_path("reference-capture").read_text()), None
     if name == "node":
         document, model = example("descriptors/node.json"), str(EXAMPLES / "descriptors/node.json")
+    elif name == "meter":
+        document, model = example("descriptors/meter.json"), str(EXAMPLES / "descriptors/meter.json")
+        document["parameters"] = [p for p in document["parameters"] if p["name"] in meter.HEADERS]
+        document["capabilities"].remove("get_errors")
+        del document["operations"]["get_errors"], document["diagnostics"]
     elif name == "flow":
         transport, model = document["transport"], f"{EXAMPLES}/models/flow_meter.py:FlowMeter"
         document = example("models/thermometer.json") | {"transport": transport}

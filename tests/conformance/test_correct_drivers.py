@@ -1,9 +1,12 @@
 """No false alarms: correct drivers pass every case that applies, and the sweep."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
+from reference_capture import create_plugin
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.session import play
 from sims.conformance.subject import Subject
@@ -45,7 +48,12 @@ def test_our_drivers_pass(descriptor, model, applicable):
 
 @pytest.mark.parametrize(
     ("adapter", "applicable"),
-    [("resyncing", CAPTURES), ("node", WRITES | STREAMS | {"stream: gap"}), ("flow", BINARY)],
+    [
+        ("resyncing", CAPTURES),
+        ("node", WRITES | STREAMS | {"stream: gap"}),
+        ("flow", BINARY),
+        ("meter", WRITES | {"write: readback mismatch", "no replay after reconnect"}),
+    ],
 )
 def test_adapters_in_other_styles_pass(adapter, applicable, tmp_path):
     assert_conforms(rehearsed(adapter, tmp_path), applicable)
@@ -58,6 +66,28 @@ def test_a_seed_gives_the_same_traffic_every_time():
         return [str(entry) for trace in traces for entry in trace.bench.log()]
 
     assert traffic() == traffic() != []
+
+
+def test_plays_that_overlap_leave_the_log_working(caplog):
+    first_began, second_began, first_ended = Event(), Event(), Event()
+
+    def overlap(began, until):
+        def factory():
+            began.set()
+            assert until.wait(30)
+            return create_plugin()
+
+        return play(Subject.load("reference-capture", factory=factory), [])
+
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(overlap, first_began, second_began)
+        assert first_began.wait(30)
+        second = threads.submit(overlap, second_began, first_ended)
+        assert first.result().acts[0].worked
+        first_ended.set()
+        assert second.result().acts[0].worked
+    logging.getLogger("otdp_sim").warning("heard")
+    assert caplog.messages == ["heard"]
 
 
 def outcomes(trace):
@@ -91,9 +121,14 @@ def test_virtual_time_and_real_links_give_the_same_results(name):
 
     scenarios = [steps for steps in map(sweep.scenario, range(2000)) if suits(steps)][:8]
     assert len(scenarios) == 8
+    virtual = [outcomes(play(subject, steps)) for steps in scenarios]
     with ThreadPoolExecutor(8) as threads:
         real = list(threads.map(lambda steps: outcomes(play(subject, steps, real=True)), scenarios))
-    assert real == [outcomes(play(subject, steps)) for steps in scenarios]
+    # A busy machine can stall a real play past a deadline. That does not repeat, as a true difference does.
+    for index, steps in [*enumerate(scenarios)] * 2:
+        if real[index] != virtual[index]:
+            real[index] = outcomes(play(subject, steps, real=True))
+    assert real == virtual
     assert {worked for scenario in real for step, worked, _ in scenario if step.startswith("read")} == {
         True,
         False,

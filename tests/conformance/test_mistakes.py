@@ -1,10 +1,13 @@
 """Adapters with one realistic mistake each. Every one must fail the case and the check that name it."""
 
+import inspect
+
 import pytest
 
 from sims.conformance.cases import CASES
 from sims.conformance.sweep import Sweep
 from sims.conformance.trials import run_case
+from tests.conformance.adapters import flow
 from tests.conformance.subjects import rehearsed
 
 SEND = 'await self._services.transfer({"kind": "stream_send", "data": command}, context)'
@@ -372,6 +375,64 @@ MISTAKES = {
             '{"data": 0}',
         ),
     ),
+    "marks every reading stale": ("flow", "normal response", "works", '"valid"', '"stale"'),
+    "calls a negative reading invalid": (
+        "flow",
+        "binary: signedness",
+        "works",
+        'return envelope | {"status": "ok", "data": reading}',
+        lines(
+            8,
+            'reading |= {"value": None, "quality": "invalid"} if hundredths < 0 else {}',
+            'return envelope | {"status": "ok", "data": reading}',
+        ),
+    ),
+    "leaves next_event unwritten": (
+        "flow",
+        "unsupported verb",
+        "no-exception",
+        "return None",
+        "raise NotImplementedError",
+    ),
+    "has an event, but no streams": (
+        "flow",
+        "unsupported verb",
+        "unsupported-verb",
+        "return None",
+        "return {}",
+    ),
+    "is a singleton": (
+        "flow",
+        "repeated close",
+        "new-instance",
+        "def create_plugin():",
+        lines(0, "from functools import cache", "@cache", "def create_plugin():"),
+    ),
+    "calls a send acknowledged": (
+        "meter",
+        "valid typed inputs",
+        "readback",
+        'if int((await self.query("ERR?", context)).partition(",")[0]):',
+        "if False:",
+    ),
+    "calls its own timeout of a write an error": (
+        "meter",
+        "timeout after dispatch",
+        "uncertain-outcome",
+        'or code == "DEVICE_REJECTED"',
+        'or code in ("DEVICE_REJECTED", "TIMEOUT")',
+    ),
+    "streams per cent as a fraction": (
+        "node",
+        "stream: ordering",
+        "true-value",
+        'stream.waiting.append({"kind": "telemetry", "reading": reading})',
+        lines(
+            16,
+            'reading |= {"value": reading["value"] / 100} if reading["parameter"] == "humidity" else {}',
+            'stream.waiting.append({"kind": "telemetry", "reading": reading})',
+        ),
+    ),
     "blocks with time.sleep": (
         "flow",
         "normal response",
@@ -388,6 +449,22 @@ def test_a_mistake_fails_the_check_that_names_it(mistake, tmp_path):
     verdict = run_case(case, CASES[case], rehearsed(adapter, tmp_path, *edits))
     assert verdict.status == "failed"
     assert check in verdict.failures, verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("statement", "exception"),
+    [
+        ("{}['flow']", "KeyError('flow')"),
+        ("await self.services.transfer(b'V?', context)", "a transaction's kind is one of"),
+        ("await self.services.transfer({}, None)", "a context is valid only during"),
+    ],
+)
+def test_an_exception_is_shown_with_the_adapters_line(statement, exception, tmp_path):
+    repertoire = rehearsed("flow", tmp_path, "self.in_step = False", statement)
+    message = run_case("", CASES["normal response"], repertoire).failures["no-exception"].message
+    line = inspect.getsource(flow).splitlines().index("        self.in_step = False") + 2  # After an import.
+    assert exception in message
+    assert message.endswith(f" at <string>:{line}")
 
 
 def test_a_late_reply_without_ids_is_only_a_warning(tmp_path):
