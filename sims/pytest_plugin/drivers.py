@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
@@ -15,12 +16,11 @@ if TYPE_CHECKING:
     from sims.virtual_time.driver import VirtualDriver
 
 SEEDS_AN_ITEM = 500
+_CONFORM_MARKER = "sim_conform(descriptor, model=None, factory=None, seeds=0)"
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "sim_conform(descriptor, model=None, factory=None, seeds=0): the subject of sim_case"
-    )
+    config.addinivalue_line("markers", f"{_CONFORM_MARKER}: the subject of sim_case")
 
 
 @pytest.fixture
@@ -33,26 +33,30 @@ def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]
     bench: Bench | None = (
         request.getfixturevalue("sim_bench") if "sim_bench" in request.fixturenames else None
     )
+    made_from_descriptor = False
 
     def open_driver(
         name: str | os.PathLike[str], device: str | None = None, *, identify: bool = True, **options: Any
     ) -> VirtualDriver:
         __tracebackhide__ = True
-        nonlocal bench
+        nonlocal bench, made_from_descriptor
         name = os.fspath(beside_test(request, name))
         descriptor = admit(name) if os.path.isfile(name) else None
         if bench is None:
             marked = any(
                 marker.args or "devices" in marker.kwargs for marker in request.node.iter_markers("sim_bench")
             )
-            own_device = descriptor and descriptor.identity.model not in BUILT_IN and not marked
-            bench = start_bench(request, *([name] if own_device else []), clock="virtual")
+            made_from_descriptor = bool(
+                descriptor and descriptor.identity.model not in BUILT_IN and not marked
+            )
+            bench = start_bench(request, *([name] if made_from_descriptor else []), clock="virtual")
         if descriptor is None:
             if name in bench:
-                device, name = name, bench[name].endpoint.model
+                device, name = device or name, bench[name].endpoint.model
             descriptor = admit(descriptor_path(name))
-        names = list(bench)
-        device = device or (names[0] if len(names) == 1 else descriptor.transport.connection_key)
+        # The one device of a bench that the test chose is meant, whatever its name.
+        only, *others = bench
+        device = device or (descriptor.transport.connection_key if others or made_from_descriptor else only)
         driver = VirtualDriver(descriptor, bench, device, **options)
         request.addfinalizer(driver.close)
         driver.open(identify=identify)
@@ -61,16 +65,28 @@ def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]
     return open_driver
 
 
+class _Marked(NamedTuple):
+    descriptor: Any
+    model: Any = None
+    factory: Any = None
+    seeds: int = 0
+
+
+def _marked(test: pytest.Item) -> _Marked:
+    if marker := test.get_closest_marker("sim_conform"):
+        with suppress(TypeError):
+            if isinstance((marked := _Marked(*marker.args, **marker.kwargs)).seeds, int):
+                return marked
+    pytest.fail(f"{test.name}: sim_case needs @pytest.mark.{_CONFORM_MARKER} on its test", pytrace=False)
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     """An item for each case, and for each block of seeds, so that pytest-xdist can share them out."""
     if "sim_case" not in metafunc.fixturenames:
         return
     from sims.conformance.cases import CASES
 
-    marker = metafunc.definition.get_closest_marker("sim_conform")
-    if marker is None or not marker.args:
-        pytest.fail("sim_case needs @pytest.mark.sim_conform(DESCRIPTOR) on its test", pytrace=False)
-    seeds = range(marker.kwargs.get("seeds", 0))
+    seeds = range(_marked(metafunc.definition).seeds)
     blocks = [seeds[first : first + SEEDS_AN_ITEM] for first in seeds[::SEEDS_AN_ITEM]]
     ids = [*CASES, *(f"seeds {block[0]}-{block[-1]}" for block in blocks)]
     metafunc.parametrize("sim_case", [*CASES, *blocks], ids=ids, indirect=True)
@@ -84,16 +100,15 @@ def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
     from sims.conformance.sweep import Sweep
     from sims.conformance.trials import run_case
 
-    marker = request.node.get_closest_marker("sim_conform")
-    settings = {key: beside_test(request, value) for key, value in marker.kwargs.items() if key != "seeds"}
-    descriptor, case = beside_test(request, marker.args[0]), request.param
+    marked, case = _marked(request.node), request.param
+    descriptor, model = beside_test(request, marked.descriptor), beside_test(request, marked.model)
 
     def run() -> None:
         __tracebackhide__ = True
-        repertoire = _rehearsed(descriptor, *marker.args[1:], **settings)
+        repertoire = _rehearsed(descriptor, model, marked.factory)
         verdict = run_case(case, CASES[case], repertoire) if case in CASES else Sweep(repertoire).run(case)
-        model = ["--model", repertoire.subject.device.label] if settings.get("model") else []
-        report = Report(repertoire.subject, [os.fspath(descriptor), *model], [verdict])
+        option = ["--model", repertoire.subject.device.label] if model else []
+        report = Report(repertoire.subject, [os.fspath(descriptor), *option], [verdict])
         request.node.user_properties.append(("evidence", "simulated"))
         if verdict.failures:
             pytest.fail("\n\n".join(report.details()), pytrace=False)
@@ -106,8 +121,8 @@ def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
 
 
 @cache
-def _rehearsed(*arguments: Any, **settings: Any) -> "Repertoire":
+def _rehearsed(descriptor: Any, model: Any, factory: Any) -> "Repertoire":
     from sims.conformance.rehearsal import Repertoire
     from sims.conformance.subject import Subject
 
-    return Repertoire(Subject.load(*arguments, **settings))
+    return Repertoire(Subject.load(descriptor, model, factory))

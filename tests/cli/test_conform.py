@@ -129,3 +129,11 @@ def test_cases_and_seeds_are_pytest_items_that_xdist_shares_out(tmp_path):
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert "4 passed, 1 skipped" in ran.stdout
     assert "test_psu[seeds 500-519]" in ran.stdout
+
+
+def test_a_misspelt_marker_is_told_what_it_takes(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        'import pytest\n@pytest.mark.sim_conform("reference-psu", seed=5)\ndef test_psu(sim_case): pass\n'
+    )
+    ran = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    assert "test_psu: sim_case needs @pytest.mark.sim_conform(descriptor, model=None," in ran.stdout

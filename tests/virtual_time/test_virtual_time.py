@@ -96,3 +96,15 @@ def test_polling_a_device_in_a_tight_loop_lets_time_pass(psu_bench):
 def test_waiting_for_what_never_comes_is_an_error(psu_bench):
     with closing(VirtualLoop(psu_bench._timeline)) as loop, pytest.raises(BenchError, match="add a timeout"):
         loop.run_until_complete(loop.create_future())
+
+
+def test_a_second_descriptor_is_not_put_on_the_device_of_the_first(sim_driver):
+    sim_driver(EXAMPLES / "descriptors/meter.json")
+    with pytest.raises(BenchError, match='unknown device "node"'):
+        sim_driver(EXAMPLES / "descriptors/node.json")
+
+
+@pytest.mark.sim_bench(devices={"a": {"model": "reference-psu"}, "b": {"model": "reference-psu"}})
+def test_the_device_that_is_named_is_the_one_that_is_opened(sim_driver):
+    driver = sim_driver("a", device="b")
+    assert driver.device is driver.bench["b"]
