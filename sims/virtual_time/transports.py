@@ -1,4 +1,4 @@
-"""The host's transports, on memory links. Bytes arrive on the loop's next turn, as from a socket."""
+"""The host's transports, on memory links. Input arrives on the loop's next turn, as from a socket."""
 
 import asyncio
 from collections.abc import Sequence
@@ -46,14 +46,7 @@ class _Can(otdp_host.CanTransport):
         super().__init__()
         self._node = node
         self._loop = loop
-        node.on_ready = self._hear
-
-    def _hear(self) -> None:
-        """Most frames come while nobody is reading, and are not worth a turn of the loop."""
-        if self._loop.is_running() and self._filter:
-            self._take_in(self._node.read(), self._loop.time())
-        elif not self._loop.is_closed():
-            self._loop.call_soon(self._take_in, self._node.read(), self._loop.time())
+        node.on_ready = lambda: loop.is_closed() or loop.call_soon(self._take_in, node.read(), loop.time())
 
     def _take_in(self, frames: list[CanFrame], arrival: float) -> None:
         for frame in frames:
