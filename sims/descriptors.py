@@ -1,5 +1,6 @@
 """Where a descriptor is, given its path or the name of a built-in model."""
 
+import os
 from pathlib import Path
 
 BUILT_IN = ("reference-psu", "reference-controller", "reference-can", "reference-capture")
@@ -13,6 +14,6 @@ def descriptor_path(name: str) -> Path:
     """Raise FileNotFoundError if `name` is neither a built-in model nor a file."""
     if name in BUILT_IN:
         return VECTORS / f"{name}.json"
-    if not Path(name).exists():
+    if not os.path.exists(name):
         raise FileNotFoundError(f"{name}: no such file, and no such built-in model ({', '.join(BUILT_IN)})")
     return Path(name)

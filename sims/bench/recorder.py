@@ -31,7 +31,7 @@ class Recorder:
         *,
         overwrite: bool,
     ) -> None:
-        if path.is_file() and not overwrite:
+        if os.path.isfile(path) and not overwrite:
             raise BenchError(f"{path} exists; name another file, or overwrite it with --overwrite")
         self._path = path
         self._stations = stations
@@ -76,7 +76,7 @@ class Recorder:
         if device.model._proxy_for:
             return RecordedDevice.parse({"link": link})
         model, file = device.label, device.folder / device.label
-        if model.lower() not in BUILT_IN and file.is_file():
+        if model.lower() not in BUILT_IN and os.path.isfile(file):
             model = os.path.relpath(file, self._path.parent)
         settings = {"values": {**device.values}, "options": {**device.options}}
         faults = [armed.fault.table() for armed in station.faults.armed]

@@ -64,7 +64,7 @@ def call(
         raise Refusal(error) from None
     if (output and verb != "capture") or (count and verb != "stream_subscribe"):
         raise click.UsageError("--output goes with capture, and --count with stream_subscribe")
-    if output and not os.access(output if output.exists() else output.parent, os.W_OK):
+    if output and not os.access(output if os.path.exists(output) else output.parent, os.W_OK):
         raise Refusal(f"can't write to {output}")
     arguments = _defaults(descriptor, verb) | _arguments(descriptor, pairs)
     operation = Operation(verb, arguments, id=f"op-{secrets.token_hex(4)}", timeout=timeout)
@@ -166,7 +166,7 @@ def _save(artifact: bytes, output: Path) -> None:
     try:
         output.write_bytes(artifact)
     except OSError as error:
-        if output.is_file():
+        if os.path.isfile(output):
             with suppress(OSError):
                 output.unlink()  # Part of a capture would pass for a shorter one.
         raise Refusal(f"can't write to {output}: {error.strerror}") from None

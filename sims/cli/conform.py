@@ -1,5 +1,6 @@
 """`otdp-sim conform`: does this driver do what §11 asks of it?"""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -42,7 +43,7 @@ def conform(
     DESCRIPTOR is a path or a built-in model's name. The device is the built-in model that its identity
     names, or else one made from the descriptor. An adapter needs --model.
     """
-    if junit and not junit.parent.is_dir():
+    if junit and not os.path.isdir(junit.parent):
         raise Refusal(f"cannot write {junit}: there is no folder {junit.parent}")
     count = int(seed is not None) if seeds is None else seeds
     with redirect_stdout(sys.stderr):  # What an adapter prints is not the result.

@@ -1,6 +1,7 @@
 """`otdp-sim pipette`: can this worklist be done on this deck, and what would it leave?"""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None) 
     The worklist is a CSV file with the columns source, destination and volume_uL, such as
     "plate:A1,plate:A2,50". The run stops at the first transfer that can't be done, with exit status 1.
     """
-    if report and report.exists() and (report.samefile(manifest) or report.samefile(worklist)):
+    if report and os.path.exists(report) and (report.samefile(manifest) or report.samefile(worklist)):
         raise Refusal(f"the report would overwrite {report}; give it another name")
     try:
         deck, flaws = review(manifest)

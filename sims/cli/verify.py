@@ -1,6 +1,7 @@
 """`otdp-sim verify`."""
 
 import math
+import os
 import re
 import time
 from collections import Counter
@@ -103,12 +104,14 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
         kind = kind_of(file)
         return names_descriptors(file) if kind == "vectors" else kind == "can log" and can_logs
 
-    if not path.is_dir():
+    if not os.path.isdir(path):
         yield path
         return
     try:
         seen = (
-            file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path)}" and file.is_file()
+            file
+            for file in path.rglob("*")
+            if "/." not in f"/{file.relative_to(path)}" and os.path.isfile(file)
         )
         if not (files := sorted(filter(wanted, seen))):
             raise Refusal(f"there is no recording in {path}")

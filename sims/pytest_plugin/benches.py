@@ -51,7 +51,7 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
 
 def beside_test(request: pytest.FixtureRequest, source: Any) -> Any:
     """A relative path starts at the test's folder if the file is there, and else where pytest runs."""
-    if isinstance(source, str | os.PathLike) and (request.path.parent / source).is_file():
+    if isinstance(source, str | os.PathLike) and os.path.isfile(request.path.parent / source):
         return request.path.parent / source
     return source
 

@@ -1,6 +1,7 @@
 """The bench that a recording is verified against. No code that a recording names is ever imported."""
 
 import logging
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -70,7 +71,7 @@ def _modelled(recording: Recording, given: Mapping[str, DevicePlan]) -> dict[str
 def _named_model(device: RecordedDevice, name: str, folder: Path) -> DevicePlan:
     if device.model is None:
         raise BenchError("it was a real device; name a model with --model, or its address with --at")
-    if device.model.lower() not in BUILT_IN and not (folder / device.model).is_file():
+    if device.model.lower() not in BUILT_IN and not os.path.isfile(folder / device.model):
         raise BenchError(
             f"its model {quote(device.model)} is neither built in nor a data file, and a recording is not "
             "trusted to name code; name it with --model"

@@ -13,6 +13,9 @@ FINDINGS = {
         b'{"operation_id":"a","verb":"stream_subscribe","arguments":'
         b'{"subscription_id":%s,"parameters":["led_state"],"min_interval_ms":100}}' % HALF_A_PAIR,
     ],
+    targets.recordings: [
+        b'{"otdp_sim_recording": 1, "devices": {"a": {"model": "%s"}}}\n{"in": "x"}' % (b"x" * 300)
+    ],
 }
 
 
