@@ -7,7 +7,7 @@ from sims import Bench
 from sims.descriptors import VECTORS, descriptor_path
 
 RECORDINGS = VECTORS / "recordings"
-SHORT_S = 0.2
+SHORT_S = 1
 
 
 class Call(NamedTuple):
@@ -143,3 +143,6 @@ if __name__ == "__main__":
         if not (path := RECORDINGS / f"{name}.jsonl").exists():
             with Bench(model, record=path, epoch="2026-01-01T00:00:00Z") as bench:
                 drive(name, bench[next(iter(bench))], "recorded", modelled=True)
+                if name == "can-sensor":  # So that a driver which is slow to ask still finds a fresh frame.
+                    bench.set_clock("stepped")
+                    bench.advance(2)
