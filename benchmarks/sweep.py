@@ -11,7 +11,8 @@ from sims import Bench
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
-from sims.descriptors import BUILT_IN, descriptor_path
+from sims.descriptors import descriptor_path
+from sims.devices import BUILT_IN
 from sims.virtual_time.driver import VirtualDriver
 
 TIMEOUTS = 200

@@ -4,18 +4,33 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sims.bench import Bench
+    from sims.bench import Bench, DeviceHandle, FaultHandle
     from sims.i2c import I2cDevice
     from sims.pipetting.robot.pylabrobot_deck import pylabrobot_deck
     from sims.scpi import ScpiDevice, ScpiError
     from virtual_bus.errors import BenchError, ModelError
+    from virtual_bus.links.base import Endpoint
 
-__all__ = ["Bench", "BenchError", "I2cDevice", "ModelError", "ScpiDevice", "ScpiError", "pylabrobot_deck"]
+__all__ = [
+    "Bench",
+    "BenchError",
+    "DeviceHandle",
+    "Endpoint",
+    "FaultHandle",
+    "I2cDevice",
+    "ModelError",
+    "ScpiDevice",
+    "ScpiError",
+    "pylabrobot_deck",
+]
 
 # Loaded on first use, because pytest imports this package in every run, for the plugin.
 _HOMES = {
     "Bench": "sims.bench",
     "BenchError": "virtual_bus.errors",
+    "DeviceHandle": "sims.bench",
+    "Endpoint": "virtual_bus.links.base",
+    "FaultHandle": "sims.bench",
     "I2cDevice": "sims.i2c",
     "ModelError": "virtual_bus.errors",
     "ScpiDevice": "sims.scpi",
@@ -28,3 +43,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-BUILT_IN = ("reference-psu", "reference-controller", "reference-can", "reference-capture")
+from sims.devices import BUILT_IN
 
 # The wheel has the vectors inside this package. A checkout, which can shadow the wheel, has them beside it.
 _SIMS = Path(__file__).parent
@@ -12,8 +12,8 @@ VECTORS = _SIMS / "vectors" if (_SIMS / "vectors").is_dir() else _SIMS.parent / 
 
 def descriptor_path(name: str) -> Path:
     """Raise FileNotFoundError if `name` is neither a built-in model nor a file."""
-    if name in BUILT_IN:
-        return VECTORS / f"{name}.json"
+    if name.lower() in BUILT_IN:
+        return VECTORS / f"{name.lower()}.json"
     if not os.path.exists(name):
         raise FileNotFoundError(f"{name}: no such file, and no such built-in model ({', '.join(BUILT_IN)})")
     return Path(name)

@@ -9,12 +9,15 @@ from xml.etree import ElementTree
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
+Outcome = Literal["passed", "failure", "error", "skipped"]
+
 
 class Case(NamedTuple):
     name: str
-    outcome: Literal["passed", "failure", "error", "skipped"]
+    outcome: Outcome
     detail: str = ""
     seconds: float = 0
+    output: str = ""
 
 
 def write_junit(path: Path, suite: str, cases: Sequence[Case], properties: Mapping[str, str] = {}) -> None:
@@ -33,6 +36,8 @@ def write_junit(path: Path, suite: str, cases: Sequence[Case], properties: Mappi
         test = add(tests, "testcase", classname=suite, name=case.name, time=f"{case.seconds:.3f}")
         if case.outcome != "passed":
             add(test, case.outcome, message=case.detail.partition("\n")[0]).text = _text(case.detail)
+        if case.output:
+            add(test, "system-out").text = _text(case.output)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 

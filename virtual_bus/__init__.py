@@ -1,7 +1,7 @@
 """Wires and time for simulated devices. These names are all that a model needs."""
 
 from virtual_bus.commands import LineDevice, command
-from virtual_bus.device import CanDevice, StreamDevice
+from virtual_bus.device import CanDevice, Process, Reply, StreamDevice
 from virtual_bus.frames import CanFrame
 from virtual_bus.framing import Lines, Packets
 from virtual_bus.values import Option, Value
@@ -13,6 +13,8 @@ __all__ = [
     "Lines",
     "Option",
     "Packets",
+    "Process",
+    "Reply",
     "StreamDevice",
     "Value",
     "command",

@@ -1,6 +1,6 @@
 """Between a CAN bus and a device: tap and faults, the same on every CAN link."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -99,8 +99,12 @@ class CanStation(Station):
             piece(None)
             return
         self.faults.request = piece
-        self.guard(self.device.handle, piece)
+        self.guard(self._handle, piece)
         self.faults.request = None
+
+    def _handle(self, frame: CanFrame) -> None:
+        if isinstance(handler := self.device.handle(frame), Generator):
+            self.process(self.attend(frame, handler))
 
     def _depart(self, piece: Any) -> None:
         if callable(piece):

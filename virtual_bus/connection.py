@@ -280,9 +280,11 @@ class Connection:
             raise TypeError(f"handle must return bytes, None or a process, not {type(reply).__name__}")
 
     def _await(self, request: bytes, process: Process[bytes | None]) -> Process[None]:
-        self.station.device.client = self
+        def address() -> None:
+            self.station.device.client = self
+
         try:
-            self._reply(request, (yield from process))
+            self._reply(request, (yield from self.station.attend(request, process, address)))
         except Exception as error:
             self.station.failed(error)
         self._busy = False

@@ -1,6 +1,7 @@
 """What a model inherits. A device does no I/O and reads no wall clock: it is handed messages and time."""
 
 from collections.abc import Callable, Generator, Mapping
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import simpy
@@ -22,6 +23,24 @@ Reply = bytes | Process[bytes | None] | None
 """The exact bytes for the wire, a SimPy process that returns them later, or silence."""
 
 
+def inherited_table(model: type, name: str) -> dict[str, Any]:
+    """A class's own entries, then those of its bases that it has not replaced."""
+    table: dict[str, Any] = {}
+    for base in model.__mro__:
+        table |= {key: entry for key, entry in vars(base).get(name, {}).items() if key not in table}
+    return table
+
+
+def _refuse_hiding(model: type) -> None:
+    for name, member in vars(model).items():
+        for base in model.__mro__[1:] if isinstance(member, Value) else ():
+            if isinstance(vars(base).get(name), FunctionType | property | Mapping):
+                raise TypeError(
+                    f"{model.__name__}.{name} would hide {base.__name__}.{name};"
+                    f' write {name}_ = {type(member).__name__}(..., name="{name}")'
+                )
+
+
 class Device:
     """A power cycle makes a new instance, so begin in `start`, not in `__init__`."""
 
@@ -29,7 +48,7 @@ class Device:
     default_name: ClassVar[str] = ""
     """The device's name where only the model is given. By default, the class's, in lower case."""
     faults: ClassVar[Mapping[str, str]] = {}
-    """The model's own kinds of fault, each with a line on what it does. See `fault`."""
+    """The model's own kinds of fault, each with a line on what it does. They add to its base's."""
 
     _values: ClassVar[dict[str, Value[Any]]]
     _options: ClassVar[dict[str, Value[Any]]]
@@ -38,6 +57,8 @@ class Device:
     """The address of the real device that this one stands for."""
 
     def __init_subclass__(cls) -> None:
+        _refuse_hiding(cls)
+        cls.faults = inherited_table(cls, "faults")
         members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
         declared = [member for member in members.values() if isinstance(member, Value)]
         cls._values = {value.name: value for value in declared if not isinstance(value, Option)}
@@ -150,8 +171,9 @@ class CanDevice(Device):
 
     _station: "CanStation"
 
-    def handle(self, frame: CanFrame) -> None:
-        """Hear a frame from another node."""
+    def handle(self, frame: CanFrame) -> Process[None] | None:
+        """Hear a frame from another node. To answer later, yield; other frames are heard meanwhile."""
+        return None
 
     def connected(self) -> None:
         """A client has opened the bus. A kernel bus does not tell."""

@@ -58,7 +58,7 @@ class CanFrame(NamedTuple):
             raise ValueError(
                 f"a {'CAN FD' if self.fd else 'classic'} frame cannot hold {len(self.data)} bytes"
             )
-        return self
+        return self if type(self.data) is bytes else self._replace(data=bytes(self.data))
 
     @classmethod
     def from_message(cls, message: "can.Message") -> Self:

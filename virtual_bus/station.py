@@ -4,9 +4,9 @@ Whatever a model raises ends here. It is logged and reported, and the bench goes
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import simpy
 
@@ -18,10 +18,12 @@ from virtual_bus.traffic import Log, Traffic
 from virtual_bus.values import Value
 
 if TYPE_CHECKING:
-    from virtual_bus.faults.base import Piece
+    from virtual_bus.faults.base import Message, Piece
     from virtual_bus.links.base import Link
     from virtual_bus.loop import Loop
     from virtual_bus.signals import Signal
+
+T = TypeVar("T")
 
 
 class Station:
@@ -158,7 +160,7 @@ class Station:
         self.guard(self.device.stop)
 
     def power_off(self, *, forget: bool) -> None:
-        """Replace the device by one that has not started. Measured values stay set, unless `forget`."""
+        """Replace the device by one that has not started. Measured values stay, unless `forget`."""
         self.stop()
         while self._timers:
             self._timers.pop().cancel()
@@ -170,7 +172,11 @@ class Station:
         for name in lost:
             self.settings.pop(name, None)
             self.signals.pop(name, None)
+        state = vars(self.device)
         self._build()
+        for value in self.model._values.values():
+            if value.measured and not forget and value.attribute in state:
+                setattr(self.device, value.attribute, state[value.attribute])
         for name in lost:
             if name in self.initial and not forget:
                 self.set(name, self.initial[name])
@@ -200,6 +206,28 @@ class Station:
 
         self._processes.add(process)
         return simpy.Process(self.timeline, guarded())
+
+    def attend(
+        self, request: "Message", handler: Process[T], on_resume: Callable[[], None] = lambda: None
+    ) -> Process[T]:
+        """A handler that yields. Others run while it waits, so its request is put back each time."""
+        step: Callable[[Any], simpy.Event] = handler.send
+        outcome = None
+        with closing(handler):
+            while True:
+                on_resume()
+                self.faults.request = request
+                try:
+                    event = step(outcome)
+                except StopIteration as end:
+                    reply: T = end.value
+                    return reply
+                finally:
+                    self.faults.request = None
+                try:
+                    step, outcome = handler.send, (yield event)
+                except Exception as error:
+                    step, outcome = handler.throw, error
 
     def guard(self, action: Callable[..., object], *arguments: Any) -> None:
         try:

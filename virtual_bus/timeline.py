@@ -40,6 +40,11 @@ class Timeline(simpy.Environment):
     else:
         ns = property(attrgetter("_now"))  # It is read for every message, and this way runs no Python.
 
+    if not TYPE_CHECKING:
+
+        def process(self, _):
+            raise TypeError("use self.process, not env.process, which would outlast the device's power")
+
     def utc(self) -> str:
         """The simulated time in RFC 3339, to the millisecond."""
         moment = self.epoch + timedelta(0, 0, self._now // 1000)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, overload
 from virtual_bus.frames import CanFrame
 from virtual_bus.framing import Framer
 from virtual_bus.timeline import SECOND, Timeline
-from virtual_bus.wording import log_line
+from virtual_bus.wording import log_line, printable
 
 LOG_BYTES = 4 << 20
 """Per device. Past it the oldest entries go."""
@@ -27,7 +27,7 @@ def spelt(data: object) -> str:
         shown = data[:_SHOWN_BYTES].decode("latin-1").encode("unicode_escape").decode()
         return shown + (f"... ({rest} more bytes)" if rest > 0 else "")
     text = json.dumps(data, default=str) if isinstance(data, dict) else str(data)
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return printable(text).replace("\n", "\\n")
 
 
 class Entry(NamedTuple):
@@ -120,6 +120,10 @@ class Traffic(Sequence[Entry]):
         """How many requests contain `text`."""
         wanted = text.encode() if isinstance(text, str) else text
         return sum(wanted in (r if isinstance(r, bytes) else str(r).encode()) for r in self.requests)
+
+    def __contains__(self, item: object) -> bool:
+        """Text is looked for in the requests, as by `count`."""
+        return self.count(item) > 0 if isinstance(item, str | bytes) else item in self._wire
 
     def __len__(self) -> int:
         return len(self._wire)

@@ -1,8 +1,13 @@
-"""How a log entry and a fault read, in the terminal and in a test's report."""
+"""How text from outside, a log entry and a fault read, in the terminal and in a test's report."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
+
+
+def printable(text: str) -> str:
+    """Spell out every control character but the line feed."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def log_line(time: float, device: str, connection: int, kind: str, text: str) -> str:

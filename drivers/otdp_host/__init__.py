@@ -7,12 +7,12 @@ from otdp_host.descriptor import Descriptor
 from otdp_host.driver import Driver, OpenError
 from otdp_host.envelopes import Event, Result
 from otdp_host.operation import Operation
-from otdp_host.transports import CanFrame, CanTransport, I2cTransport, SpiTransport, StreamTransport
+from otdp_host.transports import CanDataFrame, CanTransport, I2cTransport, SpiTransport, StreamTransport
 
 __all__ = [
     "AdmissionError",
     "BlockingDriver",
-    "CanFrame",
+    "CanDataFrame",
     "CanTransport",
     "Descriptor",
     "Driver",

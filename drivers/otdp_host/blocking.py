@@ -2,37 +2,41 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from otdp_host.descriptor import Descriptor
 from otdp_host.driver import Driver
 from otdp_host.envelopes import Event, Identity, Result
 from otdp_host.operation import Operation
+from otdp_host.plugins import Plugin
 from otdp_host.transports import Transport
 
 
-def _private_runner(loop: asyncio.AbstractEventLoop | None = None) -> asyncio.Runner:
+def private_runner(loop: asyncio.AbstractEventLoop | None = None) -> asyncio.Runner:
     """Given a factory, a runner leaves the thread's current event loop as it is."""
     return asyncio.Runner(loop_factory=lambda: loop or asyncio.new_event_loop())
 
 
 class BlockingDriver:
-    """A Driver on an event loop of its own, which runs during each call. Use it with `with`.
-
-    It takes Driver's options. Given a `loop`, it uses that one, and closes it.
-    """
+    """A Driver on an event loop of its own, which runs during each call. Use it with `with`."""
 
     def __init__(
         self,
         descriptor: Descriptor | str | os.PathLike[str],
         at: str | Transport,
         *,
-        loop: asyncio.AbstractEventLoop | None = None,
-        **options: Any,
+        serial: str | None = None,
+        firmware: str | None = None,
+        factory: Callable[[], Plugin] | None = None,
+        utc: Callable[[], datetime] = lambda: datetime.now(UTC),
+        observe: Callable[[Operation], object] = lambda operation: None,
     ) -> None:
-        self._driver = Driver(descriptor, at, **options)
-        self._runner = _private_runner(loop)
+        self._driver = Driver(
+            descriptor, at, serial=serial, firmware=firmware, factory=factory, utc=utc, observe=observe
+        )
+        self._runner = private_runner()
         self.descriptor = self._driver.descriptor
         self.artifacts = self._driver.artifacts
         self.evidence = self._driver.evidence
@@ -58,7 +62,7 @@ class BlockingDriver:
     def close(self) -> None:
         # A closed runner can't be used again, but a closed driver still answers: with TRANSPORT_ERROR.
         with self._runner as runner:
-            self._runner = _private_runner()
+            self._runner = private_runner()
             runner.run(self._driver.close())
 
     def call(self, verb: str, /, **arguments: Any) -> Result:

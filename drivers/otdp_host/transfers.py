@@ -20,7 +20,7 @@ from otdp_host.envelopes import timestamp
 from otdp_host.operation import Operation, Transfer
 from otdp_host.shapes import Closed, NonEmpty
 from otdp_host.transports import (
-    CanFrame,
+    CanDataFrame,
     CanTransport,
     I2cTransport,
     SpiTransport,
@@ -167,14 +167,14 @@ async def _receive(stream: StreamTransport, request: StreamReceive) -> bytes:
     return await stream.read_line(TERMINATORS[request.termination], request.max_bytes)
 
 
-def _frame(request: CanSend, settings: CanSettings) -> CanFrame:
+def _frame(request: CanSend, settings: CanSettings) -> CanDataFrame:
     if not 0 <= request.id <= (MAX_EXTENDED_ID if request.extended else MAX_STANDARD_ID):
         raise ValueError("the CAN ID doesn't fit its format")
     if request.fd and not settings.fd:
         raise ValueError("this is not a CAN FD connection")
     if len(request.data) not in (CAN_FD_LENGTHS if request.fd else range(9)):
         raise ValueError(f"no such frame has {len(request.data)} bytes")
-    return CanFrame(request.id, request.data, request.extended, request.fd)
+    return CanDataFrame(request.id, request.data, request.extended, request.fd)
 
 
 def _check_size(name: str, size: int, limit: int) -> None:

@@ -14,6 +14,7 @@ from sims.bench.addresses import Addresses
 from sims.bench.handles import DeviceHandle
 from sims.bench.plan import Plan, Source, check_speed, plain
 from sims.bench.rack import Rack
+from sims.devices import BUILT_IN
 from virtual_bus.clock import EVENTS_PER_TURN
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
@@ -96,7 +97,7 @@ class Bench:
     @classmethod
     def reference(cls, **settings: Any) -> Self:
         """The four reference devices: `psu`, `controller`, `can_sensor` and `capture_device`."""
-        return cls(**settings)
+        return cls(*BUILT_IN, **settings)
 
     @classmethod
     def load(cls, source: Source, *more: Source, **settings: Any) -> Self:

@@ -10,16 +10,10 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from sims.devices import BUILT_IN
 from virtual_bus import CanDevice, StreamDevice
 from virtual_bus.device import Device
 from virtual_bus.errors import BenchError, unknown
-
-BUILT_IN = {
-    "reference-psu": "sims.devices.psu:Psu",
-    "reference-controller": "sims.devices.controller:Controller",
-    "reference-can": "sims.devices.can_sensor:CanSensor",
-    "reference-capture": "sims.devices.capture:Capture",
-}
 
 Model = type[Device]
 

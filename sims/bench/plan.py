@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sims.bench.models import BUILT_IN, Model, find_models, name_of
+from sims.bench.models import Model, find_models, name_of
+from sims.devices import BUILT_IN
 from virtual_bus.errors import BenchError, place, quote, unknown
 
 MOST_DEVICES = 10_000

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from sims.bench.models import BUILT_IN
 from sims.bench.plan import DevicePlan
+from sims.devices import BUILT_IN
 from sims.replay.files import create_recording
 from virtual_bus.errors import BenchError
 from virtual_bus.recording import Header, RecordedDevice, Sink

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from sims import Bench
-from sims.cli.terminal import printable, say
+from sims.cli.terminal import say
 from virtual_bus.links.base import Endpoint
+from virtual_bus.wording import printable
 
 
 def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:

@@ -9,11 +9,12 @@ import click
 
 from otdp_host.admission import read_document, review
 from otdp_host.admission.findings import AdmissionError, Finding
-from sims.cli.terminal import Refusal, printable, say
+from sims.cli.terminal import Refusal, say
 from sims.descriptors import descriptor_path
 from sims.files import kind_of, names_descriptors
 from sims.pipetting.review import review as review_manifest
 from virtual_bus.errors import BenchError
+from virtual_bus.wording import printable
 
 
 @dataclass(frozen=True)

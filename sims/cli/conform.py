@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from otdp_host import AdmissionError
-from sims.cli.terminal import Refusal, printable, say
+from sims.cli.terminal import Refusal, say
 from sims.conformance.cases import CASES
 from sims.conformance.rehearsal import Repertoire
 from sims.conformance.report import LABEL, Report
@@ -21,6 +21,7 @@ from sims.conformance.sweep import Sweep
 from sims.conformance.trials import run_case
 from sims.conformance.verdicts import Verdict
 from virtual_bus.errors import BenchError
+from virtual_bus.wording import printable
 
 _COLOURS = {"passed": "green", "failed": "bold red", "not applicable": "dim"}
 _SEEDS_A_LINE = 2500
@@ -62,7 +63,7 @@ def conform(
         _print_table(report)
     if junit:
         try:
-            junit.write_bytes(report.as_junit())
+            report.write_junit(junit)
         except OSError as error:
             raise Refusal(f"cannot write {junit}: {error.strerror}") from None
     if not report.count("passed") and not report.count("failed"):

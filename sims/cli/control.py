@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from sims.cli.terminal import Refusal, printable
+from sims.cli.terminal import Refusal
 from sims.cli.typed import parse_fault_key, parse_value
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
-from virtual_bus.wording import fault_line, log_line
+from virtual_bus.wording import fault_line, log_line, printable
 
 _POLL_S = 0.1
 

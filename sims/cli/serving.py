@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sims.cli.terminal import Refusal, printable, say
+from sims.cli.terminal import Refusal, say
+from virtual_bus.wording import printable
 
 if TYPE_CHECKING:
     from sims import Bench
@@ -42,7 +44,7 @@ class CommandLast(click.Command):
 
 def pairs(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     for pair in given:
-        if "=" not in pair:
+        if not re.match(r"[\w-]+=", pair):
             raise click.BadParameter(f"expected {parameter.metavar}, found {pair!r}")
     return dict(pair.split("=", 1) for pair in given)
 

@@ -4,10 +4,7 @@ import logging
 
 import click
 
-
-def printable(text: str) -> str:
-    """Spell out every control character but the line feed."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+from virtual_bus.wording import printable
 
 
 def say(text: str) -> None:

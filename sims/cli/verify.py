@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from sims.cli.terminal import Refusal, printable
+from sims.cli.terminal import Refusal
 from sims.cli.typed import by_device
 from sims.files import kind_of, names_descriptors
 from sims.junit import Case, write_junit
@@ -22,6 +22,7 @@ from sims.verify import Verifier
 from sims.verify.likeness import Likeness
 from virtual_bus.errors import BenchError, ModelError
 from virtual_bus.recording import Recording
+from virtual_bus.wording import printable
 
 
 def _tolerance(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Likeness:

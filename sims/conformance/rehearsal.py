@@ -93,6 +93,11 @@ class Repertoire:
                 name = request.arguments["parameter"]
                 self.scales[name] = max(self.scales.get(name, 0), abs(request.level))
 
+    @cached_property
+    def answered(self) -> bool:
+        """Whether anything worked that took a device. An identity can come from the bench's record alone."""
+        return any(request.verb != "identify" or self.rehearsals[request].replies for request in self.working)
+
     def find(self, verb: str) -> Request | None:
         return next((request for request in self.valid if request.verb == verb), None)
 

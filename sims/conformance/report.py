@@ -4,14 +4,16 @@ import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
-from sims.cli.terminal import printable
+from sims import junit
 from sims.conformance.subject import Subject
 from sims.conformance.verdicts import Evidence, Verdict
+from virtual_bus.wording import printable
 
 LABEL = "Simulated evidence: it comes from a model, and qualifies no hardware."
+_OUTCOMES: dict[str, junit.Outcome] = {"passed": "passed", "failed": "failure", "not applicable": "skipped"}
 
 
 @dataclass(frozen=True)
@@ -72,33 +74,16 @@ class Report:
             "descriptor": descriptor.id,
             "descriptor_version": descriptor.descriptor_version,
             "model": self.subject.device.label,
-            "passed": not self.count("failed"),
+            "passed": self.count("passed") > 0 and not self.count("failed"),
             "cases": cases,
         }
         return json.dumps(document, indent=2)
 
-    def as_junit(self) -> bytes:
-        counts = {"tests": len(self.verdicts), "failures": self.count("failed"), "errors": 0}
-        counts["skipped"] = self.count("not applicable")
-        root = ElementTree.Element("testsuites")
-        name = printable(f"{self.title} (simulated evidence)")
-        suite = ElementTree.SubElement(root, "testsuite", {k: str(n) for k, n in counts.items()}, name=name)
-        properties = ElementTree.SubElement(suite, "properties")
-        ElementTree.SubElement(properties, "property", name="evidence", value="simulated")
-        for verdict in self.verdicts:
-            case = ElementTree.SubElement(
-                suite, "testcase", classname=self.subject.descriptor.id, name=verdict.name
-            )
-            if verdict.failures:
-                failure = ElementTree.SubElement(case, "failure", message=printable(verdict.reason))
-                failure.text = "\n\n".join(map(self.explain, verdict.failures.values()))
-            elif not verdict.trials:
-                ElementTree.SubElement(case, "skipped", message=printable(verdict.reason))
-            if verdict.warnings:
-                output = ElementTree.SubElement(case, "system-out")
-                output.text = "\n\n".join(
-                    f"WARNING {self.explain(each)}" for each in verdict.warnings.values()
-                )
-        ElementTree.indent(root)
-        document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
-        return document + b"\n"
+    def write_junit(self, path: Path) -> None:
+        def case(verdict: Verdict) -> junit.Case:
+            detail = "\n\n".join(map(self.explain, verdict.failures.values())) or verdict.reason
+            warnings = "\n\n".join(f"WARNING {self.explain(each)}" for each in verdict.warnings.values())
+            return junit.Case(verdict.name, _OUTCOMES[verdict.status], detail, output=warnings)
+
+        suite = f"{self.title} (simulated evidence)"
+        junit.write_junit(path, suite, list(map(case, self.verdicts)), {"evidence": "simulated"})

@@ -14,10 +14,11 @@ from otdp_host.admission.semantics import unsupported
 from otdp_host.descriptor.parameter import Parameter
 from otdp_host.results import Commissioning
 from sims.bench import Bench
-from sims.bench.models import BUILT_IN, name_of
+from sims.bench.models import name_of
 from sims.bench.plan import DevicePlan, Plan, Source
 from sims.described import model_of
 from sims.descriptors import descriptor_path
+from sims.devices import BUILT_IN
 from virtual_bus import CanDevice, Value
 from virtual_bus.errors import BenchError, place
 

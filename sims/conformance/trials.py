@@ -39,6 +39,8 @@ def run_case(name: str, case: Case, repertoire: Repertoire) -> Verdict:
                 break
     except NotApplicable as reason:
         verdict.excuse = str(reason)
+    if verdict.trials and not repertoire.answered:  # Refusals need no device, and alone they prove nothing.
+        verdict.trials, verdict.excuse = 0, "no request works, even without faults"
     return verdict
 
 

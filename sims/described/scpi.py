@@ -62,7 +62,7 @@ class DescribedScpi(Settable, ScpiDevice):
     def reset(self) -> None:
         self.restore_settings()
 
-    def steps(self, line: bytes) -> list[Step]:
+    def _steps(self, line: bytes) -> list[Step]:
         steps: list[Step] = []
         path = ""
         for piece in line.decode(errors="surrogateescape").split(";"):
@@ -70,7 +70,7 @@ class DescribedScpi(Settable, ScpiDevice):
             if path and not text.startswith((":", "*")) and self._own(f"{path}:{text}"):
                 text = f"{path}:{text}"
             own = self._own(text)
-            steps += [own] if own else super().steps(text.encode(errors="surrogateescape"))
+            steps += [own] if own else super()._steps(text.encode(errors="surrogateescape"))
             if not text.startswith("*"):
                 path = text.partition(" ")[0].rpartition(":")[0]
         return steps
@@ -175,4 +175,4 @@ def _self_test(test: SelfTest, device: ScpiDevice) -> str:
 
 
 def _next_error(queue: ErrorQueue, device: ScpiDevice) -> str:
-    return device.status.next_error() if device.status.errors else f'{queue.no_error_code},"No error"'
+    return device._status.next_error() if device._status.errors else f'{queue.no_error_code},"No error"'

@@ -3,8 +3,7 @@
 from typing import ClassVar
 
 from sims.scpi.data import decimal
-from virtual_bus import LineDevice, Value, command
-from virtual_bus.device import Reply
+from virtual_bus import LineDevice, Reply, Value, command
 
 MOST_SAMPLES = 1024
 SAMPLE_INTERVAL_S = 0.001

@@ -33,4 +33,4 @@ class Psu(ScpiDevice):
     }
 
     def start(self) -> None:
-        self.only = _SECTION_12 if self.strict else None
+        self._only = _SECTION_12 if self.strict else None

@@ -6,6 +6,8 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
+import simpy
+
 from sims.pipetting import timing
 from sims.pipetting.ledger import Hazard, Ledger, Refused, Stroke
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
@@ -55,7 +57,7 @@ class DryRun:
         self._row_of_id: dict[str, int] = {}
         self._waste = top_of(manifest.waste)
         self._timeline = Timeline()
-        self._timeline.run(self._timeline.process(self._work()))
+        self._timeline.run(simpy.Process(self._timeline, self._work()))
 
     @property
     def ok(self) -> bool:

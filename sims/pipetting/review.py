@@ -7,27 +7,21 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from otdp_host.admission.findings import Finding
-from otdp_host.strict_json import JsonError, Place, json_path, loads, show
+from otdp_host.admission import read_document
+from otdp_host.admission.findings import AdmissionError, Finding
+from otdp_host.strict_json import Place, json_path, show
 from sims.pipetting import rules
 from sims.pipetting.manifest import Manifest
 
-MOST_CHARACTERS = 16 * 2**20
+LIMIT_MIB = 16
 
 
 def review(path: Path) -> tuple[Manifest | None, list[Finding]]:
     """The manifest, unless a finding is an error. Raise OSError if the file can't be read."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MOST_CHARACTERS + 1)
-        if len(text) > MOST_CHARACTERS:
-            return None, [Finding("json", "$", "the file is over the limit of 16 MiB", "list fewer wells")]
-        manifest = Manifest.model_validate(loads(text))
-    except UnicodeDecodeError as error:
-        return None, [Finding("json", "$", f"the file is not UTF-8 ({error.reason})", "save it as UTF-8")]
-    except JsonError as error:
-        remedy = "write strict JSON: each key once, finite numbers, no comments or trailing commas"
-        return None, [Finding("json", json_path(place), problem, remedy) for place, problem in error.flaws]
+        manifest = Manifest.model_validate(read_document(path, LIMIT_MIB))
+    except AdmissionError as error:
+        return None, error.findings
     except ValidationError as error:
         return None, _structural(error.errors())
     findings = list(rules.findings(manifest))

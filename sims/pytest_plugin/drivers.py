@@ -27,7 +27,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]:
     """Opens an OTDP driver in virtual time: sim_driver("psu"), or sim_driver("descriptor.json")."""
     from otdp_host import admit
-    from sims.descriptors import BUILT_IN, descriptor_path
+    from sims.descriptors import descriptor_path
+    from sims.devices import BUILT_IN
     from sims.virtual_time.driver import VirtualDriver
 
     bench: Bench | None = (

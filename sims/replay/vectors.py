@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from sims.bench.models import BUILT_IN, find_models, name_of
+from sims.bench.models import find_models, name_of
+from sims.devices import BUILT_IN
 from virtual_bus.errors import BenchError, place
 from virtual_bus.frames import CanFrame
 from virtual_bus.recording import Header, RecordedDevice, Recording

@@ -28,6 +28,8 @@ def respond(answer: object) -> str:
         return decimal(answer)
     if isinstance(answer, bool):
         return "1" if answer else "0"
+    if isinstance(answer, bytes | bytearray):
+        return answer.decode(errors="surrogateescape")  # Block data. It is encoded back to the same bytes.
     if isinstance(answer, list | tuple):
         return ",".join(map(respond, answer))
     return decimal(float(answer)) if isinstance(answer, float) else str(answer)

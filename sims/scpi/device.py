@@ -10,7 +10,7 @@ from sims.scpi.status import OPERATION_COMPLETE, ScpiError, Status
 from sims.scpi.table import Step, Table, failing
 from virtual_bus import StreamDevice, Value, command
 from virtual_bus.commands import marked_commands
-from virtual_bus.device import Process, Reply
+from virtual_bus.device import Process, Reply, inherited_table
 
 _REMEMBERED_LINES = 1024
 _REMEMBERED_LENGTH = 128
@@ -29,7 +29,7 @@ class ScpiDevice(StreamDevice):
     """A header that reads and writes a value, or only reads it if the header ends in "?"."""
     terminator: ClassVar[bytes] = b"\n"
     """Ends a response. Both LF and CRLF end a command."""
-    only: re.Pattern[bytes] | None = None
+    _only: re.Pattern[bytes] | None = None
     """If set, any other line is an undefined header."""
 
     faults: ClassVar[Mapping[str, str]] = {
@@ -44,6 +44,7 @@ class ScpiDevice(StreamDevice):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        cls.commands = inherited_table(cls, "commands")
         # A subclass may have declared one of the table's values anew.
         values = [(header, getattr(cls, value.attribute)) for header, value in cls.commands.items()]
         entries: list[tuple[str, Value[Any] | Callable[..., Any]]] = [*marked_commands(cls), *values]
@@ -51,11 +52,11 @@ class ScpiDevice(StreamDevice):
         cls._plans = {}
 
     def __init__(self) -> None:
-        self.status = Status()
+        self._status = Status()
         self._responses: list[str] = []
 
     def handle(self, request: bytes) -> Reply:
-        if self.only and request.strip() and not self.only.fullmatch(request):
+        if self._only and request.strip() and not self._only.fullmatch(request):
             steps = [failing(-113)]
         elif self._station.faults.armed and self.fault("reject"):
             steps = [failing(-200)]
@@ -67,12 +68,19 @@ class ScpiDevice(StreamDevice):
     def overrun(self) -> None:
         self._queue(ScpiError(-363))
 
-    def steps(self, line: bytes) -> list[Step]:
+    def set_condition(self, *, operation: int | None = None, questionable: int | None = None) -> None:
+        """Set the bits of a STATus condition register. One that rises is latched as an event."""
+        if operation is not None:
+            self._status.operation.update(operation)
+        if questionable is not None:
+            self._status.questionable.update(questionable)
+
+    def _steps(self, line: bytes) -> list[Step]:
         """What a line asks for. It is remembered, so it must not depend on the device's state."""
         return self._table.plan(line)
 
     def _plan(self, line: bytes) -> list[Step]:
-        steps = self.steps(line)
+        steps = self._steps(line)
         if len(line) <= _REMEMBERED_LENGTH:
             if len(self._plans) >= _REMEMBERED_LINES:
                 self._plans.clear()
@@ -92,7 +100,9 @@ class ScpiDevice(StreamDevice):
                 return self._resume(answer, list(remaining), responses)
             if answer is not None:
                 responses.append(respond(answer))
-        return ";".join(responses).encode() + self.terminator if responses else None
+        if not responses:
+            return None
+        return ";".join(responses).encode("utf-8", "surrogateescape") + self.terminator
 
     def _resume(
         self, process: Process[object], rest: list[Step], responses: list[str]
@@ -108,7 +118,7 @@ class ScpiDevice(StreamDevice):
         return (yield from reply) if isinstance(reply, Generator) else reply
 
     def _queue(self, error: ScpiError) -> None:
-        self.status.report(error)
+        self._status.report(error)
         self.note(f"queued {error}; SYST:ERR? reads it")
 
     # IEEE 488.2, section 10
@@ -133,35 +143,35 @@ class ScpiDevice(StreamDevice):
 
     @command("*CLS")
     def _clear_status(self) -> None:
-        self.status.clear()
+        self._status.clear()
 
     @command("*ESE")
     def _enable_events(self, mask: int) -> None:
-        self.status.standard.enable = _mask(mask, 8)
+        self._status.standard.enable = _mask(mask, 8)
 
     @command("*ESE?")
     def _enabled_events(self) -> int:
-        return self.status.standard.enable
+        return self._status.standard.enable
 
     @command("*ESR?")
     def _take_events(self) -> int:
-        return self.status.standard.take()
+        return self._status.standard.take()
 
     @command("*SRE")
     def _enable_service(self, mask: int) -> None:
-        self.status.enable_service(_mask(mask, 8))
+        self._status.enable_service(_mask(mask, 8))
 
     @command("*SRE?")
     def _enabled_service(self) -> int:
-        return self.status.service_enable
+        return self._status.service_enable
 
     @command("*STB?")
     def _status_byte(self) -> int:
-        return self.status.byte(message_available=bool(self._responses))
+        return self._status.byte(message_available=bool(self._responses))
 
     @command("*OPC")
     def _mark_complete(self) -> None:
-        self.status.standard.event |= OPERATION_COMPLETE
+        self._status.standard.event |= OPERATION_COMPLETE
 
     @command("*OPC?")
     def _complete(self) -> int:
@@ -179,15 +189,15 @@ class ScpiDevice(StreamDevice):
 
     @command("SYSTem:ERRor[:NEXT]?")
     def _next_error(self) -> str:
-        return self.status.next_error()
+        return self._status.next_error()
 
     @command("SYSTem:ERRor:ALL?")
     def _all_errors(self) -> list[str]:
-        return [self.status.next_error() for _ in range(len(self.status.errors) or 1)]
+        return [self._status.next_error() for _ in range(len(self._status.errors) or 1)]
 
     @command("SYSTem:ERRor:COUNt?")
     def _count_errors(self) -> int:
-        return len(self.status.errors)
+        return len(self._status.errors)
 
     @command("SYSTem:VERSion?")
     def _version(self) -> str:
@@ -195,36 +205,36 @@ class ScpiDevice(StreamDevice):
 
     @command("STATus:PRESet")
     def _preset(self) -> None:
-        self.status.operation.enable = self.status.questionable.enable = 0
+        self._status.operation.enable = self._status.questionable.enable = 0
 
     @command("STATus:OPERation[:EVENt]?")
     def _take_operation(self) -> int:
-        return self.status.operation.take()
+        return self._status.operation.take()
 
     @command("STATus:OPERation:CONDition?")
     def _operation(self) -> int:
-        return self.status.operation.condition
+        return self._status.operation.condition
 
     @command("STATus:OPERation:ENABle")
     def _enable_operation(self, mask: int) -> None:
-        self.status.operation.enable = _mask(mask, 16) & 0x7FFF
+        self._status.operation.enable = _mask(mask, 16) & 0x7FFF
 
     @command("STATus:OPERation:ENABle?")
     def _enabled_operation(self) -> int:
-        return self.status.operation.enable
+        return self._status.operation.enable
 
     @command("STATus:QUEStionable[:EVENt]?")
     def _take_questionable(self) -> int:
-        return self.status.questionable.take()
+        return self._status.questionable.take()
 
     @command("STATus:QUEStionable:CONDition?")
     def _questionable(self) -> int:
-        return self.status.questionable.condition
+        return self._status.questionable.condition
 
     @command("STATus:QUEStionable:ENABle")
     def _enable_questionable(self, mask: int) -> None:
-        self.status.questionable.enable = _mask(mask, 16) & 0x7FFF
+        self._status.questionable.enable = _mask(mask, 16) & 0x7FFF
 
     @command("STATus:QUEStionable:ENABle?")
     def _enabled_questionable(self) -> int:
-        return self.status.questionable.enable
+        return self._status.questionable.enable

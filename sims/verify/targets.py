@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from sims.bench import Bench
-from sims.bench.models import BUILT_IN, choose, find_models
+from sims.bench.models import choose, find_models
 from sims.bench.plan import DevicePlan, Plan, label_of
+from sims.devices import BUILT_IN
 from virtual_bus import CanDevice
 from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.proxy import proxy_for

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from otdp_host import BlockingDriver, Descriptor
+from otdp_host.blocking import private_runner
 from otdp_host.plugins import Plugin
 from sims.bench import Bench
 from sims.virtual_time.loop import VirtualLoop
@@ -30,6 +31,5 @@ class VirtualDriver(BlockingDriver):
         except ConnectionError:
             loop.close()
             raise
-        super().__init__(
-            descriptor, link, serial=serial, firmware=firmware, factory=factory, utc=loop.utc, loop=loop
-        )
+        super().__init__(descriptor, link, serial=serial, firmware=firmware, factory=factory, utc=loop.utc)
+        self._runner = private_runner(loop)

@@ -51,10 +51,10 @@ class _Can(otdp_host.CanTransport):
     def _take_in(self, frames: list[CanFrame], arrival: float) -> None:
         for frame in frames:
             if not frame.remote and not frame.error:
-                data_frame = otdp_host.CanFrame(frame.id, frame.data, frame.extended, frame.fd)
+                data_frame = otdp_host.CanDataFrame(frame.id, frame.data, frame.extended, frame.fd)
                 self.feed(data_frame, age=self._loop.time() - arrival)
 
-    async def send(self, frame: otdp_host.CanFrame) -> None:
+    async def send(self, frame: otdp_host.CanDataFrame) -> None:
         self._node.write(CanFrame(frame.id, frame.data, frame.extended, frame.fd))
 
     async def close(self) -> None:

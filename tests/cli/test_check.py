@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from sims.cli import main
-from sims.descriptors import BUILT_IN
+from sims.devices import BUILT_IN
 from tests.otdp_host.rig import document
 
 

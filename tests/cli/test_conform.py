@@ -13,6 +13,7 @@ from sims.cli import main
 from sims.descriptors import VECTORS
 from tests.conformance.adapters import flow
 from tests.conformance.subjects import EXAMPLES, package
+from tests.replay.recordings import exchanges, recording
 
 
 def conform(*arguments):
@@ -137,3 +138,11 @@ def test_a_misspelt_marker_is_told_what_it_takes(tmp_path):
     )
     ran = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
     assert "test_psu: sim_case needs @pytest.mark.sim_conform(descriptor, model=None," in ran.stdout
+
+
+@pytest.mark.parametrize("descriptor", ["reference-capture", "reference-psu"])
+def test_a_device_that_never_answers_gives_no_evidence(tmp_path, descriptor):
+    other = recording(tmp_path / "other.jsonl", *exchanges(("X\n", "1\n")))
+    result = conform(descriptor, "--model", other, "--json")
+    assert (result.exit_code, json.loads(result.stdout)["passed"]) == (2, False)
+    assert "there is no evidence" in result.stderr

@@ -1,6 +1,7 @@
 """No false alarms: correct drivers pass every case that applies, and the sweep."""
 
 import logging
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -11,7 +12,7 @@ from sims.conformance.rehearsal import Repertoire
 from sims.conformance.session import play
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
-from sims.descriptors import BUILT_IN
+from sims.devices import BUILT_IN
 from tests.conformance.subjects import EXAMPLES, all_cases, failures, rehearsed
 
 ALWAYS = {"identity match", "normal response", "timeout after dispatch", "stale data", "repeated close"}
@@ -127,6 +128,7 @@ def test_virtual_time_and_real_links_give_the_same_results(name):
     # A busy machine can stall a real play past a deadline. That does not repeat, as a true difference does.
     for index, steps in [*enumerate(scenarios)] * 2:
         if real[index] != virtual[index]:
+            warnings.warn(f"playing again: {real[index]} is not {virtual[index]}", stacklevel=1)
             real[index] = outcomes(play(subject, steps, real=True))
     assert real == virtual
     assert {worked for scenario in real for step, worked, _ in scenario if step.startswith("read")} == {

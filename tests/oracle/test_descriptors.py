@@ -14,7 +14,8 @@ from jsonschema import Draft202012Validator
 from otdp_host import AdmissionError, Driver, OpenError, admit
 from otdp_host.admission.structure import structural_findings
 from otdp_host.strict_json import walk
-from sims.descriptors import BUILT_IN, descriptor_path
+from sims.descriptors import descriptor_path
+from sims.devices import BUILT_IN
 from tests.otdp_host.rig import UART_SCPI, Wire, document, errors, retyped
 
 STANDARDS = Path(benchweave_sdk.__file__).parent / "standards" / "otdp"

@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from otdp_host import CanFrame
+from otdp_host import CanDataFrame
 from tests.otdp_host.rig import Bus, now, opened, outcome, streaming, virtual
 
 NO_FRAME = ("error", "TIMEOUT", "not_dispatched")
 
 
 def frame(centivolts):
-    return CanFrame(418, centivolts.to_bytes(2) + b"\0\0")
+    return CanDataFrame(418, centivolts.to_bytes(2) + b"\0\0")
 
 
 def packed(**binding):
@@ -36,7 +36,7 @@ async def voltage(sensor):
 async def test_a_field_is_decoded_as_section_6_3_says(edits, payload, value):
     bus = Bus()
     sensor = await opened("can", bus, edits)
-    bus.feed(CanFrame(418, bytes.fromhex(payload)))
+    bus.feed(CanDataFrame(418, bytes.fromhex(payload)))
     assert (await voltage(sensor)).data.value == value
 
 
@@ -50,7 +50,7 @@ async def test_an_unrepresentable_value_does_not_refresh_the_sample():
     bus = Bus()
     sensor = await opened("can", bus, edits)
     for raw, age in ((2**53 - 1, 0.06), (2**53, 0)):
-        bus.feed(CanFrame(2**29 - 1, raw.to_bytes(12), extended=True, fd=True), age)
+        bus.feed(CanDataFrame(2**29 - 1, raw.to_bytes(12), extended=True, fd=True), age)
     reading = (await voltage(sensor)).data
     assert (reading.value, reading.age_ms) == (2**53 - 1, 60)
 
@@ -88,7 +88,7 @@ async def test_other_traffic_cannot_crowd_out_our_frame():
     sensor = await opened("can", bus)
     bus.feed(frame(100))
     for _ in range(2000):
-        bus.feed(CanFrame(1, b"noise"))
+        bus.feed(CanDataFrame(1, b"noise"))
     assert (await voltage(sensor)).data.value == 1
 
 

@@ -8,7 +8,7 @@ import tty
 import can
 import pytest
 
-from otdp_host import CanFrame, I2cTransport, Operation, SpiTransport
+from otdp_host import CanDataFrame, I2cTransport, Operation, SpiTransport
 from otdp_host.transports.python_can import PythonCanTransport
 from tests.otdp_host.rig import REMOVE, Adapter, Bus, Wire, failure, opened, virtual
 
@@ -129,11 +129,11 @@ async def test_transfers_need_their_permission():
 @virtual
 async def test_a_can_adapter_sends_valid_frames_and_hears_only_its_own_id():
     bus = Bus()
-    bus.feed_after(0.1, CanFrame(6, b"no"))
-    bus.feed_after(0.25, CanFrame(5, b"hi"))
+    bus.feed_after(0.1, CanDataFrame(6, b"no"))
+    bus.feed_after(0.25, CanDataFrame(5, b"hi"))
     invalid = [CAN_SEND | change for change in ({"id": 0x800}, {"fd": True}, {"data": bytes(9)})]
     *answers, heard = await perform(bus, *invalid, CAN_SEND, CAN_RECEIVE, edits=CAN)
-    assert (answers, bus.sent) == ([ValueError] * 3 + [{}], [CanFrame(0x7FF, b"go")])
+    assert (answers, bus.sent) == ([ValueError] * 3 + [{}], [CanDataFrame(0x7FF, b"go")])
     assert heard == {
         "id": 5,
         "extended": False,

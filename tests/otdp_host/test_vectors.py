@@ -5,7 +5,7 @@ from importlib import resources
 
 import pytest
 
-from otdp_host import CanFrame, Operation
+from otdp_host import CanDataFrame, Operation
 from tests.otdp_host.rig import PACKAGE, Bus, Wire, opened, virtual
 
 VECTORS = [
@@ -22,7 +22,9 @@ async def play(model, vector):
     driver = await opened(model, transport)
     for frame in vector.get("frames", ()):
         flags = frame.get("extended", False), frame.get("fd", False)
-        transport.feed(CanFrame(frame["id"], bytes.fromhex(frame["data"]), *flags), frame["age_ms"] / 1000)
+        transport.feed(
+            CanDataFrame(frame["id"], bytes.fromhex(frame["data"]), *flags), frame["age_ms"] / 1000
+        )
     request = vector["request"]
     result = await driver.run(Operation(request["verb"], request["arguments"], request["operation_id"]))
     return result.to_dict(), transport.sent

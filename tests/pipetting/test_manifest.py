@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sims.pipetting.review import MOST_CHARACTERS, review
+from sims.pipetting.review import LIMIT_MIB, review
 from tests.pipetting.decks import ABSENT, BUFFER, MANIFEST, PLATE, TIPS, TRASH, at, document, resource, save
 
 
@@ -167,7 +167,7 @@ def test_a_byte_order_mark_is_fine(tmp_path):
 
 
 def test_a_file_over_the_limit_is_refused(tmp_path):
-    (tmp_path / "m.json").write_text(MANIFEST.read_text().ljust(MOST_CHARACTERS + 1))
+    (tmp_path / "m.json").write_text(MANIFEST.read_text().ljust((LIMIT_MIB << 20) + 1))
     assert "over the limit" in review(tmp_path / "m.json")[1][0].problem
 
 

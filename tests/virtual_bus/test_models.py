@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
+import can
 import pytest
 
 from sims import Bench, BenchError, ModelError, ScpiDevice, ScpiError
 from tests.clients import Socket, ask, is_quiet
-from virtual_bus import LineDevice, Value, command
+from virtual_bus import CanDevice, CanFrame, LineDevice, Value, command
 from virtual_bus.traffic import LOG_BYTES
 
 
@@ -158,3 +159,114 @@ def test_a_list_that_one_device_changes_is_fresh_in_the_next(start):
     first, second = (start(Printer, clock="virtual")["printer"] for _ in range(2))
     first.connect().write(b"PRINT b\n")
     assert (first.get("jobs"), second.get("jobs")) == (["b"], [])
+
+
+class Tank(LineDevice):
+    level = Value(0, measured=True)
+    valve = Value(0)
+    faults: ClassVar = {"stuck": "The valve stays shut."}
+
+    @command("FILL")
+    def fill(self):
+        self.valve = 1
+        yield self.sleep(1)
+        if self.fault("stuck"):
+            return "stuck"
+        self.level += 5
+        self.client.send(b"full\n")
+        return "done"
+
+    @command("LEAK")
+    def leak(self):
+        self.env.process(self.fill())
+
+
+def test_a_measured_value_that_the_model_wrote_outlasts_a_power_cycle_but_not_a_reset(start):
+    bench = start(Tank, clock="virtual")
+    tank = bench["tank"]
+    tank.connect().write(b"FILL\n")
+    bench.advance(1)
+    tank.inject("power_cycle")
+    assert (tank.get("level"), tank.get("valve")) == (5, 0)
+    tank.reset()
+    assert tank.get("level") == 0
+
+
+def test_a_handler_that_waits_keeps_its_client_and_its_request(start):
+    bench = start(Tank, clock="virtual")
+    first, second = bench["tank"].connect(), bench["tank"].connect()
+    bench["tank"].inject("stuck", on="FILL", after=1)
+    first.write(b"FILL\nFILL\n")
+    second.write(b"?\n")
+    bench.advance(2)
+    assert (first.read(), second.read()) == (b"full\ndone\nstuck\n", b"")
+
+
+def test_a_process_that_the_bench_could_not_watch_is_refused(start):
+    bench = start(Tank, clock="virtual")
+    bench["tank"].connect().write(b"LEAK\n")
+    with pytest.raises(ModelError, match=r"use self\.process"):
+        bench.check()
+
+
+class Repeater(CanDevice):
+    def handle(self, frame):
+        yield self.sleep(0.1)
+        self.send(CanFrame(frame.id + 1, bytearray(frame.data)))
+
+
+def test_a_can_handler_may_answer_later_and_a_fault_can_aim_at_its_request(start, closing):
+    bench = start(Repeater)
+    bench["repeater"].inject("drop", on="010#")
+    bus = closing(can.Bus(**bench["repeater"].endpoint.python_can))
+    for number in (0x10, 0x20):
+        bus.send(can.Message(arbitration_id=number, data=b"hi", is_extended_id=False))
+    bench.advance(0.1)
+    answer = bus.recv(5)
+    assert (answer.arbitration_id, answer.data) == (0x21, b"hi")
+
+
+def test_a_value_may_not_hide_a_method():
+    with pytest.raises(TypeError, match=r'write fault_ = Value\(\.\.\., name="fault"\)'):
+        type("Relay", (ScpiDevice,), {"fault": Value(False)})
+
+
+class Scope(Counter):
+    status = Value(7)
+    commands: ClassVar = {"STATe?": status}
+    faults: ClassVar = {"overheat": "It gets hot."}
+
+    @command("CURVe?")
+    def curve(self):
+        return b"#13\xff\x00\xc3"
+
+    @command("TRIP")
+    def trip(self, bits: int):
+        self.set_condition(questionable=bits)
+
+
+@pytest.mark.parametrize(
+    ("line", "reply"),
+    [
+        (b"STAT?;AVER?", b"7;1"),
+        (b"CURV?;*OPC?", b"#13\xff\x00\xc3;1"),
+        (b"TRIP 3;TRIP 2;STAT:QUES:COND?;EVEN?;EVEN?", b"2;3;0"),
+    ],
+)
+def test_a_subclass_adds_to_its_bases_commands(start, line, reply):
+    scope = start(Scope, clock="virtual")["scope"]
+    client = scope.connect()
+    client.write(line + b"\n")
+    assert client.read() == reply + b"\n"
+    assert {"overheat", "reject"} <= scope.fault_kinds.keys()
+
+
+def test_text_is_in_the_traffic_if_a_request_holds_it(start):
+    counter = start(Counter, clock="virtual")["counter"]
+    counter.connect().write(b"GATE 5\n")
+    assert ("GATE 5" in counter.traffic, b"GATE 6" in counter.traffic) == (True, False)
+
+
+def test_devices_join_the_reference_bench():
+    with Bench.reference(devices={"tank": {"model": Tank}}, clock="virtual") as bench:
+        assert list(bench) == ["psu", "controller", "can_sensor", "capture_device", "tank"]

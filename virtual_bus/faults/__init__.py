@@ -90,7 +90,7 @@ class Faults:
         if reason := self._station.link.cannot(kind):
             raise BenchError(f'"{kind}" makes no sense on this link: {reason}')
         fault = kinds[kind].parse(table)
-        fault.check(self._station.medium)
+        fault.check()
         if len(self.armed) >= MOST_FAULTS:
             self.armed = [armed for armed in self.armed if not armed.spent]
         if len(self.armed) >= MOST_FAULTS:

@@ -63,7 +63,7 @@ class Fault(Table):
         """As it was written."""
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
-    def check(self, medium: str) -> None:
+    def check(self) -> None:
         if (self.direction == "request" and not self.on_requests) or (
             self.direction != "reply" and not self.in_path
         ):

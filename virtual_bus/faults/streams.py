@@ -29,7 +29,7 @@ class Truncate(Fault):
 class Replace(Payload, Fault):
     """Sends exactly these bytes instead. A reply gets no terminator unless they end in one."""
 
-    def check(self, medium: str) -> None:
+    def check(self) -> None:
         if self.payload is None:
             raise BenchError('the key "data" is missing')
 
@@ -126,8 +126,8 @@ class Refuse(Fault):
     def counted(self) -> bool:
         return bool(self.times or self.after or self.probability < 1)
 
-    def check(self, medium: str) -> None:
-        super().check(medium)
+    def check(self) -> None:
+        super().check()
         if self.on is not None or self.match is not None:
             raise BenchError('"refuse" strikes before any request, so it takes no "on" or "match"')
 

@@ -196,7 +196,8 @@ class PtyLink(Link):
         resources.callback(self._unplug)
         self._plug()
         baud = self._settings.baud if self._settings else None
-        self.endpoint = Endpoint(f"serial:{path}", path=path, baud=baud, visa=f"ASRL{path}::INSTR")
+        url = f"serial:{path}?{query.lower()}" if query else f"serial:{path}"
+        self.endpoint = Endpoint(url, path=path, baud=baud, visa=f"ASRL{path}::INSTR")
 
     def connect(self, wire: Wire) -> Receiver:
         settings, terminal = self._settings, self._terminal

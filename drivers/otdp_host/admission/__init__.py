@@ -9,7 +9,6 @@ from otdp_host.admission.findings import AdmissionError, Finding
 from otdp_host.admission.structure import structural_findings
 from otdp_host.descriptor import Descriptor
 
-MAX_CHARACTERS = 2**20
 MAX_DEPTH = 64
 
 
@@ -21,7 +20,7 @@ def admit(path: str | os.PathLike[str]) -> Descriptor:
     return Descriptor.parse(document)
 
 
-def read_document(path: Path) -> object:
+def read_document(path: Path, limit_mib: int = 1) -> object:
     """The strict JSON in a file. Raise AdmissionError if that is not what it holds."""
 
     def refusal(problem: str, remedy: str) -> AdmissionError:
@@ -29,11 +28,11 @@ def read_document(path: Path) -> object:
 
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
+            text = file.read((limit_mib << 20) + 1)
     except UnicodeDecodeError as error:
         raise refusal(f"the file is not UTF-8 ({error.reason})", "save it as UTF-8") from None
-    if len(text) > MAX_CHARACTERS:
-        raise refusal("the file is over the limit of 1 MiB", "move bulk data to a file of its own")
+    if len(text) > limit_mib << 20:
+        raise refusal(f"the file is over the limit of {limit_mib} MiB", "leave out bulk data")
     try:
         document = strict_json.loads(text)
     except strict_json.JsonError as error:

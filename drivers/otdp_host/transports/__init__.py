@@ -93,7 +93,7 @@ class StreamTransport(Transport):
 
 
 @dataclass(frozen=True)
-class CanFrame:
+class CanDataFrame:
     """A data frame. Error and remote frames are never fed to the host (§8.1)."""
 
     id: int
@@ -107,17 +107,17 @@ class CanTransport(Transport):
 
     def __init__(self) -> None:
         super().__init__()
-        self._unread: deque[tuple[CanFrame, float]] = deque(maxlen=MAX_UNREAD_FRAMES)
+        self._unread: deque[tuple[CanDataFrame, float]] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._filter: tuple[int, bool] | None = None
 
     @abstractmethod
-    async def send(self, frame: CanFrame) -> None: ...
+    async def send(self, frame: CanDataFrame) -> None: ...
 
     def listen(self, frame_id: int, *, extended: bool) -> None:
         """Start taking in the frames with this ID, and no others."""
         self._filter = (frame_id, extended)
 
-    def feed(self, frame: CanFrame, age: float = 0) -> None:
+    def feed(self, frame: CanDataFrame, age: float = 0) -> None:
         """Take in a frame that arrived `age` seconds ago."""
         if (frame.id, frame.extended) == self._filter:
             self._unread.append((frame, asyncio.get_running_loop().time() - age))
@@ -127,7 +127,7 @@ class CanTransport(Transport):
     def waiting(self) -> int:
         return len(self._unread)
 
-    async def read(self) -> tuple[CanFrame, float]:
+    async def read(self) -> tuple[CanDataFrame, float]:
         """The oldest unread frame, and the loop's time at its arrival."""
         while not self._unread:
             await self._more_input()

@@ -15,7 +15,7 @@ _SCHEMES: dict[str, type] = {
 }
 
 # For a descriptor that has no serial settings of its own, such as a LAN instrument's.
-_USUAL_SERIAL = {"baud": 9600, "data_bits": 8, "parity": "none", "stop_bits": 1, "rtscts": False}
+_USUAL_SERIAL = {"baud": 115200, "data_bits": 8, "parity": "none", "stop_bits": 1, "rtscts": False}
 
 
 async def connect(at: str | Transport, connection: Connection) -> Transport:

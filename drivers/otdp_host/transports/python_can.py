@@ -9,7 +9,7 @@ from collections.abc import Callable
 import can
 
 from otdp_host.descriptor.connection import MAX_EXTENDED_ID, CanSettings
-from otdp_host.transports import MAX_UNREAD_FRAMES, CanFrame, CanTransport
+from otdp_host.transports import MAX_UNREAD_FRAMES, CanDataFrame, CanTransport
 
 _POLL_S = 0.05
 _SEND_TIMEOUT_S = 1
@@ -23,7 +23,7 @@ class PythonCanTransport(CanTransport):
         self._stop = threading.Event()
         self._reader = threading.Thread(target=self._read, name="otdp-can-reader", daemon=True)
         # The loop may stand still for hours under a blocking driver, so what waits for it is bounded.
-        self._arrived: deque[tuple[CanFrame, float]] = deque(maxlen=MAX_UNREAD_FRAMES)
+        self._arrived: deque[tuple[CanDataFrame, float]] = deque(maxlen=MAX_UNREAD_FRAMES)
         self._handover_due = False
 
     @classmethod
@@ -61,7 +61,7 @@ class PythonCanTransport(CanTransport):
                 return
             if message is None or message.is_error_frame or message.is_remote_frame:
                 continue
-            frame = CanFrame(
+            frame = CanDataFrame(
                 message.arbitration_id, bytes(message.data), message.is_extended_id, message.is_fd
             )
             self._arrived.append((frame, time.monotonic()))
@@ -75,7 +75,7 @@ class PythonCanTransport(CanTransport):
             frame, arrival = self._arrived.popleft()
             self.feed(frame, age=time.monotonic() - arrival)
 
-    async def send(self, frame: CanFrame) -> None:
+    async def send(self, frame: CanDataFrame) -> None:
         message = can.Message(
             arbitration_id=frame.id, data=frame.data, is_extended_id=frame.extended, is_fd=frame.fd
         )
