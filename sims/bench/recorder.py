@@ -35,8 +35,10 @@ class Recorder:
             raise BenchError(f"{path} exists; name another file, or overwrite it with --overwrite")
         self._path = path
         self._stations = stations
-        self._early: list[Entry] | None = []
+        self._early: list[Entry] = []
         self._sink: Sink | None = None
+        self._held_back: Header | None = None
+        """What a real device once said may be hard to get again, so it stays until there is something new."""
         self._report = report
         self._failed = False
         for station in stations.values():
@@ -46,24 +48,35 @@ class Recorder:
         recorded = {name: self._describe(self._stations[name], device) for name, device in devices.items()}
         seed = timeline.seed if any(device.model for device in recorded.values()) else None
         epoch = timeline.epoch.isoformat().replace("+00:00", "Z")
-        try:
-            self._sink = create_recording(self._path, Header(recorded, seed, epoch))
-        except OSError as error:
-            raise BenchError(f"cannot write {self._path}: {error.strerror}") from None
+        header = Header(recorded, seed, epoch)
+        if seed is None and os.path.isfile(self._path) and os.access(self._path, os.W_OK):
+            self._held_back = header
+        else:
+            try:
+                self._sink = create_recording(self._path, header)
+            except OSError as error:
+                raise BenchError(f"cannot write {self._path}: {error.strerror}") from None
         resources.callback(self._close, timeline)
-        early, self._early = self._early or [], None
-        for entry in early:
-            self._record(entry)
+        self._catch_up()
 
     def write(self, entry: Entry) -> None:
-        if self._sink:
-            try:
+        try:
+            if self._held_back and entry.kind in ("in", "out"):
+                header, self._held_back = self._held_back, None
+                self._sink = create_recording(self._path, header)
+                self._catch_up()
+            if self._sink:
                 self._sink.write(entry)
-            except (OSError, BenchError) as error:
-                self._fail(error)
-                self._let_go()
-        elif self._early is not None:
-            self._early.append(entry)
+            elif not self._failed:
+                self._early.append(entry)
+        except (OSError, BenchError) as error:
+            self._fail(error)
+            self._let_go()
+
+    def _catch_up(self) -> None:
+        early, self._early = self._early, []
+        for entry in early:
+            self.write(entry)
 
     def _close(self, timeline: Timeline) -> None:
         self.write(Entry(0, timeline.ns, "", "end", 0, ""))

@@ -209,3 +209,32 @@ def test_a_can_bus_that_goes_away_is_reported(start, tmp_path):
         real.close()
         assert select.select([proxy.process.stderr], [], [], PATIENCE)[0]
         assert "has gone" in proxy.process.stderr.readline()
+
+
+@pytest.mark.parametrize(("command", "status"), [("true", 1), ("no-such-program", 2)])
+def test_a_run_that_records_nothing_fails_and_leaves_the_old_recording(bench, tmp_path, command, status):
+    (path := tmp_path / "r.jsonl").write_text("precious")
+    result = otdp_sim("record", "--to", bench["psu"].endpoint.url, "-o", path, "--overwrite", "--", command)
+    assert (result.returncode, path.read_text()) == (status, "precious")
+    assert ("OTDP_SIM_DEVICE_URL" if status == 1 else "cannot run") in result.stderr
+
+
+def test_a_proxy_replaces_the_old_recording_from_its_first_connection_on(bench, tmp_path):
+    (path := tmp_path / "r.jsonl").write_text("old")
+    devices = {"device": {"model": proxy_for(bench["psu"].endpoint.url)}}
+    with (
+        Bench(devices=devices, record=path, overwrite=True) as proxy,
+        Socket(proxy["device"].endpoint) as client,
+    ):
+        assert ask(client, "VOLT?") == "0"
+    assert [list(event.items())[-1] for event in events_of(path)[:3]] == [
+        ("open", True),
+        ("in", "VOLT?\n"),
+        ("out", "0\n"),
+    ]
+
+
+def test_a_recording_with_no_traffic_verifies_nothing(tmp_path):
+    Bench("reference-psu", record=tmp_path / "r.jsonl").close()
+    result = otdp_sim("verify", tmp_path / "r.jsonl")
+    assert (result.returncode, "holds no traffic" in result.stderr) == (2, True)
