@@ -7,10 +7,17 @@ from pathlib import Path
 
 import click
 
-from benchmarks import costs, timing, wire
+from benchmarks import costs, pipetting, recordings, sweep, timing, wire
 from benchmarks.rows import HEADER
 
-PARTS = {"wire": wire, "timing": timing, "costs": costs}
+PARTS = {
+    "wire": wire,
+    "timing": timing,
+    "costs": costs,
+    "recordings": recordings,
+    "sweep": sweep,
+    "pipetting": pipetting,
+}
 
 
 @click.command()
@@ -19,7 +26,7 @@ PARTS = {"wire": wire, "timing": timing, "costs": costs}
 )
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 def main(peers: Path, parts: tuple[str, ...]) -> None:
-    """Measure all parts, or those named. It takes some five minutes, on a machine that is otherwise idle."""
+    """Measure all parts, or those named. It takes some ten minutes, on a machine that is otherwise idle."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     print(

@@ -1,4 +1,4 @@
-"""How long a dry run takes: python benchmarks/pipetting.py
+"""How long a dry run takes, in CPU seconds, at best of two.
 
 `dry run` is reading both files and playing the worklist. `command` is `otdp-sim pipette --json`, from the
 start of Python to its exit. Every transfer has all twelve columns and a tip of its own. `stamp` copies wells
@@ -11,9 +11,10 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.rows import Row
 from sims.pipetting.dry_run import DryRun
 from sims.pipetting.review import review
 from sims.pipetting.wells import well_name
@@ -65,17 +66,20 @@ def cpu_seconds(job: Callable[[Path, Path], None], *files: Path) -> float:
     return sum(os.times()[:4]) - before
 
 
-def main() -> None:
-    print(f"CPU seconds, best of {REPEATS}\npattern  transfers  dry run  command")
+def measure(peers: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "manifest.json"), Path(folder, "worklist.csv")
         for transfers in (10_000, 100_000):
             files[0].write_text(manifest(transfers))
+            figures, most = [], 0.0
             for pattern in ("stamp", "shuffle"):
                 files[1].write_text(worklist(pattern, transfers))
-                best = [min(cpu_seconds(job, *files) for _ in range(REPEATS)) for job in (dry_run, command)]
-                print(f"{pattern:<8} {transfers:>9,} {best[0]:8.2f} {best[1]:8.2f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+                alone, whole = (
+                    min(cpu_seconds(job, *files) for _ in range(REPEATS)) for job in (dry_run, command)
+                )
+                figures.append(f"{pattern}: {alone:.2f} s, and {whole:.2f} s as a command")
+                most = max(most, whole)
+            allowed = transfers / 5000
+            yield Row(
+                f"Dry-run {transfers:,} transfers", "; ".join(figures), f"{allowed:g} s", most <= allowed
+            )

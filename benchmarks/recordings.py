@@ -1,12 +1,12 @@
-"""How fast recordings are made, verified and replayed: python benchmarks/recordings.py
+"""How fast recordings are made, verified and replayed.
 
 An exchange is one query to the reference supply and its reply, a millisecond after the last, on a memory
 link: two lines of the file. Rates are per CPU second, and include the model. Each job has a process of its
-own, and `growth` is its peak memory less that of the same job at a tenth of the size.
+own, and its growth is its peak memory less that of the same job at a tenth of the size.
 
-`can` is a candump log of 10,000 eight-byte frames 200 µs apart, replayed over slcan under the real clock,
-from the first frame to the last. It should take 2 s. `wire` is as a plain socket receives them. python-can's
-slcan reads a byte at a time, so on a slow or busy machine it falls behind the wire.
+The CAN row is a candump log of eight-byte frames, replayed over slcan under the real clock, and timed
+from the first frame to the last. python-can's slcan reads a byte at a time, so on a slow or busy machine
+it falls behind a plain socket.
 """
 
 import json
@@ -16,11 +16,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from benchmarks.rows import Row
 from sims import Bench
 from sims.replay.files import open_recording
 from sims.verify import Verifier
@@ -56,13 +59,6 @@ def cost(job: Callable[[Path, int], None], path: Path, exchanges: int) -> tuple[
     return seconds, int(peak_kib) / 1024
 
 
-def cost_alone(job: Callable[[Path, int], None], folder: str, exchanges: int) -> list[float]:
-    """In a new process, which works however this file was imported."""
-    program = f"from recordings import *; print(*cost({job.__name__}, Path(sys.argv[1]), {exchanges}))"
-    command = [sys.executable, "-c", program, f"{folder}/{exchanges}.jsonl"]
-    return list(map(float, subprocess.check_output(command, cwd=Path(__file__).parent).split()))
-
-
 def over_the_wire(settings: dict[str, Any]) -> Iterator[int]:
     address = urlsplit(settings["channel"])
     with socket.create_connection((address.hostname, address.port or 0), PATIENCE_S) as link:
@@ -95,20 +91,25 @@ def can_seconds(path: Path, client: Callable[[dict[str, Any]], Iterator[int]]) -
     return arrivals[FRAMES - 1] - arrivals[0]
 
 
-def measure() -> dict[str, float]:
-    figures = {}
-    with tempfile.TemporaryDirectory() as folder:
+def measure(peers: Path) -> Iterator[Row]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
         for job in (record, verify):
-            _, small_mib = cost_alone(job, folder, EXCHANGES // 10)
-            seconds, mib = cost_alone(job, folder, EXCHANGES)
-            figures[f"{job.__name__}_exchanges_per_s"] = EXCHANGES / seconds
-            figures[f"{job.__name__}_peak_mib"] = mib
-            figures[f"{job.__name__}_growth_mib"] = mib - small_mib
-        figures["can_wire_s"] = can_seconds(Path(folder, "frames.log"), over_the_wire)
-        figures["can_python_can_s"] = can_seconds(Path(folder, "frames.log"), through_python_can)
-    return figures
-
-
-if __name__ == "__main__":
-    for name, figure in measure().items():
-        print(f"{name:<24} {figure:12,.3f}")
+            (_, small_mib), (seconds, mib) = (
+                pool.submit(cost, job, Path(folder, f"{count}.jsonl"), count).result()
+                for count in (EXCHANGES // 10, EXCHANGES)
+            )
+            rate, growth = EXCHANGES / seconds, mib - small_mib
+            yield Row(
+                f"{job.__name__.capitalize()} a million exchanges",
+                f"{rate:,.0f}/s, in {mib:.0f} MiB ({growth:+.1f} MiB over 100,000)",
+                "50,000/s; no growth (under 1 MiB)",
+                rate >= 50_000 and growth < 1,
+            )
+        wire, client = (
+            can_seconds(Path(folder, "frames.log"), way) for way in (over_the_wire, through_python_can)
+        )
+    measured = f"{wire:.3f} s at a socket, {client:.3f} s in python-can"
+    yield Row("Replay 10,000 frames 200 µs apart", measured, "2 s, within 5%", abs(wire - 2) <= 0.1)
