@@ -15,10 +15,11 @@ from virtual_bus.wording import printable
 
 def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
     if endpoint.visa:
-        terminators = r'read_termination="\n", write_termination="\n"'
+        settings = r'read_termination="\n", write_termination="\n"'
+        settings += f", baud_rate={endpoint.baud}" if endpoint.baud else ""
         yield (
             "PyVISA",
-            f'pyvisa.ResourceManager("@py").open_resource({json.dumps(endpoint.visa)}, {terminators})',
+            f'pyvisa.ResourceManager("@py").open_resource({json.dumps(endpoint.visa)}, {settings})',
         )
     if endpoint.port:
         yield "shell", f"nc {endpoint.host} {endpoint.port}"

@@ -39,6 +39,10 @@ def check(files: tuple[str, ...]) -> None:
     """
     status = 0
     for name in files:
+        if name.lower().endswith(".toml"):
+            say(f"Error: {name}: a bench file can name code; try it with: otdp-sim run FILE -- true")
+            status = Refusal.exit_code
+            continue
         try:
             findings = _findings(descriptor_path(name))
         except OSError as error:

@@ -62,3 +62,12 @@ def test_a_files_text_stays_text(saved):
     output = check(saved("psu", {"\x1b[2J\nforged: ok": 1})).stdout
     assert "\x1b" not in output
     assert [line.partition(":")[0] for line in output.splitlines()] == ["d.json"] * 2
+
+
+def test_a_bench_file_is_not_called_broken():
+    result = check("bench.toml")
+    assert (result.exit_code, "otdp-sim run FILE -- true" in result.stderr) == (2, True)
+
+
+def test_a_built_in_name_may_be_typed_in_any_case():
+    assert check("Reference-PSU").exit_code == 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clients import ask, is_quiet, open_port
+from tests.clients import ask, is_quiet, open_port, otdp_sim
 from virtual_bus import LineDevice, command
 
 
@@ -64,3 +64,8 @@ def test_at_the_wrong_baud_rate_both_sides_hear_garbage(start, closing):
 
 def test_by_default_any_rate_works_and_no_time_passes(bench, closing):
     assert ask(closing(open_port(bench["capture_device"].endpoint, 300)), "V?") == "3300"
+
+
+def test_the_url_of_a_pty_carries_its_settings(start):
+    psu = start("reference-psu", links={"psu": "pty:?baud=19200"}, clock="real")["psu"]
+    assert otdp_sim("call", "reference-psu", "--at", psu.endpoint.url, "identify").returncode == 0

@@ -70,8 +70,9 @@ class Adapter:
 
     def receive(self, data: bytes) -> None:
         for line in self._lines.feed(data):
-            line = b"too long" if line is None else line.lstrip(b"\n")
-            if line in (b"O", b"L", b"C"):
+            if line is None:
+                self._note("ignored a line that is too long for slcan")
+            elif (line := line.lstrip(b"\n")) in (b"O", b"L", b"C"):
                 self._mode = line
                 if line != b"C":  # Not before, because pyserial discards its input as it connects.
                     self._bus.announce_client()
