@@ -1,7 +1,7 @@
 """SCPI's syntax: lines into commands, and headers as a manual writes them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sims.scpi.status import ScpiError
@@ -18,7 +18,13 @@ class Command(NamedTuple):
     arguments: list[str]
 
 
-def _split(text: str, separator: str) -> Iterator[str]:
+def _split(text: str, separator: str) -> Iterable[str]:
+    if separator in text or '"' in text or "'" in text:
+        return _pieces(text, separator)
+    return (text.strip(" \t\r"),)
+
+
+def _pieces(text: str, separator: str) -> Iterator[str]:
     position = 0
     while position <= len(text):
         piece = _PIECE[separator].match(text, position)
