@@ -66,6 +66,10 @@ def test_by_default_any_rate_works_and_no_time_passes(bench, closing):
     assert ask(closing(open_port(bench["capture_device"].endpoint, 300)), "V?") == "3300"
 
 
-def test_the_url_of_a_pty_carries_its_settings(start):
-    psu = start("reference-psu", links={"psu": "pty:?baud=19200"}, clock="real")["psu"]
-    assert otdp_sim("call", "reference-psu", "--at", psu.endpoint.url, "identify").returncode == 0
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [("reference-psu", "baud=19200"), ("reference-controller", "baud=115200&parity=even")],
+)
+def test_a_driver_can_use_the_url_of_a_pty_that_has_settings(start, model, settings):
+    device = start(devices={"device": {"model": model, "link": f"pty:?{settings}"}}, clock="real")["device"]
+    assert otdp_sim("call", model, "--at", device.endpoint.url, "identify").returncode == 0

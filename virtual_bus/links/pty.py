@@ -196,7 +196,7 @@ class PtyLink(Link):
         resources.callback(self._unplug)
         self._plug()
         baud = self._settings.baud if self._settings else None
-        url = f"serial:{path}?{query.lower()}" if query else f"serial:{path}"
+        url = f"serial:{path}?baud={baud}" if baud else f"serial:{path}"
         self.endpoint = Endpoint(url, path=path, baud=baud, visa=f"ASRL{path}::INSTR")
 
     def connect(self, wire: Wire) -> Receiver:
