@@ -98,9 +98,10 @@ class CanStation(Station):
         if callable(piece):
             piece(None)
             return
-        self.faults.request = piece
+        # A neighbour's answer may come while the device is still sending its own.
+        earlier, self.faults.request = self.faults.request, piece
         self.guard(self._handle, piece)
-        self.faults.request = None
+        self.faults.request = earlier
 
     def _handle(self, frame: CanFrame) -> None:
         if isinstance(handler := self.device.handle(frame), Generator):

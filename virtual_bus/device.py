@@ -24,21 +24,20 @@ Reply = bytes | Process[bytes | None] | None
 
 
 def inherited_table(model: type, name: str) -> dict[str, Any]:
-    """A class's own entries, then those of its bases that it has not replaced."""
+    """A class's own entries, then those of its bases that it has not replaced, or removed with None."""
     table: dict[str, Any] = {}
     for base in model.__mro__:
         table |= {key: entry for key, entry in vars(base).get(name, {}).items() if key not in table}
-    return table
+    return {key: entry for key, entry in table.items() if entry is not None}
 
 
-def _refuse_hiding(model: type) -> None:
-    for name, member in vars(model).items():
-        for base in model.__mro__[1:] if isinstance(member, Value) else ():
-            if isinstance(vars(base).get(name), FunctionType | property | Mapping):
-                raise TypeError(
-                    f"{model.__name__}.{name} would hide {base.__name__}.{name};"
-                    f' write {name}_ = {type(member).__name__}(..., name="{name}")'
-                )
+def _refuse_hiding(model: type, value: Value[Any]) -> None:
+    name = value.attribute
+    for base in model.__mro__:
+        if isinstance(vars(base).get(name), FunctionType | property | Mapping | bytes):
+            keeping = f'write {name}_ = {type(value).__name__}(..., name="{name}")'
+            advice = "give it another name" if value.compute else keeping
+            raise TypeError(f"{model.__name__}.{name} would hide {base.__name__}.{name}; {advice}")
 
 
 class Device:
@@ -47,9 +46,10 @@ class Device:
     default_link: ClassVar[str]
     default_name: ClassVar[str] = ""
     """The device's name where only the model is given. By default, the class's, in lower case."""
-    faults: ClassVar[Mapping[str, str]] = {}
+    faults: ClassVar[Mapping[str, str | None]] = {}
     """The model's own kinds of fault, each with a line on what it does. They add to its base's."""
 
+    _faults: ClassVar[dict[str, str]]
     _values: ClassVar[dict[str, Value[Any]]]
     _options: ClassVar[dict[str, Value[Any]]]
     _station: "Station"
@@ -57,10 +57,11 @@ class Device:
     """The address of the real device that this one stands for."""
 
     def __init_subclass__(cls) -> None:
-        _refuse_hiding(cls)
-        cls.faults = inherited_table(cls, "faults")
+        cls._faults = inherited_table(cls, "faults")
         members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
         declared = [member for member in members.values() if isinstance(member, Value)]
+        for value in declared:
+            _refuse_hiding(cls, value)
         cls._values = {value.name: value for value in declared if not isinstance(value, Option)}
         cls._options = {value.name: value for value in declared if isinstance(value, Option)}
 
@@ -102,7 +103,7 @@ class Device:
 
     def process(self, process: Process[Any]) -> simpy.Process:
         """Run a SimPy process until it ends or the power goes."""
-        return self._station.process(process)
+        return self._station.process(self._station.attend(None, process))
 
     def sleep(self, seconds: float) -> simpy.Timeout:
         """An event for a process to yield."""

@@ -208,9 +208,9 @@ class Station:
         return simpy.Process(self.timeline, guarded())
 
     def attend(
-        self, request: "Message", handler: Process[T], on_resume: Callable[[], None] = lambda: None
+        self, request: "Message | None", handler: Process[T], on_resume: Callable[[], None] = lambda: None
     ) -> Process[T]:
-        """A handler that yields. Others run while it waits, so its request is put back each time."""
+        """A model's process. Others run while it waits, so its request, if any, is put back each time."""
         step: Callable[[Any], simpy.Event] = handler.send
         outcome = None
         with closing(handler):
@@ -225,6 +225,8 @@ class Station:
                 finally:
                     self.faults.request = None
                 try:
+                    if not isinstance(event, simpy.Event):
+                        raise TypeError(f"yield an event, such as self.sleep(seconds), not {quote(event)}")
                     step, outcome = handler.send, (yield event)
                 except Exception as error:
                     step, outcome = handler.throw, error

@@ -33,7 +33,7 @@ def of_fault_kinds(station: Station) -> dict[str, Any]:
     for kind, fault in station.faults.kinds().items():
         if not station.link.cannot(kind):
             schema = fault.model_json_schema()
-            summary = station.model.faults.get(kind) or schema["description"].partition("\n")[0]
+            summary = station.model._faults.get(kind) or schema["description"].partition("\n")[0]
             keys = {key: _of_key(facts) for key, facts in schema["properties"].items() if key != "kind"}
             kinds[kind] = {"summary": summary, "keys": keys}
     return kinds

@@ -59,7 +59,7 @@ def identity_mismatch(repertoire: Repertoire) -> Iterator[Trial]:
     subject, identity = repertoire.subject, repertoire.identity
     if not identity or identity.source != "device":
         raise NotApplicable("the identity is commissioned, so the device has none to compare")
-    if "wrong_identity" in subject.device.model.faults:
+    if "wrong_identity" in subject.device.model._faults:
         yield Trial(
             [Step(OPEN, Trouble("wrong identity", Effect.SURVIVABLE, {"kind": "wrong_identity"}))], refused
         )

@@ -110,7 +110,7 @@ class Repertoire:
     def tagged(self) -> bool:
         """Whether a reply tells which request it answers."""
         subject = self.subject
-        if subject.descriptor.transport.type == "uart_json" or "stale_id" in subject.device.model.faults:
+        if subject.descriptor.transport.type == "uart_json" or "stale_id" in subject.device.model._faults:
             return True
         return any(self.rehearsals[request].tagged for request in self.working if self._is_harmless(request))
 

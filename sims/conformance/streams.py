@@ -88,7 +88,7 @@ def gap(repertoire: Repertoire) -> Iterator[Trial]:
             yield Finding("gap", "telemetry was lost, but no gap event says so", trace.acts[-2])
 
     subscribe, subject = _subscribe(repertoire), repertoire.subject
-    faults: list[dict[str, object]] = [{"kind": "gap"}] if "gap" in subject.device.model.faults else []
+    faults: list[dict[str, object]] = [{"kind": "gap"}] if "gap" in subject.device.model._faults else []
     if subject.descriptor.transport.type == "uart_json" and not subject.is_adapter:
         faults.append({"kind": "drop", "direction": "unsolicited"})
     if not faults:

@@ -56,7 +56,7 @@ class _Catalogue:
 
     def of_the_model(self) -> Iterator[Trouble]:
         """Faults that take an understanding of the protocol, where the model declares them."""
-        verb, declared = self._request.verb, self._subject.device.model.faults
+        verb, declared = self._request.verb, self._subject.device.model._faults
         offered = {
             "reject": ("rejection", SURVIVABLE if verb == "get_errors" else self._lost),
             "malformed": ("malformed reply", self._lost),

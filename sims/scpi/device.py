@@ -25,14 +25,14 @@ def _mask(mask: int, bits: int) -> int:
 class ScpiDevice(StreamDevice):
     identity: ClassVar[str] = "otdp-sim,instrument,0,0"
     """The answer to *IDN?: manufacturer, model, serial number and firmware."""
-    commands: ClassVar[Mapping[str, Value[Any]]] = {}
+    commands: ClassVar[Mapping[str, Value[Any] | None]] = {}
     """A header that reads and writes a value, or only reads it if the header ends in "?"."""
     terminator: ClassVar[bytes] = b"\n"
     """Ends a response. Both LF and CRLF end a command."""
     _only: re.Pattern[bytes] | None = None
     """If set, any other line is an undefined header."""
 
-    faults: ClassVar[Mapping[str, str]] = {
+    faults: ClassVar[Mapping[str, str | None]] = {
         "reject": "The line has no effect, and queues -200.",
         "ignore_write": "A write is accepted and has no effect.",
         "fail_self_test": "*TST? gives 1, and queues -330.",
@@ -44,10 +44,14 @@ class ScpiDevice(StreamDevice):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.commands = inherited_table(cls, "commands")
-        # A subclass may have declared one of the table's values anew.
-        values = [(header, getattr(cls, value.attribute)) for header, value in cls.commands.items()]
-        entries: list[tuple[str, Value[Any] | Callable[..., Any]]] = [*marked_commands(cls), *values]
+        entries: list[tuple[str, Value[Any] | Callable[..., Any]]] = [*marked_commands(cls)]
+        for header, listed in inherited_table(cls, "commands").items():
+            # A subclass may have declared one of the table's values anew.
+            if not isinstance(value := getattr(cls, listed.attribute), Value):
+                raise TypeError(
+                    f"{cls.__name__}.{listed.attribute} must stay a Value, or commands needs {header!r}: None"
+                )
+            entries.append((header, value))
         cls._table = Table(entries)
         cls._plans = {}
 

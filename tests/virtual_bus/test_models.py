@@ -226,9 +226,61 @@ def test_a_can_handler_may_answer_later_and_a_fault_can_aim_at_its_request(start
     assert (answer.arbitration_id, answer.data) == (0x21, b"hi")
 
 
-def test_a_value_may_not_hide_a_method():
-    with pytest.raises(TypeError, match=r'write fault_ = Value\(\.\.\., name="fault"\)'):
-        type("Relay", (ScpiDevice,), {"fault": Value(False)})
+class Asked(CanDevice):
+    def handle(self, frame):
+        if frame.id == 0x10:
+            yield self.sleep(0.1)
+            self.send(CanFrame(0x11, b""))
+            self.send(CanFrame(0x12, b""))
+
+
+class Asking(CanDevice):
+    def start(self):
+        self.after(0.1, lambda: self.send(CanFrame(0x10, b"")))
+
+    def handle(self, frame):
+        if frame.id == 0x11:
+            self.send(CanFrame(0x50, b""))
+
+
+def test_a_can_handler_keeps_its_request_while_a_neighbour_answers(start):
+    bench = start(Asked, Asking, clock="virtual", links={"asked": "socketcan:a", "asking": "socketcan:a"})
+    bench["asked"].inject("drop", on="010#", after=1)
+    bench.advance(1)
+    assert [entry.data.id for entry in bench["asked"].traffic if entry.kind == "out"] == [0x11]
+
+
+class Careless(LineDevice):
+    @command("WAIT")
+    def wait(self):
+        yield 0.1
+
+    @command("BEGIN")
+    def begin(self):
+        self.process(self.wait())
+
+    @command("PING")
+    def ping(self):
+        return "pong"
+
+
+@pytest.mark.parametrize("line", [b"WAIT", b"BEGIN"])
+def test_yielding_a_number_fails_the_test_and_the_client_goes_on(start, line):
+    bench = start(Careless, clock="virtual")
+    client = bench["careless"].connect()
+    client.write(line + b"\nPING\n")
+    assert client.read() == b"pong\n"
+    with pytest.raises(ModelError, match=r"such as self\.sleep\(seconds\), not 0\.1"):
+        bench.check()
+
+
+@pytest.mark.parametrize("name", ["fault", "terminator"])
+def test_a_value_may_not_hide_what_the_base_class_needs(name):
+    advice = rf'write {name}_ = Value\(\.\.\., name="{name}"\)'
+    with pytest.raises(TypeError, match=advice):
+        type("Relay", (ScpiDevice,), {name: Value(False)})
+    with pytest.raises(TypeError, match=advice):
+        type("Relay", (type("Mixin", (), {name: Value(False)}), ScpiDevice), {})
 
 
 class Scope(Counter):
@@ -259,6 +311,27 @@ def test_a_subclass_adds_to_its_bases_commands(start, line, reply):
     client.write(line + b"\n")
     assert client.read() == reply + b"\n"
     assert {"overheat", "reject"} <= scope.fault_kinds.keys()
+
+
+def test_tables_follow_the_method_resolution_order_and_none_removes_an_entry(start):
+    class Plain(Scope):
+        pass
+
+    class Other(Scope):
+        other = Value(8)
+        commands: ClassVar = {"STATe?": other}
+        faults: ClassVar = {"wrong_identity": None}
+
+    both = start(type("Both", (Plain, Other), {}), clock="virtual")["both"]
+    client = both.connect()
+    client.write(b"STAT?\n")
+    assert client.read() == b"8\n"
+    assert both.fault_kinds.keys() & {"overheat", "wrong_identity"} == {"overheat"}
+
+
+def test_a_value_that_a_command_lists_stays_a_value():
+    with pytest.raises(TypeError, match=r"Odd\.status must stay a Value, or commands needs 'STATe\?': None"):
+        type("Odd", (Scope,), {"status": property(lambda _: 3)})
 
 
 def test_text_is_in_the_traffic_if_a_request_holds_it(start):

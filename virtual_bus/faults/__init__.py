@@ -79,7 +79,7 @@ class Faults:
         """What can be armed on this device, whatever its link."""
         from virtual_bus.faults.catalogue import kinds_for
 
-        return kinds_for(self._station.medium, self._station.model.faults)
+        return kinds_for(self._station.medium, self._station.model._faults)
 
     def arm(self, table: Mapping[str, Any]) -> Armed:
         kinds = self.kinds()
