@@ -52,15 +52,6 @@ class _Proxy(Device):
         self._stopping = True
         self._resources.close()
 
-    def _finish(self) -> None:
-        station = self._station
-        if not station.traffic():
-            variable = f"OTDP_SIM_{station.name.upper().replace('-', '_')}_URL"
-            raise BenchError(
-                f"nothing was recorded; a driver must connect to the proxy, not to {self._proxy_for}"
-                f" (a command finds it in {variable} and the like)"
-            )
-
     def _reach(self) -> None:
         raise NotImplementedError
 

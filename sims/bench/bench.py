@@ -192,8 +192,11 @@ class Bench:
         """Raise the first `ModelError` since the last check. If `finished`, a replay must be used up."""
 
         def failures() -> list[Exception]:
-            for station in self._rack.stations.values() if finished and not self._rack.failures else ():
-                station.guard(station.device._finish)
+            if finished and not self._rack.failures:
+                for station in self._rack.stations.values():
+                    station.guard(station.device._finish)
+                if self._recorder:
+                    self._recorder.finish()
             return [self._rack.failures.pop(0) for _ in range(len(self._rack.failures))]
 
         if found := self._call(failures):

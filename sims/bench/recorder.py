@@ -20,6 +20,12 @@ _RECORDED = {"in", "out", "open", "close", "control"}
 logger = logging.getLogger("otdp_sim")
 
 
+def _looks_writable(path: Path) -> bool:
+    if os.path.lexists(path):
+        return os.path.isfile(path) and os.access(path, os.W_OK)
+    return os.path.isdir(path.parent) and os.access(path.parent, os.W_OK)
+
+
 class Recorder:
     """It listens from the first, but touches the file only once the bench has started."""
 
@@ -38,7 +44,7 @@ class Recorder:
         self._early: list[Entry] = []
         self._sink: Sink | None = None
         self._held_back: Header | None = None
-        """What a real device once said may be hard to get again, so it stays until there is something new."""
+        """What a real device once said may be hard to get again, so the file waits for something new."""
         self._report = report
         self._failed = False
         for station in stations.values():
@@ -49,7 +55,7 @@ class Recorder:
         seed = timeline.seed if any(device.model for device in recorded.values()) else None
         epoch = timeline.epoch.isoformat().replace("+00:00", "Z")
         header = Header(recorded, seed, epoch)
-        if seed is None and os.path.isfile(self._path) and os.access(self._path, os.W_OK):
+        if seed is None and _looks_writable(self._path):
             self._held_back = header
         else:
             try:
@@ -59,12 +65,25 @@ class Recorder:
         resources.callback(self._close, timeline)
         self._catch_up()
 
+    def finish(self) -> None:
+        """The test went well, so it is worth recording that a driver connected and said nothing."""
+        if not self._held_back:
+            return
+        if any(entry.kind == "open" for entry in self._early):
+            self._begin(self._held_back)
+            return
+        name, station = next(iter(self._stations.items()))
+        station.failed(
+            BenchError(
+                f"nothing was recorded; a driver must connect to the proxy, not to {station.model._proxy_for}"
+                f" (a command finds it in OTDP_SIM_{name.upper().replace('-', '_')}_URL and the like)"
+            )
+        )
+
     def write(self, entry: Entry) -> None:
+        if self._held_back and entry.kind in ("in", "out"):
+            self._begin(self._held_back)
         try:
-            if self._held_back and entry.kind in ("in", "out"):
-                header, self._held_back = self._held_back, None
-                self._sink = create_recording(self._path, header)
-                self._catch_up()
             if self._sink:
                 self._sink.write(entry)
             elif not self._failed:
@@ -72,6 +91,14 @@ class Recorder:
         except (OSError, BenchError) as error:
             self._fail(error)
             self._let_go()
+
+    def _begin(self, header: Header) -> None:
+        self._held_back = None
+        try:
+            self._sink = create_recording(self._path, header)
+        except OSError as error:
+            self._fail(error)
+        self._catch_up()
 
     def _catch_up(self) -> None:
         early, self._early = self._early, []

@@ -124,7 +124,7 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
 def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool) -> Case:
     try:
         recording = open_recording(path)
-        if not any(event.kind in ("in", "out") for event in recording.events()):
+        if not any(event.kind in ("open", "in", "out") for event in recording.events()):
             raise BenchError(f"{path} holds no traffic, so it would prove nothing; record it again")
         verifier = replace(verifier, at=_addresses(recording, at))
         left_out = [name for name in recording.header.devices if at and name not in verifier.at]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sims.replay.files import replacing
+from sims.replay.files import open_recording, replacing
 from sims.verify.host import Host
 from sims.verify.likeness import Likeness
 from sims.verify.targets import start_bench
@@ -38,6 +38,10 @@ class Verifier:
         try:
             with replacing(recording.path) as draft:
                 self._play(recording, draft)
+                if not draft.exists() or all(event.kind != "out" for event in open_recording(draft).events()):
+                    raise BenchError(
+                        f"{recording.path}: the device said nothing, so the file is left as it was"
+                    )
         except OSError as error:
             raise BenchError(f"cannot update {recording.path}: {error.strerror}") from None
 

@@ -34,6 +34,31 @@ def test_a_test_is_recorded_with_one_option_and_replays_without(pytester, start)
     result.stdout.fnmatch_lines(["*was never sent this request", "*expected  [*]RST*"])
 
 
+def test_a_test_may_send_nothing_or_end_with_a_reset(pytester, start):
+    pytester.makepyfile(
+        test_quiet="""
+        import socket
+
+        def test_nothing(sim_replay):
+            socket.create_connection(("127.0.0.1", sim_replay.endpoint.port)).close()
+        """,
+        test_reset="""
+        import socket
+
+        def test_reset(sim_replay):
+            with socket.create_connection(("127.0.0.1", sim_replay.endpoint.port), 30) as client:
+                client.sendall(b"VOLT?\\n")
+                assert client.makefile().readline() == "0\\n"
+            sim_replay.reset()
+        """,
+    )
+    (pytester.path / "recordings/test_quiet").mkdir(parents=True)
+    (pytester.path / "recordings/test_quiet/test_nothing.jsonl").write_text("stale")
+    url = start("reference-psu")["psu"].endpoint.url
+    pytester.runpytest_subprocess(f"--sim-record={url}").assert_outcomes(passed=2)
+    pytester.runpytest_subprocess("test_quiet.py").assert_outcomes(passed=1)
+
+
 def test_an_address_of_no_known_kind_is_bad_usage(pytester):
     result = pytester.runpytest_subprocess("--sim-record=127.0.0.1:5025")
     assert result.ret == pytest.ExitCode.USAGE_ERROR

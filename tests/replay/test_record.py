@@ -219,6 +219,17 @@ def test_a_run_that_records_nothing_fails_and_leaves_the_old_recording(bench, tm
     assert ("OTDP_SIM_DEVICE_URL" if status == 1 else "cannot run") in result.stderr
 
 
+def test_a_run_that_records_nothing_leaves_no_file_in_the_way_of_the_next(bench, tmp_path):
+    result = otdp_sim("record", "--to", bench["psu"].endpoint.url, "-o", tmp_path / "r.jsonl", "--", "true")
+    assert (result.returncode, (tmp_path / "r.jsonl").exists()) == (1, False)
+
+
+@pytest.mark.parametrize("name", ["missing/r.jsonl", "."])
+def test_a_proxy_says_at_the_start_that_it_cannot_write(bench, tmp_path, name):
+    result = otdp_sim("record", "--to", bench["psu"].endpoint.url, "-o", tmp_path / name, "--", "true")
+    assert (result.returncode, "cannot write" in result.stderr) == (2, True)
+
+
 def test_a_proxy_replaces_the_old_recording_from_its_first_connection_on(bench, tmp_path):
     (path := tmp_path / "r.jsonl").write_text("old")
     devices = {"device": {"model": proxy_for(bench["psu"].endpoint.url)}}

@@ -167,6 +167,19 @@ def test_an_update_that_fails_leaves_the_file_as_it_was(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize(
+    ("name", "link", "events"),
+    [("psu", "tcp", [*exchanges(("VOLT?\n", "0\n"))]), ("can_sensor", "can", [{"out": "1A2#04D2"}])],
+)
+def test_an_update_from_a_silent_device_is_refused(start, tmp_path, name, link, events):
+    device = start()[name]
+    device.inject("drop")
+    path = recording(tmp_path / "r.jsonl", *events, devices={name: {"link": link}})
+    result = cli("verify", path, "--update", "--timeout", 0.1, "--at", device.endpoint.url)
+    assert (result.exit_code, "the device said nothing" in result.stderr) == (2, True)
+    assert events_of(path) == events
+
+
 def test_a_reply_to_the_wrong_request_is_a_difference_though_the_bytes_are_the_same(tmp_path):
     events = exchanges(("VOLT?\n", None), ("VOLT 0\n", "0\n"))
     result = cli("verify", recording(tmp_path / "r.jsonl", *events, devices=PSU, seed=0))
