@@ -1,5 +1,6 @@
 import os
 import select
+import signal
 import socket
 from pathlib import Path
 
@@ -55,10 +56,25 @@ def test_only_a_listener_can_disconnect_because_socat_would_end(start, runtime_d
                 assert ask(stream, query) == reply
 
 
-def test_a_socat_that_ends_is_reported():
-    with served("up", "reference-psu", "--link", "psu=socat:EXEC:true") as bench:
+def test_a_socat_that_ends_at_once_is_reported():
+    with served("up", "reference-psu", "--free-ports", "--link", "psu=socat:EXEC:true") as bench:
         assert select.select([bench.process.stderr], [], [], PATIENCE)[0]
         assert "socat has ended" in bench.process.stderr.readline()
+
+
+def socat_of(bench):
+    tasks = Path(f"/proc/{bench.process.pid}/task")
+    (socat,) = [int(pid) for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
+    return socat
+
+
+def test_a_socat_that_ends_is_reported_and_its_link_goes(tmp_path):
+    with served("up", "reference-psu", "--free-ports", f"--link=psu=socat:PTY,link={tmp_path}/a") as bench:
+        assert (tmp_path / "a").is_char_device()
+        os.kill(socat_of(bench), signal.SIGKILL)
+        assert select.select([bench.process.stderr], [], [], PATIENCE)[0]
+        assert "socat has ended" in bench.process.stderr.readline()
+        assert not (tmp_path / "a").is_symlink()
 
 
 def test_a_listener_stays_on_loopback_unless_told_otherwise():
@@ -84,7 +100,8 @@ def test_a_missing_socat_says_how_to_get_it(start, monkeypatch, tmp_path):
         start(links={"psu": "socat:PTY"})
 
 
-def test_after_sigkill_no_socat_is_left_and_the_next_start_works(tmp_path):
+@pytest.mark.parametrize("socat_too", [False, True])
+def test_after_sigkill_no_socat_is_left_and_the_next_start_works(tmp_path, socat_too):
     command = (
         "up",
         "--free-ports",
@@ -92,9 +109,10 @@ def test_after_sigkill_no_socat_is_left_and_the_next_start_works(tmp_path):
         f"--link=controller=pty:{tmp_path}/b",
     )
     with served(*command) as bench:
-        tasks = Path(f"/proc/{bench.process.pid}/task")
-        (socat,) = [int(pid) for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
+        socat = socat_of(bench)
         with open(os.pidfd_open(socat)) as ended:
+            if socat_too:
+                os.kill(socat, signal.SIGKILL)
             bench.process.kill()
             assert select.select([ended], [], [], PATIENCE)[0]
     with served(*command) as bench, open_port(bench.psu) as port:

@@ -13,6 +13,7 @@ import sh
 from virtual_bus.connection import StreamStation
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, claim
+from virtual_bus.links.symlink import Symlink
 from virtual_bus.links.tcp import TcpLink
 from virtual_bus.linux import die_with_parent
 from virtual_bus.loop import Loop
@@ -24,7 +25,7 @@ logger = logging.getLogger("otdp_sim")
 
 
 def _completed(address: str) -> tuple[str, str | None]:
-    """The address with the options that any bench needs, and the file that it creates."""
+    """The address with the options that any bench needs, and the path by which clients reach it."""
     head, *given = address.split(",")
     kind, _, argument = head.partition(":")
     kind = kind.upper()
@@ -39,8 +40,10 @@ def _completed(address: str) -> tuple[str, str | None]:
             given += [] if "bind" in options else ["bind=[::1]" if "6" in kind else "bind=127.0.0.1"]
     elif "-RECV" in kind and not kind.startswith(("UNIX", "ABSTRACT")) and "bind" not in options:
         given.append("bind=[::1]" if "6" in kind else "bind=127.0.0.1")
-    elif kind == "PTY" and not options.keys() & {"raw", "rawer", "cfmakeraw", "echo"}:
-        given.append("rawer")
+    elif kind == "PTY":
+        # We make the link. socat may leave its own behind, and it could not be told from anybody else's.
+        given = [option for option in given if not option.lower().startswith("link=")]
+        given += [] if options.keys() & {"raw", "rawer", "cfmakeraw", "echo"} else ["rawer"]
     return ",".join([head, *given]), path
 
 
@@ -56,8 +59,9 @@ class SocatLink(TcpLink):
             ) from None
         if not address or address.startswith("-"):
             raise BenchError("expected socat:ADDRESS, such as socat:UNIX-LISTEN:/tmp/psu.sock")
-        if path:
-            path = str(Path(path).absolute())
+        path = path and str(Path(path).absolute())
+        symlink = Symlink(Path(path), resources) if path and address.upper().startswith("PTY") else None
+        if path and not symlink:
             if not claim(str(Path(path).parent.resolve() / Path(path).name), resources):
                 raise BenchError(f"{path} belongs to a running bench; stop it, or name another path")
             if os.path.lexists(path):  # socat would replace it without a word.
@@ -79,11 +83,15 @@ class SocatLink(TcpLink):
                 _preexec_fn=die_with_parent,
             )
         resources.callback(self._stop)
-        _await_start(log)
+        said = _await_start(log)
+        if symlink:
+            symlink.point_at(said.partition("PTY is ")[2].partition("\n")[0])
 
         def discard() -> None:
             if not log.recv(65536):
                 loop.events.remove_reader(log.fileno())
+                if symlink:
+                    symlink.remove()  # The terminal's number may go to another program.
                 logger.warning("%s has gone, because socat has ended; restart the bench", url)
 
         loop.events.add_reader(log.fileno(), discard)
@@ -103,12 +111,15 @@ class SocatLink(TcpLink):
             self._process.wait()
 
 
-def _await_start(log: socket.socket) -> None:
+def _await_start(log: socket.socket) -> str:
+    """Gives what socat has logged by then."""
+    said = ""
     log.settimeout(_START_S)
     with suppress(TimeoutError), log.makefile(errors="replace") as lines:
         for line in lines:
             if " E " in line:
                 raise BenchError(f"socat did not start: {line.partition(' E ')[2].strip()}")
+            said += line
             if any(sign in line for sign in _READY):
-                return
+                return said
     raise BenchError("socat did not start, and gave no reason")
