@@ -180,6 +180,18 @@ def test_an_update_from_a_silent_device_is_refused(start, tmp_path, name, link, 
     assert events_of(path) == events
 
 
+def test_a_recording_of_a_bare_connection_expects_silence(tmp_path):
+    (tmp_path / "greeter.py").write_text(
+        "from virtual_bus import LineDevice\n"
+        "class Greeter(LineDevice):\n"
+        "    def connected(self): self.client.send(b'hello')\n"
+    )
+    path = recording(tmp_path / "r.jsonl", {"open": True}, {"time": 1, "close": "host"}, devices=PSU)
+    assert cli("verify", path).exit_code == 0
+    result = cli("verify", path, "--model", f"{tmp_path}/greeter.py:Greeter")
+    assert (result.exit_code, "hello" in result.stdout) == (1, True)
+
+
 def test_a_reply_to_the_wrong_request_is_a_difference_though_the_bytes_are_the_same(tmp_path):
     events = exchanges(("VOLT?\n", None), ("VOLT 0\n", "0\n"))
     result = cli("verify", recording(tmp_path / "r.jsonl", *events, devices=PSU, seed=0))
