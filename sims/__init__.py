@@ -24,7 +24,7 @@ __all__ = [
     "pylabrobot_deck",
 ]
 
-# Loaded on first use, because pytest imports this package in every run, for the plugin.
+# Loaded on first use, so that a command imports only what it needs.
 _HOMES = {
     "Bench": "sims.bench",
     "BenchError": "virtual_bus.errors",

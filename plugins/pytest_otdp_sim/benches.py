@@ -1,19 +1,27 @@
-"""A test's benches: started as its markers say, closed after it, and explained when it fails."""
+"""A test's benches: started as its markers say, and closed after it."""
 
-import fcntl
 import os
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_otdp_sim.needs import require_simulator
+
 if TYPE_CHECKING:
     from sims import Bench
 
 BENCHES = pytest.StashKey[list["Bench"]]()
 PASSED = pytest.StashKey[bool]()
-_SHOWN_ENTRIES = 40
-"""Per device, so that a CAN sensor cannot crowd out the supply."""
+
+
+@pytest.fixture
+def sim_bench(request: pytest.FixtureRequest) -> "Bench":
+    """A fresh, private bench: the four reference devices, or what @pytest.mark.sim_bench says."""
+    require_simulator()
+    if "sim_driver" in request.fixturenames:  # The two share one bench.
+        return start_bench(request, clock="virtual")
+    return start_bench(request)
 
 
 def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any) -> "Bench":
@@ -61,23 +69,10 @@ def _is_on_vcan(bench: "Bench") -> bool:
 
 
 def _await_vcan(turn: ExitStack) -> None:
+    import fcntl
+
     from virtual_bus.links.base import runtime_directory
 
     folder = os.open(runtime_directory(), os.O_RDONLY)
     turn.callback(os.close, folder)
     fcntl.flock(folder, fcntl.LOCK_EX)
-
-
-def explain(bench: "Bench") -> str:
-    from virtual_bus.wording import fault_line
-
-    lines = [f"seed {bench.seed} (--sim-seed {bench.seed}), {bench.clock} clock at {bench.now:.6f} s"]
-    entries = []
-    for name in bench:
-        device = bench[name]
-        lines += [f"{name}: {fault_line(fault.describe())}" for fault in device.faults]
-        traffic = device.traffic
-        entries += traffic.log[-_SHOWN_ENTRIES:]
-        if earlier := traffic.dropped + len(traffic.log[:-_SHOWN_ENTRIES]):
-            lines.append(f"{name}: {earlier} earlier entries are not shown")
-    return "\n".join([*lines, *(map(str, sorted(entries)) if entries else ["no traffic"])])

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from sims.pytest_plugin.benches import start_bench
+from pytest_otdp_sim.benches import start_bench
+from pytest_otdp_sim.needs import obstacle, require_simulator
 
 if TYPE_CHECKING:
     from sims.bench import DeviceHandle
@@ -16,17 +17,8 @@ _PROXY = pytest.StashKey[type]()
 _LONGEST_NAME = 200
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("otdp-sim").addoption(
-        "--sim-record", metavar="URL", help="record the tests that use sim_replay against the device at URL"
-    )
-
-
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", "sim_replay(path=None, link=None, **options): the recording, and how to replay it"
-    )
-    if not config.option.sim_record:
+    if not config.option.sim_record or obstacle():
         return
     if getattr(config.option, "numprocesses", None):
         raise pytest.UsageError("with --sim-record, tests share one real device: leave out -n")
@@ -42,6 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def sim_replay(request: pytest.FixtureRequest) -> "DeviceHandle":
     """A device that replays this test's recording or, with --sim-record URL, makes it."""
+    require_simulator()
     marker = request.node.get_closest_marker("sim_replay") or pytest.mark.sim_replay.mark
     options = dict(marker.kwargs)
     path = request.path.parent / (

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
-from sims.pytest_plugin.benches import beside_test, start_bench
+from pytest_otdp_sim.benches import beside_test, start_bench
+from pytest_otdp_sim.needs import obstacle, require_simulator
 
 if TYPE_CHECKING:
     from sims import Bench
@@ -19,13 +20,10 @@ SEEDS_AN_ITEM = 500
 _CONFORM_MARKER = "sim_conform(descriptor, model=None, factory=None, seeds=0)"
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", f"{_CONFORM_MARKER}: the subject of sim_case")
-
-
 @pytest.fixture
 def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]:
     """Opens an OTDP driver in virtual time: sim_driver("psu"), or sim_driver("descriptor.json")."""
+    require_simulator()
     from otdp_host import admit
     from sims.descriptors import descriptor_path
     from sims.devices import BUILT_IN
@@ -83,7 +81,9 @@ def _marked(test: pytest.Item) -> _Marked:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     """An item for each case, and for each block of seeds, so that pytest-xdist can share them out."""
-    if "sim_case" not in metafunc.fixturenames:
+    # Without the marker, the name may be the project's own. Whatever is amiss, the fixture says so.
+    asked = "sim_case" in metafunc.fixturenames and metafunc.definition.get_closest_marker("sim_conform")
+    if not asked or obstacle():
         return
     from sims.conformance.cases import CASES
 
@@ -96,6 +96,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture
 def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
     """Call it to run one case of OTDP §11, or one block of seeds, as @pytest.mark.sim_conform says."""
+    require_simulator()
     from sims.conformance.cases import CASES
     from sims.conformance.report import Report
     from sims.conformance.sweep import Sweep

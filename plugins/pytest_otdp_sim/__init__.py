@@ -1,0 +1,38 @@
+"""The pytest plugin. Every pytest run in the environment imports it, so it must fail none that doesn't ask.
+
+It imports the simulator only for a fixture that is used. This file loads under any pytest, and the
+files that need a recent one are loaded only under that.
+"""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_otdp_sim.needs import PYTEST_IS_RECENT
+
+_MARKERS = (
+    "sim_bench(*sources, **settings): the arguments of sims.Bench",
+    "sim_conform(descriptor, model=None, factory=None, seeds=0): the subject of sim_case",
+    "sim_replay(path=None, link=None, **options): the recording, and how to replay it",
+)
+_PARTS = ("benches", "drivers", "replays", "reports") if PYTEST_IS_RECENT else ("old_pytest",)
+
+pytest_plugins = [f"{__name__}.{part}" for part in _PARTS]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("otdp-sim")
+    group.addoption(
+        "--sim-seed", type=int, metavar="N", help="the seed of every bench whose marker names none"
+    )
+    group.addoption(
+        "--sim-vcan", action="store_true", help="put CAN devices on vcan0, on which tests then take turns"
+    )
+    group.addoption(
+        "--sim-record", metavar="URL", help="record the tests that use sim_replay against the device at URL"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)

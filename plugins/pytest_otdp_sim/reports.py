@@ -1,0 +1,54 @@
+"""A model's exception fails the test, and a failed test's report shows its benches."""
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_otdp_sim.benches import BENCHES, PASSED
+
+if TYPE_CHECKING:
+    from sims import Bench
+
+_SHOWN_ENTRIES = 40
+"""Per device, so that a CAN sensor cannot crowd out the supply."""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    """A model's exception fails the test, and is the likelier cause if the test has failed too."""
+    __tracebackhide__ = True
+    try:
+        yield
+    finally:
+        for bench in item.stash.get(BENCHES, ()):
+            bench.check()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if call.when == "call":
+        item.stash[PASSED] = report.passed
+    if report.failed:
+        report.sections += [("otdp-sim", _explain(bench)) for bench in item.stash.get(BENCHES, ())]
+    if call.when == "teardown" and BENCHES in item.stash:
+        del item.stash[BENCHES]  # Pytest keeps every item to the end, and each log can take megabytes.
+    return report
+
+
+def _explain(bench: "Bench") -> str:
+    from virtual_bus.wording import fault_line
+
+    lines = [f"seed {bench.seed} (--sim-seed {bench.seed}), {bench.clock} clock at {bench.now:.6f} s"]
+    entries = []
+    for name in bench:
+        device = bench[name]
+        lines += [f"{name}: {fault_line(fault.describe())}" for fault in device.faults]
+        traffic = device.traffic
+        entries += traffic.log[-_SHOWN_ENTRIES:]
+        if earlier := traffic.dropped + len(traffic.log[:-_SHOWN_ENTRIES]):
+            lines.append(f"{name}: {earlier} earlier entries are not shown")
+    return "\n".join([*lines, *(map(str, sorted(entries)) if entries else ["no traffic"])])
