@@ -2,6 +2,8 @@
 
 import math
 import re
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from sims.scpi.grammar import forms
@@ -16,23 +18,36 @@ _STRING = re.compile(r"""(?:"[^"]*+")++|(?:'[^']*+')++""")
 _PREFIXES = {"EX": 18, "PE": 15, "T": 12, "G": 9, "MA": 6, "K": 3, "": 0}
 _PREFIXES |= {"M": -3, "U": -6, "N": -9, "P": -12, "F": -15, "A": -18}
 _LARGEST_EXPONENT = 32000  # IEEE 488.2, 7.7.2.4.1
+_NOT_FINITE = {"inf": "9.9E+37", "-inf": "-9.9E+37", "nan": "9.91E+37"}  # SCPI-99 vol. 1, 7.2.1
 
 
 def decimal(number: float) -> str:
     """The shortest text that reads back as the same number: 5, not 5.0."""
-    return repr(number + 0).removesuffix(".0")
+    return _numeric(repr(number + 0).removesuffix(".0"))
+
+
+def _numeric(text: str) -> str:
+    """Python's spelling of a number as a response. NR3 has a point and a capital E (IEEE 488.2, 8.7.4)."""
+    mantissa, _, exponent = text.lower().partition("e")
+    if exponent:
+        return f"{mantissa}{'' if '.' in mantissa else '.0'}E{int(exponent):+03}"
+    return _NOT_FINITE.get(mantissa.removesuffix("inity"), text)
 
 
 def respond(answer: object) -> str:
     if type(answer) is float:
         return decimal(answer)
+    if type(answer) is str:
+        return answer
     if isinstance(answer, bool):
         return "1" if answer else "0"
     if isinstance(answer, bytes | bytearray):
         return answer.decode(errors="surrogateescape")  # Block data. It is encoded back to the same bytes.
     if isinstance(answer, list | tuple):
         return ",".join(map(respond, answer))
-    return decimal(float(answer)) if isinstance(answer, float) else str(answer)
+    if isinstance(answer, float):
+        return decimal(float(answer))
+    return _numeric(str(answer)) if isinstance(answer, Real | Decimal) else str(answer)
 
 
 def show(answer: Any, value: Value[Any]) -> str:

@@ -3,31 +3,22 @@
 from collections import deque
 from dataclasses import dataclass
 
+from sims.scpi.messages import MESSAGES
+
 QUEUE_LENGTH = 32
 
-_MESSAGES = {
-    0: "No error",
-    -101: "Invalid character",
-    -102: "Syntax error",
-    -104: "Data type error",
-    -108: "Parameter not allowed",
-    -109: "Missing parameter",
-    -113: "Undefined header",
-    -114: "Header suffix out of range",
-    -123: "Exponent too large",
-    -131: "Invalid suffix",
-    -138: "Suffix not allowed",
-    -151: "Invalid string data",
-    -200: "Execution error",
-    -221: "Settings conflict",
-    -222: "Data out of range",
-    -224: "Illegal parameter value",
-    -330: "Self-test failed",
-    -350: "Queue overflow",
-    -363: "Input buffer overrun",
+OPERATION_COMPLETE, REQUEST_CONTROL, QUERY_ERROR, DEVICE_ERROR = 1, 2, 4, 8
+EXECUTION_ERROR, COMMAND_ERROR, USER_REQUEST, POWER_ON = 16, 32, 64, 128
+_EVENTS = {
+    -100: COMMAND_ERROR,
+    -200: EXECUTION_ERROR,
+    -300: DEVICE_ERROR,
+    -400: QUERY_ERROR,
+    -500: POWER_ON,
+    -600: USER_REQUEST,
+    -700: REQUEST_CONTROL,
+    -800: OPERATION_COMPLETE,
 }
-
-OPERATION_COMPLETE, QUERY_ERROR, DEVICE_ERROR, EXECUTION_ERROR, COMMAND_ERROR, POWER_ON = 1, 4, 8, 16, 32, 128
 _ERROR_AVAILABLE, _QUESTIONABLE, _MESSAGE_AVAILABLE = 4, 8, 16
 _EVENT_SUMMARY, _MASTER_SUMMARY, _OPERATION = 32, 64, 128
 
@@ -37,7 +28,7 @@ class ScpiError(Exception):
 
     def __init__(self, code: int, message: str = "") -> None:
         self.code = code
-        self.message = message or _MESSAGES.get(code, "Device-specific error")
+        self.message = message or MESSAGES.get(code, MESSAGES[self._generic_code])
 
     def __str__(self) -> str:
         return '{},"{}"'.format(self.code, self.message.replace('"', '""'))
@@ -45,7 +36,13 @@ class ScpiError(Exception):
     @property
     def event(self) -> int:
         """Its bit in the standard event register."""
-        return {1: COMMAND_ERROR, 2: EXECUTION_ERROR, 4: QUERY_ERROR}.get(-self.code // 100, DEVICE_ERROR)
+        return _EVENTS[self._generic_code]
+
+    @property
+    def _generic_code(self) -> int:
+        """The first code of its class: -200 for -299. A device's own, positive codes count as -300."""
+        hundreds = -(-self.code // 100 * 100)
+        return hundreds if hundreds in _EVENTS else -300
 
 
 @dataclass
