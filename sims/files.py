@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from virtual_bus.errors import BenchError
+
 Kind = Literal["descriptor", "manifest", "vectors", "recording", "can log"]
 
 CAN_LOGS = (".asc", ".blf", ".csv", ".log", ".trc")
+LARGEST_VECTORS = 16 << 20
 
 _TELLING_KEYS: dict[str, Kind] = {
     "otdp_version": "descriptor",
@@ -18,18 +21,58 @@ _TELLING_KEYS: dict[str, Kind] = {
     "otdp_sim_recording": "recording",
 }
 _TELLING_KEY = re.compile(rf'"({"|".join(_TELLING_KEYS)})"\s*:')
+_CANDUMP = re.compile(r"\s*(\(\d+\.\d+\)\s+\S+\s+\w+#|(\([\d.: -]+\)\s+)?\w+\s+[0-9A-F]{3,8}\s+\[\d\d?\])")
+_FOREIGN = {
+    rb"MDF {5}|UnFinMF ": "an ASAM MDF file (.mf4)",
+    rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d": "a pcap capture",
+    rb"\n\r\r\n.{4}(\x4d\x3c\x2b\x1a|\x1a\x2b\x3c\x4d)": "a pcapng capture",
+    rb"SQLite format 3": "an SQLite database",
+    rb"\*\*\*BUSMASTER": "a BUSMASTER log",
+    rb"\s*Kvaser Memorator|\s*Chn +Identifier +Flg": "a Kvaser log",
+    rb"ASCII Trace IXXAT": "an IXXAT trace",
+    rb"Vehicle Spy": "a Vehicle Spy log",
+    rb"# Logger type: ": "a CLX000 log",
+    rb"[\d.]+ \d?(CXX|[RT](11|29)) ": "a CRTD log",
+    rb"PK\x03\x04": "a zip archive or an Excel workbook",
+    rb"7z\xbc\xaf": "a 7-Zip archive",
+    rb"\x1f\x8b": "packed with gzip",
+    rb"BZh\d": "packed with bzip2",
+    rb"\xfd7zXZ": "packed with xz",
+    rb"\x28\xb5\x2f\xfd": "packed with zstd",
+}
 
 
 def kind_of(path: Path) -> Kind:
     """The first telling key decides. With none, the file's name does."""
     with path.open(encoding="utf-8", errors="replace") as file:
-        found = _TELLING_KEY.search(file.read(1 << 20))
-    if found:
+        head = file.read(1 << 20)
+    if found := _TELLING_KEY.search(head):
         return _TELLING_KEYS[found[1]]
-    suffix = path.suffix.lower()
-    return "descriptor" if suffix == ".json" else "can log" if suffix in CAN_LOGS else "recording"
+    if path.suffix.lower() == ".json":
+        return "descriptor"
+    can_log = format_suffix(path) in CAN_LOGS or _CANDUMP.match(head) or head.startswith("LOGG")
+    return "can log" if can_log else "recording"
+
+
+def format_suffix(path: Path) -> str:
+    """That of `a.log.gz` is `.log`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def refuse_foreign(path: Path, head: bytes) -> None:
+    """Name the format of a file that begins like this, if it is one that we know and cannot read."""
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise BenchError(f"{path} is not UTF-8 but UTF-16 text; save it as UTF-8")
+    for beginning, name in _FOREIGN.items():
+        if re.match(beginning, head, re.S):
+            raise BenchError(
+                f"{path} is {name}, which otdp-sim does not read; it reads recordings (.jsonl), and"
+                f" CAN logs ({', '.join(CAN_LOGS)}), which may be gzipped if they are named like a.log.gz"
+            )
 
 
 def names_descriptors(vectors: Path) -> bool:
     """Only such vectors can be played. Those in a descriptor's package may have any layout."""
-    return b'"descriptor"' in vectors.read_bytes()
+    with vectors.open("rb") as file:
+        head = file.read(LARGEST_VECTORS + 1)
+    return b'"descriptor"' in head or len(head) > LARGEST_VECTORS  # Their reader refuses so large a file.

@@ -23,6 +23,8 @@ class CanFrame(NamedTuple):
     error: bool = False
     requested: int = 0
     """The length that a remote frame asks for."""
+    error_state_indicator: bool = False
+    """CAN FD's ESI: the sender is error-passive."""
 
     def __str__(self) -> str:
         """As candump and cansend write it: `1A2#04D2FF9C`, `1A2#R4`, or `1A2##0...` for FD."""
@@ -30,7 +32,8 @@ class CanFrame(NamedTuple):
         head = f"{self.id | _ERROR_FLAG * self.error:0{width}X}#"
         if self.remote:
             return f"{head}R{self.requested or ''}"
-        return head + (f"#{self.bitrate_switch:d}" if self.fd else "") + self.data.hex().upper()
+        flags = self.bitrate_switch + 2 * self.error_state_indicator
+        return head + (f"#{flags}" if self.fd else "") + self.data.hex().upper()
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -48,6 +51,7 @@ class CanFrame(NamedTuple):
             remote=requested is not None,
             error=error,
             requested=int(requested or 0),
+            error_state_indicator=bool(int(flags or "0", 16) & 2),
         ).checked()
 
     def checked(self) -> Self:
@@ -71,6 +75,7 @@ class CanFrame(NamedTuple):
             remote=message.is_remote_frame,
             error=message.is_error_frame,
             requested=min(message.dlc, 8) if message.is_remote_frame else 0,
+            error_state_indicator=message.error_state_indicator and message.is_fd,
         )
 
     def to_message(self) -> "can.Message":
@@ -85,4 +90,5 @@ class CanFrame(NamedTuple):
             bitrate_switch=self.bitrate_switch,
             is_remote_frame=self.remote,
             is_error_frame=self.error,
+            error_state_indicator=self.error_state_indicator,
         )

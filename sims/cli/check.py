@@ -1,5 +1,6 @@
 """`otdp-sim check`: is this file valid, and if not, where and why?"""
 
+import logging
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import click
 
 from otdp_host.admission import read_document, review
 from otdp_host.admission.findings import AdmissionError, Finding
+from sims.cli.channel import channel_option
 from sims.cli.terminal import Refusal, say
 from sims.descriptors import descriptor_path
 from sims.files import kind_of, names_descriptors
@@ -18,19 +20,29 @@ from virtual_bus.wording import printable
 
 
 @dataclass(frozen=True)
-class _Damage:
+class _Remark:
     """A finding in a recording, which has lines where a document has rules and paths."""
 
     text: str
-    severity = "error"
+    severity: str = "error"
 
     def __str__(self) -> str:
-        return f"error: {self.text}"
+        return f"{self.severity}: {self.text}"
+
+
+class _WarningCount(logging.Handler):
+    """A reader logs what it leaves out, and the verdict must not hide that."""
+
+    count = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.count += 1
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-def check(files: tuple[str, ...]) -> None:
+@channel_option
+def check(files: tuple[str, ...], channel: str | None) -> None:
     """Check OTDP descriptors, liquid handlers' protocol manifests, and recordings. No code is imported.
 
     A descriptor is held to its schema and rules S01-S19, and a manifest to its schema, rules and geometry.
@@ -43,21 +55,29 @@ def check(files: tuple[str, ...]) -> None:
             say(f"Error: {name}: a bench file can name code; try it with: otdp-sim run FILE -- true")
             status = Refusal.exit_code
             continue
+        logging.getLogger("otdp_sim").addHandler(warnings := _WarningCount(logging.WARNING))
         try:
-            findings = _findings(descriptor_path(name))
+            findings = _findings(descriptor_path(name), channel)
         except OSError as error:
             say(f"Error: {error}")
             status = Refusal.exit_code
             continue
+        finally:
+            logging.getLogger("otdp_sim").removeHandler(warnings)
         errors = sum(finding.severity == "error" for finding in findings)
-        for line in (*findings, f"{errors} error{'s' * (errors > 1)}" if errors else "ok"):
+        passed = f"usable, with {_counted(warnings.count, 'warning')}" if warnings.count else "ok"
+        for line in (*findings, _counted(errors, "error") if errors else passed):
             # A line feed in a key must not start what looks like a line of ours.
             click.echo(printable(f"{name}: {line}".replace("\n", "\\n")))
         status = max(status, bool(errors))
     raise click.exceptions.Exit(int(status))
 
 
-def _findings(path: Path) -> Sequence[Finding | _Damage]:
+def _counted(count: int, what: str) -> str:
+    return f"{count} {what}{'s' * (count > 1)}"
+
+
+def _findings(path: Path, channel: str | None) -> Sequence[Finding | _Remark]:
     match kind_of(path):
         case "manifest":
             return review_manifest(path)[1]
@@ -66,16 +86,22 @@ def _findings(path: Path) -> Sequence[Finding | _Damage]:
         case "vectors" if not names_descriptors(path):
             return _package_vector_findings(path)
         case _:
-            return _recording_findings(path)
+            return _recording_findings(path, channel)
 
 
-def _recording_findings(path: Path) -> list[_Damage]:
-    from sims.replay.files import open_recording
+def _recording_findings(path: Path, channel: str | None) -> list[_Remark]:
+    from sims.replay.can_logs import CanLog
+    from sims.replay.files import no_channels, open_source
 
     try:
-        deque(open_recording(path).events(), maxlen=0)
+        if isinstance(source := open_source(path), CanLog):
+            source.recording(channel)
+            return [_Remark(source.summary(), "note")]
+        if channel:
+            raise no_channels(path)
+        deque(source.events(), maxlen=0)
     except BenchError as error:
-        return [_Damage(str(error))]
+        return [_Remark(str(error))]
     return []
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sims.cli.channel import channel_option
 from sims.cli.serving import (
     CommandLast,
     clock_option,
@@ -63,6 +64,7 @@ def record(
 @click.option(
     "--start-after", "start_s", default=0.0, metavar="SECONDS", help="Hold back CAN frames this long."
 )
+@channel_option
 @clock_option
 @speed_option
 @json_option
@@ -88,10 +90,15 @@ def replay(
         from sims.bench.plan import DevicePlan
         from sims.cli.typed import by_device
         from sims.replay import load_models
+        from sims.replay.files import no_channels
 
         devices = {}
         for model in load_models(file):
-            own = {key: option for key, option in options.items() if key in model._options}
+            if options["channel"] and "channel" not in model._options:
+                raise no_channels(file)
+            own = {
+                key: given for key, given in options.items() if key in model._options and given is not None
+            }
             devices[model.default_name] = DevicePlan(model, str(file), str(file), options=own)
         moved = by_device(links, list(devices), "--link")
         return Bench(devices=devices, links=moved, clock=clock, speed=speed, private=bool(command))
@@ -102,8 +109,9 @@ def replay(
 @click.command()
 @click.argument("source", type=click.Path(path_type=Path))
 @click.argument("target", type=click.Path(path_type=Path))
+@channel_option
 @overwrite_option
-def convert(source: Path, target: Path, overwrite: bool) -> None:
+def convert(source: Path, target: Path, channel: str | None, overwrite: bool) -> None:
     """Copy a recording, a CAN log or a file of OTDP vectors into another format.
 
     TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
@@ -115,7 +123,7 @@ def convert(source: Path, target: Path, overwrite: bool) -> None:
     try:
         if os.path.lexists(target) and not overwrite:
             raise BenchError(f"{target} exists; name another file, or overwrite it with --overwrite")
-        recording = open_recording(source)
+        recording = open_recording(source, channel)
         if target.suffix.lower() in CAN_LOGS and not recording.header.has_can:
             raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
         with replacing(target) as draft, closing(create_recording(draft, recording.header)) as sink:

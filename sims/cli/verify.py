@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from sims.cli.channel import channel_option
 from sims.cli.terminal import Refusal
 from sims.cli.typed import by_device
 from sims.files import kind_of, names_descriptors
@@ -60,6 +61,7 @@ def _masks(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...
 )
 @click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML too.")
 @click.option("--update", is_flag=True, help="Accept the differences, and rewrite the recordings.")
+@channel_option
 def verify(
     paths: tuple[Path, ...],
     model: str | None,
@@ -69,6 +71,7 @@ def verify(
     timeout: float | None,
     junit: Path | None,
     update: bool,
+    channel: str | None,
 ) -> None:
     """Send the recorded requests again, and compare the replies. Timestamps are ignored.
 
@@ -82,7 +85,9 @@ def verify(
     cases = []
     for path in [file for given in paths for file in _files(given, can_logs=bool(model or at))]:
         began = time.monotonic()
-        cases.append(case := _verify(verifier, path, at, update)._replace(seconds=time.monotonic() - began))
+        cases.append(
+            case := _verify(verifier, path, at, update, channel)._replace(seconds=time.monotonic() - began)
+        )
         word = {"passed": "ok", "failure": "FAILED", "error": "Error:"}[case.outcome]
         click.echo(printable(f"{word} {case.detail}"), err=case.outcome == "error")
     counts = Counter(case.outcome for case in cases)
@@ -121,9 +126,9 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
     yield from files
 
 
-def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool) -> Case:
+def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool, channel: str | None) -> Case:
     try:
-        recording = open_recording(path)
+        recording = open_recording(path, channel)
         if not any(event.kind in ("open", "in", "out") for event in recording.events()):
             raise BenchError(f"{path} holds no traffic, so it would prove nothing; record it again")
         verifier = replace(verifier, at=_addresses(recording, at))

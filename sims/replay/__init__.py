@@ -6,7 +6,9 @@ from virtual_bus.device import Device
 
 
 def load_models(path: Path) -> list[type[Device]]:
-    from sims.replay.device import models_of
-    from sims.replay.files import open_recording
+    from sims.replay.can_logs import CanLog
+    from sims.replay.device import model_of_log, models_of
+    from sims.replay.files import open_source
 
-    return models_of(open_recording(path))
+    source = open_source(path)
+    return [model_of_log(source)] if isinstance(source, CanLog) else models_of(source)

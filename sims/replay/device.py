@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from sims.replay.can_logs import DEVICE, CanLog
 from sims.replay.chunks import lines_of
 from sims.replay.lookup import Lookup
 from sims.replay.player import Client, Player
@@ -15,7 +16,7 @@ from virtual_bus.recording import Recording
 
 
 class _Replay(Device):
-    recording: ClassVar[Recording]
+    recording: Recording
     expects_requests: ClassVar[bool]
 
     order = Option("strict", choices=("strict", "any"))
@@ -123,6 +124,34 @@ class _CanReplay(_Replay, CanDevice):
     def handle(self, frame: CanFrame) -> None:
         if self.expects_requests:
             self._player.feed(self._bus, request_of(frame))
+
+
+class _Channel(Option[str]):
+    """Which bus of a CAN log is played. Most logs number them, so a number will do."""
+
+    def __init__(self, log: CanLog) -> None:
+        super().__init__("")
+        self._log = log
+
+    def check(self, found: Any) -> str:
+        channel = super().check(str(found) if type(found) is int else found)
+        self._log.check_channel(channel)
+        return channel
+
+
+def model_of_log(log: CanLog) -> type[Device]:
+    class Replay(_CanReplay):
+        default_name = DEVICE
+        default_link = "can:"
+        expects_requests = False
+
+        channel = _Channel(log)
+
+        def start(self) -> None:
+            self.recording = log.recording(self.channel)
+            super().start()
+
+    return Replay
 
 
 def models_of(recording: Recording) -> list[type[Device]]:

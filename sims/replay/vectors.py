@@ -9,13 +9,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from sims.bench.models import find_models, name_of
 from sims.devices import BUILT_IN
+from sims.files import LARGEST_VECTORS
 from virtual_bus.errors import BenchError, place
 from virtual_bus.frames import CanFrame
 from virtual_bus.recording import Header, RecordedDevice, Recording
 from virtual_bus.timeline import nanoseconds
 from virtual_bus.traffic import Entry, Kind
-
-LARGEST_FILE = 16 << 20
 
 
 class _Step(BaseModel):
@@ -73,8 +72,8 @@ def read_vectors(path: Path) -> Recording:
 
 
 def _read(path: Path) -> list[_Vector]:
-    if path.stat().st_size > LARGEST_FILE:
-        raise BenchError(f"a file of vectors may take at most {LARGEST_FILE >> 20} MiB")
+    if path.stat().st_size > LARGEST_VECTORS:
+        raise BenchError(f"a file of vectors may take at most {LARGEST_VECTORS >> 20} MiB")
     try:
         return _Vectors.model_validate_json(path.read_text(encoding="utf-8-sig")).vectors
     except UnicodeDecodeError:

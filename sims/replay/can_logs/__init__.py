@@ -1,0 +1,139 @@
+"""CAN logs in other tools' formats, one to a module. Every frame in a log counts as the device's.
+
+Every line or block of a log becomes a frame, is known to be no frame, or is reported with its place.
+No time is flattened, no frame shortened and no two buses merged in silence.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from sims.replay.can_logs.items import Logged, Loss, NoFrame
+from sims.replay.can_logs.reading import format_of, read_items
+from sims.replay.can_logs.tables import HEADERS
+from virtual_bus.errors import BenchError, place, quote
+from virtual_bus.recording import Header, RecordedDevice, Recording
+from virtual_bus.recording.reading import LATEST_S
+from virtual_bus.traffic import Entry
+
+DEVICE = "can"
+MOST_CHANNELS = 256
+
+_JITTER_US = 5000
+_PLACES_SHOWN = 10
+
+logger = logging.getLogger("otdp_sim")
+
+
+class _Problems:
+    """Each is told once, with its first places and a count, so that a long log cannot flood the screen."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, list[tuple[int, str]]] = defaultdict(list)
+
+    def add(self, number: int, problem: str, found: str = "") -> None:
+        self._counts[problem] += 1
+        if self._counts[problem] <= _PLACES_SHOWN:
+            self._places[problem].append((number, found))
+
+    def told(self, prefix: str) -> Iterator[str]:
+        for problem, ((first, found), *others) in self._places.items():
+            text = f"{prefix}{first}: {problem}" + (f": {quote(found)}" if found else "")
+            if others:
+                count, numbers = self._counts[problem], ", ".join(str(number) for number, _ in others)
+                text += f" ({count} in all; also at {numbers}{', ...' * (count > _PLACES_SHOWN)})"
+            yield text
+
+
+class _Times:
+    """From a log's times to ones that start at zero and never go back."""
+
+    def __init__(self) -> None:
+        self.problems = _Problems()
+        self.frames = self._now = self._shift = 0
+
+    def next(self, number: int, microseconds: int) -> int:
+        if not self.frames:
+            self._shift = -microseconds
+        self.frames += 1
+        back = self._now - microseconds - self._shift
+        if back > _JITTER_US:
+            self._shift += back
+            self.problems.add(number, "the time goes back, so the log goes on from the frame before")
+        elif back > 0:  # A shift for each of these would add up to a drift.
+            self.problems.add(number, "the time goes back a little, so this frame follows at once")
+        else:
+            self._now -= back
+        return self._now
+
+
+class CanLog:
+    """It reads the file through at once, so that damage shows now. It keeps counts, and no frames."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._format = path, format_of(path)
+        self._prefix = f"{path}: object " if self._format == ".blf" else f"{path}:"
+        self._problems, self._merged = _Problems(), _Times()
+        self._channels: dict[str, _Times] = defaultdict(_Times)
+        self._others: Counter[str] = Counter()
+        self._warned: set[str] = set()
+        for number, item in read_items(path, self._format):
+            match item:
+                case Logged():
+                    self._count(number, item)
+                case NoFrame():
+                    self._others[item.what] += 1
+                case Loss():
+                    self._problems.add(number, *item)
+        if not self._channels:
+            hint = f"; it needs a header with {HEADERS}, and rows below it" * (self._format == ".csv")
+            causes = "".join(f"; {text}" for text in self._problems.told(self._prefix))
+            raise BenchError(
+                f"{path}: there is no CAN frame in it, if it is in the {self._format} format{hint}{causes}"
+            )
+
+    def _count(self, number: int, logged: Logged) -> None:
+        if logged.doubt:
+            self._problems.add(number, logged.doubt)
+        own = self._channels[logged.channel].next(number, logged.microseconds)
+        if max(own, self._merged.next(number, logged.microseconds)) > LATEST_S * 1_000_000:
+            raise BenchError(f"{self._prefix}{number}: this frame is more than {LATEST_S} s from the first")
+        if len(self._channels) > MOST_CHANNELS:
+            raise BenchError(f"{self._prefix}{number}: a CAN log may have at most {MOST_CHANNELS} channels")
+
+    def summary(self) -> str:
+        """What the log holds, and what was passed over as no frame."""
+        frames = ", ".join(f"{times.frames} on channel {name}" for name, times in self._channels.items())
+        others = ", ".join(f"{what} ({count})" for what, count in self._others.items())
+        return f"frames: {frames}" + (f"; passed over as no frames: {others}" if others else "")
+
+    def check_channel(self, channel: str | None) -> None:
+        if channel and channel not in self._channels:
+            raise BenchError(f"there is no channel {quote(channel)}; the log has {', '.join(self._channels)}")
+
+    def recording(self, channel: str | None = None) -> Recording:
+        """That of one channel, named as in the log, or else of all. It warns of what is amiss in it."""
+        with place(self._path):
+            self.check_channel(channel)
+        times = self._channels[channel] if channel else self._merged
+        warnings = [*self._problems.told(self._prefix), *times.problems.told(self._prefix)]
+        if not channel and len(self._channels) > 1:
+            warnings.append(
+                f"{self._path}: its {len(self._channels)} channels ({', '.join(self._channels)}) are separate"
+                ' buses, and are merged into one; choose one with --channel, or the option "channel"'
+            )
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                logger.warning("%s", warning)
+        header = Header({DEVICE: RecordedDevice(link="can")})
+        return Recording(self._path, header, lambda: self._events(channel), "frame")
+
+    def _events(self, channel: str | None) -> Iterator[Entry]:
+        times = _Times()
+        for number, item in read_items(self._path, self._format):
+            if isinstance(item, Logged) and (not channel or item.channel == channel):
+                ns = times.next(number, item.microseconds) * 1000
+                yield Entry(times.frames, ns, DEVICE, "out", 0, item.frame)

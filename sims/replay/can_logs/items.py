@@ -1,0 +1,69 @@
+"""What a reader makes of one line or block of a log. Where that is damaged, it raises `ValueError`."""
+
+from typing import NamedTuple
+
+from virtual_bus.errors import quote
+from virtual_bus.frames import CanFrame
+
+ERROR_FRAME = CanFrame(0, error=True)
+"""Vector and PEAK describe an error in their own terms, which would mean something else to SocketCAN."""
+
+
+class Logged(NamedTuple):
+    microseconds: int
+    channel: str
+    frame: CanFrame
+    doubt: str = ""
+    """Why it may not be what crossed the bus. The user is warned."""
+
+
+class NoFrame(NamedTuple):
+    """Known to be something else, such as a bus statistic. It is counted."""
+
+    what: str
+
+
+class Loss(NamedTuple):
+    """It may have been a frame. The user is warned."""
+
+    problem: str
+    found: str = ""
+
+
+Item = Logged | NoFrame | Loss
+
+STOPS_SHORT = Loss("the file stops short, and what followed is lost")
+MAY_BE_CUT = "the last line has no line end, so its frame may be cut short"
+SURPLUS = "what follows the frame's data is not understood, and is left out"
+
+
+def not_understood(line: str) -> Loss:
+    return Loss("this line is not understood, and is left out", line.strip())
+
+
+def microseconds(number: str, per_unit: int = 1_000_000) -> int:
+    """A float holds today's date to the microsecond."""
+    try:
+        return round(float(number.replace(",", ".")) * per_unit)
+    except (ValueError, OverflowError):
+        raise ValueError(f"expected a time, not {quote(number)}") from None
+
+
+def integer(text: str, base: int, what: str) -> int:
+    try:
+        if text.isalnum():
+            return int(text, base)
+    except ValueError:
+        pass
+    raise ValueError(f"expected {what}, not {quote(text)}")
+
+
+def payload(cells: list[str], length: int, base: int = 16) -> bytes:
+    """The first `length` of them. A hexadecimal byte has two digits, so that half of one shows."""
+    try:
+        data = bytes.fromhex(" ".join(cells[:length])) if base == 16 else bytes(map(int, cells[:length]))
+        if len(data) == length <= len(cells):
+            return data
+    except ValueError:
+        pass
+    raise ValueError(f"expected {length} data byte{'s' * (length != 1)}")

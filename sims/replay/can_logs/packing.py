@@ -1,0 +1,30 @@
+"""Opens a log that may be gzipped, and refuses one that unpacks to far more than a log does."""
+
+import gzip
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, cast
+
+MOST_EXPANSION = 200
+"""Every frame has a time of its own, so even a log of one repeated frame packs far less well than this."""
+
+
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return cast("IO[bytes]", gzip.open(path)) if is_gzip(path) else path.open("rb")
+
+
+def check_expansion(unpacked: int, packed: int) -> None:
+    if unpacked > MOST_EXPANSION * packed + (1 << 20):
+        raise ValueError(f"it unpacks to more than {MOST_EXPANSION} times its size, which is the limit")
+
+
+def check_gzip(path: Path) -> None:
+    """Unpacking alone is quick, so this comes before any line is read. A cut is for the reader to report."""
+    with path.open("rb") as packed, gzip.open(packed) as file, suppress(EOFError):
+        while file.read(1 << 20):
+            check_expansion(file.tell(), packed.tell())

@@ -1,0 +1,79 @@
+"""From a log's file to its items, each with the number of its line or object."""
+
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from sims.files import format_suffix, refuse_foreign
+from sims.replay.can_logs.asc import Asc
+from sims.replay.can_logs.candump import Candump
+from sims.replay.can_logs.items import STOPS_SHORT, Item, Loss
+from sims.replay.can_logs.packing import check_gzip, is_gzip, open_bytes
+from sims.replay.can_logs.tables import Csv
+from sims.replay.can_logs.trc import Trc
+from virtual_bus.errors import BenchError, quote
+
+LONGEST_LINE = 1 << 16
+
+_TEXT: dict[str, type[Asc | Candump | Csv | Trc]] = {".asc": Asc, ".csv": Csv, ".log": Candump, ".trc": Trc}
+_BEGINNINGS = {
+    ".blf": re.compile(rb"LOGG.\0", re.S),
+    ".trc": re.compile(rb";\$FILEVERSION"),
+    ".asc": re.compile(rb"date .*\s+base (hex|dec)"),
+    ".log": re.compile(rb"\s*\(\d+\.\d+\) "),
+}
+
+
+def format_of(path: Path) -> str:
+    """As a suffix. How the file begins outranks its name."""
+    head = b""
+    try:
+        if is_gzip(path):
+            check_gzip(path)
+        with open_bytes(path) as file, suppress(EOFError):
+            head = file.read(256)
+    except (OSError, ValueError, zlib.error) as error:
+        raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    refuse_foreign(path, head)
+    named = format_suffix(path) if format_suffix(path) in (*_TEXT, ".blf") else ".log"
+    return next((suffix for suffix, beginning in _BEGINNINGS.items() if beginning.match(head)), named)
+
+
+def read_items(path: Path, suffix: str) -> Iterator[tuple[int, Item]]:
+    number = 1
+    try:
+        with open_bytes(path) as file:
+            if suffix == ".blf":
+                from sims.replay.can_logs.blf import read_blf
+
+            for item in read_blf(file) if suffix == ".blf" else _lines(file, _TEXT[suffix]().read):
+                if item:
+                    yield number, item
+                number += 1
+    except EOFError:
+        yield number, STOPS_SHORT
+    except (OSError, ValueError, zlib.error) as error:
+        unit = "object" if suffix == ".blf" else "line"
+        raise BenchError(f"{path}: cannot read this CAN log at {unit} {number}: {error}") from None
+
+
+def _lines(file: IO[bytes], read: Callable[[str], Item | None]) -> Iterator[Item | None]:
+    """One for each line. It is None for a blank line, or one of the header."""
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+        for line in iter(partial(text.readline, LONGEST_LINE + 1), ""):
+            if len(line) > LONGEST_LINE:
+                raise ValueError(f"a line may take at most {LONGEST_LINE >> 10} KiB")
+            try:
+                item = None if line.isspace() else read(line)
+            except ValueError as error:
+                if line.endswith("\n"):
+                    raise ValueError(f"{error}, found {quote(line.strip())}") from None
+                item = STOPS_SHORT
+            if isinstance(item, Loss) and not line.endswith("\n"):
+                item = Loss("the last line is torn, and is left out", line.strip())
+            yield item

@@ -1,0 +1,84 @@
+"""The CSV of python-can and of SavvyCAN, also as a spreadsheet saves them. The header tells which it is."""
+
+import csv
+from base64 import b64decode
+
+from sims.replay.can_logs.items import SURPLUS, Item, Logged, NoFrame, integer, microseconds, payload
+from virtual_bus.errors import quote
+from virtual_bus.frames import CanFrame
+
+_PYTHON_CAN = ("timestamp", "arbitration_id", "extended", "remote", "error", "dlc", "data")
+_SAVVYCAN = ("time stamp", "id", "extended", "len", "d1")
+_FLAGS = {"0": False, "1": True, "false": False, "true": True}
+
+HEADERS = f"python-can's columns ({', '.join(_PYTHON_CAN)}) or SavvyCAN's ({', '.join(_SAVVYCAN)}, ...)"
+
+
+class Csv:
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._separator = ","
+
+    def read(self, line: str) -> Item | None:
+        separator = self._separator if self._names else max(",;\t", key=line.count)
+        try:
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+        except csv.Error as error:
+            raise ValueError(error) from None
+        if not any(cells):
+            return None
+        names = [cell.lower() for cell in cells]
+        if not self._names:
+            if {*_PYTHON_CAN} <= {*names} or {*_SAVVYCAN} <= {*names}:
+                self._names, self._separator = names, separator
+                return None
+            return NoFrame("line above the header")
+        if names == self._names:
+            return None
+        row, ended = dict(zip(self._names, cells, strict=False)), line.endswith("\n")
+        if "arbitration_id" not in self._names:
+            return _savvycan(row, cells[self._names.index("d1") :], ended=ended)
+        if len(cells) < len(self._names) - 1 or any(cells[len(self._names) :]):
+            raise ValueError(f"it has {len(cells)} cells, and the header {len(self._names)}")
+        return _python_can(row, ended=ended)
+
+
+def _python_can(row: dict[str, str], *, ended: bool) -> Logged:
+    time, identifier, *flags, dlc, encoded = (row.get(name, "") for name in _PYTHON_CAN)
+    extended, remote, error = map(_flag, flags)
+    length = integer(dlc, 10, "a length")
+    try:
+        data = b64decode(encoded, validate=True)
+        if len(data) != length * (not remote) and not (error and ended):
+            raise ValueError
+    except ValueError:
+        raise ValueError(f"the data is not {length * (not remote)} bytes in base64") from None
+    frame = CanFrame(
+        integer(identifier, 16, "an ID"),
+        data,
+        extended=extended and not error,
+        fd=len(data) > 8,
+        remote=remote,
+        error=error,
+        requested=min(length, 8) * remote,
+    )
+    return Logged(microseconds(time), row.get("channel", "0"), frame.checked())
+
+
+def _savvycan(row: dict[str, str], cells: list[str], *, ended: bool) -> Logged:
+    time, identifier, extended, dlc, _ = (row.get(name, "") for name in _SAVVYCAN)
+    if not time.removeprefix("-").isdecimal():
+        raise ValueError(f"expected whole microseconds, not {quote(time)}")
+    length, number = integer(dlc, 10, "a length"), integer(identifier, 16, "an ID")
+    # A spreadsheet drops a leading zero. At the very end of the file, one digit may be half a byte.
+    whole = len(cells) if ended else len(cells) - 1
+    data = payload([cell.zfill(2) if cell and at < whole else cell for at, cell in enumerate(cells)], length)
+    frame = CanFrame(number, data, extended=_flag(extended) or number > 0x7FF, fd=length > 8)
+    surplus = any(cell.strip("0") for cell in cells[length:])  # It pads a short frame with zeros.
+    return Logged(int(time), row.get("bus", "0"), frame.checked(), SURPLUS * surplus)
+
+
+def _flag(cell: str) -> bool:
+    if cell.lower() not in _FLAGS:
+        raise ValueError(f"expected 0, 1, true or false, not {quote(cell)}")
+    return _FLAGS[cell.lower()]

@@ -1,0 +1,47 @@
+"""Writes CAN logs, mostly through python-can. Each frame is in the file before the next one comes."""
+
+import logging
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import can
+
+from sims.replay.can_logs.candump import candump_line
+from virtual_bus.errors import BenchError
+from virtual_bus.frames import CanFrame
+from virtual_bus.recording import Header
+from virtual_bus.timeline import DEFAULT_EPOCH, SECOND
+from virtual_bus.traffic import Entry
+
+_CANNOT_HOLD = {".csv": ("fd",), ".trc": ("fd", "remote", "error")}
+
+logger = logging.getLogger("otdp_sim")
+
+
+class CanLogWriter:
+    def __init__(self, path: Path, header: Header) -> None:
+        if others := [name for name, device in header.devices.items() if device.link != "can"]:
+            logger.warning("%s holds only CAN traffic, and leaves out %s", path, ", ".join(others))
+        self._suffix = path.suffix.lower()
+        self._start = (datetime.fromisoformat(header.epoch) if header.epoch else DEFAULT_EPOCH).timestamp()
+        self._writer: Any = can.Logger(path)
+
+    def write(self, event: Entry) -> None:
+        if not isinstance(frame := event.data, CanFrame):
+            return
+        if any(getattr(frame, flag) for flag in _CANNOT_HOLD.get(self._suffix, ())):
+            raise BenchError(f"a {self._suffix} file cannot hold the frame {frame}; use .log, .asc or .blf")
+        timestamp, received = self._start + event.ns / SECOND, event.kind == "out"
+        if self._suffix == ".log":
+            self._writer.file.write(candump_line(timestamp, frame, received=received))
+        else:
+            message = frame.to_message()
+            message.timestamp, message.is_rx = timestamp, received
+            self._writer.on_message_received(message)
+        if self._suffix == ".blf":
+            self._writer._flush()  # It would hold back 128 KiB, which a kill would lose.
+        self._writer.file.flush()
+
+    def close(self) -> None:
+        self._writer.stop()
