@@ -9,6 +9,7 @@ from virtual_bus.frames import CanFrame
 
 _PYTHON_CAN = ("timestamp", "arbitration_id", "extended", "remote", "error", "dlc", "data")
 _SAVVYCAN = ("time stamp", "id", "extended", "len", "d1")
+_BYTES = [f"d{number}" for number in range(1, 65)]
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
 
 HEADERS = f"python-can's columns ({', '.join(_PYTHON_CAN)}) or SavvyCAN's ({', '.join(_SAVVYCAN)}, ...)"
@@ -31,13 +32,16 @@ class Csv:
         if not self._names:
             if {*_PYTHON_CAN} <= {*names} or {*_SAVVYCAN} <= {*names}:
                 self._names, self._separator = names, separator
+                while not self._names[-1]:
+                    self._names.pop()
                 return None
             return NoFrame("line above the header")
-        if names == self._names:
+        if names[: len(self._names)] == self._names:
             return None
         row, ended = dict(zip(self._names, cells, strict=False)), line.endswith("\n")
         if "arbitration_id" not in self._names:
-            return _savvycan(row, cells[self._names.index("d1") :], ended=ended)
+            named = [row[name] for name in _BYTES if name in row]
+            return _savvycan(row, named + cells[len(self._names) :], ended=ended)  # FD runs on beyond D8.
         if len(cells) < len(self._names) - 1 or any(cells[len(self._names) :]):
             raise ValueError(f"it has {len(cells)} cells, and the header {len(self._names)}")
         return _python_can(row, ended=ended)
@@ -71,8 +75,9 @@ def _savvycan(row: dict[str, str], cells: list[str], *, ended: bool) -> Logged:
         raise ValueError(f"expected whole microseconds, not {quote(time)}")
     length, number = integer(dlc, 10, "a length"), integer(identifier, 16, "an ID")
     # A spreadsheet drops a leading zero. At the very end of the file, one digit may be half a byte.
-    whole = len(cells) if ended else len(cells) - 1
-    data = payload([cell.zfill(2) if cell and at < whole else cell for at, cell in enumerate(cells)], length)
+    data = payload([cell.zfill(2) if cell else cell for cell in cells], length)
+    if not ended and len(cells) == length > 0 and len(cells[-1]) == 1:
+        raise ValueError("the last byte has one digit")
     frame = CanFrame(number, data, extended=_flag(extended) or number > 0x7FF, fd=length > 8)
     surplus = any(cell.strip("0") for cell in cells[length:])  # It pads a short frame with zeros.
     return Logged(int(time), row.get("bus", "0"), frame.checked(), SURPLUS * surplus)

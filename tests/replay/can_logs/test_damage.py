@@ -11,7 +11,7 @@ import can
 import pytest
 
 from tests.clients import cli, otdp_sim
-from tests.replay.can_logs.logs import convert, convert_text
+from tests.replay.can_logs.logs import convert_text
 
 COUNT = 8
 TEXT = ["log", "asc", "trc", "csv", "screen.log", "savvycan.csv"]
@@ -112,9 +112,11 @@ def test_after_a_full_disk_the_whole_frames_are_usable(tmp_path, suffix):
     log = tmp_path / f"a.{suffix}"
     run = otdp_sim("up", "reference-can", "--speed", 100, "--record", log, preexec_fn=fill_up)
     assert "stops short" in run.stderr
-    result = convert(log, tmp_path)
-    assert len(result.frames) > 10
-    assert set(result.frames) == {"1A2#04D2FF9C"}
+    content = log.read_bytes()
+    for size in range(1900, 2002):  # The disk could as well have filled at any other byte of a frame.
+        result = convert_text(tmp_path, log.name, content[:size])
+        assert len(result.frames) > 10, size
+        assert set(result.frames) == {"1A2#04D2FF9C"}, size
 
 
 def bomb_in_blf():

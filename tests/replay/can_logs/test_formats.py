@@ -96,6 +96,16 @@ def test_the_esi_flag_survives_a_round_trip(tmp_path, suffix):
 
 SAVVYCAN = "Time Stamp,ID,Extended,Dir,Bus,LEN,D1,D2,D3,D4,D5,D6,D7,D8\n"
 DIALECTS = [
+    (
+        "a.csv",
+        "D2,D1,LEN,Extended,ID,Time Stamp\n02,01,2,false,101,0\n,,0,false,102,500000\n",
+        ["101#0102", "102#"],
+    ),
+    (
+        "a.csv",
+        SAVVYCAN + "0,101,false,Rx,0,12" + ",01" * 12 + "\n500000,102,false,Rx,0,0\n",
+        ["101##0" + "01" * 12, "102#"],
+    ),
     ("a.log", "# made by hand\n(1.0) can0 123#11.22\n(1.5) can0 123#r8_e T\n", ["123#1122", "123#R8"]),
     (
         "a.log",
