@@ -11,6 +11,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from virtual_bus.device import Process, StreamDevice
+from virtual_bus.framing import Framer, Lines
 from virtual_bus.lane import QUEUE_BYTES, Lane
 from virtual_bus.station import Station
 from virtual_bus.traffic import Traffic
@@ -71,6 +72,15 @@ class StreamStation(Station):
         self.guard(self.device.connected)
         return connection
 
+    def framer(self) -> Framer:
+        try:
+            framer = self.device.framer()
+            framer.pending, framer.feed  # noqa: B018 - something that is no framer fails here, and only once
+        except BaseException as error:
+            self.failed(error)
+            return Lines()
+        return framer
+
     def broadcast(self, data: bytes) -> None:
         pieces = self.faults.on_output(data, None)
         for connection in list(self.connections):
@@ -99,7 +109,7 @@ class Connection:
         self.station = station
         self._wire = wire
         self._log = station.log
-        self._framer = station.device.framer()
+        self._framer = station.framer()
         self._inbox: deque[bytes | None] = deque()
         self._outbox: list[bytes] = []
         """Gathers the replies to one read, for one write."""
@@ -134,8 +144,8 @@ class Connection:
         self._log.add("in", data, self.number)
         try:
             requests = self._framer.feed(data)
-        except Exception as error:
-            self._framer = self.station.device.framer()
+        except BaseException as error:
+            self._framer = self.station.framer()
             self.station.failed(error)
             return
         if self.station.faults.armed or self._inbound.size:
@@ -166,7 +176,7 @@ class Connection:
                     room -= len(reply)
                 elif reply is not None:
                     self._reply(request, reply)
-            except Exception as error:
+            except BaseException as error:
                 station.failed(error)
             if room <= 0:
                 self._flush()
@@ -222,7 +232,7 @@ class Connection:
     def forget(self) -> None:
         """Lose everything that is half done, as in a power cut."""
         self._flush()
-        self._framer = self.station.device.framer()
+        self._framer = self.station.framer()
         self._inbox.clear()
         self._inbound.clear()
         self._outbound.clear()
@@ -285,7 +295,9 @@ class Connection:
 
         try:
             self._reply(request, (yield from self.station.attend(request, process, address)))
-        except Exception as error:
+        except GeneratorExit:
+            raise
+        except BaseException as error:
             self.station.failed(error)
         self._busy = False
         self.resume()

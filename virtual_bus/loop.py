@@ -1,18 +1,22 @@
 """The thread on which a bench lives. Links, devices and the timeline are touched from nowhere else."""
 
+import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import uvloop
 
 from virtual_bus.clock import Clock
+from virtual_bus.errors import BenchError
 from virtual_bus.linux import Alarm, OpenWatcher
 from virtual_bus.timeline import Timeline
 
 T = TypeVar("T")
+
+logger = logging.getLogger("otdp_sim")
 
 
 class Loop:
@@ -21,8 +25,22 @@ class Loop:
         self.clock = Clock(timeline, self._alarm)
         self.events = uvloop.new_event_loop()
         self.events.add_reader(self._alarm.fd, self.clock.ring)
-        self._thread = threading.Thread(target=self.events.run_forever, name="otdp-sim", daemon=True)
+        self._ended: Future[BaseException | None] = Future()
+        self._thread = threading.Thread(target=self._run, name="otdp-sim", daemon=True)
         self._thread.start()
+
+    def _run(self) -> None:
+        try:
+            self.events.run_forever()
+        except BaseException as cause:
+            self._ended.set_result(cause)
+            logger.critical("the bench has stopped")
+        else:
+            self._ended.set_result(None)
+
+    @property
+    def alive(self) -> bool:
+        return not self._ended.done()
 
     @cached_property
     def watcher(self) -> OpenWatcher:
@@ -42,7 +60,13 @@ class Loop:
             except BaseException as error:
                 outcome.set_exception(error)
 
-        self.events.call_soon_threadsafe(run)
+        if self.alive:
+            self.events.call_soon_threadsafe(run)
+            either: list[Future[Any]] = [outcome, self._ended]
+            wait(either, return_when=FIRST_COMPLETED)
+        if not outcome.done():
+            cause = self._ended.result()
+            raise BenchError(f"the bench has stopped{f' on {cause!r}' if cause else ''}") from cause
         return outcome.result()
 
     def close(self) -> None:

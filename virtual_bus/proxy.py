@@ -227,7 +227,7 @@ class _CanProxy(_Proxy, CanDevice):
         link = self._resources.enter_context(self._dial())
         stream = Stream(self._loop, link.fileno(), self._unplugged)
         self._resources.callback(stream.abandon)
-        stream.attach(lambda wire: Adapter(wire, self._far, self.note))
+        stream.attach(lambda wire: Adapter(wire, self._far, self.note, int))
         stream.write(b"O\r")
 
     def hear(self, frame: CanFrame) -> None:

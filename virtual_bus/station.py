@@ -3,8 +3,10 @@
 Whatever a model raises ends here. It is logged and reported, and the bench goes on.
 """
 
+import threading
+import traceback
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -24,6 +26,13 @@ if TYPE_CHECKING:
     from virtual_bus.signals import Signal
 
 T = TypeVar("T")
+
+
+def summary(cause: BaseException) -> str:
+    """What a model raised, on one line. Ctrl-C is the user's doing, so it is raised again."""
+    if isinstance(cause, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+        raise cause
+    return f"{type(cause).__name__}: {traceback.TracebackException.from_exception(cause, limit=0)}"
 
 
 class Station:
@@ -51,6 +60,8 @@ class Station:
         """The constants and signal tables that were set from outside."""
         self.initial: Mapping[str, Any] = {}
         """The settings that the bench file gives."""
+        self.failure: str | None = None
+        """What first went wrong since the last reset."""
         self._neighbours = neighbours
         self._report = report
         self._timers: list[Timer] = []
@@ -63,8 +74,8 @@ class Station:
                 self._options[model._options[option].attribute] = model._options[option].check(found)
         try:
             self._build()
-        except Exception as error:
-            raise BenchError(f"the model raised {type(error).__name__}: {error}") from error
+        except BaseException as error:
+            raise BenchError(f"the model raised {summary(error)}") from error
 
     # Values
 
@@ -78,6 +89,10 @@ class Station:
         self.timeline.observing = True
         try:
             return getattr(self.device, attribute)
+        except Exception:
+            raise
+        except BaseException as error:  # SystemExit would end whichever thread has asked.
+            raise self.failed(error) from error
         finally:
             self.timeline.observing = False
 
@@ -146,9 +161,10 @@ class Station:
     # Power
 
     def _build(self) -> None:
-        self.device = self.model()
-        self.device._station = self
-        vars(self.device).update(self._options)
+        device = self.model()
+        device._station = self
+        vars(device).update(self._options)
+        self.device = device
         for value in self.model._values.values():
             if value.name not in self.signals:
                 self._hold(value, self.settings.get(value.name))
@@ -165,15 +181,15 @@ class Station:
         while self._timers:
             self._timers.pop().cancel()
         for process in list(self._processes):
-            with suppress(ValueError):  # The process that is running cannot be closed.
-                process.close()
+            if not process.gi_running:  # type: ignore[attr-defined]
+                self.guard(process.close)
         self._processes.clear()
         lost = [name for name, value in self.model._values.items() if forget or not value.measured]
         for name in lost:
             self.settings.pop(name, None)
             self.signals.pop(name, None)
         state = vars(self.device)
-        self._build()
+        self.guard(self._build)
         for value in self.model._values.values():
             if value.measured and not forget and value.attribute in state:
                 setattr(self.device, value.attribute, state[value.attribute])
@@ -199,7 +215,9 @@ class Station:
         def guarded() -> Process[Any]:
             try:
                 return (yield from process)
-            except Exception as error:
+            except GeneratorExit:
+                raise
+            except BaseException as error:
                 self.failed(error)
             finally:
                 self._processes.discard(process)
@@ -234,19 +252,21 @@ class Station:
     def guard(self, action: Callable[..., object], *arguments: Any) -> None:
         try:
             action(*arguments)
-        except Exception as error:
+        except BaseException as error:
             self.failed(error)
 
-    def failed(self, cause: Exception) -> None:
+    def failed(self, cause: BaseException) -> ModelError:
         if isinstance(cause, ModelError):
             error = cause
         elif isinstance(cause, BenchError):
             error = ModelError(f"{self.name}: {cause}")
         else:
-            error = ModelError(f"the model of {self.name} raised {type(cause).__name__}: {cause}")
+            error = ModelError(f"the model of {self.name} raised {summary(cause)}")
             error.__cause__ = cause
         self.log.add("error", str(error))
+        self.failure = self.failure or str(error)
         self._report(error)
+        return error
 
     # What differs between a stream and a CAN bus
 

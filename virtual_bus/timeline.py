@@ -19,6 +19,10 @@ def nanoseconds(seconds: float) -> int:
     return round(seconds * SECOND)
 
 
+def _raise(error: BaseException) -> None:
+    raise error
+
+
 class Timeline(simpy.Environment):
     _now: int
 
@@ -26,6 +30,8 @@ class Timeline(simpy.Environment):
         super().__init__(0)
         self.agenda = self._queue
         """A heap of what is to come, each with its time first."""
+        self.failed: Callable[[BaseException], object] = _raise
+        """Hears what a model's own SimPy event or callback has raised."""
         self.seed = seed
         self.epoch = epoch
         self.serials = count(1)
@@ -57,7 +63,10 @@ class Timeline(simpy.Environment):
             if most <= 0:
                 return False
             most -= 1
-            self.step()
+            try:
+                self.step()
+            except BaseException as error:
+                self.failed(error)
         if when > self._now:
             self._now = when
         return True

@@ -155,8 +155,11 @@ class Bench:
         """Simulated seconds since the start."""
         return self._call(lambda: self._timeline.ns / SECOND)
 
-    def advance(self, seconds: float) -> None:
-        """Returns once the links have all output that falls due, up to and including the new time."""
+    def advance(self, seconds: float, *, cancel: threading.Event | None = None) -> None:
+        """Returns once the links have all output that falls due, up to and including the new time.
+
+        Once another thread sets `cancel`, time stays where it has got to.
+        """
         if type(seconds := plain(seconds)) not in (int, float) or not 0 <= seconds <= LONGEST_ADVANCE_S:
             raise BenchError(f"advance takes 0 to {LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
         if self.clock == "real":
@@ -169,7 +172,8 @@ class Bench:
 
         with self._advancing:
             target, arrived = self._change(begin)
-            while not arrived:  # Between turns, the links and other callers are served.
+            # Between turns, the links and other callers are served.
+            while not arrived and not (cancel and cancel.is_set()):
                 arrived = self._change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
 
     def set_clock(self, clock: str, speed: float | None = None) -> None:
@@ -265,7 +269,7 @@ class Bench:
         self._closed = True
         loop = self._loop
         try:
-            loop.call(release) if loop else release()
+            loop.call(release) if loop and loop.alive else release()
         finally:
             self._loop = None
             if loop:

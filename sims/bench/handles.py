@@ -83,6 +83,7 @@ class DeviceHandle:
             **self.endpoint.as_json(),
             "values": {name: status.of_value(self._station, name) for name in self._station.model._values},
             "faults": [armed.describe() for armed in self._station.faults.armed],
+            "failure": self._station.failure,
         }
 
     def _change(self, action: Callable[[], Any], record: dict[str, Any] | None = None) -> Any:

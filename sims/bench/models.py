@@ -43,7 +43,7 @@ def find_models(model: str | Model, folder: Path) -> list[Model]:
         raise unknown("model", model, [*BUILT_IN, *installed.names])
     try:
         found = getattr(_import(module, folder), attribute) if colon else installed[model].load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise BenchError(f"cannot load {model}: {type(error).__name__}: {error}") from error
     return [_checked(found, model)]
 

@@ -14,7 +14,7 @@ from virtual_bus.errors import BenchError, ModelError, place
 from virtual_bus.links import open_link
 from virtual_bus.links.base import Link
 from virtual_bus.links.memory import MemoryLink
-from virtual_bus.station import Station
+from virtual_bus.station import Station, summary
 from virtual_bus.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Rack:
         self._plan = plan
         self._timeline = timeline
         self._running = False
+        timeline.failed = self._failed_on_timeline
         for name, device in plan.devices.items():
             kind = CanStation if issubclass(device.model, CanDevice) else StreamStation
             with place(device.where):
@@ -70,6 +71,7 @@ class Rack:
 
     def reset(self, stations: Sequence[Station]) -> None:
         for station in stations:
+            station.failure = None
             station.faults.reset()
             station.power_off(forget=True)
             station.log.clear()
@@ -93,6 +95,11 @@ class Rack:
                     station.faults.arm(fault)
         for station in stations:
             station.power_on()
+
+    def _failed_on_timeline(self, cause: BaseException) -> None:
+        error = ModelError(f"a model's SimPy event raised {summary(cause)}")
+        error.__cause__ = cause
+        self._failed(error)
 
     def _failed(self, error: ModelError) -> None:
         if len(self.failures) < _KEPT_FAILURES:

@@ -65,6 +65,8 @@ def _status_lines(bench: Client, state: Mapping[str, Any]) -> Iterator[str]:
     for name, device in state["devices"].items():
         yield ""
         yield f"{name}: {device['model']} at {device['url']}"
+        if device.get("failure"):
+            yield f"  FAILED: {device['failure']}"
         for key, value in device["values"].items():
             signal = f"  ({value['signal'].get('signal', 'noise')})" if "signal" in value else ""
             yield f"  {key} = {quote(value['value'])} {value.get('unit', '')}".rstrip() + signal

@@ -36,7 +36,7 @@ def parse_fault_key(key: str, text: str, kind: str | None) -> dict[str, Any]:
     try:
         return {key: data.decode()}
     except UnicodeDecodeError:
-        return {"hex": data.hex()} if key == "data" else {key: data.decode(errors="replace")}
+        return {"hex": data.hex()} if key == "data" else {key: data.decode("latin-1")}
 
 
 def by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, str]:

@@ -6,8 +6,10 @@ Nothing that a request names is ever loaded or opened, and no web page but our o
 import asyncio
 import json
 import re
+import threading
 import uuid
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -40,6 +42,8 @@ class _Call(NamedTuple):
     bench: Bench
     request: web.Request
     body: bytes
+    abandoned: threading.Event
+    """Set when the caller has gone."""
 
     @property
     def device(self) -> DeviceHandle:
@@ -114,7 +118,7 @@ def _inject(call: _Call) -> object:
 
 
 def _advance(call: _Call) -> object:
-    call.bench.advance(_Advance.parse(call.table()).seconds)
+    call.bench.advance(_Advance.parse(call.table()).seconds, cancel=call.abandoned)
     return {"now": call.bench.now}
 
 
@@ -143,19 +147,25 @@ _ROUTES: dict[str, Callable[[_Call], object]] = {
 def application(bench: Bench) -> web.Application:
     app = web.Application(middlewares=[_guard], client_max_size=LARGEST_BODY)
     app[_ID] = uuid.uuid4().hex
+    # A long advance must not keep other callers waiting, so advances queue for a thread of their own.
+    advancing = ThreadPoolExecutor(1)
     for route, action in _ROUTES.items():
         method, path = route.split()
-        app.router.add_route(method, f"/api/v1/{path}", _handler(bench, action))
+        executor = advancing if action is _advance else None
+        app.router.add_route(method, f"/api/v1/{path}", _handler(bench, action, executor))
     for file in (resources.files(__package__) / "page").iterdir():
         page = _file(file.read_bytes(), _PAGE_TYPES[file.name.rpartition(".")[2]])
         app.router.add_get("/" + file.name.removesuffix("index.html"), page)
     return app
 
 
-def _handler(bench: Bench, action: Callable[[_Call], object]) -> Handler:
+def _handler(bench: Bench, action: Callable[[_Call], object], executor: Executor | None) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        # In a thread, because a long `advance` must not keep other callers waiting.
-        result = await asyncio.to_thread(action, _Call(bench, request, await request.read()))
+        call = _Call(bench, request, await request.read(), threading.Event())
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(executor, action, call)
+        finally:
+            call.abandoned.set()
         return web.json_response({} if result is None else result)
 
     return handle

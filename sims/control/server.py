@@ -55,7 +55,11 @@ class ControlServer:
         from sims.control.api import application
 
         runner = web.AppRunner(
-            application(self._bench), access_log=None, auto_decompress=False, shutdown_timeout=0.1
+            application(self._bench),
+            access_log=None,
+            auto_decompress=False,
+            shutdown_timeout=0.1,
+            handler_cancellation=True,
         )
         await runner.setup()
         await web.SockSite(runner, self._socket).start()

@@ -138,3 +138,15 @@ def test_a_long_advance_does_not_keep_other_callers_waiting(api, bench):
         bench.close()
         assert now < 86_400
         assert advancing.result() == (400, {"error": "the bench is closed"})
+
+
+def test_advances_starve_nobody_and_end_when_their_callers_go(api, bench):
+    callers = [HTTPConnection(api.netloc, timeout=PATIENCE) for _ in range(40)]
+    for caller in callers:
+        caller.request("POST", "/api/v1/advance", b'{"seconds": 86400}')
+    assert api("GET", "status")[0] == 200
+    for caller in callers:
+        caller.close()
+    status, answer = api("POST", "advance", {"seconds": 0})
+    assert (status, bench.now) == (200, answer["now"])
+    assert bench.now < 86400

@@ -3,6 +3,7 @@ from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from sims import ModelError
 from sims.control.server import ControlServer
 from tests.clients import PATIENCE, Socket, ask
 from tests.control.browser import chromium
@@ -83,3 +84,13 @@ def test_a_page_that_was_hidden_during_a_restart_shows_the_new_bench(start, clos
     closing(ControlServer(new))
     page.browser.execute_script("delete document.hidden")
     page.shows("#devices", new["psu"].endpoint.url)
+
+
+def test_a_device_that_has_failed_says_so_until_it_is_reset(bench, page, closing):
+    bench["psu"].inject("drop", match="^(A|AA)+$", direction="request")
+    closing(Socket(bench["psu"].endpoint)).write(b"A" * 80 + b"!\n")
+    page.shows("[data-device=psu] .failure", "fault 1 (drop) is off")
+    with pytest.raises(ModelError):
+        bench.check()
+    bench.reset()
+    page.until(lambda: not page.find("[data-device=psu] .failure").is_displayed())

@@ -91,3 +91,17 @@ def test_candump_sees_the_reference_frame(start):
         ["candump", "-L", "-n", "1", "vcan0"], capture_output=True, text=True, timeout=PATIENCE
     )
     assert dump.stdout.endswith("vcan0 1A2#04D2FF9C\n")
+
+
+def test_slcan_answers_queries_and_stamps_frames_when_asked(bench):
+    endpoint = bench["can_sensor"].endpoint
+    with can.Bus(**endpoint.python_can) as bus:
+        assert (bus.get_version(1), bus.get_serial_number(1)) == ((10, 10), "SIM1")
+    bench.advance(60.29)
+    with socket.create_connection(("127.0.0.1", int(endpoint.url.rpartition(":")[2])), PATIENCE) as client:
+        client.sendall(b"F\rZ1\rO\r")
+        bench.advance(0.02)
+        client.sendall(b"Z0\r")
+        bench.advance(0.02)
+        # 60.3 s is 300 ms, or 0x12C, into the second minute.
+        assert client.recv(100) == b"F00\rt1A2404D2FF9C012C\rt1A2404D2FF9C\r"

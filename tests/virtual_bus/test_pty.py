@@ -126,3 +126,33 @@ def test_a_device_can_sit_on_an_existing_serial_port(start):
         assert ask(client, "*IDN?") == PSU_IDENTITY
         assert tty.tcgetattr(port)[tty.OSPEED] == tty.B9600
         bench.close()
+
+
+LOCKED_OUT = """
+import fcntl, os, sys, tempfile, termios
+import serial
+from sims import Bench
+
+with Bench("reference-capture"):  # Everything is imported while it can still be read.
+    pass
+root = os.geteuid() == 0
+if root and sys.argv[1] == "user":
+    os.setuid(65534)
+folder = tempfile.TemporaryDirectory(dir="/tmp")
+with folder as os.environ["XDG_RUNTIME_DIR"], Bench("reference-capture") as bench:
+    path = bench["capture_device"].endpoint.path
+    for _ in range(3):
+        with serial.Serial(path, timeout=30) as port:
+            # Root would be let in all the same, so it looks at the flag (TIOCGEXCL).
+            assert fcntl.ioctl(port, 0x80045440, bytes(4)) == bytes(4)
+            fcntl.ioctl(port, termios.TIOCEXCL)
+            port.write(b"V?\\n")
+            print(port.readline().decode(), end="")
+        bench.now
+"""
+
+
+@pytest.mark.parametrize("who", ["user", "whoever runs the tests"])
+def test_a_client_that_left_the_port_exclusive_locks_nobody_out(who):
+    result = subprocess.run([sys.executable, "-c", LOCKED_OUT, who], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("3300\n" * 3, "")

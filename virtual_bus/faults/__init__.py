@@ -34,6 +34,7 @@ class Armed:
         self.end = None if fault.window_s is None else self.start + nanoseconds(fault.window_s)
         self._stream = stream
         self._passed = 0
+        self._broken = False
 
     @cached_property
     def random(self) -> random.Random:
@@ -41,14 +42,16 @@ class Armed:
 
     @property
     def spent(self) -> bool:
-        return self.hits == self.fault.most_hits or (
-            self.end is not None and self.station.timeline.ns >= self.end
+        return (
+            self._broken
+            or self.hits == self.fault.most_hits
+            or (self.end is not None and self.station.timeline.ns >= self.end)
         )
 
     def strikes(self, subject: "Message | None") -> bool:
         """Decide about one message, and count it."""
         fault = self.fault
-        if self.spent or self.station.timeline.ns < self.start or not fault.aims_at(subject):
+        if self.spent or self.station.timeline.ns < self.start or not self._aims_at(subject):
             return False
         if self._passed < fault.after:
             self._passed += 1
@@ -57,6 +60,16 @@ class Armed:
             return False
         self.hit()
         return True
+
+    def _aims_at(self, subject: "Message | None") -> bool:
+        try:
+            return self.fault.aims_at(subject)
+        except BenchError as error:
+            self._broken = True
+            self.station.failed(
+                BenchError(f"fault {self.number} ({self.fault.kind}) is off, because {error}")
+            )
+            return False
 
     def hit(self) -> None:
         self.hits += 1

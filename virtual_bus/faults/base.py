@@ -1,13 +1,14 @@
 """What all faults share: how they are aimed, and how they turn one message into timed pieces."""
 
-import re
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from virtual_bus.errors import BenchError
 from virtual_bus.frames import CanFrame
+from virtual_bus.patterns import Pattern
 from virtual_bus.tables import Table
 
 if TYPE_CHECKING:
@@ -45,11 +46,16 @@ class Fault(Table):
     @field_validator("match")
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"not a regular expression: {error}") from None
-        return pattern
+        return pattern and Pattern(pattern).text
+
+    @field_validator("on", mode="before")
+    @classmethod
+    def _as_text(cls, on: object) -> object:
+        return on.decode("latin-1") if isinstance(on, bytes) else on
+
+    @cached_property
+    def _pattern(self) -> Pattern:
+        return Pattern(self.match or "")
 
     @property
     def window_s(self) -> float | None:
@@ -74,9 +80,14 @@ class Fault(Table):
             return True
         if subject is None:
             return False
-        text = subject.decode(errors="replace").rstrip("\r\n") if isinstance(subject, bytes) else str(subject)
-        # A request comes without its terminator, which a user may well have typed.
-        return (self.on or "").rstrip("\r\n") in text and bool(re.search(self.match or "", text))
+        data = subject if isinstance(subject, bytes) else str(subject).encode()
+        # A line comes without its terminator, which a user may well have typed.
+        on = line if (line := (self.on or "").rstrip("\r\n")).replace("\t", " ").isprintable() else self.on
+        # A character stands for its UTF-8, and up to U+00FF also for the byte of that number.
+        return any(
+            (on or "") in text and (self.match is None or self._pattern.search(text.rstrip("\r\n")))
+            for text in dict.fromkeys((data.decode(errors="replace"), data.decode("latin-1")))
+        )
 
     def begin(self, armed: "Armed") -> None:
         """Its time window has opened."""

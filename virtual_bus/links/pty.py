@@ -4,6 +4,7 @@ As on a UART, what is sent while the port is closed is lost. The master learns o
 hang-up, and of an open only from inotify.
 """
 
+import errno
 import fcntl
 import logging
 import os
@@ -27,6 +28,7 @@ _ON, _OFF = struct.pack("i", 1), struct.pack("i", 0)
 _UNSET_BAUD = termios.B50
 _OPENING_S = 0.05
 """pyserial flushes its input as it opens a port. A greeting waits for that, or for this long."""
+_TIOCGEXCL = 0x80045440
 _TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("4I20s2I")
 
 logger = logging.getLogger("otdp_sim")
@@ -65,6 +67,7 @@ class _Terminal:
         self._loop = loop
         self._opening: _Opening | None = None
         self._openers = 0
+        self._closed = False
         watcher = loop.watcher
         try:
             self.master, slave = os.openpty()
@@ -87,9 +90,12 @@ class _Terminal:
         return None if rate == 50 else int(rate)
 
     def hung_up(self) -> bool:
+        return bool(self._events(select.POLLHUP))
+
+    def _events(self, wanted: int) -> int:
         poller = select.poll()
-        poller.register(self.master, select.POLLHUP)
-        return bool(poller.poll(0))
+        poller.register(self.master, wanted)
+        return sum(events for _, events in poller.poll(0))
 
     def drain(self) -> None:
         # A drain can end one opening and find the next.
@@ -127,8 +133,25 @@ class _Terminal:
             opening.deliver(rest)
         self._loop.clock.sync()
         opening.abandon()
+        if not reopened and not self._closed:
+            self._unlock()
+
+    def _unlock(self) -> None:
+        """A client that set TIOCEXCL and died has locked out all but root. Only a new pty cures that."""
+        self._loop.watcher.forget(self._watch)  # Our own look is no client.
+        try:
+            with open(os.open(self.name, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK), "rb", 0) as slave:
+                locked = fcntl.ioctl(slave, _TIOCGEXCL, _OFF) != _OFF
+        except OSError as error:
+            locked = error.errno == errno.EBUSY
+        self._watch = self._loop.watcher.watch(self.name, self._noticed)
+        if self._events(select.POLLIN) != select.POLLHUP:  # A client has come meanwhile.
+            self._noticed(True)
+        elif locked:
+            self.link.replug()
 
     def close(self) -> None:
+        self._closed = True
         opening, self._opening = self._opening, None
         self._loop.watcher.forget(self._watch)
         if opening:

@@ -1,6 +1,7 @@
 """`slcan://HOST:PORT`: a CAN bus over TCP, in the text protocol of serial CAN adapters.
 
-Commands are never acknowledged: python-can's `recv(0)` would take the acknowledgement for "no frame".
+Queries are answered, but commands are never acknowledged: python-can's `recv(0)` would take the
+acknowledgement for "no frame".
 """
 
 import re
@@ -20,6 +21,8 @@ from virtual_bus.loop import Loop
 
 _FRAME = re.compile(rb"([trdb][0-9A-Fa-f]{3}|[TRDB][0-9A-Fa-f]{8})([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)")
 _LONGEST_LINE = 140
+_ANSWERS = {b"V": b"V1010\r", b"v": b"v0100\r", b"N": b"NSIM1\r", b"F": b"F00\r"}
+"""The hardware and software versions, the firmware's, the serial number, and status flags with no error."""
 
 
 @lru_cache(maxsize=256)
@@ -49,7 +52,9 @@ def decode(line: bytes) -> CanFrame | None:
 class Adapter:
     """One client's place on the bus. It is open until the client sends C."""
 
-    def __init__(self, wire: Wire, bus: Bus, note: Callable[[str], None]) -> None:
+    def __init__(self, wire: Wire, bus: Bus, note: Callable[[str], None], now: Callable[[], int]) -> None:
+        self._now = now
+        self._stamping = False
         self._wire = wire
         self._bus = bus
         self._note = note
@@ -63,7 +68,10 @@ class Adapter:
             return
         if self._wire.queued < QUEUE_BYTES:
             self._overflowing = False
-            self._wire.write(encode(frame))
+            line = encode(frame)
+            if self._stamping:  # In milliseconds, which start again each minute.
+                line = b"%s%04X\r" % (line[:-1], self._now() // 1_000_000 % 60_000)
+            self._wire.write(line)
         elif not self._overflowing:
             self._overflowing = True
             self._note("overflow: an slcan client is not reading, so it loses frames")
@@ -76,6 +84,11 @@ class Adapter:
                 self._mode = line
                 if line != b"C":  # Not before, because pyserial discards its input as it connects.
                     self._bus.announce_client()
+            elif line in _ANSWERS:
+                if self._wire.queued < QUEUE_BYTES:
+                    self._wire.write(_ANSWERS[line])
+            elif line in (b"Z0", b"Z1"):
+                self._stamping = line == b"Z1"
             elif (frame := decode(line)) and self._mode == b"O":
                 self._bus.transmit(frame, self)
             elif frame:
@@ -102,7 +115,9 @@ class SlcanLink(Link):
 
     def __init__(self, url: str, station: CanStation, loop: Loop, resources: ExitStack) -> None:
         def connect(wire: Wire) -> Adapter:
-            return Adapter(wire, station.bus, lambda text: station.log.add("note", text))
+            return Adapter(
+                wire, station.bus, lambda text: station.log.add("note", text), lambda: station.timeline.ns
+            )
 
         self._listener = Listener(loop, url, connect, resources)
         netloc = self._listener.netloc

@@ -24,6 +24,9 @@ export class Device {
   show(facts, now) {
     for (const value of this.values) value.show(facts.values[value.name], now);
     this.faults.show(facts.faults);
+    const failure = this.element.querySelector(".failure");
+    failure.hidden = !facts.failure;
+    if (failure.textContent !== (facts.failure ?? "")) failure.textContent = facts.failure;
   }
 }
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.clients import Socket, ask, open_port, otdp_sim, request
+from virtual_bus import Packets, StreamDevice
 
 
 @pytest.fixture
@@ -95,3 +96,30 @@ def test_a_seed_gives_the_same_faults_in_any_process_and_beside_any_device(tmp_p
         return result.stdout
 
     assert replies(7, "psu") == replies(7, "another", "psu") != replies(8, "psu")
+
+
+class Pairs(StreamDevice):
+    def framer(self):
+        return Packets(2, lambda header: 2)
+
+    def handle(self, request):
+        return request
+
+
+@pytest.mark.parametrize(
+    ("aim", "struck"),
+    [
+        ({"on": "\x84"}, b"\x01\x84"),
+        ({"on": b"\x01\x84"}, b"\x01\x84"),
+        ({"match": r"^\x01[\x80-\xff]"}, b"\x01\x84"),
+        ({"on": "\x01\n"}, b"\x01\n"),
+        ({"on": "µ"}, b"\xc2\xb5"),
+    ],
+)
+def test_a_fault_can_aim_at_any_byte(start, aim, struck):
+    device = start(Pairs, clock="virtual")["pairs"]
+    device.inject("drop", **aim)
+    requests = [b"\x01\x04", b"\x01\x84", b"\x01\n", b"\x02\x85", b"\xc2\xb5"]
+    client = device.connect()
+    client.write(b"".join(requests))
+    assert client.read() == b"".join(request for request in requests if request != struck)
