@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
+
+from sims.outputs import ReportKind
+
+JUNIT = ReportKind("a JUnit report", rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*<testsuites?\b")
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -20,7 +23,7 @@ class Case(NamedTuple):
     output: str = ""
 
 
-def write_junit(path: Path, suite: str, cases: Sequence[Case], properties: Mapping[str, str] = {}) -> None:
+def junit_xml(suite: str, cases: Sequence[Case], properties: Mapping[str, str] = {}) -> bytes:
     def add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
         return ElementTree.SubElement(parent, tag, {key: _text(value) for key, value in attributes.items()})
 
@@ -39,7 +42,12 @@ def write_junit(path: Path, suite: str, cases: Sequence[Case], properties: Mappi
         if case.output:
             add(test, "system-out").text = _text(case.output)
     ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return xml
+
+
+def refused_xml(suite: str, cause: str) -> bytes:
+    return junit_xml(suite, [Case("start", "error", cause)])
 
 
 def _text(value: object) -> str:

@@ -58,6 +58,7 @@ class Bench:
         vcan: bool = False,
         record: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
+        _command: Sequence[str] | None = None,
     ) -> None:
         plan = self._plan = Plan(sources)
         if devices:
@@ -83,8 +84,9 @@ class Bench:
         if record is not None:
             from sims.bench import recorder
 
+            output = recorder.output_for(Path(record), sources, plan.devices, _command, overwrite=overwrite)
             self._recorder = recorder.Recorder(
-                Path(record), self._rack.stations, self._rack.failures.append, overwrite=overwrite
+                output, self._rack.stations, self._rack.failures.append, _command
             )
         if plan.clock != "virtual":
             self._loop = _start_loop(self._timeline)

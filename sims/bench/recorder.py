@@ -2,12 +2,14 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sims.bench.plan import DevicePlan
+from sims.bench.plan import DevicePlan, Source
 from sims.devices import BUILT_IN
+from sims.files import CAN_LOGS
+from sims.outputs import Output
 from sims.replay.files import create_recording
 from virtual_bus.errors import BenchError
 from virtual_bus.recording import Header, RecordedDevice, Sink
@@ -20,33 +22,51 @@ _RECORDED = {"in", "out", "open", "close", "control"}
 logger = logging.getLogger("otdp_sim")
 
 
-def _looks_writable(path: Path) -> bool:
-    if os.path.lexists(path):
-        return os.path.isfile(path) and os.access(path, os.W_OK)
-    return os.path.isdir(path.parent) and os.access(path.parent, os.W_OK)
+def output_for(
+    path: Path,
+    sources: Sequence[Source],
+    devices: Mapping[str, DevicePlan],
+    command: Sequence[str] | None,
+    *,
+    overwrite: bool,
+) -> Output:
+    inputs = [source for source in sources if not isinstance(source, type)]
+    for device in devices.values():
+        named = [device.label, *device.options.values()]
+        inputs += [device.folder / name for name in named if isinstance(name, str | os.PathLike)]
+    if path.suffix.lower() not in (".jsonl", *CAN_LOGS):  # A command may well mean to read the new recording.
+        inputs += command or ()
+    return Output(path, inputs, overwrite)
 
 
 class Recorder:
-    """It listens from the first, but touches the file only once the bench has started."""
+    """It listens from the first, and holds events back until there is one that is worth a file.
+
+    That one is on the disk before any client can see it, and so is each that follows. `command` is what
+    the command line will run: empty if it only serves, and None for a bench that is made in Python.
+    """
 
     def __init__(
         self,
-        path: Path,
+        output: Output,
         stations: Mapping[str, Station],
         report: Callable[[BenchError], None],
-        *,
-        overwrite: bool,
+        command: Sequence[str] | None,
     ) -> None:
-        if os.path.isfile(path) and not overwrite:
-            raise BenchError(f"{path} exists; name another file, or overwrite it with --overwrite")
-        self._path = path
+        self._output = output
+        self._path = output.path
         self._stations = stations
         self._early: list[Entry] = []
         self._sink: Sink | None = None
         self._held_back: Header | None = None
-        """What a real device once said may be hard to get again, so the file waits for something new."""
+        self._awaits_command = bool(command)
+        """Until it has started, what a device sends to nobody is no reason for a file."""
+        self._even_if_empty = command is None
         self._report = report
         self._failed = False
+        self._is_can_log = self._path.suffix.lower() in CAN_LOGS and any(
+            station.medium == "can" for station in stations.values()
+        )
         for station in stations.values():
             station.log.listeners.append(self._record)
 
@@ -54,20 +74,22 @@ class Recorder:
         recorded = {name: self._describe(self._stations[name], device) for name, device in devices.items()}
         seed = timeline.seed if any(device.model for device in recorded.values()) else None
         epoch = timeline.epoch.isoformat().replace("+00:00", "Z")
-        header = Header(recorded, seed, epoch)
-        if seed is None and _looks_writable(self._path):
-            self._held_back = header
-        else:
-            try:
-                self._sink = create_recording(self._path, header)
-            except OSError as error:
-                raise BenchError(f"cannot write {self._path}: {error.strerror}") from None
+        header = self._held_back = Header(recorded, seed, epoch)
+        if seed is not None and not self._output.is_taken and not self._awaits_command:
+            self._create(header)
         resources.callback(self._close, timeline)
-        self._catch_up()
+        self._begin_if_due(self._early)
+
+    def command_started(self) -> None:
+        self._awaits_command = False
+        self._begin_if_due(self._early)
+
+    def command_passed(self) -> None:
+        self._even_if_empty = True
 
     def finish(self) -> None:
         """The test went well, so it is worth recording that a driver connected and said nothing."""
-        if not self._held_back:
+        if not self._held_back or self._held_back.seed is not None:
             return
         if any(entry.kind == "open" for entry in self._early):
             self._begin(self._held_back)
@@ -81,32 +103,57 @@ class Recorder:
         )
 
     def write(self, entry: Entry) -> None:
-        if self._held_back and entry.kind in ("in", "out"):
-            self._begin(self._held_back)
-        try:
-            if self._sink:
+        if self._sink:
+            try:
                 self._sink.write(entry)
-            elif not self._failed:
-                self._early.append(entry)
-        except (OSError, BenchError) as error:
-            self._fail(error)
-            self._let_go()
+            except (OSError, BenchError) as error:
+                self._stop_short(error)
+                self._let_go()
+        elif not self._failed and not (self._is_can_log and isinstance(entry.data, bytes)):
+            self._early.append(entry)
+            self._begin_if_due([entry])
+
+    def _begin_if_due(self, entries: Sequence[Entry]) -> None:
+        if not (header := self._held_back):
+            return
+        kinds = {entry.kind for entry in entries}
+        if kinds & {"open", "in"}:  # A client is there, so the command has started.
+            self._awaits_command = False
+        # What a real device once said may be hard to get again, so there only a message counts.
+        worth = {"in", "out"} if header.seed is None or self._is_can_log else _RECORDED
+        is_new = header.seed is not None and not self._output.is_taken
+        if not self._awaits_command and (is_new or kinds & worth):
+            self._begin(header)
 
     def _begin(self, header: Header) -> None:
-        self._held_back = None
         try:
-            self._sink = create_recording(self._path, header)
-        except OSError as error:
+            self._create(header)
+        except BenchError as error:
             self._fail(error)
-        self._catch_up()
 
-    def _catch_up(self) -> None:
-        early, self._early = self._early, []
-        for entry in early:
-            self.write(entry)
+    def _create(self, header: Header) -> None:
+        """If the disk or the format refuses what has been held back, an old file stays."""
+        self._held_back, early, self._early = None, self._early, []
+        try:
+            with self._output.writing() as draft:
+                self._sink = create_recording(draft, header)
+                for entry in early:
+                    self._sink.write(entry)
+        except BenchError:
+            sink, self._sink = self._sink, None
+            if sink:
+                with suppress(OSError):
+                    sink.close()
+            raise
 
     def _close(self, timeline: Timeline) -> None:
-        self.write(Entry(0, timeline.ns, "", "end", 0, ""))
+        if (header := self._held_back) and header.seed is not None:
+            if self._even_if_empty and not self._is_can_log:
+                self._begin(header)
+            elif self._output.is_taken and not self._awaits_command:
+                logger.warning("nothing was recorded, so %s is left as it was", self._path)
+        if self._sink:
+            self.write(Entry(0, timeline.ns, "", "end", 0, ""))
         self._let_go()
 
     def _describe(self, station: Station, device: DevicePlan) -> RecordedDevice:
@@ -132,12 +179,14 @@ class Recorder:
             if sink:
                 sink.close()
         except OSError as error:
-            self._fail(error)
+            self._stop_short(error)
 
-    def _fail(self, error: Exception) -> None:
+    def _stop_short(self, error: Exception) -> None:
+        cause = getattr(error, "strerror", None) or error
+        self._fail(BenchError(f"the recording {self._path} stops short: {cause}"))
+
+    def _fail(self, failure: BenchError) -> None:
         if not self._failed:
             self._failed = True
-            cause = getattr(error, "strerror", None) or error
-            failure = BenchError(f"the recording {self._path} stops short: {cause}")
             self._report(failure)
             logger.critical("%s", failure)

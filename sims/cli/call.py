@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-import os
 import secrets
 import signal
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,9 +14,10 @@ from otdp_host.artifacts import MAX_ARTIFACT_BYTES
 from otdp_host.operation import Failure
 from otdp_host.requests import checked_arguments
 from otdp_host.shapes import Verb
-from sims.cli.terminal import Refusal, say
+from sims.cli.terminal import Refusal, refusing, say
 from sims.cli.typed import parse_value
 from sims.descriptors import descriptor_path
+from sims.outputs import Output
 
 _TEXT_ARGUMENTS = ("parameter", "format", "capture_id", "subscription_id")
 _KINDS = {"enum": "string", "string": "string", "bool": "boolean"}
@@ -59,18 +58,19 @@ def call(
       otdp-sim call reference-capture --at serial:/dev/ttyUSB0 capture sample_count=4 -o wave.f64
     """
     try:
-        descriptor = admit(descriptor_path(source))
+        descriptor = admit(path := descriptor_path(source))
     except (AdmissionError, OSError) as error:
         raise Refusal(error) from None
     if (output and verb != "capture") or (count and verb != "stream_subscribe"):
         raise click.UsageError("--output goes with capture, and --count with stream_subscribe")
-    if output and not os.access(output if os.path.exists(output) else output.parent, os.W_OK):
-        raise Refusal(f"can't write to {output}")
+    package = [path, *(path.parent / vectors.path for vectors in descriptor.provenance.test_vectors)]
+    with refusing():
+        capture = Output(output, package) if output else None
     arguments = _defaults(descriptor, verb) | _arguments(descriptor, pairs)
     operation = Operation(verb, arguments, id=f"op-{secrets.token_hex(4)}", timeout=timeout)
     driver = Driver(descriptor, at, serial=serial, firmware=firmware)
     try:
-        succeeded = asyncio.run(_run(driver, operation, output, count))
+        succeeded = asyncio.run(_run(driver, operation, capture, count))
     except OpenError as error:
         raise Refusal(error) from None
     raise click.exceptions.Exit(0 if succeeded else 1)
@@ -110,7 +110,7 @@ def _defaults(descriptor: Descriptor, verb: str) -> dict[str, Any]:
     return {}
 
 
-async def _run(driver: Driver, operation: Operation, output: Path | None, count: int | None) -> bool:
+async def _run(driver: Driver, operation: Operation, output: Output | None, count: int | None) -> bool:
     try:
         checked_arguments(driver.descriptor, operation.verb, operation.arguments)
     except Failure as failure:  # Not even the identity check is sent for a request that can't be right.
@@ -129,7 +129,8 @@ async def _run(driver: Driver, operation: Operation, output: Path | None, count:
             for evidence in driver.evidence:
                 say(f"device error read before the failure: {evidence.code} {evidence.message}")
         elif output:
-            _save(driver.artifacts[result.data.artifact_id], output)
+            with refusing():
+                output.write(driver.artifacts[result.data.artifact_id])
         elif operation.verb == "stream_subscribe":
             return await _follow(driver, result.data.subscription_id, count, interrupted)
         return result.ok
@@ -160,16 +161,6 @@ async def _follow(
             if event.kind == "ended":
                 return False
     return True
-
-
-def _save(artifact: bytes, output: Path) -> None:
-    try:
-        output.write_bytes(artifact)
-    except OSError as error:
-        if os.path.isfile(output):
-            with suppress(OSError):
-                output.unlink()  # Part of a capture would pass for a shorter one.
-        raise Refusal(f"can't write to {output}: {error.strerror}") from None
 
 
 def _print(envelope: Result | Event) -> None:

@@ -1,8 +1,8 @@
 """`otdp-sim conform`: does this driver do what §11 asks of it?"""
 
-import os
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from otdp_host import AdmissionError
+from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal, say
 from sims.conformance.cases import CASES
 from sims.conformance.rehearsal import Repertoire
@@ -20,6 +21,7 @@ from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
 from sims.conformance.trials import run_case
 from sims.conformance.verdicts import Verdict
+from sims.junit import JUNIT, refused_xml
 from virtual_bus.errors import BenchError
 from virtual_bus.wording import printable
 
@@ -44,31 +46,31 @@ def conform(
     DESCRIPTOR is a path or a built-in model's name. The device is the built-in model that its identity
     names, or else one made from the descriptor. An adapter needs --model.
     """
-    if junit and not os.path.isdir(junit.parent):
-        raise Refusal(f"cannot write {junit}: there is no folder {junit.parent}")
     count = int(seed is not None) if seeds is None else seeds
-    with redirect_stdout(sys.stderr):  # What an adapter prints is not the result.
-        try:
-            subject = Subject.load(descriptor, model)
-        except (OSError, AdmissionError, BenchError) as error:
-            raise Refusal(error) from None
-        repertoire = Repertoire(subject)
-        verdicts = [run_case(name, case, repertoire) for name, case in CASES.items()]
-        if count:
-            verdicts.append(_sweep(repertoire, range(seed or 0, (seed or 0) + count)))
-    report = Report(subject, [descriptor, *(["--model", model] if model else [])], verdicts)
-    if as_json:
-        click.echo(report.as_json())
-    else:
-        _print_table(report)
-    if junit:
-        try:
-            report.write_junit(junit)
-        except OSError as error:
-            raise Refusal(f"cannot write {junit}: {error.strerror}") from None
+    with reporting(junit, JUNIT, [descriptor, model], partial(refused_xml, "otdp-sim conform")) as output:
+        with redirect_stdout(sys.stderr):  # What an adapter prints is not the result.
+            report = _conform(descriptor, model, range(seed or 0, (seed or 0) + count))
+        if as_json:
+            click.echo(report.as_json())
+        else:
+            _print_table(report)
+        if output:
+            output.write(report.as_junit())
     if not report.count("passed") and not report.count("failed"):
         raise Refusal("no case applies, so there is no evidence; give a model that can answer this driver")
     raise click.exceptions.Exit(int(report.count("failed") > 0))
+
+
+def _conform(descriptor: str, model: str | None, seeds: range) -> Report:
+    try:
+        subject = Subject.load(descriptor, model)
+    except (OSError, AdmissionError, BenchError) as error:
+        raise Refusal(error) from None
+    repertoire = Repertoire(subject)
+    verdicts = [run_case(name, case, repertoire) for name, case in CASES.items()]
+    if seeds:
+        verdicts.append(_sweep(repertoire, seeds))
+    return Report(subject, [descriptor, *(["--model", model] if model else [])], verdicts)
 
 
 def _sweep(repertoire: Repertoire, seeds: range) -> Verdict:

@@ -1,28 +1,27 @@
 """`otdp-sim pipette`: can this worklist be done on this deck, and what would it leave?"""
 
 import json
-import os
+import stat
 from pathlib import Path
 from typing import Any
 
 import click
 
 from otdp_host.admission.findings import Finding
+from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal, say
 from sims.pipetting.dry_run import DryRun, RowFinding
-from sims.pipetting.report import CONFIRMATION, render, well_rows
+from sims.pipetting.report import CONFIRMATION, PAGE, render, render_refusal, well_rows
 from sims.pipetting.review import review
 from sims.pipetting.sheet import SheetError
 from sims.pipetting.worklist import read_worklist
 
 _MOST_WARNINGS = 20
 
-_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("manifest", type=_INPUT)
-@click.argument("worklist", type=_INPUT)
+@click.argument("manifest", type=click.Path(readable=False, path_type=Path))
+@click.argument("worklist", type=click.Path(readable=False, path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option(
     "--report",
@@ -35,19 +34,12 @@ def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None) 
     The worklist is a CSV file with the columns source, destination and volume_uL, such as
     "plate:A1,plate:A2,50". The run stops at the first transfer that can't be done, with exit status 1.
     """
-    if report and os.path.exists(report) and (report.samefile(manifest) or report.samefile(worklist)):
-        raise Refusal(f"the report would overwrite {report}; give it another name")
-    try:
-        deck, flaws = review(manifest)
-        for flaw in flaws:
-            say(f"{manifest}: {flaw}".replace("\n", "\\n"))
-        run = DryRun(deck, read_worklist(worklist)) if deck else None
-        if run and report:
-            report.write_text(render(run, flaws), encoding="utf-8")
-    except SheetError as error:
-        raise Refusal("\n".join(f"{worklist}: {cause}" for cause in str(error).split("\n"))) from None
-    except OSError as error:
-        raise Refusal(f"{error.filename or report}: {error.strerror}") from None
+    with reporting(report, PAGE, [manifest, worklist], _refused) as output:
+        run, flaws = _dry_run(manifest, worklist)
+        if output and run:
+            output.write(render(run, flaws).encode())
+        elif output and output.is_taken:
+            output.write(_refused("\n".join(f"{manifest}: {flaw}" for flaw in flaws)))
     if as_json:
         click.echo(json.dumps(_result(run, flaws)))
     elif run:
@@ -56,6 +48,25 @@ def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None) 
     if run:
         _say_findings(run, worklist)
     raise click.exceptions.Exit(0 if run and run.ok else 1)
+
+
+def _dry_run(manifest: Path, worklist: Path) -> tuple[DryRun | None, list[Finding]]:
+    try:
+        for path in (manifest, worklist):
+            if stat.S_ISDIR(path.stat().st_mode):
+                raise Refusal(f"{path} is a directory")
+        deck, flaws = review(manifest)
+        for flaw in flaws:
+            say(f"{manifest}: {flaw}".replace("\n", "\\n"))
+        return DryRun(deck, read_worklist(worklist)) if deck else None, flaws
+    except SheetError as error:
+        raise Refusal("\n".join(f"{worklist}: {cause}" for cause in str(error).split("\n"))) from None
+    except OSError as error:
+        raise Refusal(f"{error.filename}: {error.strerror}") from None
+
+
+def _refused(cause: str) -> bytes:
+    return render_refusal(cause).encode(errors="backslashreplace")
 
 
 def _print_wells(run: DryRun) -> None:

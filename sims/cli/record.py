@@ -1,6 +1,5 @@
 """`otdp-sim record`, `replay` and `convert`."""
 
-import os
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from sims.cli.serving import (
     speed_option,
     verbose_option,
 )
-from sims.cli.terminal import Refusal
+from sims.cli.terminal import refusing
 
 if TYPE_CHECKING:
     from sims import Bench
@@ -45,7 +44,7 @@ def record(
         from virtual_bus.proxy import proxy_for
 
         devices = {name: {"model": proxy_for(url), "link": link}}
-        return Bench(devices=devices, record=output, overwrite=overwrite)
+        return Bench(devices=devices, record=output, overwrite=overwrite, _command=command)
 
     serve(start, command, **shown)
 
@@ -117,19 +116,15 @@ def convert(source: Path, target: Path, channel: str | None, overwrite: bool) ->
     TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
     """
     from sims.files import CAN_LOGS
-    from sims.replay.files import create_recording, open_recording, replacing
+    from sims.outputs import Output
+    from sims.replay.files import create_recording, open_recording
     from virtual_bus.errors import BenchError
 
-    try:
-        if os.path.lexists(target) and not overwrite:
-            raise BenchError(f"{target} exists; name another file, or overwrite it with --overwrite")
+    with refusing():
+        output = Output(target, [source], overwrite)
         recording = open_recording(source, channel)
         if target.suffix.lower() in CAN_LOGS and not recording.header.has_can:
             raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
-        with replacing(target) as draft, closing(create_recording(draft, recording.header)) as sink:
+        with output.writing() as draft, closing(create_recording(draft, recording.header)) as sink:
             for event in recording.events():
                 sink.write(event)
-    except OSError as error:
-        raise Refusal(f"cannot write {target}: {error.strerror}") from None
-    except BenchError as error:
-        raise Refusal(error) from None

@@ -51,7 +51,7 @@ def _serve(
     from sims import Bench, BenchError
 
     def start() -> Bench:
-        bench = Bench(*sources, private=free_ports or bool(command), **settings)
+        bench = Bench(*sources, private=free_ports or bool(command), _command=command, **settings)
         if bench.clock == "virtual":
             bench.close()
             raise BenchError('the clock "virtual" has no links for another process; add --clock stepped')
@@ -75,7 +75,8 @@ def up(**settings: Any) -> None:
 def run(**settings: Any) -> None:
     """Serve devices while a command runs, and exit with its status.
 
-    The command finds their addresses in OTDP_SIM_JSON, and in variables such as OTDP_SIM_PSU_PORT.
+    The command finds their addresses in OTDP_SIM_JSON, in the file that OTDP_SIM_JSON_FILE names, and in
+    variables such as OTDP_SIM_PSU_PORT.
     """
     if not settings["command"]:
         raise click.UsageError("put the command after --, as in: otdp-sim run -- pytest")

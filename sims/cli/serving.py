@@ -113,7 +113,7 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
             if verbose:
                 _show_traffic(bench, stack)
             if command:
-                status = _run(command, addresses, signals)
+                status = _run(command, addresses, signals, bench)
                 bench.check(finished=not signals.caught)
             else:
                 signals.wait(lambda: signals.caught)
@@ -144,27 +144,23 @@ def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
     stack.callback(done.set)
 
 
-def _environment(addresses: Mapping[str, Any]) -> dict[str, str]:
-    from sims.bench.plan import variable_name
-
-    variables = {"OTDP_SIM_JSON": json.dumps(addresses), "OTDP_SIM_CONTROL": addresses["control"]}
-    for device, endpoint in addresses["devices"].items():
-        for field, value in endpoint.items():
-            if isinstance(value, str | int):
-                variables[f"OTDP_SIM_{variable_name(device)}_{field.upper()}"] = str(value)
-    return variables
-
-
-def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals) -> int:
+def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, bench: "Bench") -> int:
     """As in a shell, death by a signal is 128 plus its number."""
+    from sims.cli.environment import environment
+
     if signals.caught:
         return 128 + signals.caught
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    try:
-        child = signals.child = subprocess.Popen(command, env=os.environ | _environment(addresses))
-    except OSError as error:
-        raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
-    if signals.caught:
-        child.send_signal(signals.caught)
-    signals.wait(lambda: child.poll() is not None)
+    with environment(addresses) as variables:
+        try:
+            child = signals.child = subprocess.Popen(command, env=variables)
+        except OSError as error:
+            raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
+        if bench._recorder:
+            bench._call(bench._recorder.command_started)
+        if signals.caught:
+            child.send_signal(signals.caught)
+        signals.wait(lambda: child.poll() is not None)
+    if bench._recorder and not child.returncode:
+        bench._call(bench._recorder.command_passed)
     return child.returncode if child.returncode >= 0 else 128 - child.returncode

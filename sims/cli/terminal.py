@@ -1,9 +1,12 @@
 """Output to the terminal. Whatever a file or a wire said stays text: no escape code gets through."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
+from virtual_bus.errors import BenchError
 from virtual_bus.wording import printable
 
 
@@ -29,3 +32,12 @@ class Refusal(click.ClickException):
 
     def __init__(self, cause: object) -> None:
         super().__init__(printable(str(cause)))
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """A `BenchError` in the block is a `Refusal`."""
+    try:
+        yield
+    except BenchError as error:
+        raise Refusal(error) from None

@@ -8,15 +8,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from pathlib import Path
 
 import click
 
 from sims.cli.channel import channel_option
+from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal
 from sims.cli.typed import by_device
 from sims.files import kind_of, names_descriptors
-from sims.junit import Case, write_junit
+from sims.junit import JUNIT, Case, junit_xml, refused_xml
 from sims.replay.divergence import Divergence
 from sims.replay.files import open_recording
 from sims.verify import Verifier
@@ -24,6 +26,8 @@ from sims.verify.likeness import Likeness
 from virtual_bus.errors import BenchError, ModelError
 from virtual_bus.recording import Recording
 from virtual_bus.wording import printable
+
+_SUITE = "otdp-sim verify"
 
 
 def _tolerance(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Likeness:
@@ -83,21 +87,18 @@ def verify(
         raise click.BadParameter("expected a number", param_hint="--timeout")
     verifier = Verifier(model, {}, replace(tolerance, masks=mask), timeout)
     cases = []
-    for path in [file for given in paths for file in _files(given, can_logs=bool(model or at))]:
-        began = time.monotonic()
-        cases.append(
-            case := _verify(verifier, path, at, update, channel)._replace(seconds=time.monotonic() - began)
-        )
-        word = {"passed": "ok", "failure": "FAILED", "error": "Error:"}[case.outcome]
-        click.echo(printable(f"{word} {case.detail}"), err=case.outcome == "error")
-    counts = Counter(case.outcome for case in cases)
-    if len(cases) > 1:
-        click.echo(f"{counts['passed']} of {len(cases)} passed")
-    if junit:
-        try:
-            write_junit(junit, "otdp-sim verify", cases)
-        except OSError as error:
-            raise Refusal(f"cannot write {junit}: {error.strerror}") from None
+    with reporting(junit, JUNIT, [*paths, model], partial(refused_xml, _SUITE)) as output:
+        for path in [file for given in paths for file in _files(given, can_logs=bool(model or at))]:
+            began = time.monotonic()
+            case = _verify(verifier, path, at, update, channel)
+            cases.append(case._replace(seconds=time.monotonic() - began))
+            word = {"passed": "ok", "failure": "FAILED", "error": "Error:"}[case.outcome]
+            click.echo(printable(f"{word} {case.detail}"), err=case.outcome == "error")
+        counts = Counter(case.outcome for case in cases)
+        if len(cases) > 1:
+            click.echo(f"{counts['passed']} of {len(cases)} passed")
+        if output:
+            output.write(junit_xml(_SUITE, cases))
     raise SystemExit(Refusal.exit_code if counts["error"] else min(counts["failure"], 1))
 
 

@@ -4,7 +4,6 @@ import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from sims import junit
@@ -79,11 +78,11 @@ class Report:
         }
         return json.dumps(document, indent=2)
 
-    def write_junit(self, path: Path) -> None:
+    def as_junit(self) -> bytes:
         def case(verdict: Verdict) -> junit.Case:
             detail = "\n\n".join(map(self.explain, verdict.failures.values())) or verdict.reason
             warnings = "\n\n".join(f"WARNING {self.explain(each)}" for each in verdict.warnings.values())
             return junit.Case(verdict.name, _OUTCOMES[verdict.status], detail, output=warnings)
 
         suite = f"{self.title} (simulated evidence)"
-        junit.write_junit(path, suite, list(map(case, self.verdicts)), {"evidence": "simulated"})
+        return junit.junit_xml(suite, list(map(case, self.verdicts)), {"evidence": "simulated"})

@@ -6,6 +6,7 @@ from html import escape
 from itertools import islice
 
 from otdp_host.admission.findings import Finding
+from sims.outputs import ReportKind
 from sims.pipetting.dry_run import DryRun, clock_time
 from sims.pipetting.ledger import Ledger
 from sims.pipetting.liquid import NOTHING, Liquid
@@ -14,6 +15,7 @@ from sims.pipetting.wells import pitch, top_of, well_named
 
 CONFIRMATION = "A dry run does not replace the human confirmation that the manifest requires."
 MOST_TABLE_ROWS = 2000
+PAGE = ReportKind("the report of a dry run", rb"(?s)<!doctype html>.*<title>Dry run ")
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #fff; --ink: #1c2430; --faint: #5b6675; --line: #c4ccd6;
@@ -69,13 +71,7 @@ def render(run: DryRun, warnings: Sequence[Finding]) -> str:
         for row, source, destination, tip, start_s in run.steps
     )
     verdict = '<b class="ok">Passed:</b>' if run.ok else '<b class="error">Failed:</b>'
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Dry run of {escape(manifest.protocol_id)}</title>
-<style>{_STYLE}</style>
-<h1>Dry run of {escape(manifest.protocol_id)}</h1>
+    return f"""{_head(f"Dry run of {manifest.protocol_id}")}
 <p>{verdict} {escape(run.summary())}.</p>
 <p class="note">{CONFIRMATION}</p>
 {f"<h2>Findings</h2><ul>{''.join(items)}</ul>" if items else ""}
@@ -92,6 +88,25 @@ Point at a well for its contents.</p>
 {_table("steps", ("Row", "ID", "Source", "Destination", "Tip", "Volume (µL)", "Starts at"), steps)}
 </html>
 """
+
+
+def render_refusal(cause: str) -> str:
+    causes = "".join(f"<li>{escape(line)}</li>" for line in cause.splitlines())
+    return f"""{_head("Dry run refused")}
+<p><b class="error">Failed:</b> the run could not start.</p>
+<ul class="error">{causes}</ul>
+</html>
+"""
+
+
+def _head(title: str) -> str:
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{escape(title)}</title>
+<style>{_STYLE}</style>
+<h1>{escape(title)}</h1>"""
 
 
 def _table(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,9 +1,5 @@
 """Opens and creates recordings in whichever format a file has, or its name asks for."""
 
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from sims.files import CAN_LOGS, kind_of, refuse_foreign
@@ -53,19 +49,3 @@ def create_recording(path: Path, header: Header) -> Sink:
 
         return CanLogWriter(path, header)
     return Writer(path, header)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft beside `path`, which takes its place in one step if the block ends well."""
-    path = path.resolve()
-    draft = path.with_name(f".{os.getpid()}-{path.name}")
-    try:
-        yield draft
-        with draft.open("rb") as file:
-            os.fsync(file)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sims.replay.files import open_recording, replacing
+from sims.outputs import Output
+from sims.replay.files import open_recording
 from sims.verify.host import Host
 from sims.verify.likeness import Likeness
 from sims.verify.targets import start_bench
@@ -35,15 +36,10 @@ class Verifier:
             raise BenchError(
                 f"{recording.path}: an update would lose {', '.join(sorted(missing))}; give --at for each"
             )
-        try:
-            with replacing(recording.path) as draft:
-                self._play(recording, draft)
-                if not draft.exists() or all(event.kind != "out" for event in open_recording(draft).events()):
-                    raise BenchError(
-                        f"{recording.path}: the device said nothing, so the file is left as it was"
-                    )
-        except OSError as error:
-            raise BenchError(f"cannot update {recording.path}: {error.strerror}") from None
+        with Output(recording.path).writing() as draft:
+            self._play(recording, draft)
+            if not draft.exists() or all(event.kind != "out" for event in open_recording(draft).events()):
+                raise BenchError(f"{recording.path}: the device said nothing, so the file is left as it was")
 
     def _play(self, recording: Recording, draft: Path | None) -> int:
         # What a bench of models did is reproducible to the nanosecond, so there being late is a difference.

@@ -125,7 +125,7 @@ def test_a_stream_prints_until_interrupted_and_then_frees_the_device(bench, inte
         ("reference-psu --at serial:absent identify -o out", "goes with capture"),
         ("reference-psu --at serial:absent identify", "can't connect"),
         ("reference-can --at serial:absent identify", "S12"),
-        ("reference-capture --at serial:absent capture sample_count=1 -o absent/out", "can't write"),
+        ("reference-capture --at serial:absent capture sample_count=1 -o absent/out", "cannot write"),
     ],
 )
 def test_bad_usage_or_a_failed_start_is_status_2(words, message):

@@ -22,7 +22,7 @@ logger = logging.getLogger("otdp_sim")
 class CanLogWriter:
     def __init__(self, path: Path, header: Header) -> None:
         if others := [name for name, device in header.devices.items() if device.link != "can"]:
-            logger.warning("%s holds only CAN traffic, and leaves out %s", path, ", ".join(others))
+            logger.warning("a CAN log holds only CAN traffic, and leaves out %s", ", ".join(others))
         self._suffix = path.suffix.lower()
         self._start = (datetime.fromisoformat(header.epoch) if header.epoch else DEFAULT_EPOCH).timestamp()
         self._writer: Any = can.Logger(path)

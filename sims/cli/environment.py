@@ -1,0 +1,63 @@
+"""The variables through which a COMMAND finds the bench's addresses, within the system's limits."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sims.bench.plan import variable_name
+from sims.outputs import Output
+
+_LONGEST_VARIABLE = 128 << 10
+"""Linux's MAX_ARG_STRLEN, which counts the name, the equals sign and the closing NUL."""
+_POINTER = 8
+
+logger = logging.getLogger("otdp_sim")
+
+
+@contextmanager
+def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
+    """The file always holds every address. The variables hold as many as fit."""
+    line = json.dumps(addresses)
+    with tempfile.TemporaryDirectory(prefix="otdp-sim-") as folder:
+        Output(file := Path(folder, "addresses.json")).write(f"{line}\n".encode())
+        variables = os.environ | {
+            "OTDP_SIM_JSON_FILE": str(file),
+            "OTDP_SIM_CONTROL": addresses["control"],
+            "OTDP_SIM_JSON": line,
+        }
+        left_out = []
+        if len(f"OTDP_SIM_JSON={line}\0") > _LONGEST_VARIABLE:
+            del variables["OTDP_SIM_JSON"]
+            left_out.append("OTDP_SIM_JSON")
+        room = os.sysconf("SC_ARG_MAX") // 2 - _size(variables)  # The rest is for the command's own use.
+        unnamed = []
+        for device, endpoint in addresses["devices"].items():
+            own = {
+                f"OTDP_SIM_{variable_name(device)}_{field.upper()}": str(value)
+                for field, value in endpoint.items()
+                if isinstance(value, str | int)
+            }
+            room -= _size(own)
+            if room >= 0:
+                variables |= own
+                continue
+            unnamed.append(device)
+            for name in own:  # One from an outer bench would lead to another device.
+                variables.pop(name, None)
+        if unnamed:
+            left_out.append(f"the variables of {len(unnamed)} devices, from {unnamed[0]} on")
+        if left_out:
+            logger.warning(
+                "the environment has no room for %s; read the file that OTDP_SIM_JSON_FILE names",
+                " or ".join(left_out),
+            )
+        yield variables
+
+
+def _size(variables: Mapping[str, str]) -> int:
+    return sum(len(os.fsencode(f"{name}={value}\0")) + _POINTER for name, value in variables.items())

@@ -1,0 +1,29 @@
+"""The file that `--junit` or `--report` names."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sims.cli.terminal import refusing
+from sims.outputs import Output, ReportKind
+from virtual_bus.errors import BenchError
+
+
+@contextmanager
+def reporting(
+    path: Path | None,
+    kind: ReportKind,
+    inputs: Sequence[str | os.PathLike[str] | None],
+    refused: Callable[[str], bytes],
+) -> Iterator[Output | None]:
+    """If the block raises, an old report gives way to one of the cause, or it would pass for this run's."""
+    with refusing():
+        output = Output(path, inputs, report=kind) if path else None
+        try:
+            yield output
+        except Exception as error:
+            if output and output.is_taken:
+                with suppress(BenchError):  # The first cause is the one to tell.
+                    output.write(refused(str(error)))
+            raise
