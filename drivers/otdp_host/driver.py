@@ -214,13 +214,14 @@ class Driver:
             result = operation.failed(failure)
         except asyncio.CancelledError:
             # The caller has gone, but the device may have started a stream, which closing must end.
-            self._subscriptions.note(arguments, operation.failed(Failure("CANCELLED", "abandoned")))
+            abandoned = operation.failed(Failure("CANCELLED", "abandoned"))
+            self._subscriptions.note(arguments, abandoned, operation.started_at)
             raise
         finally:
             self._services.writer = None
         if result.error and result.error.code == "IDENTITY_MISMATCH" and operation.verb == "identify":
             self.identity, self._mismatch = None, result.error.message
-        self._subscriptions.note(arguments, result)
+        self._subscriptions.note(arguments, result, operation.started_at)
         return result
 
     def _require_ready(self, verb: str) -> None:
@@ -239,7 +240,7 @@ class Driver:
         name = subscription.request.subscription_id
         poll = await self._host_call("next_event", lambda c: self._plugin.next_event(name, c), until)
         if poll.returned is not None:
-            subscription.accept(poll.returned)
+            subscription.accept(poll.returned, self._services.monotonic())
         elif self._transport.lost:
             subscription.end("TRANSPORT_ERROR", self._transport.lost)
         elif poll.raised:

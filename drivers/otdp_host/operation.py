@@ -51,6 +51,8 @@ class Operation:
 
     policy: Policy | None = field(default=None, init=False, repr=False)
     deadline: float = field(default=0, init=False)
+    started_at: float = field(default=0, init=False)
+    """When the plugin was called."""
     dispatched_at: float | None = field(default=None, init=False)
     """When the plugin marked dispatch."""
     finished_at: float | None = field(default=None, init=False)

@@ -80,6 +80,7 @@ async def supervise(operation: Operation, call: Callable[[Context], Awaitable[ob
         ended.set()
 
     loop, ended, limit = asyncio.get_running_loop(), asyncio.Event(), operation.deadline + GRACE_S
+    operation.started_at = loop.time()
     task = loop.create_task(record())
     timer = loop.call_at(limit, ended.set)
     try:

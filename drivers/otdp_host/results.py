@@ -1,5 +1,6 @@
 """What a plugin's answer must be before the caller sees it (S13, S17). No claim is taken on trust."""
 
+import math
 from dataclasses import dataclass
 
 from otdp_host.descriptor import Descriptor
@@ -38,8 +39,7 @@ def checked_result(descriptor: Descriptor, operation: Operation, manifest: Manif
     match result.data:
         case Reading():
             parameter = descriptor.by_name[operation.arguments["parameter"]]
-            check_reading(parameter, result.data)
-            _check_age(parameter, result.data, operation)
+            _check_answer(parameter, result.data, operation)
         case WriteReceipt():
             _check_receipt(descriptor, result.data, operation)
         case Manifest() if result.data != manifest:
@@ -67,7 +67,11 @@ def check_identity(descriptor: Descriptor, record: Commissioning, identity: Iden
             raise Failure("IDENTITY_MISMATCH", f"S13: the {key} is {show(found)}, not {wanted}")
 
 
-def check_reading(parameter: Parameter, reading: Reading) -> None:
+def check_reading(parameter: Parameter, reading: Reading, waited_s: float) -> None:
+    """`waited_s` is the time since the reading was asked for.
+
+    A value acquired within it is new. An older one must be allowed by `max_age_ms`, or labelled stale (§4).
+    """
     if reading.parameter != parameter.name:
         raise _breach(f"the reading is of {reading.parameter}, not {parameter.name}")
     if reading.unit != parameter.unit:
@@ -77,18 +81,23 @@ def check_reading(parameter: Parameter, reading: Reading) -> None:
             raise _breach("an invalid reading has a value")
     elif problem := parameter.type_problem(reading.value):
         raise _breach(problem)
+    # Rounded up, since a device that counts whole milliseconds may have seen one more tick.
+    waited_ms = math.ceil(round(waited_s * 1000, 3))
+    if reading.quality == "valid" and reading.age_ms > max(parameter.max_age_ms, waited_ms):
+        raise _too_old(parameter, reading, f"it was asked for {waited_ms} ms ago")
 
 
-def _check_age(parameter: Parameter, reading: Reading, operation: Operation) -> None:
-    """A value acquired during the operation is new. An older one must be allowed, or labelled stale (§4)."""
-    assert operation.policy
-    if reading.source == "device":
-        too_old = reading.age_ms > max(parameter.max_age_ms, operation.policy.timeout_ms)
-    else:
-        too_old = reading.source == "cache" and not reading.age_ms <= parameter.max_age_ms > 0
-    if too_old and reading.quality == "valid":
-        age = show(reading.age_ms)
-        raise _breach(f"a {age} ms old reading is called valid, but max_age_ms is {parameter.max_age_ms}")
+def _check_answer(parameter: Parameter, reading: Reading, operation: Operation) -> None:
+    assert operation.finished_at is not None
+    check_reading(parameter, reading, operation.finished_at - operation.started_at)
+    may_be_cached = reading.age_ms <= parameter.max_age_ms > 0
+    if reading.quality == "valid" and reading.source == "cache" and not may_be_cached:
+        raise _too_old(parameter, reading, "it is from a cache")
+
+
+def _too_old(parameter: Parameter, reading: Reading, why_not_new: str) -> Failure:
+    claim = f"a {show(reading.age_ms)} ms old reading is called valid"
+    return _breach(f"{claim}, but max_age_ms is {parameter.max_age_ms} and {why_not_new}")
 
 
 def _check_receipt(descriptor: Descriptor, receipt: WriteReceipt, operation: Operation) -> None:
@@ -106,8 +115,7 @@ def _check_receipt(descriptor: Descriptor, receipt: WriteReceipt, operation: Ope
         if not seen or not reading or reading.quality != "valid" or reading.value is None:
             raise _breach(f"{receipt.assurance} assurance needs an effective value and a valid reading")
         target = descriptor.by_name[policy.verification_parameter or parameter.name]
-        check_reading(target, reading)
-        _check_age(target, reading, operation)
+        _check_answer(target, reading, operation)
         seen.append(reading.value)
     for each in seen:
         if not policy.confirms(value, each):

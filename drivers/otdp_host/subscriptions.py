@@ -20,6 +20,7 @@ class Subscription:
     request: SubscribeArguments
     confirmed: bool
     """False if the device may or may not have started it."""
+    asked_at: float
     active: bool = True
     """Whether the device may still be sending."""
     ended: bool = False
@@ -33,7 +34,7 @@ class Subscription:
         """Whether a caller would have to wait for the next event."""
         return not self.events and not self.ended
 
-    def accept(self, envelope: object) -> None:
+    def accept(self, envelope: object, now: float) -> None:
         """Queue an event from the plugin, or a gap in place of a bad one."""
         try:
             event = Event.model_validate(envelope)
@@ -52,7 +53,8 @@ class Subscription:
             if event.reading:
                 if event.reading.parameter not in self.request.parameters:
                     raise Failure("PROTOCOL_ERROR", f"S17: {event.reading.parameter} was not asked for")
-                check_reading(self.descriptor.by_name[event.reading.parameter], event.reading)
+                parameter = self.descriptor.by_name[event.reading.parameter]
+                check_reading(parameter, event.reading, now - self.asked_at)
         except Failure as failure:
             self._gap(failure.message)
             return
@@ -92,11 +94,13 @@ class Subscriptions:
     def already_closed(self, arguments: Closed) -> bool:
         return isinstance(arguments, SubscriptionId) and not self.known[arguments.subscription_id].active
 
-    def note(self, arguments: Closed, result: Result) -> None:
+    def note(self, arguments: Closed, result: Result, asked_at: float) -> None:
         if result.status not in ("ok", "unknown"):
             return
         if isinstance(arguments, SubscribeArguments):
-            self.known[arguments.subscription_id] = Subscription(self._descriptor, arguments, result.ok)
+            self.known[arguments.subscription_id] = Subscription(
+                self._descriptor, arguments, result.ok, asked_at
+            )
         elif isinstance(arguments, SubscriptionId) and result.ok:
             self.known[arguments.subscription_id].active = False
         elif result.verb == "reset":

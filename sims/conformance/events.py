@@ -21,7 +21,8 @@ def check_events(descriptor: Descriptor, stream: Stream, *, paced: bool) -> Iter
             ):
                 raise ValueError("it is not for this subscription")
             if event.reading:
-                check_reading(descriptor.by_name[event.reading.parameter], event.reading)
+                parameter = descriptor.by_name[event.reading.parameter]
+                check_reading(parameter, event.reading, act.ended - stream.began)
         except (ValueError, Failure) as error:
             problem = summarise(error) if isinstance(error, ValueError) else error.message
             yield Finding("valid-event", f"event {place} is not valid: {problem}", act)

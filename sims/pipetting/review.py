@@ -1,6 +1,8 @@
 """From a file to a manifest: strict JSON, then every structural finding, or else every other one."""
 
+import json
 from collections import defaultdict
+from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -38,6 +40,8 @@ def _structural(errors: list[ErrorDetails]) -> list[Finding]:
 
 def _reworded(error: ErrorDetails, missing_beside_it: list[str]) -> Finding:
     place, found = list(error["loc"]), error["input"]
+    if isinstance(found, Decimal):  # A quantity's limits are checked after it has been made exact.
+        found = json.loads(str(found))
     if place[:1] == ["resources"]:
         del place[2:3]  # pydantic adds the kind of resource to the place.
     if place[2:3] == ["initial_volumes_uL"]:

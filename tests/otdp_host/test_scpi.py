@@ -194,3 +194,52 @@ async def test_cancelling_after_dispatch_follows_the_policy(verb, cancellable, e
     psu = await opened("psu", wire, {f"operations.{verb}.cancellable": cancellable})
     asyncio.get_running_loop().call_later(0.25, operation.cancel)
     assert (outcome(await psu.run(operation)), now()) == (expected, ends_at)
+
+
+class SlowSupply(Wire):
+    """It reads 5 V from `settles_at` on. Its queries take the given times, and then the last one's."""
+
+    def __init__(self, settles_at, *query_times):
+        super().__init__()
+        self.settles_at, self.query_times = settles_at, list(query_times)
+
+    async def send(self, data):
+        self.sent.append(data)
+        if data.endswith(b"?\n"):
+            takes = self.query_times.pop(0) if self.query_times[1:] else self.query_times[0]
+            self.feed_after(takes, b"5\n" if now() >= self.settles_at else b"0\n")
+
+
+@pytest.mark.parametrize(
+    ("settles_at", "query_times"),
+    [
+        (0.05, [0.32]),
+        (0.6, [0.32]),
+        (0.05, [0.48]),
+        (0.05, [0.7, 0.01]),
+        (0.8, [0.01, 0.6, 0.01]),
+        (0.97, [0]),
+    ],
+)
+@virtual
+async def test_readback_uses_the_whole_settling_time(settles_at, query_times):
+    psu = await opened("psu", SlowSupply(settles_at, *query_times))
+    assert outcome(await psu.call("write", parameter="voltage_setpoint", value=5)) == "ok"
+    assert settles_at <= now() <= 1
+
+
+@pytest.mark.parametrize("query_time", [0.001, 0.04, 0.1, 0.25, 0.32, 0.48])
+@virtual
+async def test_a_rejection_comes_when_no_further_query_fits_and_leaves_the_link_in_step(query_time):
+    psu = await opened("psu", SlowSupply(60, query_time))
+    result = await psu.call("write", parameter="voltage_setpoint", value=5)
+    assert outcome(result) == ("error", "DEVICE_REJECTED", "dispatched")
+    assert 0.97 - query_time <= now() <= 1
+    assert (await psu.call("read", parameter="voltage_setpoint")).data.value == 0
+
+
+@virtual
+async def test_a_write_is_unknown_if_only_one_early_reading_fits_in_the_settling_time():
+    psu = await opened("psu", SlowSupply(0.05, 0.6))
+    result = await psu.call("write", parameter="voltage_setpoint", value=5)
+    assert (outcome(result), now()) == (("unknown", "TIMEOUT", "dispatched"), pytest.approx(1))

@@ -278,3 +278,79 @@ async def test_closing_unsubscribes_from_a_subscription_that_was_abandoned_on_it
         await asyncio.wait_for(controller.call("stream_subscribe", **WATCH), 0.1)
     await controller.close()
     assert [json.loads(each)["verb"] for each in wire.sent] == ["stream_subscribe", "stream_unsubscribe"]
+
+
+@pytest.mark.parametrize("repeat_after", [0, 0.5])
+@virtual
+async def test_a_repeated_reply_never_answers_a_request_that_reuses_its_id(repeat_after):
+    wire = Wire(reply(BATTERY | {"value": 1}), reply(BATTERY))
+    controller = await opened("controller", wire)
+    first, second = (Operation("read", {"parameter": "battery_voltage"}, id="mine") for _ in range(2))
+    assert (await controller.run(first)).data.value == 1
+    wire.feed_after(repeat_after, reply(BATTERY | {"value": 1})(wire.sent[0]))
+    await asyncio.sleep(0.1)
+    assert (outcome(await controller.run(second)), len(wire.sent)) == (REFUSED, 1)
+    assert (await battery(controller)).data.value == 4.01
+
+
+@virtual
+async def test_an_id_that_was_never_sent_can_be_used_again():
+    controller = await opened("controller", Wire(reply(BATTERY)))
+    attempts = (Operation("read", {"parameter": "battery_voltage"}, "mine", timeout) for timeout in (0, 1))
+    assert [(await controller.run(each)).status for each in attempts] == ["error", "ok"]
+
+
+def slow_wire(seconds, answer):
+    wire = Wire(lambda request: wire.feed_after(seconds, answer(request)))
+    return wire
+
+
+AGES = pytest.mark.parametrize(
+    ("source", "age_ms", "max_age_ms", "reply_after", "fresh"),
+    [
+        ("device", 900, 0, 0, False),
+        ("device", 300, 0, 0.3, True),
+        ("device", 301, 0, 0.3, False),
+        ("device", 1, 0, 0.0002, True),
+        ("device", 500, 500, 0, True),
+        ("device", 501, 500, 0, False),
+        ("commissioned", 86_400_000, 0, 0, False),
+        ("commissioned", 501, 500, 0, False),
+        ("commissioned", 500, 500, 0, True),
+        ("cache", 0, 0, 0.3, False),
+        ("cache", 500, 500, 0, True),
+    ],
+)
+
+
+@AGES
+@virtual
+async def test_a_valid_reading_is_within_max_age_or_newer_than_its_request(
+    source, age_ms, max_age_ms, reply_after, fresh
+):
+    wire = slow_wire(reply_after, reply(BATTERY | {"source": source, "age_ms": age_ms}))
+    controller = await opened("controller", wire, {"parameters.0.read_policy.max_age_ms": max_age_ms})
+    await asyncio.sleep(5)
+    assert outcome(await battery(controller)) == ("ok" if fresh else BAD_REPLY)
+
+
+@AGES
+@virtual
+async def test_only_a_fresh_reading_verifies_a_write(source, age_ms, max_age_ms, reply_after, fresh):
+    seen = BATTERY | {"parameter": "led_state", "value": "red", "unit": None}
+    receipt = RED | {"assurance": "readback", "verification": seen | {"source": source, "age_ms": age_ms}}
+    edits = {"parameters.1.read_policy.max_age_ms": max_age_ms}
+    controller = await opened("controller", slow_wire(reply_after, reply(receipt)), edits)
+    result = await controller.call("write", parameter="led_state", value="red")
+    assert outcome(result) == ("ok" if fresh else ("unknown", "PROTOCOL_ERROR", "dispatched"))
+
+
+@virtual
+async def test_telemetry_from_before_its_subscription_is_a_gap_unless_it_says_that_it_is_stale():
+    await asyncio.sleep(5)
+    controller, wire = await subscribed()
+    await asyncio.sleep(1)
+    wire.feed(
+        telemetry(0, age_ms=1000) + telemetry(1, age_ms=1001) + telemetry(2, age_ms=9000, quality="stale")
+    )
+    assert await drain(controller) == [(0, "telemetry"), (1, "gap"), (2, "telemetry")]

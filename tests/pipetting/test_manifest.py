@@ -183,3 +183,17 @@ JSON = st.recursive(
 def test_any_value_anywhere_gives_either_a_manifest_or_an_error(tmp_path_factory, path, value):
     manifest, findings = review(save(tmp_path_factory.getbasetemp(), {path: value}))
     assert (manifest is None) == any(finding.severity == "error" for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "problem", "remedy"),
+    [
+        ("deck.size_mm.x", 9000, "found 9000", "less than or equal to 5000"),
+        ("deck.size_mm.z", 0, "found 0", "greater than 0"),
+        (f"{PLATE}.location_mm.y", -0.5, "found -0.5", "greater than or equal to 0"),
+        (f"{PLATE}.initial_volumes_uL.A1", 1e300, "found 1e+300", "less than or equal to 1000000"),
+    ],
+)
+def test_a_quantity_out_of_range_is_quoted_as_it_was_written(tmp_path, path, value, problem, remedy):
+    (finding,) = review(save(tmp_path, {path: value}))[1]
+    assert (finding.problem, finding.remedy) == (problem, f"it should be {remedy}")

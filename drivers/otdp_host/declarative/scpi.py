@@ -5,6 +5,8 @@ a well-formed reply, its real reply may still come, and the driver sends nothing
 """
 
 import asyncio
+import itertools
+import math
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -92,18 +94,21 @@ class ScpiPlugin(DeclarativePlugin):
         target = self.descriptor.by_name[policy.verification_parameter]
         deadline = min(operation.deadline, operation.dispatched_at + policy.settling_timeout_ms / 1000)
         interval = min(_MAX_POLL_INTERVAL_S, (deadline - operation.dispatched_at) / 10)
+        quickest = math.inf
         async with asyncio.timeout_at(deadline):
-            while True:
+            for polls in itertools.count(1):
                 asked_at = clock()
                 found = await self._read(target, context)
                 if policy.confirms(value, found["value"]):
                     return found
-                # Start no query that the deadline would cut off: that would put the link out of step.
-                round_trip = clock() - asked_at
-                if clock() + 1.5 * interval + 2 * round_trip >= deadline:
-                    problem = f"{target.name} reads {show(found['value'])}, not {show(value)}"
-                    raise Failure("DEVICE_REJECTED", problem)
-                await operation.within_deadline(asyncio.sleep(interval))
+                # A query that the deadline cuts off puts the link out of step, so the last leaves a margin.
+                quickest = min(quickest, clock() - asked_at)
+                last_start = deadline - quickest - interval / 2
+                # The first query may be slow only because the write held it up, and it proves no rejection.
+                if polls > 1 and clock() >= last_start:
+                    break
+                await operation.within_deadline(asyncio.sleep(min(asked_at + interval, last_start) - clock()))
+        raise Failure("DEVICE_REJECTED", f"{target.name} reads {show(found['value'])}, not {show(value)}")
 
     async def _read(self, parameter: Parameter, context: Context) -> Json:
         binding = _binding(parameter)

@@ -4,7 +4,7 @@ A result goes to the request with its ID or to nobody, and an event waits in its
 """
 
 import json
-from collections import deque
+from collections import OrderedDict, deque
 from contextlib import suppress
 
 from otdp_host import strict_json
@@ -17,21 +17,23 @@ from otdp_host.shapes import summarise
 
 # Older events are dropped, and the host reports the break in their sequence as a gap.
 MAX_QUEUED_EVENTS = 1024
+REMEMBERED_IDS = 65_536
 
 
 class UartJsonPlugin(DeclarativePlugin):
     def __init__(self, descriptor: Descriptor) -> None:
         super().__init__(descriptor)
         self._events: dict[str, deque[Json]] = {}
-        self._unanswered: set[str] = set()
+        # An answered request's ID is spent too: its reply may be repeated, at any time.
+        self._spent_ids: OrderedDict[str, None] = OrderedDict()
         # Whether the next line may be the tail of a frame, as it is on joining a device that is streaming.
         self._mid_frame = True
 
     async def answer(self, request: Json, context: Context) -> Json:
         operation_id = request["operation_id"]
-        if operation_id in self._unanswered:
+        if operation_id in self._spent_ids:
             raise Failure(
-                "INVALID_ARGUMENT", "a late reply to this operation ID may still come; use a new one"
+                "INVALID_ARGUMENT", "a late or repeated reply to this operation ID may come; use a new one"
             )
         if request["verb"] == "stream_subscribe":
             self._events[request["arguments"]["subscription_id"]] = deque(maxlen=MAX_QUEUED_EVENTS)
@@ -39,9 +41,10 @@ class UartJsonPlugin(DeclarativePlugin):
             await self.send(json.dumps(request, separators=(",", ":")).encode() + b"\n", context)
         finally:
             if context.operation.dispatched_at is not None:
-                self._unanswered.add(operation_id)
+                self._spent_ids[operation_id] = None
+                if len(self._spent_ids) > REMEMBERED_IDS:
+                    self._spent_ids.popitem(last=False)
         envelope = await self._reply_to(operation_id, context)
-        self._unanswered.remove(operation_id)
         try:
             result = Result.parse(envelope)
         except ValueError as error:
