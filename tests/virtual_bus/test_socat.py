@@ -62,6 +62,16 @@ def test_a_socat_that_ends_at_once_is_reported():
         assert "socat has ended" in bench.process.stderr.readline()
 
 
+def test_a_program_starts_only_once_socat_has_connected_so_its_end_interrupts_nothing(tmp_path):
+    script, order = tmp_path / "client", tmp_path / "order"
+    script.write_text(f'cat /proc/$PPID/cmdline >{order}; echo "*IDN?"; read reply; echo "$reply" >>{order}')
+    with served("up", "reference-psu", "--free-ports", f"--link=psu=socat:EXEC:sh {script}") as bench:
+        assert select.select([bench.process.stderr], [], [], PATIENCE)[0]
+        assert "socat has ended" in bench.process.stderr.readline()
+    *_, first, second, reply = order.read_text().split("\0")
+    assert (first[:4], second[:5], reply) == ("TCP:", "EXEC:", PSU_IDENTITY + "\n")
+
+
 def socat_of(bench):
     tasks = Path(f"/proc/{bench.process.pid}/task")
     (socat,) = [int(pid) for task in tasks.iterdir() for pid in (task / "children").read_text().split()]

@@ -67,13 +67,17 @@ class SocatLink(TcpLink):
             if os.path.lexists(path):  # socat would replace it without a word.
                 raise BenchError(f"{path} exists; remove it or name another path")
         super().__init__("tcp://127.0.0.1:0", station, loop, resources)
+        ends = [address, f"TCP:127.0.0.1:{self.endpoint.port},nodelay"]
+        if address.upper().startswith(("EXEC:", "SYSTEM:", "SHELL:")):
+            # socat opens them in order, and gives up if the end of a program interrupts its connect().
+            ends.reverse()
         # We read socat's log ourselves: sh's threads can report its exit before its last words.
         log, socats_end = socket.socketpair()
         resources.enter_context(log)
         forking = warnings.catch_warnings(action="ignore", category=DeprecationWarning)  # sh then execs.
         with socats_end, open(os.devnull, "r+b") as nothing, forking:
             self._process = socat(
-                *("-d", "-d", address, f"TCP:127.0.0.1:{self.endpoint.port},nodelay"),
+                *("-d", "-d", *ends),
                 _bg=True,
                 _bg_exc=False,
                 _in=nothing,
