@@ -7,7 +7,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
@@ -17,6 +16,7 @@ from otdp_host.envelopes import Manifest
 from otdp_host.operation import Context
 from otdp_host.results import Commissioning
 from otdp_host.shapes import summarise
+from sims.bench import Bench
 from sims.conformance.probe import Probe
 from sims.conformance.script import CANCELLED, CLOSE, EXPIRED, OPEN, Step
 from sims.conformance.subject import Subject
@@ -30,15 +30,24 @@ _PATIENCE_S = 2
 _PATIENCE_ONCE_HUNG_S = 0.1
 _MOST_EVENTS = 1000
 _QUIET_S = 1
-_REAL_TRANSIT_S = 0.3
+_IN_TRANSIT_S = 0.001
 
 
-def play(subject: Subject, steps: Sequence[Step], seed: int = 0, *, real: bool = False) -> Trace:
-    """Open, take the steps, and close: in virtual time, or over the model's real link in real time."""
-    bench = subject.bench(seed, "real" if real else "virtual")
-    loop = asyncio.new_event_loop() if real else VirtualLoop(bench._timeline)
+def play(
+    subject: Subject,
+    steps: Sequence[Step],
+    seed: int = 0,
+    *,
+    wired: Callable[[Bench], VirtualLoop] | None = None,
+) -> Trace:
+    """Open, take the steps, and close, in virtual time.
+
+    With `wired`, the model is on its real link and the stepped clock, which the loop that it makes must move.
+    """
+    bench = subject.bench(seed, "stepped" if wired else "virtual")
+    loop = wired(bench) if wired else VirtualLoop(bench._timeline)
     loop.set_exception_handler(lambda *_: None)  # A stray task is reported once, by a check.
-    turns = count().__next__ if real else lambda: getattr(loop, "turns", 0)
+    turns = count().__next__ if wired else lambda: loop.turns
     watchdog = Watchdog(turns, _PATIENCE_ONCE_HUNG_S if subject.has_hung else _PATIENCE_S)
     trace, tasks = Trace(bench), Tasks(loop)
     with _unlogged():
@@ -75,7 +84,7 @@ class _Session:
         self,
         subject: Subject,
         trace: Trace,
-        loop: asyncio.AbstractEventLoop,
+        loop: VirtualLoop,
         watchdog: Watchdog,
         tasks: Tasks,
     ) -> None:
@@ -140,13 +149,13 @@ class _Session:
                 adapter = plugins.create(self._descriptor, Commissioning(), subject.factory)
                 act.reused, self._adapter = adapter is self._adapter, adapter
                 probe = Probe(adapter, self._watchdog, doomed=act.step.trouble is CANCELLED)
-            virtual = loop if isinstance(loop, VirtualLoop) else None
+            virtual = self._trace.bench.clock == "virtual"
             self._driver = Driver(
                 self._descriptor,
-                connect(self._device, self._descriptor, virtual) if virtual else self._device.endpoint.url,
+                connect(self._device, self._descriptor, loop) if virtual else self._device.endpoint.url,
                 firmware=subject.firmware,
                 factory=(lambda: probe) if probe else None,
-                utc=virtual.utc if virtual else lambda: datetime.now(UTC),
+                utc=loop.utc,
                 observe=self._observe,
             )
             self._probe = probe
@@ -184,8 +193,7 @@ class _Session:
             self._device.set(name, request.level)
         if request.level is not None or act.step.trouble:
             # Whatever the driver knew before is then too old to be given out.
-            in_transit = 0.001 if isinstance(self._loop, VirtualLoop) else _REAL_TRANSIT_S
-            await asyncio.sleep(parameter.max_age_ms / 1000 + in_transit)
+            await asyncio.sleep(parameter.max_age_ms / 1000 + _IN_TRANSIT_S)
         await self._operate(act)
         if request.level is not None:
             act.truth = self._device.get(name)

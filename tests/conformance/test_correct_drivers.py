@@ -1,7 +1,6 @@
 """No false alarms: correct drivers pass every case that applies, and the sweep."""
 
 import logging
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -89,49 +88,3 @@ def test_plays_that_overlap_leave_the_log_working(caplog):
         assert second.result().acts[0].worked
     logging.getLogger("otdp_sim").warning("heard")
     assert caplog.messages == ["heard"]
-
-
-def outcomes(trace):
-    def outcome(result):
-        if result.error:
-            return result.status, result.error.code, result.error.dispatch_state
-        return result.status, result.data.model_dump(include={"value", "effective_value", "sha256", "model"})
-
-    return [(str(act.step), act.worked, act.result and outcome(act.result)) for act in trace.acts]
-
-
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_virtual_time_and_real_links_give_the_same_results(name):
-    subject = Subject.load(name)
-    sweep = Sweep(Repertoire(subject))
-    # What a driver makes of these hangs on no race, and none waits out the 10 s of a capture.
-    steady = {
-        "silence",
-        "garbage",
-        "truncated reply",
-        "rejection",
-        "cancelled midway",
-        "another ID",
-        "short frame",
-    }
-
-    def suits(steps):
-        troubled = [step for step in steps if step.trouble]
-        quick = not any(step.request.verb == "capture" or step.trouble.timeout for step in troubled)
-        return len(troubled) == 1 and troubled[0].trouble.name in steady and quick and len(steps) > 2
-
-    scenarios = [steps for steps in map(sweep.scenario, range(2000)) if suits(steps)][:8]
-    assert len(scenarios) == 8
-    virtual = [outcomes(play(subject, steps)) for steps in scenarios]
-    with ThreadPoolExecutor(8) as threads:
-        real = list(threads.map(lambda steps: outcomes(play(subject, steps, real=True)), scenarios))
-    # A busy machine can stall a real play past a deadline. That does not repeat, as a true difference does.
-    for index, steps in [*enumerate(scenarios)] * 2:
-        if real[index] != virtual[index]:
-            warnings.warn(f"playing again: {real[index]} is not {virtual[index]}", stacklevel=1)
-            real[index] = outcomes(play(subject, steps, real=True))
-    assert real == virtual
-    assert {worked for scenario in real for step, worked, _ in scenario if step.startswith("read")} == {
-        True,
-        False,
-    }
