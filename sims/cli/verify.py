@@ -24,6 +24,7 @@ from sims.replay.files import open_recording
 from sims.verify import Verifier
 from sims.verify.likeness import Likeness
 from virtual_bus.errors import BenchError, ModelError
+from virtual_bus.patterns import Pattern
 from virtual_bus.recording import Recording
 from virtual_bus.wording import printable
 
@@ -44,11 +45,11 @@ def _tolerance(ctx: click.Context, parameter: click.Parameter, given: tuple[str,
     return likeness
 
 
-def _masks(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[re.Pattern[str]]:
+def _masks(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[Pattern]:
     try:
-        return [re.compile(mask) for mask in given]
-    except (re.error, OverflowError) as error:
-        raise click.BadParameter(f"not a regular expression: {error}") from None
+        return [Pattern(mask) for mask in given]
+    except BenchError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command()
@@ -71,7 +72,7 @@ def verify(
     model: str | None,
     at: tuple[str, ...],
     tolerance: Likeness,
-    mask: list[re.Pattern[str]],
+    mask: list[Pattern],
     timeout: float | None,
     junit: Path | None,
     update: bool,

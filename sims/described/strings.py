@@ -7,6 +7,7 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from otdp_host.descriptor.parameter import Parameter
+from otdp_host.descriptor.patterns import matches
 
 _ATTEMPTS = 400
 _LONGEST = 4096
@@ -31,6 +32,11 @@ def examples(parameter: Parameter) -> Iterator[str]:
     for attempt in range(_ATTEMPTS):
         speller = _Speller(source, repeats[attempt % len(repeats)], attempt // len(repeats))
         text = speller.spell(pattern)
+        try:
+            if len(text) > limits.max_length or (limits.pattern and not matches(limits.pattern, text)):
+                continue
+        except TimeoutError:
+            return  # Each further attempt could take as long.
         # SCPI strips the spaces around a token, so they would not survive the trip.
         if text == text.strip() and not parameter.problem(text):
             yield text

@@ -11,7 +11,7 @@ from sims.verify.likeness import Likeness
 from sims.verify.waiting import RealWaiting, VirtualWaiting
 from virtual_bus.can_station import CanStation
 from virtual_bus.connection import StreamStation
-from virtual_bus.errors import place
+from virtual_bus.errors import BenchError, place
 from virtual_bus.recording import Recording
 from virtual_bus.recording.writing import as_text
 from virtual_bus.timeline import nanoseconds
@@ -120,7 +120,12 @@ class Host:
     def _compare(self, device: str, expected: Any, actual: Any) -> None:
         if not actual:
             self._differ(device, "did not send this in time", expected, _NOTHING)
-        elif not self._likeness.holds(expected, actual):
+            return
+        try:
+            alike = self._likeness.holds(expected, actual)
+        except BenchError as error:  # A mask ran out of time.
+            raise BenchError(f"{self._recording.place(self._event.serial)}: {error}") from None
+        if not alike:
             self._differ(device, "sent something other than was recorded", expected, actual)
 
     def _close(self, event: Entry) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal, DecimalException
 
 from virtual_bus.frames import CanFrame
+from virtual_bus.patterns import Pattern
 from virtual_bus.recording.writing import as_text
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)?")
@@ -16,7 +17,7 @@ _NUMBER = re.compile(r"(?<![\w.])([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)
 
 @dataclass(frozen=True)
 class Likeness:
-    masks: Sequence[re.Pattern[str]] = ()
+    masks: Sequence[Pattern] = ()
     """What they match is ignored. They see binary data in hexadecimal, and a frame as candump writes it."""
     absolute: Decimal | None = None
     relative: Decimal | None = None
@@ -31,9 +32,9 @@ class Likeness:
         return self._same_text(then, now) or self._same_text(_canonical(then), _canonical(now))
 
     def _masked(self, text: str) -> str:
-        for mask in (*self.masks, _TIMESTAMP):
+        for mask in self.masks:
             text = mask.sub("\0", text)
-        return text
+        return _TIMESTAMP.sub("\0", text)
 
     def _same_text(self, then: str, now: str) -> bool:
         then, now = self._masked(then), self._masked(now)

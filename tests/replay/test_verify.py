@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sims import Bench
-from tests.clients import Socket, ask, cli, open_port, request
+from tests.clients import Socket, ask, cli, open_port, otdp_sim, request
 from tests.replay.recordings import events_of, exchanges, recording
 
 PSU = {"psu": {"model": "reference-psu"}}
@@ -67,6 +67,13 @@ def test_seed_epoch_configuration_and_controls_are_applied_again(eventful):
 def test_tolerances_and_masks(tmp_path, reply, options, status):
     path = recording(tmp_path / "r.jsonl", *exchanges(("VOLT 5;VOLT?\n", reply)), devices=PSU)
     assert cli("verify", path, *options).exit_code == status
+
+
+def test_a_mask_that_runs_out_of_time_is_named(tmp_path):
+    path = recording(tmp_path / "r.jsonl", *exchanges(("VOLT?\n", "a" * 90 + "!\n")), devices=PSU)
+    result = otdp_sim("verify", path, "--mask", "^(a|aa)+$")
+    assert result.returncode == 2
+    assert 'r.jsonl:3: the pattern "^(a|aa)+$" took more than 0.25 s' in result.stderr
 
 
 @pytest.mark.parametrize(

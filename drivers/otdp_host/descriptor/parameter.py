@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from otdp_host.descriptor.patterns import matches
+from otdp_host.descriptor.patterns import LIMIT_S, matches
 from otdp_host.shapes import (
     MAX_INTEGER,
     Completion,
@@ -150,7 +150,14 @@ class Parameter(Extensible):
 
     def type_problem(self, value: Any) -> str | None:
         """Like `problem`, but a number may be out of range, as a measured one can be."""
-        wanted = self._wanted(value)
+        try:
+            wanted = self._wanted(value)
+        except TimeoutError:
+            assert self.string_constraints
+            return (
+                f"the pattern {show(self.string_constraints.pattern)} of {self.name} took more than "
+                f"{LIMIT_S} s on {show(value)}; avoid a repeat inside a repeat, such as (a+)+"
+            )
         return f"{self.name} takes {wanted}, not {show(value)}" if wanted else None
 
     def _wanted(self, value: Any) -> str | None:

@@ -1,19 +1,24 @@
 """String patterns (§4): the anchored subset that regular expression engines agree on.
 
-Matching uses pydantic's engine, which runs in linear time, so no pattern can stall the host.
+No pattern can stall the host: a match has a time limit, and what would compile to too much is refused.
 """
 
 import re
 from functools import lru_cache
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
+import regex
+
+LIMIT_S = 0.25
+"""Of processor time, for one match."""
+LARGEST_UNROLLED = 100_000
 
 _ASCII_CLASSES = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[0-9A-Za-z_]", r"\W": "[^0-9A-Za-z_]"}
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 
 
 def matches(pattern: str, text: str) -> bool:
-    return _compile(pattern).isinstance_python(text)
+    """Raise TimeoutError at the limit."""
+    return _compile(pattern).fullmatch(text, timeout=LIMIT_S) is not None
 
 
 def pattern_problem(pattern: str) -> str | None:
@@ -21,13 +26,15 @@ def pattern_problem(pattern: str) -> str | None:
     for escape in _ESCAPE.findall(pattern):
         if escape[1].isalnum() and escape[1] not in "dDwWsStnrxu":
             return f"the escape {escape} is not portable"
-    try:
-        _compile(pattern)
-    except SchemaError:
-        return "it is malformed, too large, or uses look-around"
     outline = re.sub(r"\[[^]]*\]", "_", _ESCAPE.sub("_", pattern))
-    if re.search(r"\(\?(?!:)", outline):
-        return "flags and named groups are not portable"
+    if re.search(r"\(\?(?!:)|\(\*|\{(?!\d+(,\d*)?\})", outline):
+        return "look-around, flags, named groups and braces without a count are not portable"
+    try:
+        if _unrolled_size(outline) > LARGEST_UNROLLED:
+            return "its repeats make it too large"
+        _compile(pattern)
+    except (regex.error, RecursionError, OverflowError, ValueError):
+        return "it is malformed"
     groups = 1
     while groups:
         outline, groups = re.subn(r"\([^()]*\)", "_", outline)
@@ -36,7 +43,25 @@ def pattern_problem(pattern: str) -> str | None:
     return None
 
 
-@lru_cache(maxsize=256)
-def _compile(pattern: str) -> SchemaValidator:
+def _unrolled_size(outline: str) -> int:
+    """Compiling has no time limit, and it copies the body of a repeat for each round that is required."""
+    size = last = 0
+    group_starts = []
+    for token in re.finditer(r"\{(\d+)[,\d]*\}|.", outline, re.DOTALL):
+        if token[0] == "(":
+            group_starts.append(size)
+        elif token[0] == ")" and group_starts:
+            last = size - group_starts.pop()
+        elif token[0] == "+" or token[1]:
+            size += last * int(token[1] or 1)
+        else:
+            size, last = size + 1, 1
+        if size > LARGEST_UNROLLED:
+            break
+    return size
+
+
+@lru_cache(maxsize=32)
+def _compile(pattern: str) -> "regex.Pattern[str]":
     spelt_out = _ESCAPE.sub(lambda escape: _ASCII_CLASSES.get(escape[0], escape[0]), pattern)
-    return SchemaValidator(core_schema.str_schema(pattern=spelt_out))
+    return regex.compile(spelt_out, regex.VERSION1, cache_pattern=False)  # Version 1 has nested classes.
