@@ -28,7 +28,7 @@ from sims import Bench
 from sims.replay.files import open_recording
 from sims.verify import Verifier
 from virtual_bus.links.memory import MemoryStream
-from virtual_bus.timeline import SECOND
+from virtual_bus.time.timeline import SECOND
 
 EXCHANGES = 1_000_000
 FRAMES = 10_000

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sims.bench import Bench, DeviceHandle, FaultHandle
-    from sims.i2c import I2cDevice
     from sims.pipetting.robot.pylabrobot_deck import pylabrobot_deck
-    from sims.scpi import ScpiDevice, ScpiError
+    from sims.protocols.i2c import I2cDevice
+    from sims.protocols.scpi import ScpiDevice, ScpiError
     from virtual_bus.errors import BenchError, ModelError
     from virtual_bus.links.base import Endpoint
 
@@ -31,10 +31,10 @@ _HOMES = {
     "DeviceHandle": "sims.bench",
     "Endpoint": "virtual_bus.links.base",
     "FaultHandle": "sims.bench",
-    "I2cDevice": "sims.i2c",
+    "I2cDevice": "sims.protocols.i2c",
     "ModelError": "virtual_bus.errors",
-    "ScpiDevice": "sims.scpi",
-    "ScpiError": "sims.scpi",
+    "ScpiDevice": "sims.protocols.scpi",
+    "ScpiError": "sims.protocols.scpi",
     "pylabrobot_deck": "sims.pipetting.robot.pylabrobot_deck",
 }
 

@@ -1,10 +1,10 @@
 """Wires and time for simulated devices. These names are all that a model needs."""
 
-from virtual_bus.commands import LineDevice, command
-from virtual_bus.device import CanDevice, Process, Reply, StreamDevice
-from virtual_bus.frames import CanFrame
-from virtual_bus.framing import Lines, Packets
-from virtual_bus.values import Option, Value
+from virtual_bus.model.commands import LineDevice, command
+from virtual_bus.model.device import CanDevice, Process, Reply, StreamDevice
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.framing import Lines, Packets
+from virtual_bus.model.values import Option, Value
 
 __all__ = [
     "CanDevice",

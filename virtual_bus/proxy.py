@@ -9,16 +9,16 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
-from virtual_bus.can_station import Bus
-from virtual_bus.connection import Connection
-from virtual_bus.device import CanDevice, Device, Process, Reply, StreamDevice
+from virtual_bus.core.can_bus import Bus
+from virtual_bus.core.delay_queue import QUEUE_BYTES
+from virtual_bus.core.session import Connection
 from virtual_bus.errors import BenchError, place, unknown
-from virtual_bus.frames import CanFrame
-from virtual_bus.lane import QUEUE_BYTES
 from virtual_bus.links.slcan import Adapter
 from virtual_bus.links.stream import READ_BYTES, Stream
 from virtual_bus.links.tcp import parse_address
-from virtual_bus.loop import Loop
+from virtual_bus.model.device import CanDevice, Device, Process, Reply, StreamDevice
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.time.loop import Loop
 
 _CONNECT_S = 5
 _GREETING_S = 0.25
@@ -42,9 +42,9 @@ class _Proxy(Device):
         self._stopping = False
 
     def start(self) -> None:
-        if self._station.loop is None:
+        if self._runner.loop is None:
             raise BenchError(f"{self._proxy_for} is real, and cannot run in virtual time")
-        self._loop: Loop = self._station.loop
+        self._loop: Loop = self._runner.loop
         with place(self._proxy_for):
             self._reach()
 

@@ -40,7 +40,7 @@ def pytest_runtest_makereport(
 
 
 def _explain(bench: "Bench") -> str:
-    from virtual_bus.wording import fault_line
+    from virtual_bus.formatting import fault_line
 
     lines = [f"seed {bench.seed} (--sim-seed {bench.seed}), {bench.clock} clock at {bench.now:.6f} s"]
     entries = []

@@ -4,7 +4,7 @@ import os
 import re
 from itertools import count
 
-from sims.bench.plan import DevicePlan
+from sims.bench.config import DeviceConfig
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.links import check_link
 from virtual_bus.links.base import runtime_directory
@@ -21,7 +21,7 @@ class Addresses:
         self._private = private
         self._taken: set[str] = set()
 
-    def of(self, name: str, device: DevicePlan, medium: str) -> str:
+    def of(self, name: str, device: DeviceConfig, medium: str) -> str:
         url = check_link(device.model.default_link if device.link is None else device.link, medium)
         if "\0" in url:
             raise BenchError(f"the link {quote(url)} holds a NUL character; remove it")

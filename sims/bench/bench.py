@@ -11,18 +11,18 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sims.bench.addresses import Addresses
+from sims.bench.config import BenchConfig, Source, check_speed, plain
 from sims.bench.handles import DeviceHandle
-from sims.bench.plan import Plan, Source, check_speed, plain
 from sims.bench.rack import Rack
 from sims.devices import BUILT_IN
-from virtual_bus.clock import EVENTS_PER_TURN
+from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, quote, unknown
-from virtual_bus.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
-from virtual_bus.traffic import Entry
+from virtual_bus.time.clock import EVENTS_PER_TURN
+from virtual_bus.time.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
 
 if TYPE_CHECKING:
     from sims.bench.recorder import Recorder
-    from virtual_bus.loop import Loop
+    from virtual_bus.time.loop import Loop
 
 T = TypeVar("T")
 
@@ -60,21 +60,21 @@ class Bench:
         overwrite: bool = False,
         _command: Sequence[str] | None = None,
     ) -> None:
-        plan = self._plan = Plan(sources)
+        config = self._config = BenchConfig(sources)
         if devices:
             from sims.bench.file import add_devices
 
-            add_devices(devices, plan)
-        if not plan.devices:
-            plan.add_reference()
-        plan.set_time(clock=clock, speed=speed, seed=seed, epoch=epoch)
+            add_devices(devices, config)
+        if not config.devices:
+            config.add_reference()
+        config.set_time(clock=clock, speed=speed, seed=seed, epoch=epoch)
         for what, changes in (("links", links), ("values", values), ("options", options), ("faults", faults)):
-            plan.amend(what, changes)
+            config.amend(what, changes)
 
-        default_epoch = datetime.now(UTC) if plan.clock == "real" else DEFAULT_EPOCH
+        default_epoch = datetime.now(UTC) if config.clock == "real" else DEFAULT_EPOCH
         self._private = private
-        self._timeline = Timeline(plan.seed, plan.epoch or default_epoch)
-        self._rack = Rack(plan, self._timeline)
+        self._timeline = Timeline(config.seed, config.epoch or default_epoch)
+        self._rack = Rack(config, self._timeline)
         self._handles: dict[str, DeviceHandle] = {}
         self._resources = ExitStack()
         self._loop: Loop | None = None
@@ -84,11 +84,11 @@ class Bench:
         if record is not None:
             from sims.bench import recorder
 
-            output = recorder.output_for(Path(record), sources, plan.devices, _command, overwrite=overwrite)
+            output = recorder.output_for(Path(record), sources, config.devices, _command, overwrite=overwrite)
             self._recorder = recorder.Recorder(
-                output, self._rack.stations, self._rack.failures.append, _command
+                output, self._rack.runners, self._rack.failures.append, _command
             )
-        if plan.clock != "virtual":
+        if config.clock != "virtual":
             self._loop = _start_loop(self._timeline)
         try:
             self._call(lambda: self._start(Addresses(private=private, vcan=vcan)))
@@ -117,9 +117,9 @@ class Bench:
 
     def log(self, after: int = 0) -> list[Entry]:
         """The log entries of all devices, in order, from above the serial number `after`."""
-        stations = self._rack.stations.values()
+        runners = self._rack.runners.values()
         return sorted(
-            self._call(lambda: [entry for station in stations for entry in station.log.entries(after)])
+            self._call(lambda: [entry for runner in runners for entry in runner.log.entries(after)])
         )
 
     def status(self) -> dict[str, Any]:
@@ -128,7 +128,7 @@ class Bench:
         def status() -> dict[str, Any]:
             return {
                 "clock": self.clock,
-                "speed": self._plan.speed,
+                "speed": self._config.speed,
                 "overloaded": bool(self._loop and self._loop.clock.overloaded),
                 "seed": self.seed,
                 "now": self._timeline.ns / SECOND,
@@ -140,7 +140,7 @@ class Bench:
 
     def reset(self) -> None:
         """Reset every device. Time goes on."""
-        self._change(lambda: self._rack.reset(list(self._rack.stations.values())))
+        self._change(lambda: self._rack.reset(list(self._rack.runners.values())))
 
     # Time
 
@@ -150,7 +150,7 @@ class Bench:
 
     @property
     def clock(self) -> str:
-        return self._plan.clock
+        return self._config.clock
 
     @property
     def now(self) -> float:
@@ -184,10 +184,10 @@ class Bench:
             raise unknown("clock", str(clock), ("real", "stepped"))
         if self.clock == "virtual":
             raise BenchError("a bench in virtual time keeps that clock")
-        speed = self._plan.speed if speed is None else check_speed(speed)
+        speed = self._config.speed if speed is None else check_speed(speed)
 
         def change() -> None:
-            self._plan.clock, self._plan.speed = clock, speed
+            self._config.clock, self._config.speed = clock, speed
             self._run_clock()
 
         self._change(change)
@@ -199,8 +199,8 @@ class Bench:
 
         def failures() -> list[Exception]:
             if finished and not self._rack.failures:
-                for station in self._rack.stations.values():
-                    station.guard(station.device._finish)
+                for runner in self._rack.runners.values():
+                    runner.guard(runner.device._finish)
                 if self._recorder:
                     self._recorder.finish()
             return [self._rack.failures.pop(0) for _ in range(len(self._rack.failures))]
@@ -251,16 +251,16 @@ class Bench:
 
     def _start(self, addresses: Addresses) -> None:
         self._rack.start(addresses, self._loop, self._resources)
-        for name, station in self._rack.stations.items():
-            endpoint = replace(station.link.endpoint, model=self._plan.devices[name].label)
-            self._handles[name] = DeviceHandle(self, station, endpoint)
+        for name, runner in self._rack.runners.items():
+            endpoint = replace(runner.link.endpoint, model=self._config.devices[name].label)
+            self._handles[name] = DeviceHandle(self, runner, endpoint)
         if self._recorder:
-            self._recorder.open(self._plan.devices, self._timeline, self._resources)
+            self._recorder.open(self._config.devices, self._timeline, self._resources)
         self._run_clock()
 
     def _run_clock(self) -> None:
         if self._loop:
-            self._loop.clock.run(self._plan.speed if self.clock == "real" else 0)
+            self._loop.clock.run(self._config.speed if self.clock == "real" else 0)
 
     def _shut_down(self) -> None:
         def release() -> None:
@@ -279,7 +279,7 @@ class Bench:
 
 
 def _start_loop(timeline: Timeline) -> "Loop":
-    from virtual_bus.loop import Loop
+    from virtual_bus.time.loop import Loop
 
     try:
         return Loop(timeline)

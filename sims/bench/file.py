@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import Field
 
+from sims.bench.config import BenchConfig, DeviceConfig, label_of
 from sims.bench.models import choose, find_models
-from sims.bench.plan import DevicePlan, Plan, label_of
 from virtual_bus.errors import BenchError, place, quote
-from virtual_bus.tables import Table
+from virtual_bus.schema import Table
 
 FORMAT = 1
 LARGEST_FILE = 16 << 20
@@ -33,7 +33,7 @@ class _Device(Table):
     faults: list[dict[str, Any]] = Field(default_factory=list)
 
 
-def read_bench_file(path: Path, plan: Plan) -> None:
+def read_bench_file(path: Path, config: BenchConfig) -> None:
     with place(path):
         document = _read(path)
         if document.get("format", FORMAT) != FORMAT:
@@ -43,16 +43,16 @@ def read_bench_file(path: Path, plan: Plan) -> None:
             raise BenchError(
                 'there are no devices; add one, such as [devices.psu] with model = "reference-psu"'
             )
-        plan.set_time(clock=bench.clock, speed=bench.speed, seed=bench.seed, epoch=bench.epoch)
-        add_devices(bench.devices, plan, path)
+        config.set_time(clock=bench.clock, speed=bench.speed, seed=bench.seed, epoch=bench.epoch)
+        add_devices(bench.devices, config, path)
 
 
-def add_devices(tables: Mapping[str, Any], plan: Plan, file: Path | None = None) -> None:
+def add_devices(tables: Mapping[str, Any], config: BenchConfig, file: Path | None = None) -> None:
     folder = file.parent if file else Path()
     for name, table in tables.items():
         with place(f"devices.{name}"):
-            if isinstance(table, DevicePlan):
-                plan.add(name, table)
+            if isinstance(table, DeviceConfig):
+                config.add(name, table)
                 continue
             device = _Device.parse(table)
             if not isinstance(device.model, str | type):
@@ -62,7 +62,7 @@ def add_devices(tables: Mapping[str, Any], plan: Plan, file: Path | None = None)
             model = choose(find_models(device.model, folder), name)
             where = f"{file}: devices.{name}" if file else name
             settings = device.link, device.values, device.options, device.faults
-            plan.add(name, DevicePlan(model, label_of(device.model), where, folder, *settings))
+            config.add(name, DeviceConfig(model, label_of(device.model), where, folder, *settings))
 
 
 def _read(path: Path) -> dict[str, Any]:

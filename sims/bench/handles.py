@@ -5,43 +5,43 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sims.bench import status
-from sims.bench.plan import plain
+from sims.bench.config import plain
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.traffic import Traffic
 from virtual_bus.errors import BenchError, place
-from virtual_bus.faults import Armed
+from virtual_bus.faults import ActiveFault
 from virtual_bus.links.base import Endpoint
 from virtual_bus.links.memory import MemoryLink, MemoryNode, MemoryStream
-from virtual_bus.station import Station
-from virtual_bus.traffic import Traffic
 
 if TYPE_CHECKING:
     from sims.bench.bench import Bench
 
 
 class DeviceHandle:
-    def __init__(self, bench: "Bench", station: Station, endpoint: Endpoint) -> None:
-        self.name = station.name
+    def __init__(self, bench: "Bench", runner: DeviceRunner, endpoint: Endpoint) -> None:
+        self.name = runner.name
         self.endpoint = endpoint
         self._bench = bench
-        self._station = station
+        self._runner = runner
 
     def get(self, name: str) -> Any:
         with place(self.name):
-            return self._bench._call(lambda: copy.deepcopy(self._station.get(name)))
+            return self._bench._call(lambda: copy.deepcopy(self._runner.get(name)))
 
     def describe(self, name: str) -> dict[str, Any]:
         """A value as JSON, with its type, unit and bounds, and the signal that drives it."""
         with place(self.name):
-            return self._bench._call(lambda: status.of_value(self._station, name))
+            return self._bench._call(lambda: status.of_value(self._runner, name))
 
     def set(self, name: str, value: Any) -> None:
         """Give a value a constant, a signal's table, or None for the model's own."""
         value = plain(value)
-        self._change(lambda: self._station.set(name, value), {"set": name, "to": value})
+        self._change(lambda: self._runner.set(name, value), {"set": name, "to": value})
 
     def inject(self, kind: str, /, **settings: Any) -> "FaultHandle":
-        def arm() -> Armed:
-            armed = self._station.faults.arm({**plain(settings), "kind": kind})
-            self._station.log.add("control", {"inject": armed.fault.table()})
+        def arm() -> ActiveFault:
+            armed = self._runner.faults.arm({**plain(settings), "kind": kind})
+            self._runner.log.add("control", {"inject": armed.fault.table()})
             return armed
 
         return FaultHandle(self, self._change(arm))
@@ -50,29 +50,29 @@ class DeviceHandle:
     def faults(self) -> list["FaultHandle"]:
         """Those that have not been cleared, spent or not."""
         return [
-            FaultHandle(self, armed) for armed in self._bench._call(lambda: list(self._station.faults.armed))
+            FaultHandle(self, armed) for armed in self._bench._call(lambda: list(self._runner.faults.armed))
         ]
 
     @property
     def fault_kinds(self) -> dict[str, Any]:
         """What can be injected here: each kind's `summary`, and the JSON type of each of its `keys`."""
-        return status.of_fault_kinds(self._station)
+        return status.of_fault_kinds(self._runner)
 
     def clear_faults(self, id: int | None = None) -> None:
         """All of them, or the one with this `id`."""
-        self._change(lambda: self._station.faults.clear(id), {"clear": id})
+        self._change(lambda: self._runner.faults.clear(id), {"clear": id})
 
     def reset(self) -> None:
         """Return to the bench file's values and faults, with an empty log. Clients stay connected."""
-        self._change(lambda: self._bench._rack.reset([self._station]))
+        self._change(lambda: self._bench._rack.reset([self._runner]))
 
     @property
     def traffic(self) -> Traffic:
-        return self._bench._call(self._station.traffic)
+        return self._bench._call(self._runner.traffic)
 
     def connect(self) -> MemoryStream | MemoryNode:
         """Open a client on a `memory:` link."""
-        link = self._station.link
+        link = self._runner.link
         if not isinstance(link, MemoryLink):
             raise BenchError(f"{self.name} is at {self.endpoint.url}; connect() is for a memory: link")
         client: MemoryStream | MemoryNode = self._change(lambda: link.connect(self._bench._call))
@@ -81,16 +81,16 @@ class DeviceHandle:
     def _status(self) -> dict[str, Any]:
         return {
             **self.endpoint.as_json(),
-            "values": {name: status.of_value(self._station, name) for name in self._station.model._values},
-            "faults": [armed.describe() for armed in self._station.faults.armed],
-            "failure": self._station.failure,
+            "values": {name: status.of_value(self._runner, name) for name in self._runner.model._values},
+            "faults": [armed.describe() for armed in self._runner.faults.armed],
+            "failure": self._runner.failure,
         }
 
     def _change(self, action: Callable[[], Any], record: dict[str, Any] | None = None) -> Any:
         def change() -> Any:
             result = action()
             if record:
-                self._station.log.add("control", record)
+                self._runner.log.add("control", record)
             return result
 
         with place(self.name):
@@ -101,7 +101,7 @@ class DeviceHandle:
 
 
 class FaultHandle:
-    def __init__(self, device: DeviceHandle, armed: Armed) -> None:
+    def __init__(self, device: DeviceHandle, armed: ActiveFault) -> None:
         self.id = armed.number
         self.kind = armed.fault.kind
         self._device = device

@@ -4,8 +4,8 @@ import pkgutil
 from pathlib import Path
 
 from sims.files import kind_of
-from virtual_bus.device import Device
 from virtual_bus.errors import BenchError
+from virtual_bus.model.device import Device
 
 _LOADERS = {
     "descriptor": "sims.described:load_models",

@@ -12,8 +12,8 @@ from types import ModuleType
 
 from sims.devices import BUILT_IN
 from virtual_bus import CanDevice, StreamDevice
-from virtual_bus.device import Device
 from virtual_bus.errors import BenchError, unknown
+from virtual_bus.model.device import Device
 
 Model = type[Device]
 

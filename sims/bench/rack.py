@@ -1,4 +1,4 @@
-"""A plan's devices, seated at their stations and joined to their links. It knows no thread and no clock."""
+"""A config's devices, seated at their runners and joined to their links. It knows no thread and no clock."""
 
 import logging
 from collections.abc import Sequence
@@ -6,19 +6,19 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from sims.bench.addresses import Addresses
-from sims.bench.plan import Plan
+from sims.bench.config import BenchConfig
 from virtual_bus import CanDevice
-from virtual_bus.can_station import Bus, CanStation
-from virtual_bus.connection import StreamStation
+from virtual_bus.core.can_bus import Bus, CanStation
+from virtual_bus.core.runner import DeviceRunner, summary
+from virtual_bus.core.session import StreamStation
 from virtual_bus.errors import BenchError, ModelError, place
 from virtual_bus.links import open_link
 from virtual_bus.links.base import Link
 from virtual_bus.links.memory import MemoryLink
-from virtual_bus.station import Station, summary
-from virtual_bus.timeline import Timeline
+from virtual_bus.time.timeline import Timeline
 
 if TYPE_CHECKING:
-    from virtual_bus.loop import Loop
+    from virtual_bus.time.loop import Loop
 
 _KEPT_FAILURES = 10
 
@@ -26,42 +26,40 @@ logger = logging.getLogger("otdp_sim")
 
 
 class Rack:
-    def __init__(self, plan: Plan, timeline: Timeline) -> None:
-        self.stations: dict[str, Station] = {}
+    def __init__(self, config: BenchConfig, timeline: Timeline) -> None:
+        self.runners: dict[str, DeviceRunner] = {}
         self.links: list[Link] = []
         self.failures: list[Exception] = []
-        self._plan = plan
+        self._config = config
         self._timeline = timeline
         self._running = False
         timeline.failed = self._failed_on_timeline
-        for name, device in plan.devices.items():
+        for name, device in config.devices.items():
             kind = CanStation if issubclass(device.model, CanDevice) else StreamStation
             with place(device.where):
-                station: Station = kind(
-                    name, device.model, device.options, timeline, self.stations, self._failed
+                runner: DeviceRunner = kind(
+                    name, device.model, device.options, timeline, self.runners, self._failed
                 )
-            station.initial = device.values
-            self.stations[name] = station
-        self._set_values(list(self.stations.values()))
+            runner.initial = device.values
+            self.runners[name] = runner
+        self._set_values(list(self.runners.values()))
 
     def start(self, addresses: Addresses, loop: "Loop | None", resources: ExitStack) -> None:
         """With no loop, every link is a memory link. Closing `resources` undoes it all."""
         buses: dict[str, CanStation] = {}
         resources.callback(self.links.clear)
-        for name, station in self.stations.items():
-            device, station.loop = self._plan.devices[name], loop
+        for name, runner in self.runners.items():
+            device, runner.loop = self._config.devices[name], loop
             with place(device.where):
-                url = addresses.of(name, device, station.medium) if loop else "memory:"
-                if isinstance(station, CanStation) and _share_bus(station, device.link or url, buses):
+                url = addresses.of(name, device, runner.medium) if loop else "memory:"
+                if isinstance(runner, CanStation) and _share_bus(runner, device.link or url, buses):
                     continue
                 with place(url):
-                    station.link = (
-                        open_link(url, station, loop, resources) if loop else MemoryLink(url, station)
-                    )
-                self.links.append(station.link)
-        self._switch_on(list(self.stations.values()))
-        for station in self.stations.values():
-            resources.callback(station.stop)
+                    runner.link = open_link(url, runner, loop, resources) if loop else MemoryLink(url, runner)
+                self.links.append(runner.link)
+        self._switch_on(list(self.runners.values()))
+        for runner in self.runners.values():
+            resources.callback(runner.stop)
         for link in self.links:
             link.start()
         self._timeline.run_until(0)
@@ -69,32 +67,32 @@ class Rack:
             raise BenchError(str(self.failures[0])) from self.failures[0].__cause__
         self._running = True
 
-    def reset(self, stations: Sequence[Station]) -> None:
-        for station in stations:
-            station.failure = None
-            station.faults.reset()
-            station.power_off(forget=True)
-            station.log.clear()
-            station.log.add("control", {"reset": True})
+    def reset(self, runners: Sequence[DeviceRunner]) -> None:
+        for runner in runners:
+            runner.failure = None
+            runner.faults.reset()
+            runner.power_off(forget=True)
+            runner.log.clear()
+            runner.log.add("control", {"reset": True})
         try:
-            self._set_values(stations)
+            self._set_values(runners)
         finally:  # A starting value may follow one that has since been made to follow it.
-            self._switch_on(stations)
+            self._switch_on(runners)
 
-    def _set_values(self, stations: Sequence[Station]) -> None:
-        for station in stations:
-            with place(self._plan.devices[station.name].where):
-                for name, setting in station.initial.items():
-                    station.set(name, setting)
+    def _set_values(self, runners: Sequence[DeviceRunner]) -> None:
+        for runner in runners:
+            with place(self._config.devices[runner.name].where):
+                for name, setting in runner.initial.items():
+                    runner.set(name, setting)
 
-    def _switch_on(self, stations: Sequence[Station]) -> None:
-        for station in stations:
-            device = self._plan.devices[station.name]
+    def _switch_on(self, runners: Sequence[DeviceRunner]) -> None:
+        for runner in runners:
+            device = self._config.devices[runner.name]
             for index, fault in enumerate(device.faults):
                 with place(f"{device.where}: faults[{index}]"):
-                    station.faults.arm(fault)
-        for station in stations:
-            station.power_on()
+                    runner.faults.arm(fault)
+        for runner in runners:
+            runner.power_on()
 
     def _failed_on_timeline(self, cause: BaseException) -> None:
         error = ModelError(f"a model's SimPy event raised {summary(cause)}")
@@ -108,11 +106,11 @@ class Rack:
                 logger.error("%s", error, exc_info=error.__cause__)
 
 
-def _share_bus(station: CanStation, address: str, buses: dict[str, CanStation]) -> bool:
+def _share_bus(runner: CanStation, address: str, buses: dict[str, CanStation]) -> bool:
     """Put it on a bus. True if an earlier device has named the same address, and has the link."""
-    first = station if address.endswith((":0", "memory:")) else buses.setdefault(address, station)
-    station.bus = Bus() if first is station else first.bus
-    station.bus.join(station)
-    if first is not station:
-        station.link = first.link
-    return first is not station
+    first = runner if address.endswith((":0", "memory:")) else buses.setdefault(address, runner)
+    runner.bus = Bus() if first is runner else first.bus
+    runner.bus.join(runner)
+    if first is not runner:
+        runner.link = first.link
+    return first is not runner

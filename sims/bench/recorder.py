@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sims.bench.plan import DevicePlan, Source
+from sims.bench.config import DeviceConfig, Source
 from sims.devices import BUILT_IN
 from sims.files import CAN_LOGS
 from sims.outputs import Output
 from sims.replay.files import create_recording
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError
 from virtual_bus.recording import Header, RecordedDevice, Sink
-from virtual_bus.station import Station
-from virtual_bus.timeline import Timeline
-from virtual_bus.traffic import Entry
+from virtual_bus.time.timeline import Timeline
 
 _RECORDED = {"in", "out", "open", "close", "control"}
 
@@ -25,7 +25,7 @@ logger = logging.getLogger("otdp_sim")
 def output_for(
     path: Path,
     sources: Sequence[Source],
-    devices: Mapping[str, DevicePlan],
+    devices: Mapping[str, DeviceConfig],
     command: Sequence[str] | None,
     *,
     overwrite: bool,
@@ -49,13 +49,13 @@ class Recorder:
     def __init__(
         self,
         output: Output,
-        stations: Mapping[str, Station],
+        runners: Mapping[str, DeviceRunner],
         report: Callable[[BenchError], None],
         command: Sequence[str] | None,
     ) -> None:
         self._output = output
         self._path = output.path
-        self._stations = stations
+        self._runners = runners
         self._early: list[Entry] = []
         self._sink: Sink | None = None
         self._held_back: Header | None = None
@@ -65,13 +65,13 @@ class Recorder:
         self._report = report
         self._failed = False
         self._is_can_log = self._path.suffix.lower() in CAN_LOGS and any(
-            station.medium == "can" for station in stations.values()
+            runner.medium == "can" for runner in runners.values()
         )
-        for station in stations.values():
-            station.log.listeners.append(self._record)
+        for runner in runners.values():
+            runner.log.listeners.append(self._record)
 
-    def open(self, devices: Mapping[str, DevicePlan], timeline: Timeline, resources: ExitStack) -> None:
-        recorded = {name: self._describe(self._stations[name], device) for name, device in devices.items()}
+    def open(self, devices: Mapping[str, DeviceConfig], timeline: Timeline, resources: ExitStack) -> None:
+        recorded = {name: self._describe(self._runners[name], device) for name, device in devices.items()}
         seed = timeline.seed if any(device.model for device in recorded.values()) else None
         epoch = timeline.epoch.isoformat().replace("+00:00", "Z")
         header = self._held_back = Header(recorded, seed, epoch)
@@ -94,10 +94,10 @@ class Recorder:
         if any(entry.kind == "open" for entry in self._early):
             self._begin(self._held_back)
             return
-        name, station = next(iter(self._stations.items()))
-        station.failed(
+        name, runner = next(iter(self._runners.items()))
+        runner.failed(
             BenchError(
-                f"nothing was recorded; a driver must connect to the proxy, not to {station.model._proxy_for}"
+                f"nothing was recorded; a driver must connect to the proxy, not to {runner.model._proxy_for}"
                 f" (a command finds it in OTDP_SIM_{name.upper().replace('-', '_')}_URL and the like)"
             )
         )
@@ -156,17 +156,17 @@ class Recorder:
             self.write(Entry(0, timeline.ns, "", "end", 0, ""))
         self._let_go()
 
-    def _describe(self, station: Station, device: DevicePlan) -> RecordedDevice:
-        url = station.link.endpoint.url
+    def _describe(self, runner: DeviceRunner, device: DeviceConfig) -> RecordedDevice:
+        url = runner.link.endpoint.url
         serial = (device.model.default_link if url == "memory:" else url).startswith(("serial:", "pty:"))
-        link = "can" if station.medium == "can" else "pty" if serial else "tcp"
+        link = "can" if runner.medium == "can" else "pty" if serial else "tcp"
         if device.model._proxy_for:
             return RecordedDevice.parse({"link": link})
         model, file = device.label, device.folder / device.label
         if model.lower() not in BUILT_IN and os.path.isfile(file):
             model = os.path.relpath(file, self._path.parent)
         settings = {"values": {**device.values}, "options": {**device.options}}
-        faults = [armed.fault.table() for armed in station.faults.armed]
+        faults = [armed.fault.table() for armed in runner.faults.armed]
         return RecordedDevice.parse({"link": link, "model": model, "faults": faults, **settings})
 
     def _record(self, entry: Entry) -> None:

@@ -4,17 +4,17 @@ import json
 import math
 from typing import Any
 
-from virtual_bus.station import Station
+from virtual_bus.core.runner import DeviceRunner
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
-def of_value(station: Station, name: str) -> dict[str, Any]:
+def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
     """A value with no `type` can only be read."""
-    value = station.value(name)
+    value = runner.value(name)
     try:
         # A model may hold anything, NaN included.
-        level = json.loads(json.dumps(station.get(name), default=str), parse_constant=str)
+        level = json.loads(json.dumps(runner.get(name), default=str), parse_constant=str)
     except Exception as error:
         level = f"<{type(error).__name__}: {error}>"
     facts = {
@@ -23,17 +23,17 @@ def of_value(station: Station, name: str) -> dict[str, Any]:
         "minimum": value.minimum if math.isfinite(value.minimum) else None,
         "maximum": value.maximum if math.isfinite(value.maximum) else None,
         "choices": list(value.choices) or None,
-        "signal": station.settings[name] if station.signal(name) else None,
+        "signal": runner.settings[name] if runner.signal(name) else None,
     }
     return {"value": level} | {key: fact for key, fact in facts.items() if fact is not None}
 
 
-def of_fault_kinds(station: Station) -> dict[str, Any]:
+def of_fault_kinds(runner: DeviceRunner) -> dict[str, Any]:
     kinds = {}
-    for kind, fault in station.faults.kinds().items():
-        if not station.link.cannot(kind):
+    for kind, fault in runner.faults.kinds().items():
+        if not runner.link.cannot(kind):
             schema = fault.model_json_schema()
-            summary = station.model._faults.get(kind) or schema["description"].partition("\n")[0]
+            summary = runner.model._faults.get(kind) or schema["description"].partition("\n")[0]
             keys = {key: _of_key(facts) for key, facts in schema["properties"].items() if key != "kind"}
             kinds[kind] = {"summary": summary, "keys": keys}
     return kinds

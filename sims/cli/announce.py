@@ -9,8 +9,8 @@ from rich.text import Text
 
 from sims import Bench
 from sims.cli.terminal import say
+from virtual_bus.formatting import printable
 from virtual_bus.links.base import Endpoint
-from virtual_bus.wording import printable
 
 
 def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:

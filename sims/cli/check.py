@@ -16,7 +16,7 @@ from sims.descriptors import descriptor_path
 from sims.files import kind_of, names_descriptors
 from sims.pipetting.review import review as review_manifest
 from virtual_bus.errors import BenchError
-from virtual_bus.wording import printable
+from virtual_bus.formatting import printable
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from sims.conformance.trials import run_case
 from sims.conformance.verdicts import Verdict
 from sims.junit import JUNIT, refused_xml
 from virtual_bus.errors import BenchError
-from virtual_bus.wording import printable
+from virtual_bus.formatting import printable
 
 _COLOURS = {"passed": "green", "failed": "bold red", "not applicable": "dim"}
 _SEEDS_A_LINE = 2500

@@ -13,7 +13,7 @@ from sims.cli.terminal import Refusal
 from sims.cli.typed import parse_fault_key, parse_value
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
-from virtual_bus.wording import fault_line, log_line, printable
+from virtual_bus.formatting import fault_line, log_line, printable
 
 _POLL_S = 0.1
 

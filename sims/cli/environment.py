@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sims.bench.plan import variable_name
+from sims.bench.config import variable_name
 from sims.outputs import Output
 
 _LONGEST_VARIABLE = 128 << 10

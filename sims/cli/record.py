@@ -86,7 +86,7 @@ def replay(
 
     def start() -> "Bench":
         from sims import Bench
-        from sims.bench.plan import DevicePlan
+        from sims.bench.config import DeviceConfig
         from sims.cli.typed import by_device
         from sims.replay import load_models
         from sims.replay.files import no_channels
@@ -98,7 +98,7 @@ def replay(
             own = {
                 key: given for key, given in options.items() if key in model._options and given is not None
             }
-            devices[model.default_name] = DevicePlan(model, str(file), str(file), options=own)
+            devices[model.default_name] = DeviceConfig(model, str(file), str(file), options=own)
         moved = by_device(links, list(devices), "--link")
         return Bench(devices=devices, links=moved, clock=clock, speed=speed, private=bool(command))
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sims.cli.terminal import Refusal, say
-from virtual_bus.wording import printable
+from virtual_bus.formatting import printable
 
 if TYPE_CHECKING:
     from sims import Bench

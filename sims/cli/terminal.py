@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import click
 
 from virtual_bus.errors import BenchError
-from virtual_bus.wording import printable
+from virtual_bus.formatting import printable
 
 
 def say(text: str) -> None:

@@ -22,27 +22,29 @@ from sims.junit import JUNIT, Case, junit_xml, refused_xml
 from sims.replay.divergence import Divergence
 from sims.replay.files import open_recording
 from sims.verify import Verifier
-from sims.verify.likeness import Likeness
+from sims.verify.compare import Comparison
 from virtual_bus.errors import BenchError, ModelError
+from virtual_bus.formatting import printable
 from virtual_bus.patterns import Pattern
 from virtual_bus.recording import Recording
-from virtual_bus.wording import printable
 
 _SUITE = "otdp-sim verify"
 
 
-def _tolerance(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Likeness:
-    likeness = Likeness()
+def _tolerance(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Comparison:
+    comparison = Comparison()
     for text in given:
         try:
             if not (amount := Decimal(text.removesuffix("%"))).is_finite() or amount < 0:
                 raise InvalidOperation
         except InvalidOperation:
             raise click.BadParameter(f"expected a number such as 0.01 or 2%, found {text!r}") from None
-        likeness = (
-            replace(likeness, relative=amount / 100) if "%" in text else replace(likeness, absolute=amount)
+        comparison = (
+            replace(comparison, relative=amount / 100)
+            if "%" in text
+            else replace(comparison, absolute=amount)
         )
-    return likeness
+    return comparison
 
 
 def _masks(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[Pattern]:
@@ -71,7 +73,7 @@ def verify(
     paths: tuple[Path, ...],
     model: str | None,
     at: tuple[str, ...],
-    tolerance: Likeness,
+    tolerance: Comparison,
     mask: list[Pattern],
     timeout: float | None,
     junit: Path | None,

@@ -9,7 +9,7 @@ from typing import Any
 from sims import junit
 from sims.conformance.subject import Subject
 from sims.conformance.verdicts import Evidence, Verdict
-from virtual_bus.wording import printable
+from virtual_bus.formatting import printable
 
 LABEL = "Simulated evidence: it comes from a model, and qualifies no hardware."
 _OUTCOMES: dict[str, junit.Outcome] = {"passed": "passed", "failed": "failure", "not applicable": "skipped"}

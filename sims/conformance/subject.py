@@ -14,8 +14,8 @@ from otdp_host.admission.semantics import unsupported
 from otdp_host.descriptor.parameter import Parameter
 from otdp_host.results import Commissioning
 from sims.bench import Bench
+from sims.bench.config import BenchConfig, DeviceConfig, Source
 from sims.bench.models import name_of
-from sims.bench.plan import DevicePlan, Plan, Source
 from sims.described import model_of
 from sims.descriptors import descriptor_path
 from sims.devices import BUILT_IN
@@ -31,7 +31,7 @@ _MOST_NUMBERS = 32
 @dataclass
 class Subject:
     descriptor: Descriptor
-    device: DevicePlan
+    device: DeviceConfig
     factory: Factory | None = None
     identifies: bool = True
     firmware: str | None = None
@@ -108,14 +108,14 @@ def _require_runnable(descriptor: Descriptor) -> None:
         raise BenchError("there is no simulated SPI link; test this adapter on an SpiTransport of your own")
 
 
-def _default_device(descriptor: Descriptor) -> DevicePlan:
+def _default_device(descriptor: Descriptor) -> DeviceConfig:
     if descriptor.identity.model in BUILT_IN:
         return _named_device(descriptor, descriptor.identity.model)
-    return DevicePlan(model_of(descriptor), "a device made from the descriptor", "", Path())
+    return DeviceConfig(model_of(descriptor), "a device made from the descriptor", "", Path())
 
 
-def _named_device(descriptor: Descriptor, source: Source) -> DevicePlan:
-    devices, key = Plan([source]).devices, descriptor.transport.connection_key
+def _named_device(descriptor: Descriptor, source: Source) -> DeviceConfig:
+    devices, key = BenchConfig([source]).devices, descriptor.transport.connection_key
     if key not in devices and len(devices) != 1:
         raise BenchError(f'{source} has no device named "{key}", which is the connection key')
     return devices.get(key) or next(iter(devices.values()))

@@ -18,9 +18,9 @@ from aiohttp import web
 from sims.bench import Bench, DeviceHandle
 from sims.bench.bench import UnknownDevice
 from sims.control import SERVER
+from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, quote, unknown
-from virtual_bus.tables import Table
-from virtual_bus.traffic import Entry
+from virtual_bus.schema import Table
 
 LARGEST_BODY = 1 << 20
 

@@ -7,8 +7,8 @@ from otdp_host import AdmissionError, Descriptor, admit
 from otdp_host.admission.semantics import unsupported
 from sims.described import passive_can, scpi, uart_json
 from sims.described.values import defaults_taken
-from virtual_bus.device import Device
 from virtual_bus.errors import BenchError, place
+from virtual_bus.model.device import Device
 
 logger = logging.getLogger("otdp_sim")
 

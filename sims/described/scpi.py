@@ -13,10 +13,10 @@ from otdp_host.descriptor import ErrorQueue, SelfTest
 from otdp_host.descriptor.connection import LanSettings, UartScpiSettings
 from otdp_host.descriptor.parameter import Parameter, ScpiBinding
 from sims.described.values import Described, Settable, settable_model
-from sims.scpi import ScpiDevice, ScpiError
-from sims.scpi.data import decimal
-from sims.scpi.grammar import forms
-from sims.scpi.table import Step, failing
+from sims.protocols.scpi import ScpiDevice, ScpiError
+from sims.protocols.scpi.data import decimal
+from sims.protocols.scpi.grammar import forms
+from sims.protocols.scpi.table import Step, failing
 from virtual_bus import Lines
 from virtual_bus.errors import BenchError
 

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from otdp_host import Descriptor
 from otdp_host.descriptor.connection import UartJsonSettings
 from sims.described.values import Described, Settable, settable_model
-from sims.uart_json import UartJsonDevice
-from sims.uart_json.device import Data
+from sims.protocols.uart_json import UartJsonDevice
+from sims.protocols.uart_json.device import Data
 
 
 class DescribedUartJson(Settable, UartJsonDevice):

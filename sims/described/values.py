@@ -9,8 +9,8 @@ from otdp_host.descriptor.parameter import Parameter
 from otdp_host.shapes import MAX_INTEGER
 from sims.described import strings
 from virtual_bus import Option, Value
-from virtual_bus.device import Device
 from virtual_bus.errors import BenchError, quote
+from virtual_bus.model.device import Device
 
 D = TypeVar("D", bound=Device)
 

@@ -1,6 +1,6 @@
 """A controller with a battery and an LED, which speaks UART JSON (OTDP §12, reference-controller)."""
 
-from sims.uart_json import UartJsonDevice
+from sims.protocols.uart_json import UartJsonDevice
 from virtual_bus import Value
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar
 
-from sims.scpi import ScpiDevice
+from sims.protocols.scpi import ScpiDevice
 from virtual_bus import Option, Value
 
 _SECTION_12 = re.compile(

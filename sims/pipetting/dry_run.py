@@ -13,9 +13,9 @@ from sims.pipetting.ledger import Hazard, Ledger, Refused, Stroke
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.wells import Well, extent, top_of, well_named
 from sims.pipetting.worklist import Transfer, Worklist
-from virtual_bus.device import Process
 from virtual_bus.errors import quote, unknown
-from virtual_bus.timeline import SECOND, Timeline, nanoseconds
+from virtual_bus.model.device import Process
+from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
 
 DEFAULT_RATE = Decimal(100)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from virtual_bus.device import Device
+from virtual_bus.model.device import Device
 
 
 def load_models(path: Path) -> list[type[Device]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from virtual_bus.core.traffic import Entry
 from virtual_bus.recording.writing import as_text
-from virtual_bus.traffic import Entry
 
 TOGETHER_NS = 5_000_000
 """What follows within this time was sent in one go."""

@@ -10,8 +10,8 @@ from sims.replay.lookup import Lookup
 from sims.replay.player import Client, Player
 from sims.replay.script import request_of, script
 from virtual_bus import CanDevice, CanFrame, Option, StreamDevice
-from virtual_bus.connection import Connection
-from virtual_bus.device import Device
+from virtual_bus.core.session import Connection
+from virtual_bus.model.device import Device
 from virtual_bus.recording import Recording
 
 
@@ -41,7 +41,7 @@ class _Replay(Device):
 
     def _new_player(self) -> Player:
         steps = self._lookup if self.order == "any" else script(self.recording, self.default_name)
-        self._players.append(Player(self.recording, self._station, steps, timed=self.delays))
+        self._players.append(Player(self.recording, self._runner, steps, timed=self.delays))
         return self._players[-1]
 
 
@@ -61,7 +61,7 @@ class _StreamReplay(_Replay, StreamDevice):
         self._asking: Connection | None = None
         self._reply: list[bytes] = []
         self._one_for_all = self._new_player() if self.order == "strict" else None
-        for connection in self._station.connections:  # They outlast a reset.
+        for connection in self._runner.connections:  # They outlast a reset.
             self._welcome(connection)
 
     def framer(self) -> _Pieces:
@@ -113,7 +113,7 @@ class _CanReplay(_Replay, CanDevice):
         self._player = self._new_player()
         self._bus = Client(self.send, lambda: None)
         self._begun = False
-        if self._station.bus.listened_to:
+        if self._runner.bus.listened_to:
             self.connected()
 
     def connected(self) -> None:

@@ -4,9 +4,9 @@ import operator
 from collections import deque
 from itertools import takewhile
 
+from virtual_bus.core.traffic import Entry, spelt
 from virtual_bus.errors import ModelError
 from virtual_bus.recording import Recording
-from virtual_bus.traffic import Entry, spelt
 
 _SHOWN_EVENTS = 6
 _SHOWN_AHEAD = 100

@@ -15,11 +15,11 @@ from sims.replay.divergence import Divergence, History
 from sims.replay.ids import Ids, envelope, essence
 from sims.replay.lookup import Lookup
 from sims.replay.script import Step
-from virtual_bus.lane import QUEUE_BYTES
+from virtual_bus.core.delay_queue import QUEUE_BYTES
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.traffic import Entry
 from virtual_bus.recording import Recording
-from virtual_bus.station import Station
-from virtual_bus.timeline import Timer
-from virtual_bus.traffic import Entry
+from virtual_bus.time.timeline import Timer
 
 
 @dataclass(eq=False)
@@ -35,10 +35,10 @@ class Client:
 
 class Player:
     def __init__(
-        self, recording: Recording, station: Station, script: Iterator[Step] | Lookup, *, timed: bool
+        self, recording: Recording, runner: DeviceRunner, script: Iterator[Step] | Lookup, *, timed: bool
     ) -> None:
         """If `timed`, replies keep their recorded delays."""
-        self._station = station
+        self._runner = runner
         self._lookup = script if isinstance(script, Lookup) else None
         self._script = iter(()) if isinstance(script, Lookup) else script
         self._ahead = deque(script.greeting if isinstance(script, Lookup) else ())
@@ -134,7 +134,7 @@ class Player:
             if length := self._match(request.data, client.pending):
                 client.pending, client.spoke = client.pending[length:], True
                 self._given[request.connection] = client
-                self._shift, self._unanswered = self._station.timeline.ns - request.ns, True
+                self._shift, self._unanswered = self._runner.timeline.ns - request.ns, True
                 self._history.add(request)
                 return True
             # A wrong line is shown once it is whole.
@@ -154,7 +154,7 @@ class Player:
     def _give(self, step: Step) -> bool:
         if self._skipping:
             return True
-        event, now = step.event, self._station.timeline.ns
+        event, now = step.event, self._runner.timeline.ns
         asked = bool(self._stray())
         client = self._given.get(event.connection)
         if client is None or (client.gone and not client.spoke):
@@ -168,7 +168,7 @@ class Player:
             self._timer.cancel()
         if (wait := event.ns + self._shift - now) > 0 and not client.gone:
             if self._timed or not (step.prompt or asked):
-                self._timer = self._station.timer(wait, self._play)
+                self._timer = self._runner.timer(wait, self._play)
                 return False
             if self._unanswered or asked:
                 self._shift -= wait
@@ -183,10 +183,10 @@ class Player:
 
     def _diverge(self, request: Entry | None, pending: bytes) -> None:
         self._diverged = True
-        self._station.failed(self._divergence(request, pending))
+        self._runner.failed(self._divergence(request, pending))
 
     def _divergence(self, request: Entry | None, pending: bytes) -> Divergence:
-        name, explain = self._station.name, self._history.divergence
+        name, explain = self._runner.name, self._history.divergence
         actual = pending and lines_of(pending)[0]
         if request and pending:
             expected = self._ids.translate(request.data)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from sims.replay.chunks import TOGETHER_NS, joined, lines_of
 from sims.replay.ids import is_event
-from virtual_bus.frames import CanFrame
+from virtual_bus.core.traffic import Entry
+from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Recording
-from virtual_bus.traffic import Entry
 
 
 class Step(NamedTuple):

@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field, ValidationError
 from sims.bench.models import find_models, name_of
 from sims.devices import BUILT_IN
 from sims.files import LARGEST_VECTORS
+from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, place
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Header, RecordedDevice, Recording
-from virtual_bus.timeline import nanoseconds
-from virtual_bus.traffic import Entry, Kind
+from virtual_bus.time.timeline import nanoseconds
 
 
 class _Step(BaseModel):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sims.outputs import Output
 from sims.replay.files import open_recording
+from sims.verify.compare import Comparison
 from sims.verify.host import Host
-from sims.verify.likeness import Likeness
 from sims.verify.targets import start_bench
 from virtual_bus.errors import BenchError
 from virtual_bus.recording import Recording
@@ -21,7 +21,7 @@ class Verifier:
     """A model or a bench file, in place of what the recording names."""
     at: Mapping[str, str] = field(default_factory=dict)
     """Real devices, by their names in the recording."""
-    likeness: Likeness = field(default_factory=Likeness)
+    comparison: Comparison = field(default_factory=Comparison)
     timeout_s: float | None = None
 
     def verify(self, recording: Recording) -> int:
@@ -49,4 +49,4 @@ class Verifier:
             (0 if exact and not draft else USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
         )
         with start_bench(recording, self.model, self.at, draft) as bench:
-            return Host(recording, bench, self.likeness, timeout_s, exact=exact, lenient=bool(draft)).play()
+            return Host(recording, bench, self.comparison, timeout_s, exact=exact, lenient=bool(draft)).play()

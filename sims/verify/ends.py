@@ -3,22 +3,22 @@
 from collections import deque
 from collections.abc import Callable
 
-from virtual_bus.can_station import CanStation
-from virtual_bus.connection import StreamStation
-from virtual_bus.frames import CanFrame
+from virtual_bus.core.can_bus import CanStation
+from virtual_bus.core.session import StreamStation
+from virtual_bus.model.frames import CanFrame
 
 
 class StreamEnd:
-    """It connects straight to the station, because a recorded connection is one that was not refused."""
+    """It connects straight to the runner, because a recorded connection is one that was not refused."""
 
     queued = 0
 
-    def __init__(self, station: StreamStation, wake: Callable[[], None]) -> None:
+    def __init__(self, runner: StreamStation, wake: Callable[[], None]) -> None:
         self.output = bytearray()
         self.closed = False
         self._wake = wake
         self._connection = None
-        self._connection = connection = station.connect(self)
+        self._connection = connection = runner.connect(self)
         self.send = connection.receive
         if self.closed:
             connection.lost()
@@ -47,9 +47,9 @@ class CanEnd:
 
     closed = False
 
-    def __init__(self, station: CanStation, wake: Callable[[], None]) -> None:
-        self.output: deque[CanFrame] = deque(station.traffic().output)  # type: ignore[arg-type]
-        self._bus = station.bus
+    def __init__(self, runner: CanStation, wake: Callable[[], None]) -> None:
+        self.output: deque[CanFrame] = deque(runner.traffic().output)  # type: ignore[arg-type]
+        self._bus = runner.bus
         self._wake = wake
         self._bus.join(self)
         self._bus.announce_client()

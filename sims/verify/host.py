@@ -6,16 +6,16 @@ from typing import Any
 from sims.bench import Bench
 from sims.replay.chunks import joined
 from sims.replay.divergence import History
+from sims.verify.compare import Comparison
 from sims.verify.ends import CanEnd, StreamEnd
-from sims.verify.likeness import Likeness
 from sims.verify.waiting import RealWaiting, VirtualWaiting
-from virtual_bus.can_station import CanStation
-from virtual_bus.connection import StreamStation
+from virtual_bus.core.can_bus import CanStation
+from virtual_bus.core.session import StreamStation
+from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place
 from virtual_bus.recording import Recording
 from virtual_bus.recording.writing import as_text
-from virtual_bus.timeline import nanoseconds
-from virtual_bus.traffic import Entry
+from virtual_bus.time.timeline import nanoseconds
 
 _MOST_SURPLUS = 1 << 20
 """Bytes or frames that a device may be ahead of the recording, over a stretch with no event."""
@@ -29,7 +29,7 @@ class Host:
         self,
         recording: Recording,
         bench: Bench,
-        likeness: Likeness,
+        comparison: Comparison,
         timeout_s: float,
         *,
         exact: bool,
@@ -38,7 +38,7 @@ class Host:
         """Unless `exact`, output may be early, and a CAN device may send more. If `lenient`, all is well."""
         self._recording = recording
         self._bench = bench
-        self._likeness = likeness
+        self._likeness = comparison
         self._timeout = nanoseconds(timeout_s)
         self._exact = exact
         self._lenient = lenient
@@ -58,9 +58,9 @@ class Host:
             "close": self._close,
             "control": self._control,
         }
-        for name, station in bench._rack.stations.items():
-            if isinstance(station, CanStation) and name in self._recording.header.devices:
-                self._ends[name, 0] = bench._call(partial(CanEnd, station, self._waiting.wake))
+        for name, runner in bench._rack.runners.items():
+            if isinstance(runner, CanStation) and name in self._recording.header.devices:
+                self._ends[name, 0] = bench._call(partial(CanEnd, runner, self._waiting.wake))
         reach, look = self._waiting.reach, self._look
         for event in joined(self._recording.events(), _is_text_output):
             self._event, kind = event, event.kind
@@ -81,9 +81,9 @@ class Host:
 
     def _end(self, event: Entry) -> Any:
         if (end := self._ends.get(key := (event.device, event.connection))) is None:
-            station = self._bench._rack.stations[event.device]
-            assert isinstance(station, StreamStation)
-            end = self._ends[key] = self._bench._call(lambda: StreamEnd(station, self._waiting.wake))
+            runner = self._bench._rack.runners[event.device]
+            assert isinstance(runner, StreamStation)
+            end = self._ends[key] = self._bench._call(lambda: StreamEnd(runner, self._waiting.wake))
         return end
 
     def _send(self, event: Entry) -> None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sims.bench import Bench
+from sims.bench.config import BenchConfig, DeviceConfig, label_of
 from sims.bench.models import choose, find_models
-from sims.bench.plan import DevicePlan, Plan, label_of
 from sims.devices import BUILT_IN
 from virtual_bus import CanDevice
 from virtual_bus.errors import BenchError, place, quote
@@ -19,9 +19,9 @@ logger = logging.getLogger("otdp_sim")
 
 
 def start_bench(recording: Recording, model: str | None, at: Mapping[str, str], record: Path | None) -> Bench:
-    header, plan = recording.header, Plan([model] if model else [])
+    header, config = recording.header, BenchConfig([model] if model else [])
     with place(recording.path):
-        devices = _real(recording, at) if at else _modelled(recording, plan.devices)
+        devices = _real(recording, at) if at else _modelled(recording, config.devices)
         for name, device in devices.items():
             if name in header.devices and issubclass(device.model, CanDevice) != (
                 header.devices[name].link == "can"
@@ -30,23 +30,25 @@ def start_bench(recording: Recording, model: str | None, at: Mapping[str, str], 
         return Bench(
             devices=devices,
             clock="real" if at else "virtual",
-            seed=plan.seed if header.seed is None else header.seed,
-            epoch=header.epoch or plan.epoch,
+            seed=config.seed if header.seed is None else header.seed,
+            epoch=header.epoch or config.epoch,
             record=record,
         )
 
 
-def _real(recording: Recording, at: Mapping[str, str]) -> dict[str, DevicePlan]:
+def _real(recording: Recording, at: Mapping[str, str]) -> dict[str, DeviceConfig]:
     # This reads the whole file too, so that damage shows before anything is sent to an instrument.
     if sum(event.kind == "control" and event.device in at for event in recording.events()):
         logger.warning(
             "%s: its settings, faults and resets cannot be applied to a real device", recording.path
         )
     models = {name: proxy_for(url) for name, url in at.items()}
-    return {name: DevicePlan(model, label_of(model), name, link="memory:") for name, model in models.items()}
+    return {
+        name: DeviceConfig(model, label_of(model), name, link="memory:") for name, model in models.items()
+    }
 
 
-def _modelled(recording: Recording, given: Mapping[str, DevicePlan]) -> dict[str, DevicePlan]:
+def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[str, DeviceConfig]:
     recorded = recording.header.devices
     if given and not given.keys() & recorded.keys():
         if len(given) > 1 or len(recorded) > 1:
@@ -69,7 +71,7 @@ def _modelled(recording: Recording, given: Mapping[str, DevicePlan]) -> dict[str
     return devices
 
 
-def _named_model(device: RecordedDevice, name: str, folder: Path) -> DevicePlan:
+def _named_model(device: RecordedDevice, name: str, folder: Path) -> DeviceConfig:
     if device.model is None:
         raise BenchError("it was a real device; name a model with --model, or its address with --at")
     if device.model.lower() not in BUILT_IN and not os.path.isfile(folder / device.model):
@@ -77,4 +79,4 @@ def _named_model(device: RecordedDevice, name: str, folder: Path) -> DevicePlan:
             f"its model {quote(device.model)} is neither built in nor a data file, and a recording is not "
             "trusted to name code; name it with --model"
         )
-    return DevicePlan(choose(find_models(device.model, folder), name), device.model, name, folder)
+    return DeviceConfig(choose(find_models(device.model, folder), name), device.model, name, folder)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from virtual_bus.timeline import SECOND, Timeline
+from virtual_bus.time.timeline import SECOND, Timeline
 
 _EVENTS_BETWEEN_LOOKS = 10_000
 

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from virtual_bus.errors import BenchError
-from virtual_bus.timeline import SECOND, Timeline, nanoseconds
+from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 import otdp_host
-import sims.i2c as i2c
+import sims.protocols.i2c as i2c
 from otdp_host.transports import Transport
 from sims.bench import DeviceHandle
 from sims.virtual_time.loop import VirtualLoop

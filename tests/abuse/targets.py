@@ -19,8 +19,8 @@ from sims.pipetting.worklist import read_worklist
 from sims.replay.divergence import Divergence
 from sims.replay.files import open_recording
 from sims.verify import Verifier
-from virtual_bus.frames import CanFrame
 from virtual_bus.links import slcan
+from virtual_bus.model.frames import CanFrame
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

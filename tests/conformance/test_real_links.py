@@ -23,7 +23,7 @@ from sims.conformance.sweep import Sweep
 from sims.devices import BUILT_IN
 from sims.virtual_time import VirtualLoop
 from tests.clients import PATIENCE
-from virtual_bus.timeline import SECOND, nanoseconds
+from virtual_bus.time.timeline import SECOND, nanoseconds
 
 
 class Lockstep(selectors.PollSelector):

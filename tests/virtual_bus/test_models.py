@@ -8,7 +8,7 @@ import pytest
 from sims import Bench, BenchError, ModelError, ScpiDevice, ScpiError
 from tests.clients import Socket, ask, is_quiet
 from virtual_bus import CanDevice, CanFrame, LineDevice, Value, command
-from virtual_bus.traffic import LOG_BYTES
+from virtual_bus.core.traffic import LOG_BYTES
 
 
 class Oven(LineDevice):

@@ -11,26 +11,26 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from virtual_bus.errors import BenchError, unknown
-from virtual_bus.timeline import Timer, nanoseconds
+from virtual_bus.time.timeline import Timer, nanoseconds
 
 if TYPE_CHECKING:
+    from virtual_bus.core.runner import DeviceRunner
     from virtual_bus.faults.base import Fault, Message, Piece
-    from virtual_bus.station import Station
 
 MOST_FAULTS = 100
 """Per device."""
 
 
-class Armed:
+class ActiveFault:
     """A fault at work."""
 
-    def __init__(self, fault: "Fault", number: int, station: "Station", stream: str) -> None:
+    def __init__(self, fault: "Fault", number: int, runner: "DeviceRunner", stream: str) -> None:
         self.fault = fault
         self.number = number
-        self.station = station
+        self.runner = runner
         self.hits = 0
         self.timers: list[Timer] = []
-        self.start = station.timeline.ns + nanoseconds(fault.start_s)
+        self.start = runner.timeline.ns + nanoseconds(fault.start_s)
         self.end = None if fault.window_s is None else self.start + nanoseconds(fault.window_s)
         self._stream = stream
         self._passed = 0
@@ -38,20 +38,20 @@ class Armed:
 
     @cached_property
     def random(self) -> random.Random:
-        return random.Random(f"{self.station.timeline.seed}/{self.station.name}/{self._stream}")
+        return random.Random(f"{self.runner.timeline.seed}/{self.runner.name}/{self._stream}")
 
     @property
     def spent(self) -> bool:
         return (
             self._broken
             or self.hits == self.fault.most_hits
-            or (self.end is not None and self.station.timeline.ns >= self.end)
+            or (self.end is not None and self.runner.timeline.ns >= self.end)
         )
 
     def strikes(self, subject: "Message | None") -> bool:
         """Decide about one message, and count it."""
         fault = self.fault
-        if self.spent or self.station.timeline.ns < self.start or not self._aims_at(subject):
+        if self.spent or self.runner.timeline.ns < self.start or not self._aims_at(subject):
             return False
         if self._passed < fault.after:
             self._passed += 1
@@ -66,25 +66,23 @@ class Armed:
             return self.fault.aims_at(subject)
         except BenchError as error:
             self._broken = True
-            self.station.failed(
-                BenchError(f"fault {self.number} ({self.fault.kind}) is off, because {error}")
-            )
+            self.runner.failed(BenchError(f"fault {self.number} ({self.fault.kind}) is off, because {error}"))
             return False
 
     def hit(self) -> None:
         self.hits += 1
-        self.station.log.add("fault", f"{self.fault.kind} (fault {self.number}, hit {self.hits})")
+        self.runner.log.add("fault", f"{self.fault.kind} (fault {self.number}, hit {self.hits})")
 
     def describe(self) -> dict[str, Any]:
         return {"id": self.number, **self.fault.table(), "hits": self.hits, "spent": self.spent}
 
 
 class Faults:
-    def __init__(self, station: "Station") -> None:
-        self._station = station
+    def __init__(self, runner: "DeviceRunner") -> None:
+        self._runner = runner
         self._ranks: Counter[str] = Counter()
         self._refusals: set[object] = set()
-        self.armed: list[Armed] = []
+        self.armed: list[ActiveFault] = []
         self.request: Message | None = None
         """The request that the device is handling."""
 
@@ -92,15 +90,15 @@ class Faults:
         """What can be armed on this device, whatever its link."""
         from virtual_bus.faults.catalogue import kinds_for
 
-        return kinds_for(self._station.medium, self._station.model._faults)
+        return kinds_for(self._runner.medium, self._runner.model._faults)
 
-    def arm(self, table: Mapping[str, Any]) -> Armed:
+    def arm(self, table: Mapping[str, Any]) -> ActiveFault:
         kinds = self.kinds()
         if "kind" not in table:
             raise BenchError(f'the key "kind" is missing (one of: {", ".join(kinds)})')
         if (kind := str(table["kind"])) not in kinds:
             raise unknown("kind of fault", kind, kinds)
-        if reason := self._station.link.cannot(kind):
+        if reason := self._runner.link.cannot(kind):
             raise BenchError(f'"{kind}" makes no sense on this link: {reason}')
         fault = kinds[kind].parse(table)
         fault.check()
@@ -109,10 +107,10 @@ class Faults:
         if len(self.armed) >= MOST_FAULTS:
             raise BenchError(f"a device takes at most {MOST_FAULTS} faults; clear some")
         self._ranks[kind] += 1
-        armed = Armed(fault, self._ranks.total(), self._station, f"{kind}/{self._ranks[kind]}")
+        armed = ActiveFault(fault, self._ranks.total(), self._runner, f"{kind}/{self._ranks[kind]}")
         self.armed.append(armed)
         armed.timers.append(
-            Timer(self._station.timeline, nanoseconds(fault.start_s), lambda: fault.begin(armed))
+            Timer(self._runner.timeline, nanoseconds(fault.start_s), lambda: fault.begin(armed))
         )
         return armed
 
@@ -131,12 +129,12 @@ class Faults:
         self.clear()
         self._ranks.clear()
 
-    def refuse(self, reason: Armed, refusing: bool) -> None:
+    def refuse(self, reason: ActiveFault, refusing: bool) -> None:
         """The link takes no new clients for as long as any fault says so."""
         before = bool(self._refusals)
         (self._refusals.add if refusing else self._refusals.discard)(reason)
         if bool(self._refusals) != before:
-            self._station.link.refuse(not before)
+            self._runner.link.refuse(not before)
 
     def strikes(self, kind: str) -> bool:
         """For faults that somebody else carries out: the model, or a listening link."""
@@ -161,7 +159,7 @@ class Faults:
             if request is not None and fault.direction == "unsolicited":
                 continue
             # A CAN frame is seldom a reply, so there `on` looks at the frame itself.
-            itself = request is None and (fault.direction == "unsolicited" or self._station.medium == "can")
+            itself = request is None and (fault.direction == "unsolicited" or self._runner.medium == "can")
             if armed.strikes(output if itself else request):
                 pieces = fault.apply(pieces, armed)
         return pieces

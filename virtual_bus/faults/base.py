@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from virtual_bus.errors import BenchError
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 from virtual_bus.patterns import Pattern
-from virtual_bus.tables import Table
+from virtual_bus.schema import Table
 
 if TYPE_CHECKING:
-    from virtual_bus.connection import Connection
-    from virtual_bus.faults import Armed
+    from virtual_bus.core.session import Connection
+    from virtual_bus.faults import ActiveFault
 
 Message = bytes | CanFrame
 Action = Callable[["Connection | None"], None]
@@ -89,10 +89,10 @@ class Fault(Table):
             for text in dict.fromkeys((data.decode(errors="replace"), data.decode("latin-1")))
         )
 
-    def begin(self, armed: "Armed") -> None:
+    def begin(self, armed: "ActiveFault") -> None:
         """Its time window has opened."""
 
-    def apply(self, pieces: list[Piece], armed: "Armed") -> list[Piece]:
+    def apply(self, pieces: list[Piece], armed: "ActiveFault") -> list[Piece]:
         result: list[Piece] = []
         for delay, piece in pieces:
             if isinstance(piece, bytes | CanFrame):
@@ -101,11 +101,11 @@ class Fault(Table):
                 result.append((delay, piece))
         return result
 
-    def alter(self, message: Any, armed: "Armed") -> Iterable[Piece]:
+    def alter(self, message: Any, armed: "ActiveFault") -> Iterable[Piece]:
         raise NotImplementedError
 
 
-class Mishap(Fault):
+class OneShotFault(Fault):
     """A fault that needs no message. If it is aimed at none, it happens once, as soon as it can."""
 
     needs_message = False
@@ -119,13 +119,13 @@ class Mishap(Fault):
     def most_hits(self) -> int | None:
         return self.times if self.aimed else 1
 
-    def begin(self, armed: "Armed") -> None:
+    def begin(self, armed: "ActiveFault") -> None:
         def pieces() -> list[Piece]:
             armed.hit()
             return self.apply([], armed)
 
         if not self.aimed and not armed.spent:
-            armed.station.strike_now(pieces)
+            armed.runner.strike_now(pieces)
 
 
 class Payload(Table):

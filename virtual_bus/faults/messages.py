@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field, NonNegativeInt
 
-from virtual_bus.faults import Armed
-from virtual_bus.faults.base import Fault, Message, Milliseconds, Mishap, Piece
-from virtual_bus.frames import CanFrame
-from virtual_bus.timeline import nanoseconds
+from virtual_bus.faults import ActiveFault
+from virtual_bus.faults.base import Fault, Message, Milliseconds, OneShotFault, Piece
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.time.timeline import nanoseconds
 
 
 class Delay(Fault):
@@ -18,7 +18,7 @@ class Delay(Fault):
     jitter_ms: Milliseconds = 0
     """Up to this much more, at random."""
 
-    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
+    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
         jitter = armed.random.uniform(0, self.jitter_ms) if self.jitter_ms else 0
         late = nanoseconds((self.ms + jitter) / 1000)
         return [(delay + late, piece) for delay, piece in pieces]
@@ -27,14 +27,14 @@ class Delay(Fault):
 class Drop(Fault):
     """Loses a message."""
 
-    def alter(self, message: Message, armed: Armed) -> Iterable[Piece]:
+    def alter(self, message: Message, armed: ActiveFault) -> Iterable[Piece]:
         return []
 
 
 class Duplicate(Fault):
     """Sends a message twice."""
 
-    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
+    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
         return pieces * 2 if len(pieces) < 1000 else pieces
 
 
@@ -46,7 +46,7 @@ class Corrupt(Fault):
     mask: int | None = Field(None, ge=1, le=255)
     """Which bits; by default one at random."""
 
-    def alter(self, message: Any, armed: Armed) -> Iterable[Piece]:
+    def alter(self, message: Any, armed: ActiveFault) -> Iterable[Piece]:
         is_frame = isinstance(message, CanFrame)
         data = bytearray(message.data if is_frame else message)
         if length := len(data if is_frame else data.rstrip(b"\r\n")):
@@ -56,16 +56,16 @@ class Corrupt(Fault):
         return [(0, message._replace(data=bytes(data)) if is_frame else bytes(data))]
 
 
-class PowerCycle(Mishap):
+class PowerCycle(OneShotFault):
     """Restarts the device, which forgets its settings. Connections stay open."""
 
-    def begin(self, armed: Armed) -> None:
+    def begin(self, armed: ActiveFault) -> None:
         if not self.aimed and not armed.spent:
             armed.hit()
-            armed.station.power_cycle()
+            armed.runner.power_cycle()
 
-    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
-        return [(pieces[0][0] if pieces else 0, lambda _: armed.station.power_cycle())]
+    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
+        return [(pieces[0][0] if pieces else 0, lambda _: armed.runner.power_cycle())]
 
 
 class Declared(Fault):

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Literal, cast
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from virtual_bus.core.delay_queue import QUEUE_BYTES
 from virtual_bus.errors import BenchError
-from virtual_bus.faults import Armed
-from virtual_bus.faults.base import Fault, Milliseconds, Mishap, Payload, Piece
-from virtual_bus.lane import QUEUE_BYTES
-from virtual_bus.timeline import Timer, nanoseconds
+from virtual_bus.faults import ActiveFault
+from virtual_bus.faults.base import Fault, Milliseconds, OneShotFault, Payload, Piece
+from virtual_bus.time.timeline import Timer, nanoseconds
 
 if TYPE_CHECKING:
-    from virtual_bus.connection import Connection
-    from virtual_bus.device import StreamDevice
+    from virtual_bus.core.session import Connection
+    from virtual_bus.model.device import StreamDevice
 
 
 class Truncate(Fault):
@@ -22,7 +22,7 @@ class Truncate(Fault):
     keep: NonNegativeInt | None = None
     """How many bytes; by default half."""
 
-    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
         return [(0, message[: len(message) // 2 if self.keep is None else self.keep])]
 
 
@@ -33,11 +33,11 @@ class Replace(Payload, Fault):
         if self.payload is None:
             raise BenchError('the key "data" is missing')
 
-    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
         if self.direction != "request":
             return [(0, self.payload)]
         # The device takes requests without their terminators, which a user may well have typed.
-        framer = cast("StreamDevice", armed.station.device).framer()
+        framer = cast("StreamDevice", armed.runner.device).framer()
         requests = [*framer.feed(self.payload or b"")]
         if framer.pending or not requests:
             requests.append(framer.pending)
@@ -50,7 +50,7 @@ class Oversize(Fault):
     size: int = Field(70_000, ge=1, le=QUEUE_BYTES)
     on_requests = False
 
-    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
         body = message.rstrip(b"\r\n")
         return [(0, body + b"0" * (self.size - len(message)) + message[len(body) :])]
 
@@ -64,52 +64,52 @@ class Split(Fault):
     on_requests = False
     applies_last = True
 
-    def alter(self, message: bytes, armed: Armed) -> Iterable[Piece]:
+    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
         gap, starts = nanoseconds(self.ms / 1000), range(0, len(message), self.size)
         return [(index * gap, message[start : start + self.size]) for index, start in enumerate(starts)]
 
 
-class Noise(Payload, Mishap):
+class Noise(Payload, OneShotFault):
     """Sends bytes that nobody asked for, ahead of any reply."""
 
     size: int = Field(8, ge=1, le=QUEUE_BYTES)
     """How many random bytes, where no data is given."""
     on_requests = False
 
-    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
+    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
         return [(0, self.payload or armed.random.randbytes(self.size)), *pieces]
 
 
-class Disconnect(Mishap):
+class Disconnect(OneShotFault):
     """Hangs up in place of a message. A pty is unplugged, and plugged in again."""
 
     how: Literal["close", "reset"] = "close"
     ms: Milliseconds = 0
     """For how long the device then stays away."""
 
-    def begin(self, armed: Armed) -> None:
+    def begin(self, armed: ActiveFault) -> None:
         super().begin(armed)
         if self.ms and not self.aimed and not armed.spent:
             # Nobody is connected, but the device can still go.
             armed.hit()
             self._stay_away(armed)
 
-    def apply(self, pieces: list[Piece], armed: Armed) -> list[Piece]:
+    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
         def hang_up(connection: "Connection | None") -> None:
             assert connection is not None
             connection.closer = "device"  # Unplugging a pty already ends it.
-            if self.ms and armed in armed.station.faults.armed:
+            if self.ms and armed in armed.runner.faults.armed:
                 self._stay_away(armed)
             connection.hang_up(reset=self.how == "reset")
 
         return [(pieces[0][0] if pieces else 0, hang_up)]
 
-    def _stay_away(self, armed: Armed) -> None:
-        faults = armed.station.faults
+    def _stay_away(self, armed: ActiveFault) -> None:
+        faults = armed.runner.faults
         faults.refuse(armed, True)
         while armed.timers:
             armed.timers.pop().cancel()
-        back = Timer(armed.station.timeline, nanoseconds(self.ms / 1000), lambda: faults.refuse(armed, False))
+        back = Timer(armed.runner.timeline, nanoseconds(self.ms / 1000), lambda: faults.refuse(armed, False))
         armed.timers.append(back)
 
 
@@ -131,14 +131,14 @@ class Refuse(Fault):
         if self.on is not None or self.match is not None:
             raise BenchError('"refuse" strikes before any request, so it takes no "on" or "match"')
 
-    def begin(self, armed: Armed) -> None:
+    def begin(self, armed: ActiveFault) -> None:
         if self.counted:
             return
-        faults = armed.station.faults
+        faults = armed.runner.faults
         armed.hit()
         faults.refuse(armed, True)
         if self.duration_s is not None:
             end = Timer(
-                armed.station.timeline, nanoseconds(self.duration_s), lambda: faults.refuse(armed, False)
+                armed.runner.timeline, nanoseconds(self.duration_s), lambda: faults.refuse(armed, False)
             )
             armed.timers.append(end)

@@ -4,12 +4,12 @@ import pkgutil
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError, unknown
 from virtual_bus.links.base import Link
-from virtual_bus.station import Station
 
 if TYPE_CHECKING:
-    from virtual_bus.loop import Loop
+    from virtual_bus.time.loop import Loop
 
 _LINKS = {
     "tcp": ("stream", "tcp:TcpLink"),
@@ -38,10 +38,10 @@ def check_link(url: str, medium: str) -> str:
     return f"{scheme}:{rest}"
 
 
-def open_link(url: str, station: Station, loop: "Loop", resources: ExitStack) -> Link:
+def open_link(url: str, runner: DeviceRunner, loop: "Loop", resources: ExitStack) -> Link:
     make = pkgutil.resolve_name(f"{__name__}.{_LINKS[url.partition(':')[0]][1]}")
     try:
-        link: Link = make(url, station, loop, resources)
+        link: Link = make(url, runner, loop, resources)
     except OSError as error:
         raise BenchError(
             f"{error.strerror} (for too many open files, raise the limit with ulimit -n)"

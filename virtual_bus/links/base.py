@@ -1,4 +1,4 @@
-"""What every link is: a way for clients to reach a station, and the address that they use."""
+"""What every link is: a way for clients to reach a runner, and the address that they use."""
 
 import hashlib
 import os

@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from virtual_bus.can_station import CanStation
-from virtual_bus.connection import StreamStation
-from virtual_bus.frames import CanFrame
-from virtual_bus.lane import QUEUE_BYTES
+from virtual_bus.core.can_bus import CanStation
+from virtual_bus.core.delay_queue import QUEUE_BYTES
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.session import StreamStation
 from virtual_bus.links.base import Endpoint, Link
-from virtual_bus.station import Station
+from virtual_bus.model.frames import CanFrame
 
 Call = Callable[[Callable[[], Any]], Any]
 """Runs an action where the bench lives, with its clock up to date."""
@@ -41,14 +41,14 @@ class _Wire:
 class MemoryStream:
     """A client's end of a connection. Nothing here ever waits."""
 
-    def __init__(self, station: StreamStation, call: Call) -> None:
+    def __init__(self, runner: StreamStation, call: Call) -> None:
         self.on_ready: Callable[[], object] = lambda: None
         """Called where the bench lives when there is something to read, or the device has hung up."""
         self.closed = False
         self._call = call
         self._wire = _Wire(self)
         self._connection = None
-        self._connection = station.connect(self._wire)
+        self._connection = runner.connect(self._wire)
         if self.closed:
             self._connection.lost()
 
@@ -94,10 +94,10 @@ class MemoryStream:
 class MemoryNode:
     """A client's place on a CAN bus. It keeps the newest 65,536 frames that it has not read."""
 
-    def __init__(self, station: CanStation, call: Call) -> None:
+    def __init__(self, runner: CanStation, call: Call) -> None:
         self.on_ready: Callable[[], object] = lambda: None
         """Called where the bench lives when a frame has arrived."""
-        self._bus = station.bus
+        self._bus = runner.bus
         self._call = call
         self._frames: deque[CanFrame] = deque(maxlen=_KEPT_FRAMES)
         self._bus.join(self)
@@ -119,19 +119,19 @@ class MemoryNode:
 
 
 class MemoryLink(Link):
-    def __init__(self, url: str, station: Station, *_: object) -> None:
+    def __init__(self, url: str, runner: DeviceRunner, *_: object) -> None:
         self.endpoint = Endpoint("memory:")
-        self._station = station
+        self._runner = runner
         self._refusing = False
 
     def refuse(self, refusing: bool) -> None:
         self._refusing = refusing
 
     def connect(self, call: Call) -> MemoryStream | MemoryNode:
-        station = self._station
-        if isinstance(station, CanStation):
-            return MemoryNode(station, call)
-        assert isinstance(station, StreamStation)
-        if self._refusing or station.faults.strikes("refuse"):
-            raise ConnectionRefusedError(f"{station.name} refused the connection")
-        return MemoryStream(station, call)
+        runner = self._runner
+        if isinstance(runner, CanStation):
+            return MemoryNode(runner, call)
+        assert isinstance(runner, StreamStation)
+        if self._refusing or runner.faults.strikes("refuse"):
+            raise ConnectionRefusedError(f"{runner.name} refused the connection")
+        return MemoryStream(runner, call)

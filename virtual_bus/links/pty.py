@@ -16,13 +16,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from virtual_bus.connection import Receiver, StreamStation, Wire
+from virtual_bus.core.session import Receiver, StreamStation, Transport
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, Link
 from virtual_bus.links.stream import READ_BYTES, Stream
 from virtual_bus.links.symlink import Symlink
 from virtual_bus.links.uart import LineSettings, Uart
-from virtual_bus.loop import Loop
+from virtual_bus.time.loop import Loop
 
 _ON, _OFF = struct.pack("i", 1), struct.pack("i", 0)
 _UNSET_BAUD = termios.B50
@@ -208,9 +208,9 @@ class _Terminal:
 class PtyLink(Link):
     impossible: ClassVar = {"refuse": 'a port cannot refuse; unplug it with "disconnect" and "ms"'}
 
-    def __init__(self, url: str, station: StreamStation, loop: Loop, resources: ExitStack) -> None:
+    def __init__(self, url: str, runner: StreamStation, loop: Loop, resources: ExitStack) -> None:
         path, _, query = url.removeprefix("pty:").partition("?")
-        self._station = station
+        self._runner = runner
         self._loop = loop
         self._settings = LineSettings.parse(query) if query else None
         self._symlink = Symlink(Path(path), resources)
@@ -222,12 +222,12 @@ class PtyLink(Link):
         url = f"serial:{path}?baud={baud}" if baud else f"serial:{path}"
         self.endpoint = Endpoint(url, path=path, baud=baud, visa=f"ASRL{path}::INSTR")
 
-    def connect(self, wire: Wire) -> Receiver:
+    def connect(self, wire: Transport) -> Receiver:
         settings, terminal = self._settings, self._terminal
         if settings is None or terminal is None:
-            return self._station.connect(wire)
+            return self._runner.connect(wire)
         self._uart = Uart(
-            wire, self._station, settings, lambda: terminal.baud() in (None, settings.baud), self._uart
+            wire, self._runner, settings, lambda: terminal.baud() in (None, settings.baud), self._uart
         )
         return self._uart
 
@@ -248,7 +248,7 @@ class PtyLink(Link):
         try:
             self._plug()
         except BenchError as error:
-            logger.warning("%s stays unplugged: %s", self._station.name, error)
+            logger.warning("%s stays unplugged: %s", self._runner.name, error)
             self._unplug()
         if old:
             old.close()

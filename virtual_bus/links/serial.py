@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import serial
 
-from virtual_bus.connection import StreamStation
+from virtual_bus.core.session import StreamStation
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, Link
 from virtual_bus.links.stream import Stream
 from virtual_bus.links.uart import LineSettings
-from virtual_bus.loop import Loop
+from virtual_bus.time.loop import Loop
 
 logger = logging.getLogger("otdp_sim")
 
@@ -32,14 +32,14 @@ def open_port(url: str) -> serial.Serial:
 class SerialLink(Link):
     impossible: ClassVar = dict.fromkeys(("disconnect", "refuse"), "only a hand can unplug a real port")
 
-    def __init__(self, url: str, station: StreamStation, loop: Loop, resources: ExitStack) -> None:
+    def __init__(self, url: str, runner: StreamStation, loop: Loop, resources: ExitStack) -> None:
         port = resources.enter_context(open_port(url))
         self._closing = False
         self._stream = Stream(loop, port.fileno(), self._closed)
         resources.callback(self._close)
         # The client is at the far end of a cable, which has no path that we know.
         self.endpoint = Endpoint(url)
-        self._connect = station.connect
+        self._connect = runner.connect
 
     def start(self) -> None:
         self._stream.attach(self._connect)

@@ -10,14 +10,14 @@ from contextlib import ExitStack
 from functools import lru_cache
 from typing import ClassVar
 
-from virtual_bus.can_station import Bus, CanStation
-from virtual_bus.connection import Wire
-from virtual_bus.frames import FD_LENGTHS, CanFrame
-from virtual_bus.framing import Lines
-from virtual_bus.lane import QUEUE_BYTES
+from virtual_bus.core.can_bus import Bus, CanStation
+from virtual_bus.core.delay_queue import QUEUE_BYTES
+from virtual_bus.core.session import Transport
 from virtual_bus.links.base import Endpoint, Link
 from virtual_bus.links.tcp import Listener
-from virtual_bus.loop import Loop
+from virtual_bus.model.frames import FD_LENGTHS, CanFrame
+from virtual_bus.model.framing import Lines
+from virtual_bus.time.loop import Loop
 
 _FRAME = re.compile(rb"([trdb][0-9A-Fa-f]{3}|[TRDB][0-9A-Fa-f]{8})([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)")
 _LONGEST_LINE = 140
@@ -52,7 +52,9 @@ def decode(line: bytes) -> CanFrame | None:
 class Adapter:
     """One client's place on the bus. It is open until the client sends C."""
 
-    def __init__(self, wire: Wire, bus: Bus, note: Callable[[str], None], now: Callable[[], int]) -> None:
+    def __init__(
+        self, wire: Transport, bus: Bus, note: Callable[[str], None], now: Callable[[], int]
+    ) -> None:
         self._now = now
         self._stamping = False
         self._wire = wire
@@ -113,10 +115,10 @@ class Adapter:
 class SlcanLink(Link):
     impossible: ClassVar = {"error": "slcan has no error frames; use socketcan:vcan0"}
 
-    def __init__(self, url: str, station: CanStation, loop: Loop, resources: ExitStack) -> None:
-        def connect(wire: Wire) -> Adapter:
+    def __init__(self, url: str, runner: CanStation, loop: Loop, resources: ExitStack) -> None:
+        def connect(wire: Transport) -> Adapter:
             return Adapter(
-                wire, station.bus, lambda text: station.log.add("note", text), lambda: station.timeline.ns
+                wire, runner.bus, lambda text: runner.log.add("note", text), lambda: runner.timeline.ns
             )
 
         self._listener = Listener(loop, url, connect, resources)

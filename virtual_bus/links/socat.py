@@ -10,13 +10,13 @@ from pathlib import Path
 
 import sh
 
-from virtual_bus.connection import StreamStation
+from virtual_bus.core.session import StreamStation
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, claim
 from virtual_bus.links.symlink import Symlink
 from virtual_bus.links.tcp import TcpLink
-from virtual_bus.linux import die_with_parent
-from virtual_bus.loop import Loop
+from virtual_bus.system.linux import die_with_parent
+from virtual_bus.time.loop import Loop
 
 _READY = ("starting data transfer loop", "listening on")
 _START_S = 10
@@ -48,7 +48,7 @@ def _completed(address: str) -> tuple[str, str | None]:
 
 
 class SocatLink(TcpLink):
-    def __init__(self, url: str, station: StreamStation, loop: Loop, resources: ExitStack) -> None:
+    def __init__(self, url: str, runner: StreamStation, loop: Loop, resources: ExitStack) -> None:
         address, path = _completed(url.removeprefix("socat:"))
         self._forks = "fork" in address.lower().split(",")
         try:
@@ -66,7 +66,7 @@ class SocatLink(TcpLink):
                 raise BenchError(f"{path} belongs to a running bench; stop it, or name another path")
             if os.path.lexists(path):  # socat would replace it without a word.
                 raise BenchError(f"{path} exists; remove it or name another path")
-        super().__init__("tcp://127.0.0.1:0", station, loop, resources)
+        super().__init__("tcp://127.0.0.1:0", runner, loop, resources)
         ends = [address, f"TCP:127.0.0.1:{self.endpoint.port},nodelay"]
         if address.upper().startswith(("EXEC:", "SYSTEM:", "SHELL:")):
             # socat opens them in order, and gives up if the end of a program interrupts its connect().

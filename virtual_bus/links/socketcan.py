@@ -4,12 +4,12 @@ import logging
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from virtual_bus.can_station import Bus, CanStation
+from virtual_bus.core.can_bus import Bus, CanStation
 from virtual_bus.errors import BenchError
-from virtual_bus.frames import CanFrame
 from virtual_bus.links.base import Endpoint, Link, claim
 from virtual_bus.links.slcan import SlcanLink
-from virtual_bus.loop import Loop
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.time.loop import Loop
 
 _IFF_UP = 1
 _FRAMES_PER_TURN = 1000
@@ -78,13 +78,13 @@ class Socketcan(Link):
             logger.warning("%s is losing frames: %s", self.endpoint.url, error)
 
 
-def named_can_link(url: str, station: CanStation, loop: Loop, resources: ExitStack) -> Link:
-    return Socketcan(url, station.bus, loop, resources)
+def named_can_link(url: str, runner: CanStation, loop: Loop, resources: ExitStack) -> Link:
+    return Socketcan(url, runner.bus, loop, resources)
 
 
-def any_can_link(url: str, station: CanStation, loop: Loop, resources: ExitStack) -> Link:
+def any_can_link(url: str, runner: CanStation, loop: Loop, resources: ExitStack) -> Link:
     if url != "can:":
         raise BenchError('"can:" takes no address; name an interface with socketcan:NAME')
     if is_up("vcan0") and claim("socketcan:vcan0", resources):
-        return Socketcan("socketcan:vcan0", station.bus, loop, resources)
-    return SlcanLink("slcan://127.0.0.1:0", station, loop, resources)
+        return Socketcan("socketcan:vcan0", runner.bus, loop, resources)
+    return SlcanLink("slcan://127.0.0.1:0", runner, loop, resources)

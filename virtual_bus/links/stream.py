@@ -4,10 +4,10 @@ import asyncio
 import os
 from collections.abc import Callable
 
-from virtual_bus.connection import Receiver, Wire
-from virtual_bus.loop import Loop
+from virtual_bus.core.session import Receiver, Transport
+from virtual_bus.time.loop import Loop
 
-Connect = Callable[[Wire], Receiver]
+Connect = Callable[[Transport], Receiver]
 
 READ_BYTES = 16384
 _DRAIN_BYTES = 8 << 20

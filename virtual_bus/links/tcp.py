@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
-from virtual_bus.connection import StreamStation
+from virtual_bus.core.session import StreamStation
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, Link
 from virtual_bus.links.stream import Connect, Stream
-from virtual_bus.loop import Loop
+from virtual_bus.time.loop import Loop
 
 MOST_CLIENTS = 256
 """Per link."""
@@ -163,9 +163,9 @@ class Listener:
 
 
 class TcpLink(Link):
-    def __init__(self, url: str, station: StreamStation, loop: Loop, resources: ExitStack) -> None:
+    def __init__(self, url: str, runner: StreamStation, loop: Loop, resources: ExitStack) -> None:
         self._listener = Listener(
-            loop, url, station.connect, resources, lambda: not station.faults.strikes("refuse")
+            loop, url, runner.connect, resources, lambda: not runner.faults.strikes("refuse")
         )
         host, port = self._listener.host, self._listener.port
         visa = f"TCPIP::{f'[{host}]' if ':' in host else host}::{port}::SOCKET"

@@ -8,9 +8,9 @@ from fractions import Fraction
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
-from virtual_bus.connection import StreamStation, Wire
+from virtual_bus.core.session import StreamStation, Transport
 from virtual_bus.errors import BenchError, place, quote, unknown
-from virtual_bus.timeline import SECOND, Timeline, Timer
+from virtual_bus.time.timeline import SECOND, Timeline, Timer
 
 _CHOICES: dict[str, dict[str, Any]] = {
     "data_bits": {"7": 7, "8": 8},
@@ -96,8 +96,8 @@ class Uart:
 
     def __init__(
         self,
-        wire: Wire,
-        station: StreamStation,
+        wire: Transport,
+        runner: StreamStation,
         settings: LineSettings,
         agreed: Callable[[], bool],
         previous: "Uart | None",
@@ -105,21 +105,21 @@ class Uart:
         """What the `previous` client wrote may still be on the line, and nothing overtakes it."""
         free_at = previous._inbound.due(len(previous._inbound.waiting)) if previous else 0
         self._wire = wire
-        self._station = station
+        self._runner = runner
         self._agreed = agreed
         self._baud = settings.baud
-        self._static = random.Random(f"{station.timeline.seed}/{station.name}/uart")
-        self._inbound: _Shifter = _Shifter(station.timeline, settings.byte_ns, self._received, free_at)
-        self._outbound = _Shifter(station.timeline, settings.byte_ns, self._sent)
+        self._static = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
+        self._inbound: _Shifter = _Shifter(runner.timeline, settings.byte_ns, self._received, free_at)
+        self._outbound = _Shifter(runner.timeline, settings.byte_ns, self._sent)
         self._paused = self._lost = self._explained = False
-        self._connection = station.connect(self)
+        self._connection = runner.connect(self)
 
     def _as_heard(self, data: bytes) -> bytes:
         if self._agreed():
             return data
         if not self._explained:
             self._explained = True
-            self._station.log.add("note", f"garbled: the client's port is not at {self._baud} baud")
+            self._runner.log.add("note", f"garbled: the client's port is not at {self._baud} baud")
         return bytes(self._static.randrange(0x80, 0x100) for _ in data)
 
     def receive(self, data: bytes) -> None:

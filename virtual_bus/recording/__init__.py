@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import Field
 
-from virtual_bus.tables import Table
-from virtual_bus.traffic import Entry
+from virtual_bus.core.traffic import Entry
+from virtual_bus.schema import Table
 
 FORMAT_KEY = "otdp_sim_recording"
 FORMAT = 1

@@ -10,12 +10,12 @@ from typing import Any
 from pydantic import Field
 from pydantic_core import from_json
 
+from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, place, quote, unknown
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import FORMAT, FORMAT_KEY, Header, RecordedDevice, Recording
-from virtual_bus.tables import Table
-from virtual_bus.timeline import SECOND
-from virtual_bus.traffic import Entry, Kind
+from virtual_bus.schema import Table
+from virtual_bus.time.timeline import SECOND
 
 LONGEST_LINE = 32 << 20
 LATEST_S = 10_000_000

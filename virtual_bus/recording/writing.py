@@ -7,8 +7,8 @@ from functools import lru_cache
 from json.encoder import encode_basestring
 from pathlib import Path
 
+from virtual_bus.core.traffic import Entry
 from virtual_bus.recording import FORMAT, FORMAT_KEY, Header
-from virtual_bus.traffic import Entry
 
 _BYTES_A_LINE = 1 << 20
 _ASCII_TEXT = b"\t\n\r" + bytes(range(0x20, 0x7F))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sims.pipetting.robot.device import model_for
 from sims.pipetting.robot.ot2 import read_layout
-from virtual_bus.device import Device
+from virtual_bus.model.device import Device
 
 
 def load_models(path: Path) -> list[type[Device]]:

@@ -8,7 +8,7 @@ from typing import Any
 import h11
 
 from virtual_bus import StreamDevice
-from virtual_bus.framing import Framer
+from virtual_bus.model.framing import Framer
 
 MOST_BYTES = 1 << 20
 _SLICE_BYTES = 4096

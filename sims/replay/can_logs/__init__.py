@@ -12,10 +12,10 @@ from pathlib import Path
 from sims.replay.can_logs.items import Logged, Loss, NoFrame
 from sims.replay.can_logs.reading import format_of, read_items
 from sims.replay.can_logs.tables import HEADERS
+from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.recording import Header, RecordedDevice, Recording
 from virtual_bus.recording.reading import LATEST_S
-from virtual_bus.traffic import Entry
 
 DEVICE = "can"
 MOST_CHANNELS = 256

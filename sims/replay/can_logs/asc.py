@@ -15,7 +15,7 @@ from sims.replay.can_logs.items import (
     payload,
 )
 from virtual_bus.errors import quote
-from virtual_bus.frames import FD_LENGTHS, CanFrame
+from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 
 _BASE = re.compile(r"base (hex|dec)(?: timestamps (absolute|relative))?")
 _HEADER = re.compile(

@@ -14,7 +14,7 @@ from can.io.blf import BLFReader
 
 from sims.replay.can_logs.items import ERROR_FRAME, STOPS_SHORT, Item, Logged, Loss, NoFrame
 from sims.replay.can_logs.packing import check_expansion
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 
 LARGEST_BLOCK = 16 << 20
 

@@ -14,7 +14,7 @@ from sims.replay.can_logs.items import (
     not_understood,
     payload,
 )
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 
 _LOG = re.compile(r"\s*\((\d+(?:\.\d*)?)\)\s+(\S+)\s+(\w+)(#\S*?)(?:_[9A-Fa-f])?(\s+[RTrt])?(\s.*)?", re.S)
 _SCREEN = re.compile(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from virtual_bus.errors import quote
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 
 ERROR_FRAME = CanFrame(0, error=True)
 """Vector and PEAK describe an error in their own terms, which would mean something else to SocketCAN."""

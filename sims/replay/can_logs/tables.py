@@ -5,7 +5,7 @@ from base64 import b64decode
 
 from sims.replay.can_logs.items import SURPLUS, Item, Logged, NoFrame, integer, microseconds, payload
 from virtual_bus.errors import quote
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 
 _PYTHON_CAN = ("timestamp", "arbitration_id", "extended", "remote", "error", "dlc", "data")
 _SAVVYCAN = ("time stamp", "id", "extended", "len", "d1")

@@ -15,7 +15,7 @@ from sims.replay.can_logs.items import (
     payload,
 )
 from virtual_bus.errors import quote
-from virtual_bus.frames import FD_LENGTHS, CanFrame
+from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 
 # Number, Offset in ms, Type, Bus, ID, direction, Reserved, length or (L) its code, Data.
 _COLUMNS = {

@@ -8,11 +8,11 @@ from typing import Any
 import can
 
 from sims.replay.can_logs.candump import candump_line
+from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Header
-from virtual_bus.timeline import DEFAULT_EPOCH, SECOND
-from virtual_bus.traffic import Entry
+from virtual_bus.time.timeline import DEFAULT_EPOCH, SECOND
 
 _CANNOT_HOLD = {".csv": ("fd",), ".trc": ("fd", "remote", "error")}
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from sims.scpi.status import ScpiError
+from sims.protocols.scpi.status import ScpiError
 
 _STRING = r"""(?:"[^"]*+")++|(?:'[^']*+')++"""
 _PIECE = {separator: re.compile(rf"""(?:{_STRING}|\([^)]*+\)|[^"'{separator}])*+""") for separator in ";,"}

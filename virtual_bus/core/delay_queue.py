@@ -4,14 +4,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from virtual_bus.timeline import Timeline, Timer
+from virtual_bus.time.timeline import Timeline, Timer
 
 QUEUE_BYTES = 1 << 20
 """What one connection may have waiting, in each direction."""
 _ITEM_BYTES = 64
 
 
-class Lane:
+class DelayQueue:
     def __init__(self, timeline: Timeline, deliver: Callable[[Any], None], moved: Callable[[], None]) -> None:
         self._timeline = timeline
         self._deliver = deliver

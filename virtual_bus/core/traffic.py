@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple, overload
 
-from virtual_bus.frames import CanFrame
-from virtual_bus.framing import Framer
-from virtual_bus.timeline import SECOND, Timeline
-from virtual_bus.wording import log_line, printable
+from virtual_bus.formatting import log_line, printable
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.framing import Framer
+from virtual_bus.time.timeline import SECOND, Timeline
 
 LOG_BYTES = 4 << 20
 """Per device. Past it the oldest entries go."""

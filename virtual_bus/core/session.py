@@ -10,11 +10,11 @@ from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from virtual_bus.device import Process, StreamDevice
-from virtual_bus.framing import Framer, Lines
-from virtual_bus.lane import QUEUE_BYTES, Lane
-from virtual_bus.station import Station
-from virtual_bus.traffic import Traffic
+from virtual_bus.core.delay_queue import QUEUE_BYTES, DelayQueue
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.traffic import Traffic
+from virtual_bus.model.device import Process, StreamDevice
+from virtual_bus.model.framing import Framer, Lines
 
 if TYPE_CHECKING:
     from virtual_bus.faults.base import Piece
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _WAITING_REQUESTS = 256
 
 
-class Wire(Protocol):
+class Transport(Protocol):
     """A link's end of one connection."""
 
     @property
@@ -52,7 +52,7 @@ class Receiver(Protocol):
         """The wire is gone."""
 
 
-class StreamStation(Station):
+class StreamStation(DeviceRunner):
     medium = "stream"
     device: StreamDevice
 
@@ -64,7 +64,7 @@ class StreamStation(Station):
     def _numbers(self) -> "count[int]":
         return count(1)
 
-    def connect(self, wire: Wire) -> "Connection":
+    def connect(self, wire: Transport) -> "Connection":
         connection = Connection(self, wire, next(self._numbers))
         self.connections.append(connection)
         self.log.add("open", "", connection.number)
@@ -104,17 +104,17 @@ class StreamStation(Station):
 
 
 class Connection:
-    def __init__(self, station: StreamStation, wire: Wire, number: int) -> None:
+    def __init__(self, runner: StreamStation, wire: Transport, number: int) -> None:
         self.number = number
-        self.station = station
+        self.runner = runner
         self._wire = wire
-        self._log = station.log
-        self._framer = station.framer()
+        self._log = runner.log
+        self._framer = runner.framer()
         self._inbox: deque[bytes | None] = deque()
         self._outbox: list[bytes] = []
         """Gathers the replies to one read, for one write."""
-        self._inbound = Lane(station.timeline, self._arrive, self.resume)
-        self._outbound = Lane(station.timeline, self._depart, self.resume)
+        self._inbound = DelayQueue(runner.timeline, self._arrive, self.resume)
+        self._outbound = DelayQueue(runner.timeline, self._depart, self.resume)
         self._busy = False
         """A process is working on a reply."""
         self._working = self._paused = self._overflowing = self._finished = self.gone = self._cut = False
@@ -128,7 +128,7 @@ class Connection:
 
     def send(self, data: bytes, request: bytes | None = None) -> None:
         """Send to this client alone: unasked, or as a late reply to `request`."""
-        self.offer(self.station.faults.on_output(data, request))
+        self.offer(self.runner.faults.on_output(data, request))
 
     def close(self) -> None:
         """Hang up, after the reply that is being made and all before it."""
@@ -145,12 +145,12 @@ class Connection:
         try:
             requests = self._framer.feed(data)
         except BaseException as error:
-            self._framer = self.station.framer()
-            self.station.failed(error)
+            self._framer = self.runner.framer()
+            self.runner.failed(error)
             return
-        if self.station.faults.armed or self._inbound.size:
+        if self.runner.faults.armed or self._inbound.size:
             for request in requests:
-                for delay, piece in self.station.faults.on_request(request):
+                for delay, piece in self.runner.faults.on_request(request):
                     self._inbound.put(delay, piece)
         else:
             self._inbox.extend(requests)
@@ -160,14 +160,14 @@ class Connection:
         """Answer as many waiting requests as there is room for."""
         if self._working:
             return
-        station, inbox, outbox = self.station, self._inbox, self._outbox
+        runner, inbox, outbox = self.runner, self._inbox, self._outbox
         room = self.room()
         self._working = True
         while inbox and room > 0 and not self._busy:
-            request, device = inbox.popleft(), station.device
+            request, device = inbox.popleft(), runner.device
             device.client = self
             try:
-                if station.faults.armed or self._outbound.size or request is None:
+                if runner.faults.armed or self._outbound.size or request is None:
                     self._answer(request)
                     room = self.room() - sum(map(len, outbox))
                     self._flush()
@@ -177,7 +177,7 @@ class Connection:
                 elif reply is not None:
                     self._reply(request, reply)
             except BaseException as error:
-                station.failed(error)
+                runner.failed(error)
             if room <= 0:
                 self._flush()
                 room = self.room()
@@ -201,14 +201,14 @@ class Connection:
             return
         self.gone = True
         self._outbound.clear()
-        self.station.connections.remove(self)
+        self.runner.connections.remove(self)
         if pending := self._framer.pending:
             self._log.add("note", f"discarded {pending[:80]!r}, which had no terminator", self.number)
         self._log.add("close", self.closer or "host", self.number)
         self.resume()  # What reached the device still takes effect.
-        self.station.guard(self.on_lost)
+        self.runner.guard(self.on_lost)
 
-    # For the station and its faults
+    # For the runner and its faults
 
     def offer(self, pieces: list["Piece"]) -> None:
         """Unsolicited output, which is dropped whole when the client is too far behind."""
@@ -232,7 +232,7 @@ class Connection:
     def forget(self) -> None:
         """Lose everything that is half done, as in a power cut."""
         self._flush()
-        self._framer = self.station.framer()
+        self._framer = self.runner.framer()
         self._inbox.clear()
         self._inbound.clear()
         self._outbound.clear()
@@ -249,7 +249,7 @@ class Connection:
         if self._finished and not waiting and not self._working:
             if finished := self.on_finished:
                 self.on_finished = lambda: None
-                self.station.guard(finished)
+                self.runner.guard(finished)
             else:
                 self._wire.close()
             return
@@ -271,7 +271,7 @@ class Connection:
             self._inbox.append(piece)
 
     def _answer(self, request: bytes | None) -> None:
-        device, faults = self.station.device, self.station.faults
+        device, faults = self.runner.device, self.runner.faults
         faults.request = request
         try:
             reply = device.overrun() if request is None else device.handle(request)
@@ -282,23 +282,23 @@ class Connection:
     def _reply(self, request: bytes, reply: object) -> None:
         if isinstance(reply, Generator):
             self._busy = True
-            self.station.process(self._await(request, reply))
+            self.runner.process(self._await(request, reply))
         elif reply is None or isinstance(reply, bytes):
-            for delay, piece in self.station.faults.on_output(reply, request):
+            for delay, piece in self.runner.faults.on_output(reply, request):
                 self._outbound.put(0 if self.gone else delay, piece)
         else:
             raise TypeError(f"handle must return bytes, None or a process, not {type(reply).__name__}")
 
     def _await(self, request: bytes, process: Process[bytes | None]) -> Process[None]:
         def address() -> None:
-            self.station.device.client = self
+            self.runner.device.client = self
 
         try:
-            self._reply(request, (yield from self.station.attend(request, process, address)))
+            self._reply(request, (yield from self.runner.attend(request, process, address)))
         except GeneratorExit:
             raise
         except BaseException as error:
-            self.station.failed(error)
+            self.runner.failed(error)
         self._busy = False
         self.resume()
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, ClassVar, TypeVar
 
-from virtual_bus.device import Process, Reply, StreamDevice
-from virtual_bus.framing import Framer, Lines
+from virtual_bus.model.device import Process, Reply, StreamDevice
+from virtual_bus.model.framing import Framer, Lines
 
 F = TypeVar("F", bound=Callable[..., Any])
 

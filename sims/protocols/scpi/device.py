@@ -5,12 +5,12 @@ from collections.abc import Callable, Generator, Mapping
 from types import GeneratorType
 from typing import Any, ClassVar
 
-from sims.scpi.data import respond
-from sims.scpi.status import OPERATION_COMPLETE, ScpiError, Status
-from sims.scpi.table import Step, Table, failing
+from sims.protocols.scpi.data import respond
+from sims.protocols.scpi.status import OPERATION_COMPLETE, ScpiError, Status
+from sims.protocols.scpi.table import Step, Table, failing
 from virtual_bus import StreamDevice, Value, command
-from virtual_bus.commands import marked_commands
-from virtual_bus.device import Process, Reply, inherited_table
+from virtual_bus.model.commands import marked_commands
+from virtual_bus.model.device import Process, Reply, inherited_table
 
 _REMEMBERED_LINES = 1024
 _REMEMBERED_LENGTH = 128
@@ -62,7 +62,7 @@ class ScpiDevice(StreamDevice):
     def handle(self, request: bytes) -> Reply:
         if self._only and request.strip() and not self._only.fullmatch(request):
             steps = [failing(-113)]
-        elif self._station.faults.armed and self.fault("reject"):
+        elif self._runner.faults.armed and self.fault("reject"):
             steps = [failing(-200)]
         else:
             steps = self._plans.get(request) or self._plan(request)

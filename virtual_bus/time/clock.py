@@ -4,8 +4,8 @@ import logging
 import math
 from time import monotonic_ns
 
-from virtual_bus.linux import Alarm
-from virtual_bus.timeline import SECOND, Timeline
+from virtual_bus.system.linux import Alarm
+from virtual_bus.time.timeline import SECOND, Timeline
 
 EVENTS_PER_TURN = 2000
 """After this many events the links and the control calls get a turn."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
-from sims.uart_json.envelopes import Malformed, Refused, Request, encode, parse
+from sims.protocols.uart_json.envelopes import Malformed, Refused, Request, encode, parse
 from virtual_bus import Lines, StreamDevice, Value
 from virtual_bus.errors import BenchError
-from virtual_bus.framing import Framer
-from virtual_bus.timeline import Timer
+from virtual_bus.model.framing import Framer
+from virtual_bus.time.timeline import Timer
 
 _REMEMBERED_SUBSCRIPTIONS = 1024
 _LONGEST_INTERVAL_MS = 2**53 - 1

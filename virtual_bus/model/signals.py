@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import Field, NonNegativeFloat, Strict, field_validator
 
 from virtual_bus.errors import BenchError, quote, unknown
-from virtual_bus.tables import Table
-from virtual_bus.timeline import Timeline, nanoseconds
-from virtual_bus.values import LARGEST_LEVEL, Value
+from virtual_bus.model.values import LARGEST_LEVEL, Value
+from virtual_bus.schema import Table
+from virtual_bus.time.timeline import Timeline, nanoseconds
 
 if TYPE_CHECKING:
     import numpy

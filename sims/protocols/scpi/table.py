@@ -5,14 +5,14 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from sims.scpi import data
-from sims.scpi.grammar import Command, Header, commands
-from sims.scpi.status import COMMAND_ERROR, ScpiError
-from virtual_bus.commands import parameters
-from virtual_bus.values import Value
+from sims.protocols.scpi import data
+from sims.protocols.scpi.grammar import Command, Header, commands
+from sims.protocols.scpi.status import COMMAND_ERROR, ScpiError
+from virtual_bus.model.commands import parameters
+from virtual_bus.model.values import Value
 
 if TYPE_CHECKING:
-    from sims.scpi.device import ScpiDevice
+    from sims.protocols.scpi.device import ScpiDevice
 
 Step = Callable[["ScpiDevice"], object]
 """Carries out one command, and gives its response, if it has one."""

@@ -4,11 +4,11 @@ from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
-from virtual_bus.device import CanDevice
-from virtual_bus.frames import CanFrame
-from virtual_bus.lane import QUEUE_BYTES, Lane
-from virtual_bus.station import Station
-from virtual_bus.traffic import Traffic
+from virtual_bus.core.delay_queue import QUEUE_BYTES, DelayQueue
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.traffic import Traffic
+from virtual_bus.model.device import CanDevice
+from virtual_bus.model.frames import CanFrame
 
 if TYPE_CHECKING:
     from virtual_bus.faults.base import Piece
@@ -52,18 +52,18 @@ class Bus:
             self._waiting.clear()
 
 
-class CanStation(Station):
+class CanStation(DeviceRunner):
     medium = "can"
     device: CanDevice
     bus: Bus
 
     @cached_property
-    def _inbound(self) -> Lane:
-        return Lane(self.timeline, self._arrive, lambda: None)
+    def _inbound(self) -> DelayQueue:
+        return DelayQueue(self.timeline, self._arrive, lambda: None)
 
     @cached_property
-    def _outbound(self) -> Lane:
-        return Lane(self.timeline, self._depart, lambda: None)
+    def _outbound(self) -> DelayQueue:
+        return DelayQueue(self.timeline, self._depart, lambda: None)
 
     def hear(self, frame: CanFrame) -> None:
         self.log.add("in", frame)
@@ -87,7 +87,7 @@ class CanStation(Station):
         self._put(self._outbound, pieces())
         return True
 
-    def _put(self, lane: Lane, pieces: list["Piece"]) -> None:
+    def _put(self, lane: DelayQueue, pieces: list["Piece"]) -> None:
         if lane.size > QUEUE_BYTES:
             self.log.add("note", "overflow: too many frames are delayed, so one was dropped")
             return

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from sims.scpi.messages import MESSAGES
+from sims.protocols.scpi.messages import MESSAGES
 
 QUEUE_LENGTH = 32
 

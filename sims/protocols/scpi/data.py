@@ -6,10 +6,10 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-from sims.scpi.grammar import forms
-from sims.scpi.status import ScpiError
+from sims.protocols.scpi.grammar import forms
+from sims.protocols.scpi.status import ScpiError
 from virtual_bus.errors import BenchError
-from virtual_bus.values import Value
+from virtual_bus.model.values import Value
 
 _DECIMAL = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:\s*E\s*([+-]?\d+))?\s*([A-Z/%][A-Z0-9/.%]*)?")
 _NON_DECIMAL = re.compile(r"#(?:H[0-9A-F]{1,64}|Q[0-7]{1,64}|B[01]{1,64})")

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import simpy
 
-from virtual_bus.frames import CanFrame
-from virtual_bus.framing import Framer, Lines
-from virtual_bus.timeline import SECOND, Timer, nanoseconds
-from virtual_bus.values import Option, Value
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.framing import Framer, Lines
+from virtual_bus.model.values import Option, Value
+from virtual_bus.time.timeline import SECOND, Timer, nanoseconds
 
 if TYPE_CHECKING:
-    from virtual_bus.can_station import CanStation
-    from virtual_bus.connection import Connection, StreamStation
-    from virtual_bus.station import Station
+    from virtual_bus.core.can_bus import CanStation
+    from virtual_bus.core.runner import DeviceRunner
+    from virtual_bus.core.session import Connection, StreamStation
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class Device:
     _faults: ClassVar[dict[str, str]]
     _values: ClassVar[dict[str, Value[Any]]]
     _options: ClassVar[dict[str, Value[Any]]]
-    _station: "Station"
+    _runner: "DeviceRunner"
     _proxy_for: ClassVar[str] = ""
     """The address of the real device that this one stands for."""
 
@@ -80,51 +80,51 @@ class Device:
     @property
     def now(self) -> float:
         """Simulated seconds since the bench started."""
-        return self._station.timeline.ns / SECOND
+        return self._runner.timeline.ns / SECOND
 
     @property
     def env(self) -> simpy.Environment:
         """The timeline, for SimPy's events and resources. It counts nanoseconds."""
-        return self._station.timeline
+        return self._runner.timeline
 
     def utc(self) -> str:
         """The simulated time in RFC 3339."""
-        return self._station.timeline.utc()
+        return self._runner.timeline.utc()
 
     def after(self, seconds: float, callback: Callable[[], object]) -> Timer:
-        return self._station.timer(nanoseconds(seconds), callback)
+        return self._runner.timer(nanoseconds(seconds), callback)
 
     def every(self, seconds: float, callback: Callable[[], object]) -> Timer:
         """Call back on exact multiples of the period, the first one period from now."""
         period = nanoseconds(seconds)
         if period <= 0:
             raise ValueError(f"a period must be positive, not {seconds}")
-        return self._station.timer(period, callback, period)
+        return self._runner.timer(period, callback, period)
 
     def process(self, process: Process[Any]) -> simpy.Process:
         """Run a SimPy process until it ends or the power goes."""
-        return self._station.process(self._station.attend(None, process))
+        return self._runner.process(self._runner.attend(None, process))
 
     def sleep(self, seconds: float) -> simpy.Timeout:
         """An event for a process to yield."""
-        return simpy.Timeout(self._station.timeline, nanoseconds(seconds))
+        return simpy.Timeout(self._runner.timeline, nanoseconds(seconds))
 
     def fault(self, kind: str) -> bool:
         """Whether a fault of one of the model's own kinds strikes here. Ask only where it could."""
-        faults = self._station.faults
+        faults = self._runner.faults
         return bool(faults.armed) and faults.strikes(kind)
 
     def note(self, text: str) -> None:
         """Explain something in the traffic log, such as why there is no reply."""
-        self._station.log.add("note", text)
+        self._runner.log.add("note", text)
 
     def is_set(self, name: str) -> bool:
         """Whether the bench file or the back door has given this value a constant or a signal."""
-        return name in self._station.settings
+        return name in self._runner.settings
 
     def sample(self, name: str, count: int, interval: float) -> list[Any]:
         """A value at `count` instants, `interval` seconds apart, from now. No time passes."""
-        timeline, attribute = self._station.timeline, self._values[name].attribute
+        timeline, attribute = self._runner.timeline, self._values[name].attribute
         samples = []
         try:
             for index in range(count):
@@ -140,7 +140,7 @@ class StreamDevice(Device):
 
     default_link = "tcp://127.0.0.1:0"
 
-    _station: "StreamStation"
+    _runner: "StreamStation"
     client: "Connection"
     """Whoever is being answered or has just connected. It has `send(data)`, `close()` and a `number`."""
 
@@ -162,7 +162,7 @@ class StreamDevice(Device):
 
     def send(self, data: bytes) -> None:
         """Send unasked, to everyone who is connected. With nobody there it is lost, as on a UART."""
-        self._station.broadcast(data)
+        self._runner.broadcast(data)
 
 
 class CanDevice(Device):
@@ -170,7 +170,7 @@ class CanDevice(Device):
 
     default_link = "can:"
 
-    _station: "CanStation"
+    _runner: "CanStation"
 
     def handle(self, frame: CanFrame) -> Process[None] | None:
         """Hear a frame from another node. To answer later, yield; other frames are heard meanwhile."""
@@ -180,4 +180,4 @@ class CanDevice(Device):
         """A client has opened the bus. A kernel bus does not tell."""
 
     def send(self, frame: CanFrame) -> None:
-        self._station.send(frame.checked())
+        self._runner.send(frame.checked())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
 from virtual_bus.errors import BenchError, quote, unknown
 
 if TYPE_CHECKING:
-    from virtual_bus.device import Device
+    from virtual_bus.model.device import Device
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Value(Generic[T]):
         # There is no __set__, so a constant sits in the instance and never comes through here.
         if device is None:
             return self
-        if signal := device._station.signals.get(self.name):
+        if signal := device._runner.signals.get(self.name):
             level: T = self._nearest(signal())
             return level
         return self.compute(device) if self.compute else self.default

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, DecimalException
 
-from virtual_bus.frames import CanFrame
+from virtual_bus.model.frames import CanFrame
 from virtual_bus.patterns import Pattern
 from virtual_bus.recording.writing import as_text
 
@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"(?<![\w.])([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Comparison:
     masks: Sequence[Pattern] = ()
     """What they match is ignored. They see binary data in hexadecimal, and a frame as candump writes it."""
     absolute: Decimal | None = None

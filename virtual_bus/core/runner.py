@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import simpy
 
-from virtual_bus.device import Device, Process
+from virtual_bus.core.traffic import Log, Traffic
 from virtual_bus.errors import BenchError, ModelError, place, quote, unknown
 from virtual_bus.faults import Faults
-from virtual_bus.timeline import Timeline, Timer
-from virtual_bus.traffic import Log, Traffic
-from virtual_bus.values import Value
+from virtual_bus.model.device import Device, Process
+from virtual_bus.model.values import Value
+from virtual_bus.time.timeline import Timeline, Timer
 
 if TYPE_CHECKING:
     from virtual_bus.faults.base import Message, Piece
     from virtual_bus.links.base import Link
-    from virtual_bus.loop import Loop
-    from virtual_bus.signals import Signal
+    from virtual_bus.model.signals import Signal
+    from virtual_bus.time.loop import Loop
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def summary(cause: BaseException) -> str:
     return f"{type(cause).__name__}: {traceback.TracebackException.from_exception(cause, limit=0)}"
 
 
-class Station:
+class DeviceRunner:
     medium: ClassVar[str]
     link: "Link"
     loop: "Loop | None" = None
@@ -47,7 +47,7 @@ class Station:
         model: type[Device],
         options: Mapping[str, Any],
         timeline: Timeline,
-        neighbours: Mapping[str, "Station"],
+        neighbours: Mapping[str, "DeviceRunner"],
         report: Callable[[ModelError], None],
     ) -> None:
         self.name = name
@@ -122,7 +122,7 @@ class Station:
             vars(self.device).pop(value.attribute, None)
 
     def _signal(self, value: Value[Any], table: Mapping[str, Any]) -> "Signal":
-        from virtual_bus.signals import Follow, Signal, parse_shape
+        from virtual_bus.model.signals import Follow, Signal, parse_shape
 
         def own() -> Any:
             return value.compute(self.device) if value.compute else value.default
@@ -133,7 +133,7 @@ class Station:
         return Signal(shape, source, self.timeline, f"{self.name}.{value.name}", value.default)
 
     def _follow(self, follower: Value[Any], source: str) -> Callable[[], Any]:
-        station, value = self._find(source)
+        runner, value = self._find(source)
         alike = (
             value.numeric
             if follower.numeric
@@ -141,15 +141,15 @@ class Station:
         )
         if not alike:
             raise BenchError(f"cannot follow {source}, which is another type of value")
-        leader, led = station, value
+        leader, led = runner, value
         while led is not follower or leader is not self:
             signal = leader.signals.get(led.name)
             if not (further := signal and getattr(signal.shape, "source", None)):
-                return lambda: getattr(station.device, value.attribute)
+                return lambda: getattr(runner.device, value.attribute)
             leader, led = self._find(further)
         raise BenchError(f"following {source} would lead in a circle")
 
-    def _find(self, source: str) -> tuple["Station", Value[Any]]:
+    def _find(self, source: str) -> tuple["DeviceRunner", Value[Any]]:
         device, dot, name = source.partition(".")
         if not dot:
             raise BenchError(f"source: expected DEVICE.VALUE, found {quote(source)}")
@@ -162,7 +162,7 @@ class Station:
 
     def _build(self) -> None:
         device = self.model()
-        device._station = self
+        device._runner = self
         vars(device).update(self._options)
         self.device = device
         for value in self.model._values.values():

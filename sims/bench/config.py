@@ -23,7 +23,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True)
-class DevicePlan:
+class DeviceConfig:
     model: Model
     label: str
     """The model, as the user named it."""
@@ -57,9 +57,9 @@ def check_speed(speed: object) -> float:
     return speed
 
 
-class Plan:
+class BenchConfig:
     def __init__(self, sources: Sequence[Source] = ()) -> None:
-        self.devices: dict[str, DevicePlan] = {}
+        self.devices: dict[str, DeviceConfig] = {}
         self.seed = 0
         self.clock = "real"
         self.speed = 1.0
@@ -76,13 +76,13 @@ class Plan:
             read_bench_file(Path(named), self)
             return
         for model in find_models(named, Path()):
-            self.add(name_of(model), DevicePlan(model, label_of(named), name_of(model)))
+            self.add(name_of(model), DeviceConfig(model, label_of(named), name_of(model)))
 
     def add_reference(self) -> None:
         for name in BUILT_IN:
             self.add_source(name)
 
-    def add(self, name: str, device: DevicePlan) -> None:
+    def add(self, name: str, device: DeviceConfig) -> None:
         if not _NAME.fullmatch(name):
             raise BenchError(
                 f"{quote(name)} cannot name a device; use a letter, then letters, digits, _ or -"
@@ -120,7 +120,7 @@ class Plan:
                 self.devices[name] = _amended(self.devices[name], name, what, change)
 
 
-def _amended(device: DevicePlan, name: str, what: str, change: Any) -> DevicePlan:
+def _amended(device: DeviceConfig, name: str, what: str, change: Any) -> DeviceConfig:
     match what, change:
         case "links", str(link):
             return replace(device, link=link, folder=Path(), where=name)

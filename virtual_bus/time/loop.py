@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from virtual_bus.clock import Clock
 from virtual_bus.errors import BenchError
-from virtual_bus.linux import Alarm, OpenWatcher
-from virtual_bus.timeline import Timeline
+from virtual_bus.system.linux import Alarm, OpenWatcher
+from virtual_bus.time.clock import Clock
+from virtual_bus.time.timeline import Timeline
 
 T = TypeVar("T")
 

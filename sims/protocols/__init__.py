@@ -1,0 +1,1 @@
+"""The device side of the protocols that several models share."""

@@ -1,0 +1,6 @@
+"""The device side of SCPI-99 and IEEE 488.2."""
+
+from sims.protocols.scpi.device import ScpiDevice
+from sims.protocols.scpi.status import ScpiError
+
+__all__ = ["ScpiDevice", "ScpiError"]

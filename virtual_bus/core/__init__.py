@@ -1,0 +1,1 @@
+"""The one pipeline between a link and a device."""

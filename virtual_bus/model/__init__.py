@@ -1,0 +1,1 @@
+"""What a model's author touches: base classes, values, commands, framers and frames."""

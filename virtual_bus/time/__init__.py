@@ -1,0 +1,1 @@
+"""Simulated time, and the thread that moves it."""
