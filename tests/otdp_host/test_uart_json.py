@@ -283,14 +283,25 @@ async def test_closing_unsubscribes_from_a_subscription_that_was_abandoned_on_it
 @pytest.mark.parametrize("repeat_after", [0, 0.5])
 @virtual
 async def test_a_repeated_reply_never_answers_a_request_that_reuses_its_id(repeat_after):
-    wire = Wire(reply(BATTERY | {"value": 1}), reply(BATTERY))
+    wire = Wire(reply(BATTERY | {"value": 1}), lambda request: wire.feed_after(0.6, reply(BATTERY)(request)))
     controller = await opened("controller", wire)
     first, second = (Operation("read", {"parameter": "battery_voltage"}, id="mine") for _ in range(2))
     assert (await controller.run(first)).data.value == 1
     wire.feed_after(repeat_after, reply(BATTERY | {"value": 1})(wire.sent[0]))
     await asyncio.sleep(0.1)
-    assert (outcome(await controller.run(second)), len(wire.sent)) == (REFUSED, 1)
-    assert (await battery(controller)).data.value == 4.01
+    result = await controller.run(second)
+    assert (result.operation_id, result.data.value) == ("mine", 4.01)
+
+
+@virtual
+async def test_an_id_that_was_answered_can_be_used_again_but_is_never_sent_twice():
+    ids = ["again-1", "mine", "mine", "again-2", "mine"]
+    wire = Wire(*[reply(BATTERY)] * len(ids))
+    controller = await opened("controller", wire)
+    results = [await controller.run(Operation("read", {"parameter": "battery_voltage"}, id)) for id in ids]
+    assert [(each.operation_id, each.status) for each in results] == [(id, "ok") for id in ids]
+    sent = [json.loads(each)["operation_id"] for each in wire.sent]
+    assert (sent[:2], len(set(sent))) == (ids[:2], len(ids))
 
 
 @virtual

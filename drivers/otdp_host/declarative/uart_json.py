@@ -3,6 +3,7 @@
 A result goes to the request with its ID or to nobody, and an event waits in its subscription's queue.
 """
 
+import itertools
 import json
 from collections import OrderedDict, deque
 from contextlib import suppress
@@ -24,27 +25,34 @@ class UartJsonPlugin(DeclarativePlugin):
     def __init__(self, descriptor: Descriptor) -> None:
         super().__init__(descriptor)
         self._events: dict[str, deque[Json]] = {}
-        # An answered request's ID is spent too: its reply may be repeated, at any time.
+        self._unanswered: set[str] = set()
+        # A reply may be repeated at any time, so a caller's ID that comes again is sent as a fresh one.
         self._spent_ids: OrderedDict[str, None] = OrderedDict()
+        self._fresh_ids = (f"again-{number}" for number in itertools.count(1))
         # Whether the next line may be the tail of a frame, as it is on joining a device that is streaming.
         self._mid_frame = True
 
     async def answer(self, request: Json, context: Context) -> Json:
-        operation_id = request["operation_id"]
-        if operation_id in self._spent_ids:
+        operation_id = sent_id = request["operation_id"]
+        if operation_id in self._unanswered:
             raise Failure(
-                "INVALID_ARGUMENT", "a late or repeated reply to this operation ID may come; use a new one"
+                "INVALID_ARGUMENT", "a late reply to this operation ID may still come; use a new one"
             )
+        while sent_id in self._spent_ids or sent_id in self._unanswered:
+            sent_id = next(self._fresh_ids)
+        request = request | {"operation_id": sent_id}
         if request["verb"] == "stream_subscribe":
             self._events[request["arguments"]["subscription_id"]] = deque(maxlen=MAX_QUEUED_EVENTS)
         try:
             await self.send(json.dumps(request, separators=(",", ":")).encode() + b"\n", context)
         finally:
             if context.operation.dispatched_at is not None:
-                self._spent_ids[operation_id] = None
+                self._unanswered.add(operation_id)
+                self._spent_ids[sent_id] = None
                 if len(self._spent_ids) > REMEMBERED_IDS:
                     self._spent_ids.popitem(last=False)
-        envelope = await self._reply_to(operation_id, context)
+        envelope = await self._reply_to(sent_id, context) | {"operation_id": operation_id}
+        self._unanswered.remove(operation_id)
         try:
             result = Result.parse(envelope)
         except ValueError as error:
