@@ -115,12 +115,14 @@ def convert(source: Path, target: Path, channel: str | None, overwrite: bool) ->
 
     TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
     """
-    from sims.files import CAN_LOGS
+    from sims.files import CAN_LOGS, format_suffix
     from sims.outputs import Output
     from sims.replay.files import create_recording, open_recording
     from virtual_bus.errors import BenchError
 
     with refusing():
+        if target.suffix.lower() == ".gz" and format_suffix(target) in CAN_LOGS:
+            raise BenchError(f"a CAN log is not written gzipped; write {target.stem}, and gzip that")
         output = Output(target, [source], overwrite)
         recording = open_recording(source, channel)
         if target.suffix.lower() in CAN_LOGS and not recording.header.has_can:

@@ -31,6 +31,8 @@ _BEGINNINGS = {
 
 def format_of(path: Path) -> str:
     """As a suffix. How the file begins outranks its name."""
+    if not path.is_file():
+        raise BenchError(f"cannot read {path}: a CAN log is read more than once, so save it as a file first")
     head = b""
     try:
         if is_gzip(path):

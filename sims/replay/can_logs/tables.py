@@ -1,9 +1,10 @@
 """The CSV of python-can and of SavvyCAN, also as a spreadsheet saves them. The header tells which it is."""
 
 import csv
+import re
 from base64 import b64decode
 
-from sims.replay.can_logs.items import SURPLUS, Item, Logged, NoFrame, integer, microseconds, payload
+from sims.replay.can_logs.items import SURPLUS, Item, Logged, Loss, NoFrame, integer, microseconds, payload
 from virtual_bus.errors import quote
 from virtual_bus.model.frames import CanFrame
 
@@ -11,6 +12,9 @@ _PYTHON_CAN = ("timestamp", "arbitration_id", "extended", "remote", "error", "dl
 _SAVVYCAN = ("time stamp", "id", "extended", "len", "d1")
 _BYTES = [f"d{number}" for number in range(1, 65)]
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
+_ROUNDED_DATE = re.compile(r"\d{10}|[\d.,]+E\+09", re.I)
+"""What a spreadsheet leaves of the seconds since 1970. python-can always writes a fraction."""
+_ROUNDED = "this time has no fraction of a second, so a spreadsheet may have rounded it"
 
 HEADERS = f"python-can's columns ({', '.join(_PYTHON_CAN)}) or SavvyCAN's ({', '.join(_SAVVYCAN)}, ...)"
 
@@ -35,6 +39,8 @@ class Csv:
                 while not self._names[-1]:
                     self._names.pop()
                 return None
+            if cells[0][:1].isdecimal() and _FLAGS.keys() & names:
+                return Loss("this row is above the header, and is left out", line.strip())
             return NoFrame("line above the header")
         if names[: len(self._names)] == self._names:
             return None
@@ -66,7 +72,8 @@ def _python_can(row: dict[str, str], *, ended: bool) -> Logged:
         error=error,
         requested=min(length, 8) * remote,
     )
-    return Logged(microseconds(time), row.get("channel", "0"), frame.checked())
+    doubt = _ROUNDED if _ROUNDED_DATE.fullmatch(time) else ""
+    return Logged(microseconds(time), row.get("channel", "0"), frame.checked(), doubt)
 
 
 def _savvycan(row: dict[str, str], cells: list[str], *, ended: bool) -> Logged:

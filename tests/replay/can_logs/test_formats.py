@@ -8,7 +8,7 @@ from pathlib import Path
 import can
 import pytest
 
-from tests.clients import cli, need
+from tests.clients import OTDP_SIM, PATIENCE, cli, need
 from tests.replay.can_logs.logs import convert, convert_text
 
 CASES = Path(__file__).with_name("cases")
@@ -238,3 +238,35 @@ def test_frames_a_little_out_of_order_are_reported_and_cause_no_drift(tmp_path):
     result = convert_text(tmp_path, "a.log", "".join(f"({t}) can0 101#\n" for t in (1.0, 1.5, 1.499, 2.0)))
     assert result.times == [0, 0.5, 0.5, 1]
     assert "a.log:3: the time goes back a little" in result.said
+
+
+PYTHON_CAN_HEADER = "timestamp,arbitration_id,extended,remote,error,dlc,data\n"
+
+
+@pytest.mark.parametrize(
+    ("time", "warns"), [("1700000000", True), ("1.70E+09", True), ("1700000000.0", False), ("2", False)]
+)
+def test_times_that_a_spreadsheet_has_rounded_are_reported(tmp_path, time, warns):
+    result = convert_text(tmp_path, "a.csv", PYTHON_CAN_HEADER + f"{time},0x101,0,0,0,1,AQ==\n" * 2)
+    assert (result.frames, "a.csv:2: this time has no fraction" in result.said) == (["101#01"] * 2, warns)
+
+
+def test_a_frame_that_was_sorted_above_the_header_is_reported(tmp_path):
+    row = "1.5,0x101,0,0,0,1,AQ==\n"
+    result = convert_text(tmp_path, "a.csv", "2024 road test\n" + row + PYTHON_CAN_HEADER + row)
+    assert (result.frames, result.said.count("\n")) == (["101#01"], 1)
+    assert "a.csv:2: this row is above the header" in result.said
+
+
+def test_a_log_in_a_pipe_is_refused_and_not_read_in_part(tmp_path):
+    log = "".join(f"({1000 + number / 100:.6f}) can0 101#01\n" for number in range(50_000))
+    command = [*OTDP_SIM, "convert", "/dev/stdin", tmp_path / "a.jsonl"]
+    result = subprocess.run(command, input=log, text=True, capture_output=True, timeout=PATIENCE)
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "save it as a file first" in result.stderr
+
+
+def test_a_gzipped_log_is_refused_as_a_target(tmp_path):
+    result = cli("convert", CASES / "no_header.asc", tmp_path / "a.log.gz")
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert "write a.log, and gzip that" in result.stderr
