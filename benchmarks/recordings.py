@@ -41,7 +41,7 @@ def record(path: Path, exchanges: int) -> None:
         client = bench["psu"].connect()
         assert isinstance(client, MemoryStream)
         for number in range(exchanges):
-            bench._timeline.run_until(number * SECOND // 1000)
+            bench.engine.timeline.run_until(number * SECOND // 1000)
             client.write(b"MEAS:VOLT?\n")
             assert client.read() == b"0\n"
 

@@ -3,10 +3,11 @@
 from virtual_bus.model.commands import LineDevice, command
 from virtual_bus.model.device import CanDevice, Process, Reply, StreamDevice
 from virtual_bus.model.frames import CanFrame
-from virtual_bus.model.framing import Lines, Packets
+from virtual_bus.model.framing import Bursts, Lines, Packets
 from virtual_bus.model.values import Option, Value
 
 __all__ = [
+    "Bursts",
     "CanDevice",
     "CanFrame",
     "LineDevice",

@@ -1,45 +1,42 @@
-"""Devices that pass everything on to real ones, so that the tap and the faults work on those too.
+"""Devices that pass everything on to real ones, so that the log and the faults work on those too.
 
 These are the only devices that do I/O, and they need the real clock.
 """
 
 import logging
-import select
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from virtual_bus.core.can_bus import Bus
-from virtual_bus.core.delay_queue import QUEUE_BYTES
-from virtual_bus.core.session import Connection
+import simpy
+
+from virtual_bus.core.can_bus import CanBus, Node
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.transport import QUEUE_BYTES, Protocol
 from virtual_bus.errors import BenchError, place, unknown
-from virtual_bus.links.slcan import Adapter
-from virtual_bus.links.stream import READ_BYTES, Stream
+from virtual_bus.links import slcan
+from virtual_bus.links.stream import READ_BYTES, Stream, open_stream
 from virtual_bus.links.tcp import parse_address
-from virtual_bus.model.device import CanDevice, Device, Process, Reply, StreamDevice
+from virtual_bus.model.device import CanDevice, Client, Device, Process, Reply, StreamDevice
+from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.framing import Framer, Lines
+from virtual_bus.system.linux import peer_has_closed
 from virtual_bus.time.loop import Loop
 
 _CONNECT_S = 5
 _GREETING_S = 0.25
 _LINGER_S = 5
 """For how long a client that has sent its last byte still gets replies."""
-_RETRY_S = 0.002
 
 logger = logging.getLogger("otdp_sim")
 
 
-class _Unframed:
-    pending = b""
-
-    def feed(self, data: bytes) -> Sequence[bytes | None]:
-        return (data,)
-
-
 class _Proxy(Device):
+    _runner: DeviceRunner
+
     def __init__(self) -> None:
         self._resources = ExitStack()
-        self._stopping = False
 
     def start(self) -> None:
         if self._runner.loop is None:
@@ -49,15 +46,10 @@ class _Proxy(Device):
             self._reach()
 
     def stop(self) -> None:
-        self._stopping = True
         self._resources.close()
 
     def _reach(self) -> None:
         raise NotImplementedError
-
-    def _unplugged(self) -> None:
-        if not self._stopping:
-            logger.warning("%s has gone; start again when it is back", self._proxy_for)
 
     def _dial(self) -> socket.socket:
         try:
@@ -69,66 +61,79 @@ class _Proxy(Device):
         return far
 
 
-class _FarEnd:
+class _FarEnd(Protocol):
     """Takes what the real device sends to one client, no faster than that client reads."""
 
-    def __init__(self, proxy: Device, stream: Stream) -> None:
+    def __init__(self, stream: Stream, client: Client | None = None) -> None:
         self.stream = stream
-        self.client: Connection | None = None
+        self.client = client
         self.request: bytes | None = None
         """The latest, by which faults are aimed."""
-        self._proxy = proxy
+        self.sent: simpy.Event | None = None
+        """What a handler waits for, while the real device is behind with its input."""
         stream.attach(lambda _: self)
 
     def receive(self, data: bytes) -> None:
         if self.client:
             self.client.send(data, self.request)
-            self._regulate()
+            self.regulate()
 
-    def _regulate(self) -> None:
-        full = self.client is not None and not self.client.gone and self.client.room() < READ_BYTES
-        self.stream.throttle(full)
-        if full:
-            self._proxy.after(_RETRY_S, self._regulate)
+    def regulate(self) -> None:
+        client = self.client
+        self.stream.throttle(client is not None and not client.gone and client.room() < READ_BYTES)
 
     def resume(self) -> None:
-        pass
-
-    def idle(self) -> None:
-        pass
+        if self.sent is not None and not self.stream.queued:
+            self.sent.succeed()
+            self.sent = None
 
     def finished(self) -> None:
         self.stream.abandon()
 
     def lost(self) -> None:
+        self.resume()
         if self.client:
             self.client.close()
 
 
 class _StreamProxy(_Proxy, StreamDevice):
-    _far_end: Callable[[Connection], _FarEnd | None]
+    def _far_end(self, client: Client) -> _FarEnd | None:
+        raise NotImplementedError
 
-    def framer(self) -> _Unframed:
-        return _Unframed()
+    def framer(self) -> Framer:
+        return Framer()
 
     def handle(self, request: bytes) -> Reply:
         if (far := self._far_end(self.client)) is None:
             return None
-        far.request = request
+        far.client, far.request = self.client, request
         far.stream.write(request)
-        return self._until_sent(far) if far.stream.queued > QUEUE_BYTES else None
+        if far.stream.queued <= QUEUE_BYTES:
+            return None
+        far.sent = self.env.event() if far.sent is None else far.sent
+        return self._wait(far.sent)
 
-    def _until_sent(self, far: _FarEnd) -> Process[None]:
-        while far.stream.queued:
-            yield self.sleep(_RETRY_S)
+    def _wait(self, event: simpy.Event) -> Process[None]:
+        yield event
+
+    def _event(self, event: BusEvent) -> Reply:
+        if event is not Control.EOF:
+            return super()._event(event)
+        self.after(_LINGER_S, self.client.close)
+        return None
+
+    def _writable(self, client: Client) -> None:
+        if far := self._far_end(client):
+            far.regulate()
+
+    _disconnected = _writable
 
 
 class _TcpProxy(_StreamProxy):
     """Each client has a connection of its own. The first is made at the start, to prove the address."""
 
     def _reach(self) -> None:
-        self._far_ends: dict[Connection, _FarEnd] = {}
-        self._far_end = self._far_ends.get
+        self._far_ends: dict[Client, tuple[_FarEnd, socket.socket]] = {}
         self._resources.callback(self._hang_up)
         self._spare: socket.socket | None = self._resources.enter_context(self._dial())
         self._greeting: bytes | None = None
@@ -142,13 +147,13 @@ class _TcpProxy(_StreamProxy):
         """The spare one, unless the device has hung up on it, or has said what a newcomer would not hear."""
         spare, self._spare = self._spare, None
         if spare:
-            if not _is_closed(spare) and self._greeting in (None, _unread(spare)):
+            if not peer_has_closed(spare) and self._greeting in (None, _unread(spare)):
                 return spare
             spare.close()
         return self._dial()
 
     def _hang_up(self) -> None:
-        for far in list(self._far_ends.values()):
+        for far, _ in list(self._far_ends.values()):
             far.stream.abandon()
 
     def connected(self) -> None:
@@ -164,15 +169,22 @@ class _TcpProxy(_StreamProxy):
             link.close()
             del self._far_ends[client]
 
-        def finished() -> None:
+        self._far_ends[client] = _FarEnd(Stream(self._loop, link.fileno(), closed), client), link
+
+    def _far_end(self, client: Client) -> _FarEnd | None:
+        return self._far_ends[client][0] if client in self._far_ends else None
+
+    def _event(self, event: BusEvent) -> Reply:
+        if event is Control.EOF and self.client in self._far_ends:
+            far, link = self._far_ends[self.client]
             if not far.stream.queued:
                 with suppress(OSError):
                     link.shutdown(socket.SHUT_WR)
-            self.after(_LINGER_S, client.close)
+        return super()._event(event)
 
-        far = self._far_ends[client] = _FarEnd(self, Stream(self._loop, link.fileno(), closed))
-        far.client = client
-        client.on_finished, client.on_lost = finished, far.stream.close
+    def _disconnected(self, client: Client) -> None:
+        if far := self._far_end(client):
+            far.stream.close()
 
 
 def _unread(link: socket.socket) -> bytes:
@@ -180,12 +192,6 @@ def _unread(link: socket.socket) -> bytes:
         return link.recv(READ_BYTES, socket.MSG_PEEK)
     except OSError:
         return b""
-
-
-def _is_closed(link: socket.socket) -> bool:
-    poll = select.poll()
-    poll.register(link, select.POLLRDHUP)
-    return bool(poll.poll(0))
 
 
 class _SerialProxy(_StreamProxy):
@@ -197,18 +203,41 @@ class _SerialProxy(_StreamProxy):
         from virtual_bus.links.serial import open_port
 
         port = self._resources.enter_context(open_port(self._proxy_for))
-        self._port = _FarEnd(self, Stream(self._loop, port.fileno(), self._unplugged))
-        self._resources.callback(self._port.stream.abandon)
-        self._far_end = self._turn_to
+        self._port = _FarEnd(open_stream(self._loop, port.fileno(), self._proxy_for, self._resources))
 
     def connected(self) -> None:
-        client = self.client
-        self._turn_to(client)
-        client.on_finished = lambda: self.after(_LINGER_S, client.close)
+        self._port.client = self.client
+        self._port.regulate()
 
-    def _turn_to(self, client: Connection) -> _FarEnd:
-        self._port.client = client
+    def _far_end(self, client: Client) -> _FarEnd:
         return self._port
+
+
+class _SlcanHost(Protocol):
+    """Our side of a real slcan adapter, which may stamp its frames with four more digits."""
+
+    def __init__(self, stream: Stream, proxy: CanDevice) -> None:
+        self._stream, self._proxy = stream, proxy
+        self._lines = Lines(b"\r", slcan.LONGEST_LINE + 4)
+        stream.attach(lambda _: self)
+        stream.write(b"O\r")
+
+    def receive(self, data: bytes) -> None:
+        for framed in self._lines.feed(data):
+            line = b"<too long>" if framed is None else framed.lstrip(b"\n\a")
+            if frame := slcan.decode(line) or slcan.decode(line[:-4]):
+                self._proxy.send(frame)
+            elif line not in (b"", b"z", b"Z"):  # Those are acknowledgements.
+                self._proxy.note(f"ignored {line!r} from the adapter, which is no frame")
+
+    def transmit(self, frame: CanFrame) -> None:
+        if frame.error or self._stream.queued > QUEUE_BYTES:
+            self._proxy.note(f"the adapter cannot take {frame}, so it was dropped")
+        else:
+            self._stream.write(slcan.encode(frame))
+
+    def finished(self) -> None:
+        self._stream.abandon()
 
 
 class _CanProxy(_Proxy, CanDevice):
@@ -217,24 +246,18 @@ class _CanProxy(_Proxy, CanDevice):
     default_link = "slcan://127.0.0.1:0"
 
     def _reach(self) -> None:
-        self._far = Bus()
-        self._far.join(self)
         if self._proxy_for.startswith("socketcan:"):
             from virtual_bus.links.socketcan import Socketcan
 
-            Socketcan(self._proxy_for, self._far, self._loop, self._resources)
-            return
-        link = self._resources.enter_context(self._dial())
-        stream = Stream(self._loop, link.fileno(), self._unplugged)
-        self._resources.callback(stream.abandon)
-        stream.attach(lambda wire: Adapter(wire, self._far, self.note, int))
-        stream.write(b"O\r")
-
-    def hear(self, frame: CanFrame) -> None:
-        self.send(frame)
+            Socketcan(self._proxy_for, far := CanBus(), self._loop, self._resources)
+            self._transmit: Callable[[CanFrame], None] = Node(far, self.send).write
+        else:
+            link = self._resources.enter_context(self._dial())
+            stream = open_stream(self._loop, link.fileno(), self._proxy_for, self._resources)
+            self._transmit = _SlcanHost(stream, self).transmit
 
     def handle(self, frame: CanFrame) -> None:
-        self._far.transmit(frame, self)
+        self._transmit(frame)
 
 
 _PROXIES: dict[str, type[_Proxy]] = {

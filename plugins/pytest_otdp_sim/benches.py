@@ -69,10 +69,8 @@ def _is_on_vcan(bench: "Bench") -> bool:
 
 
 def _await_vcan(turn: ExitStack) -> None:
-    import fcntl
-
-    from virtual_bus.links.base import runtime_directory
+    from virtual_bus.system.files import lock, runtime_directory
 
     folder = os.open(runtime_directory(), os.O_RDONLY)
     turn.callback(os.close, folder)
-    fcntl.flock(folder, fcntl.LOCK_EX)
+    lock(folder)

@@ -2,29 +2,20 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
-from sims.bench.addresses import Addresses
 from sims.bench.config import BenchConfig, Source, check_speed, plain
+from sims.bench.engine import Engine
 from sims.bench.handles import DeviceHandle
-from sims.bench.rack import Rack
 from sims.devices import BUILT_IN
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.time.clock import EVENTS_PER_TURN
-from virtual_bus.time.timeline import DEFAULT_EPOCH, SECOND, Timeline, nanoseconds
-
-if TYPE_CHECKING:
-    from sims.bench.recorder import Recorder
-    from virtual_bus.time.loop import Loop
-
-T = TypeVar("T")
+from virtual_bus.time.timeline import SECOND, nanoseconds
 
 LONGEST_ADVANCE_S = 86_400
 
@@ -60,7 +51,7 @@ class Bench:
         overwrite: bool = False,
         _command: Sequence[str] | None = None,
     ) -> None:
-        config = self._config = BenchConfig(sources)
+        config = BenchConfig(sources)
         if devices:
             from sims.bench.file import add_devices
 
@@ -71,30 +62,15 @@ class Bench:
         for what, changes in (("links", links), ("values", values), ("options", options), ("faults", faults)):
             config.amend(what, changes)
 
-        default_epoch = datetime.now(UTC) if config.clock == "real" else DEFAULT_EPOCH
-        self._private = private
-        self._timeline = Timeline(config.seed, config.epoch or default_epoch)
-        self._rack = Rack(config, self._timeline)
-        self._handles: dict[str, DeviceHandle] = {}
-        self._resources = ExitStack()
-        self._loop: Loop | None = None
+        engine = self.engine = Engine(config, private=private)
         self._advancing = threading.RLock()
-        self._closed = False
-        self._recorder: Recorder | None = None
         if record is not None:
             from sims.bench import recorder
 
             output = recorder.output_for(Path(record), sources, config.devices, _command, overwrite=overwrite)
-            self._recorder = recorder.Recorder(
-                output, self._rack.runners, self._rack.failures.append, _command
-            )
-        if config.clock != "virtual":
-            self._loop = _start_loop(self._timeline)
-        try:
-            self._call(lambda: self._start(Addresses(private=private, vcan=vcan)))
-        except BaseException:
-            self._shut_down()
-            raise
+            engine.recorder = recorder.Recorder(output, engine.runners, engine.abort, _command)
+        engine.start(vcan=vcan)
+        self._handles = {name: DeviceHandle(engine, name) for name in engine.runners}
 
     @classmethod
     def reference(cls, **settings: Any) -> Self:
@@ -117,9 +93,9 @@ class Bench:
 
     def log(self, after: int = 0) -> list[Entry]:
         """The log entries of all devices, in order, from above the serial number `after`."""
-        runners = self._rack.runners.values()
+        runners = self.engine.runners.values()
         return sorted(
-            self._call(lambda: [entry for runner in runners for entry in runner.log.entries(after)])
+            self.engine.call(lambda: [entry for runner in runners for entry in runner.log.entries(after)])
         )
 
     def status(self) -> dict[str, Any]:
@@ -128,34 +104,34 @@ class Bench:
         def status() -> dict[str, Any]:
             return {
                 "clock": self.clock,
-                "speed": self._config.speed,
-                "overloaded": bool(self._loop and self._loop.clock.overloaded),
+                "speed": self.engine.config.speed,
+                "overloaded": bool(self.engine.loop and self.engine.loop.clock.overloaded),
                 "seed": self.seed,
-                "now": self._timeline.ns / SECOND,
-                "utc": self._timeline.utc(),
+                "now": self.engine.timeline.ns / SECOND,
+                "utc": self.engine.timeline.utc(),
                 "devices": {name: handle._status() for name, handle in self._handles.items()},
             }
 
-        return self._call(status)
+        return self.engine.call(status)
 
     def reset(self) -> None:
         """Reset every device. Time goes on."""
-        self._change(lambda: self._rack.reset(list(self._rack.runners.values())))
+        self.engine.change(lambda: self.engine.reset(list(self.engine.runners.values())))
 
     # Time
 
     @property
     def seed(self) -> int:
-        return self._timeline.seed
+        return self.engine.timeline.seed
 
     @property
     def clock(self) -> str:
-        return self._config.clock
+        return self.engine.config.clock
 
     @property
     def now(self) -> float:
         """Simulated seconds since the start."""
-        return self._call(lambda: self._timeline.ns / SECOND)
+        return self.engine.call(lambda: self.engine.timeline.ns / SECOND)
 
     def advance(self, seconds: float, *, cancel: threading.Event | None = None) -> None:
         """Returns once the links have all output that falls due, up to and including the new time.
@@ -166,17 +142,17 @@ class Bench:
             raise BenchError(f"advance takes 0 to {LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
         if self.clock == "real":
             raise BenchError('the real clock moves by itself; to advance it, use the clock "stepped"')
-        timeline = self._timeline
+        timeline = self.engine.timeline
 
         def begin() -> tuple[int, bool]:
             target = timeline.ns + nanoseconds(seconds)
             return target, timeline.run_until(target, EVENTS_PER_TURN)
 
         with self._advancing:
-            target, arrived = self._change(begin)
+            target, arrived = self.engine.change(begin)
             # Between turns, the links and other callers are served.
             while not arrived and not (cancel and cancel.is_set()):
-                arrived = self._change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
+                arrived = self.engine.change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
 
     def set_clock(self, clock: str, speed: float | None = None) -> None:
         """Change between "real" and "stepped" while the bench runs."""
@@ -184,13 +160,13 @@ class Bench:
             raise unknown("clock", str(clock), ("real", "stepped"))
         if self.clock == "virtual":
             raise BenchError("a bench in virtual time keeps that clock")
-        speed = self._config.speed if speed is None else check_speed(speed)
+        speed = self.engine.config.speed if speed is None else check_speed(speed)
 
         def change() -> None:
-            self._config.clock, self._config.speed = clock, speed
-            self._run_clock()
+            self.engine.config.clock, self.engine.config.speed = clock, speed
+            self.engine.run_clock()
 
-        self._change(change)
+        self.engine.change(change)
 
     # The end
 
@@ -198,23 +174,23 @@ class Bench:
         """Raise the first `ModelError` since the last check. If `finished`, a replay must be used up."""
 
         def failures() -> list[Exception]:
-            if finished and not self._rack.failures:
-                for runner in self._rack.runners.values():
+            if finished and not self.engine.failures:
+                for runner in self.engine.runners.values():
                     runner.guard(runner.device._finish)
-                if self._recorder:
-                    self._recorder.finish()
-            return [self._rack.failures.pop(0) for _ in range(len(self._rack.failures))]
+                if self.engine.recorder:
+                    self.engine.recorder.finish()
+            return [self.engine.failures.pop(0) for _ in range(len(self.engine.failures))]
 
-        if found := self._call(failures):
+        if found := self.engine.call(failures):
             raise found[0]
 
     def close(self) -> None:
         """Stop, let go of every address, and `check`. Values and traffic can still be read."""
-        if not self._closed:
+        if not self.engine.closed:
             try:
-                self._call(lambda: None)
+                self.engine.call(lambda: None)
             finally:
-                self._shut_down()
+                self.engine.shut_down()
         self.check()
 
     def __enter__(self) -> Self:
@@ -222,66 +198,3 @@ class Bench:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
-
-    # Inside
-
-    def _call(self, action: Callable[[], T]) -> T:
-        """Run `action` where the bench lives, once all input that has reached the links has been taken in."""
-        loop = self._loop
-        if loop is None:
-            result = action()
-            self._timeline.run_until(self._timeline.ns)
-            return result
-
-        def settled() -> T:
-            for link in self._rack.links:
-                link.drain()
-            loop.clock.sync()
-            try:
-                return action()
-            finally:
-                loop.clock.sync()
-
-        return loop.call(settled)
-
-    def _change(self, action: Callable[[], T]) -> T:
-        if self._closed:
-            raise BenchError("the bench is closed")
-        return self._call(action)
-
-    def _start(self, addresses: Addresses) -> None:
-        self._rack.start(addresses, self._loop, self._resources)
-        for name, runner in self._rack.runners.items():
-            endpoint = replace(runner.link.endpoint, model=self._config.devices[name].label)
-            self._handles[name] = DeviceHandle(self, runner, endpoint)
-        if self._recorder:
-            self._recorder.open(self._config.devices, self._timeline, self._resources)
-        self._run_clock()
-
-    def _run_clock(self) -> None:
-        if self._loop:
-            self._loop.clock.run(self._config.speed if self.clock == "real" else 0)
-
-    def _shut_down(self) -> None:
-        def release() -> None:
-            if loop:
-                loop.clock.run(0)
-            self._resources.close()
-
-        self._closed = True
-        loop = self._loop
-        try:
-            loop.call(release) if loop and loop.alive else release()
-        finally:
-            self._loop = None
-            if loop:
-                loop.close()
-
-
-def _start_loop(timeline: Timeline) -> "Loop":
-    from virtual_bus.time.loop import Loop
-
-    try:
-        return Loop(timeline)
-    except OSError as error:
-        raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None

@@ -35,6 +35,7 @@ class DeviceConfig:
     values: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     faults: Sequence[Mapping[str, Any]] = ()
+    bus: str | None = None
 
 
 def variable_name(device: str) -> str:
@@ -76,7 +77,7 @@ class BenchConfig:
             read_bench_file(Path(named), self)
             return
         for model in find_models(named, Path()):
-            self.add(name_of(model), DeviceConfig(model, label_of(named), name_of(model)))
+            self.add(name_of(model), DeviceConfig(model, label_of(named), name_of(model), bus=model._bus))
 
     def add_reference(self) -> None:
         for name in BUILT_IN:

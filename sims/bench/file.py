@@ -28,6 +28,7 @@ class _Bench(Table):
 class _Device(Table):
     model: Any
     link: str | None = None
+    bus: str | None = Field(None, min_length=1)
     values: dict[str, Any] = Field(default_factory=dict)
     options: dict[str, Any] = Field(default_factory=dict)
     faults: list[dict[str, Any]] = Field(default_factory=list)
@@ -61,7 +62,7 @@ def add_devices(tables: Mapping[str, Any], config: BenchConfig, file: Path | Non
                 )
             model = choose(find_models(device.model, folder), name)
             where = f"{file}: devices.{name}" if file else name
-            settings = device.link, device.values, device.options, device.faults
+            settings = device.link, device.values, device.options, device.faults, device.bus
             config.add(name, DeviceConfig(model, label_of(device.model), where, folder, *settings))
 
 

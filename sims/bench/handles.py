@@ -6,32 +6,30 @@ from typing import TYPE_CHECKING, Any
 
 from sims.bench import status
 from sims.bench.config import plain
-from virtual_bus.core.runner import DeviceRunner
+from sims.bench.engine import Engine
 from virtual_bus.core.traffic import Traffic
 from virtual_bus.errors import BenchError, place
-from virtual_bus.faults import ActiveFault
-from virtual_bus.links.base import Endpoint
 from virtual_bus.links.memory import MemoryLink, MemoryNode, MemoryStream
 
 if TYPE_CHECKING:
-    from sims.bench.bench import Bench
+    from virtual_bus.faults.base import ActiveFault
 
 
 class DeviceHandle:
-    def __init__(self, bench: "Bench", runner: DeviceRunner, endpoint: Endpoint) -> None:
-        self.name = runner.name
-        self.endpoint = endpoint
-        self._bench = bench
-        self._runner = runner
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.name = name
+        self.endpoint = engine.endpoints[name]
+        self._engine = engine
+        self._runner = engine.runners[name]
 
     def get(self, name: str) -> Any:
         with place(self.name):
-            return self._bench._call(lambda: copy.deepcopy(self._runner.get(name)))
+            return self._engine.call(lambda: copy.deepcopy(self._runner.get(name)))
 
     def describe(self, name: str) -> dict[str, Any]:
         """A value as JSON, with its type, unit and bounds, and the signal that drives it."""
         with place(self.name):
-            return self._bench._call(lambda: status.of_value(self._runner, name))
+            return self._engine.call(lambda: status.of_value(self._runner, name))
 
     def set(self, name: str, value: Any) -> None:
         """Give a value a constant, a signal's table, or None for the model's own."""
@@ -39,7 +37,7 @@ class DeviceHandle:
         self._change(lambda: self._runner.set(name, value), {"set": name, "to": value})
 
     def inject(self, kind: str, /, **settings: Any) -> "FaultHandle":
-        def arm() -> ActiveFault:
+        def arm() -> "ActiveFault":
             armed = self._runner.faults.arm({**plain(settings), "kind": kind})
             self._runner.log.add("control", {"inject": armed.fault.table()})
             return armed
@@ -50,7 +48,7 @@ class DeviceHandle:
     def faults(self) -> list["FaultHandle"]:
         """Those that have not been cleared, spent or not."""
         return [
-            FaultHandle(self, armed) for armed in self._bench._call(lambda: list(self._runner.faults.armed))
+            FaultHandle(self, armed) for armed in self._engine.call(lambda: list(self._runner.faults.armed))
         ]
 
     @property
@@ -64,18 +62,18 @@ class DeviceHandle:
 
     def reset(self) -> None:
         """Return to the bench file's values and faults, with an empty log. Clients stay connected."""
-        self._change(lambda: self._bench._rack.reset([self._runner]))
+        self._change(lambda: self._engine.reset([self._runner]))
 
     @property
     def traffic(self) -> Traffic:
-        return self._bench._call(self._runner.traffic)
+        return self._engine.call(self._runner.traffic)
 
     def connect(self) -> MemoryStream | MemoryNode:
         """Open a client on a `memory:` link."""
-        link = self._runner.link
+        link = self._engine.links[self.name]
         if not isinstance(link, MemoryLink):
             raise BenchError(f"{self.name} is at {self.endpoint.url}; connect() is for a memory: link")
-        client: MemoryStream | MemoryNode = self._change(lambda: link.connect(self._bench._call))
+        client: MemoryStream | MemoryNode = self._change(lambda: link.client(self._engine.call))
         return client
 
     def _status(self) -> dict[str, Any]:
@@ -94,14 +92,14 @@ class DeviceHandle:
             return result
 
         with place(self.name):
-            return self._bench._change(change)
+            return self._engine.change(change)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.endpoint.model} at {self.endpoint.url}>"
 
 
 class FaultHandle:
-    def __init__(self, device: DeviceHandle, armed: ActiveFault) -> None:
+    def __init__(self, device: DeviceHandle, armed: "ActiveFault") -> None:
         self.id = armed.number
         self.kind = armed.fault.kind
         self._device = device
@@ -109,11 +107,11 @@ class FaultHandle:
 
     @property
     def hits(self) -> int:
-        return self._device._bench._call(lambda: self._armed.hits)
+        return self._device._engine.call(lambda: self._armed.hits)
 
     def describe(self) -> dict[str, Any]:
         """Its settings, with `id`, `hits` and whether it is `spent`."""
-        return self._device._bench._call(self._armed.describe)
+        return self._device._engine.call(self._armed.describe)
 
     def clear(self) -> None:
         if any(fault._armed is self._armed for fault in self._device.faults):

@@ -14,6 +14,9 @@ from sims.replay.files import create_recording
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError
+from virtual_bus.links.base import Link
+from virtual_bus.links.memory import MemoryLink
+from virtual_bus.links.registry import find_link
 from virtual_bus.recording import Header, RecordedDevice, Sink
 from virtual_bus.time.timeline import Timeline
 
@@ -65,13 +68,21 @@ class Recorder:
         self._report = report
         self._failed = False
         self._is_can_log = self._path.suffix.lower() in CAN_LOGS and any(
-            runner.medium == "can" for runner in runners.values()
+            runner.model._message is not bytes for runner in runners.values()
         )
         for runner in runners.values():
             runner.log.listeners.append(self._record)
 
-    def open(self, devices: Mapping[str, DeviceConfig], timeline: Timeline, resources: ExitStack) -> None:
-        recorded = {name: self._describe(self._runners[name], device) for name, device in devices.items()}
+    def open(
+        self,
+        devices: Mapping[str, DeviceConfig],
+        links: Mapping[str, Link],
+        timeline: Timeline,
+        resources: ExitStack,
+    ) -> None:
+        recorded = {
+            name: self._describe(self._runners[name], device, links[name]) for name, device in devices.items()
+        }
         seed = timeline.seed if any(device.model for device in recorded.values()) else None
         epoch = timeline.epoch.isoformat().replace("+00:00", "Z")
         header = self._held_back = Header(recorded, seed, epoch)
@@ -156,18 +167,22 @@ class Recorder:
             self.write(Entry(0, timeline.ns, "", "end", 0, ""))
         self._let_go()
 
-    def _describe(self, runner: DeviceRunner, device: DeviceConfig) -> RecordedDevice:
-        url = runner.link.endpoint.url
-        serial = (device.model.default_link if url == "memory:" else url).startswith(("serial:", "pty:"))
-        link = "can" if runner.medium == "can" else "pty" if serial else "tcp"
+    def _describe(self, runner: DeviceRunner, device: DeviceConfig, link: Link) -> RecordedDevice:
+        kind = (
+            find_link(device.model.default_link, device.model._message)[0]
+            if type(link) is MemoryLink
+            else link
+        )
+        wiring = {"link": kind.recorded_as if device.model._message is bytes else "can"}
+        wiring |= {"bus": device.bus} if device.bus and not link.addressed else {}
         if device.model._proxy_for:
-            return RecordedDevice.parse({"link": link})
+            return RecordedDevice.parse(wiring)
         model, file = device.label, device.folder / device.label
         if model.lower() not in BUILT_IN and os.path.isfile(file):
             model = os.path.relpath(file, self._path.parent)
         settings = {"values": {**device.values}, "options": {**device.options}}
         faults = [armed.fault.table() for armed in runner.faults.armed]
-        return RecordedDevice.parse({"link": link, "model": model, "faults": faults, **settings})
+        return RecordedDevice.parse({**wiring, "model": model, "faults": faults, **settings})
 
     def _record(self, entry: Entry) -> None:
         if entry.kind in _RECORDED:
@@ -189,4 +204,3 @@ class Recorder:
         if not self._failed:
             self._failed = True
             self._report(failure)
-            logger.critical("%s", failure)

@@ -98,7 +98,9 @@ def replay(
             own = {
                 key: given for key, given in options.items() if key in model._options and given is not None
             }
-            devices[model.default_name] = DeviceConfig(model, str(file), str(file), options=own)
+            devices[model.default_name] = DeviceConfig(
+                model, str(file), str(file), options=own, bus=model._bus
+            )
         moved = by_device(links, list(devices), "--link")
         return Bench(devices=devices, links=moved, clock=clock, speed=speed, private=bool(command))
 

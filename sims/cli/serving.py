@@ -1,10 +1,10 @@
 """What every command that serves devices does: start, announce, wait or run a command, and clean up."""
 
 import json
-import logging
 import os
 import re
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Mapping
@@ -49,22 +49,16 @@ def pairs(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]
     return dict(pair.split("=", 1) for pair in given)
 
 
-class _Fatal(logging.Handler):
-    """The bench cannot go on as it was asked to, so it and its command are stopped."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        os.kill(os.getpid(), signal.SIGTERM)
-
-
 class _Signals:
     """Stops the wait, or goes to the command once there is one."""
 
     def __init__(self) -> None:
         self.caught: int | None = None
         self.child: subprocess.Popen[bytes] | None = None
-        self._reader, writer = os.pipe2(os.O_CLOEXEC)
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)  # Whichever thread the signal lands on.
+        self._reader, self._writer = socket.socketpair()
+        self._writer.setblocking(False)
+        # A signal may land on any thread, and this wakes the main one.
+        signal.set_wakeup_fd(self._writer.fileno(), warn_on_full_buffer=False)
 
     def catch(self, numbers: tuple[signal.Signals, ...]) -> None:
         for number in numbers:
@@ -73,7 +67,12 @@ class _Signals:
 
     def wait(self, until: Callable[[], object]) -> None:
         while not until():
-            os.read(self._reader, 64)
+            self._reader.recv(64)
+
+    def stop(self, _: object) -> None:
+        """End the wait and the command, from any thread."""
+        self._handle(signal.SIGTERM, None)
+        self._writer.send(b"\0")
 
     def _handle(self, number: int, _: object) -> None:
         self.caught = number
@@ -94,13 +93,13 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
     from sims import BenchError, ModelError
     from sims.control.server import ControlServer
 
-    logging.getLogger("otdp_sim").addHandler(_Fatal(logging.CRITICAL))
     signals = _Signals()
     signals.catch(_PASSED_SIGNALS if command else _STOP_SIGNALS)
     status = 0
     try:
         with ExitStack() as stack:
             bench = stack.enter_context(start())
+            bench.engine.aborted.add_done_callback(signals.stop)
             control = stack.enter_context(ControlServer(bench))
             devices = {name: bench[name].endpoint.as_json() for name in bench}
             addresses = {"control": control.url, "devices": devices}
@@ -156,11 +155,11 @@ def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, be
             child = signals.child = subprocess.Popen(command, env=variables)
         except OSError as error:
             raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
-        if bench._recorder:
-            bench._call(bench._recorder.command_started)
+        if bench.engine.recorder:
+            bench.engine.call(bench.engine.recorder.command_started)
         if signals.caught:
             child.send_signal(signals.caught)
         signals.wait(lambda: child.poll() is not None)
-    if bench._recorder and not child.returncode:
-        bench._call(bench._recorder.command_passed)
+    if bench.engine.recorder and not child.returncode:
+        bench.engine.call(bench.engine.recorder.command_passed)
     return child.returncode if child.returncode >= 0 else 128 - child.returncode

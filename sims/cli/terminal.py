@@ -17,8 +17,7 @@ def say(text: str) -> None:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno < logging.CRITICAL:  # That ends in a `Refusal`, which says it.
-            say(f"{record.levelname.capitalize()}: {self.format(record)}")
+        say(f"{record.levelname.capitalize()}: {self.format(record)}")
 
 
 WARNINGS = _Warnings()

@@ -45,7 +45,7 @@ def play(
     With `wired`, the model is on its real link and the stepped clock, which the loop that it makes must move.
     """
     bench = subject.bench(seed, "stepped" if wired else "virtual")
-    loop = wired(bench) if wired else VirtualLoop(bench._timeline)
+    loop = wired(bench) if wired else VirtualLoop(bench.engine.timeline)
     loop.set_exception_handler(lambda *_: None)  # A stray task is reported once, by a check.
     turns = count().__next__ if wired else lambda: loop.turns
     watchdog = Watchdog(turns, _PATIENCE_ONCE_HUNG_S if subject.has_hung else _PATIENCE_S)

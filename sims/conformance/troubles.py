@@ -10,7 +10,7 @@ from otdp_host.descriptor.connection import receive_limit
 from sims.conformance.rehearsal import Rehearsal
 from sims.conformance.script import CANCELLED, EXPIRED, Effect, Request, Trouble
 from sims.conformance.subject import Subject
-from virtual_bus.core.delay_queue import QUEUE_BYTES
+from virtual_bus.core.transport import QUEUE_BYTES
 
 SURVIVABLE, FATAL, HIDDEN = Effect
 

@@ -3,20 +3,19 @@
 Each is a file that its bench keeps locked, so that one left by a killed bench is known to be stale.
 """
 
-import fcntl
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from virtual_bus.links.base import runtime_directory
+from virtual_bus.system.files import is_locked, lock, runtime_directory
 
 
 @contextmanager
 def registered(url: str) -> Iterator[None]:
     running()  # Sweeps.
     with tempfile.NamedTemporaryFile("w", dir=runtime_directory(), delete=False) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        lock(file)
         print(url, file=file, flush=True)
         entry = Path(file.name).rename(f"{file.name}.control")
         try:
@@ -29,9 +28,7 @@ def running() -> list[str]:
     urls = []
     for entry in runtime_directory().glob("*.control"):
         with suppress(FileNotFoundError), entry.open() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if is_locked(file):
                 urls.append(file.read().strip())
             else:
                 entry.unlink()

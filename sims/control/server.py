@@ -1,8 +1,7 @@
 """The control server's address and thread. It listens at once, and loads aiohttp for its first client."""
 
 import asyncio
-import os
-import select
+import selectors
 import socket
 import threading
 from contextlib import ExitStack, suppress
@@ -23,9 +22,8 @@ class ControlServer:
         self._bench = bench
         with ExitStack() as resources:
             try:
-                self._socket = resources.enter_context(_listen(private=bench._private))
-                self._stopping = os.eventfd(0, os.EFD_CLOEXEC)
-                resources.callback(os.close, self._stopping)
+                self._socket = resources.enter_context(_listen(private=bench.engine.private))
+                self._stopping, stop = map(resources.enter_context, socket.socketpair())
                 self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
                 resources.enter_context(registered(self.url))
             except OSError as error:
@@ -33,7 +31,7 @@ class ControlServer:
             thread = threading.Thread(target=self._run, name="otdp-sim-control", daemon=True)
             thread.start()
             resources.callback(thread.join, 2)
-            resources.callback(os.eventfd_write, self._stopping, 1)
+            resources.callback(stop.send, b"\0")
             self._resources = resources.pop_all()
 
     def __enter__(self) -> Self:
@@ -43,10 +41,11 @@ class ControlServer:
         self._resources.close()
 
     def _run(self) -> None:
-        poller = select.poll()
-        poller.register(self._socket, select.POLLIN)
-        poller.register(self._stopping, select.POLLIN)
-        if self._stopping not in dict(poller.poll()):
+        with selectors.DefaultSelector() as selector:
+            for readable in (self._socket, self._stopping):
+                selector.register(readable, selectors.EVENT_READ)
+            ready = [key.fileobj for key, _ in selector.select()]
+        if self._stopping not in ready:
             asyncio.run(self._serve())
 
     async def _serve(self) -> None:

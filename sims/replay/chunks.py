@@ -25,6 +25,7 @@ def joined(events: Iterable[Entry], wanted: Callable[[Entry], object]) -> Iterat
     for event in events:
         if first and (
             event[2:5] != first[2:5]  # Another device, direction or connection.
+            or type(event.data) is not bytes
             or (event.ns - ns > TOGETHER_NS and as_text(first.data) is None)
         ):
             yield first._replace(ns=ns, data=bytes(data))

@@ -9,15 +9,20 @@ from sims.replay.chunks import lines_of
 from sims.replay.lookup import Lookup
 from sims.replay.player import Client, Player
 from sims.replay.script import request_of, script
-from virtual_bus import CanDevice, CanFrame, Option, StreamDevice
-from virtual_bus.core.session import Connection
+from virtual_bus import CanDevice, CanFrame, Option, Reply, StreamDevice
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.model.device import Client as Connection
 from virtual_bus.model.device import Device
+from virtual_bus.model.events import BusEvent, Control
+from virtual_bus.model.framing import Framer
 from virtual_bus.recording import Recording
 
 
 class _Replay(Device):
+    _runner: DeviceRunner
     recording: Recording
     expects_requests: ClassVar[bool]
+    expects_events: ClassVar[bool]
 
     order = Option("strict", choices=("strict", "any"))
     """With `any`, a request is looked up, and may come any number of times."""
@@ -45,10 +50,8 @@ class _Replay(Device):
         return self._players[-1]
 
 
-class _Pieces:
+class _Pieces(Framer):
     """Holds nothing back, but cuts at line ends, so that a fault can be aimed at one request."""
-
-    pending = b""
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:
         return lines_of(data)
@@ -61,7 +64,7 @@ class _StreamReplay(_Replay, StreamDevice):
         self._asking: Connection | None = None
         self._reply: list[bytes] = []
         self._one_for_all = self._new_player() if self.order == "strict" else None
-        for connection in self._runner.connections:  # They outlast a reset.
+        for connection in self._runner.clients:  # They outlast a reset.
             self._welcome(connection)
 
     def framer(self) -> _Pieces:
@@ -79,25 +82,34 @@ class _StreamReplay(_Replay, StreamDevice):
             self._asking = None
         return b"".join(self._reply) or None
 
+    def _event(self, event: BusEvent) -> Reply:
+        """A recording that holds no bus events is played on any link, as by a device that ignores them."""
+        if self.expects_events and event is not Control.EOF:
+            return self.handle(request_of(event))
+        return super()._event(event)
+
+    def _disconnected(self, connection: Connection) -> None:
+        if connection in self._clients:
+            player, client = self._clients.pop(connection)
+            client.gone = True
+            if player is not self._one_for_all and not client.pending and player in self._players:
+                self._players.remove(player)
+
     def _welcome(self, connection: Connection) -> tuple[Player, Client]:
         """Also for one that has gone, if a fault has delayed its request."""
 
-        def send(data: bytes) -> None:
-            if connection is self._asking:
+        def send(data: bytes | BusEvent) -> None:
+            if not isinstance(data, bytes):
+                connection.signal(data)
+            elif connection is self._asking:
                 self._reply.append(data)
             else:
                 connection.send(data)
 
-        def lost() -> None:
-            client.gone = True
-            self._clients.pop(connection, None)
-            if player is not self._one_for_all and not client.pending and player in self._players:
-                self._players.remove(player)
-
         player = self._one_for_all or self._new_player()
         client = Client(send, connection.close, connection.gone)
         if not connection.gone:
-            self._clients[connection], connection.on_lost = (player, client), lost
+            self._clients[connection] = player, client
         player.welcome(client)
         return player, client
 
@@ -111,19 +123,19 @@ class _CanReplay(_Replay, CanDevice):
     def start(self) -> None:
         super().start()
         self._player = self._new_player()
-        self._bus = Client(self.send, lambda: None)
+        self._listeners = Client(self.send, lambda: None)
         self._begun = False
-        if self._runner.bus.listened_to:
+        if self._runner.listened_to:
             self.connected()
 
     def connected(self) -> None:
         if not self._begun:
             self._begun = True
-            self.after(self.start_s, lambda: self._player.welcome(self._bus))
+            self.after(self.start_s, lambda: self._player.welcome(self._listeners))
 
     def handle(self, frame: CanFrame) -> None:
         if self.expects_requests:
-            self._player.feed(self._bus, request_of(frame))
+            self._player.feed(self._listeners, request_of(frame))
 
 
 class _Channel(Option[str]):
@@ -156,8 +168,11 @@ def model_of_log(log: CanLog) -> type[Device]:
 
 def models_of(recording: Recording) -> list[type[Device]]:
     """The whole file is read first, so that damage shows now and not in the middle of a test."""
-    asked = {event.device for event in recording.events() if event.kind == "in"}
-    links = {"tcp": StreamDevice.default_link, "pty": "pty:", "can": "can:"}
+    asked = {
+        (event.device, isinstance(event.data, BusEvent))
+        for event in recording.events()
+        if event.kind == "in" and event.data is not Control.END
+    }
     return [
         type(
             "Replay",
@@ -165,8 +180,12 @@ def models_of(recording: Recording) -> list[type[Device]]:
             {
                 "recording": recording,
                 "default_name": name,
-                "default_link": links[device.link],
-                "expects_requests": name in asked,
+                "default_link": f"{device.link}:"
+                if device.link in ("pty", "can")
+                else f"{device.link}://127.0.0.1:0",
+                "_bus": device.bus,
+                "expects_requests": (name, False) in asked,
+                "expects_events": (name, True) in asked,
             },
         )
         for name, device in recording.header.devices.items()

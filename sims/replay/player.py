@@ -15,9 +15,9 @@ from sims.replay.divergence import Divergence, History
 from sims.replay.ids import Ids, envelope, essence
 from sims.replay.lookup import Lookup
 from sims.replay.script import Step
-from virtual_bus.core.delay_queue import QUEUE_BYTES
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import Entry
+from virtual_bus.core.transport import QUEUE_BYTES
 from virtual_bus.recording import Recording
 from virtual_bus.time.timeline import Timer
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sims.replay.chunks import TOGETHER_NS, joined, lines_of
 from sims.replay.ids import is_event
 from virtual_bus.core.traffic import Entry
+from virtual_bus.model.events import BusEvent, Control, StatusByte
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Recording
 
@@ -20,9 +21,9 @@ class Step(NamedTuple):
     """Part of a reply, which need not wait for its recorded time."""
 
 
-def request_of(frame: CanFrame) -> bytes:
-    """A frame from the host is matched as a line of text."""
-    return f"{frame}\n".encode()
+def request_of(event: CanFrame | BusEvent) -> bytes:
+    """A frame or a bus event from the host is matched as a line of text."""
+    return (f"{event}\n" if isinstance(event, CanFrame) else f"<{event}>\n").encode()
 
 
 class _Turn:
@@ -52,6 +53,12 @@ def script(recording: Recording, device: str) -> Iterator[Step]:
         data = event.data
         if isinstance(data, CanFrame):
             yield Step(event._replace(data=request_of(data)) if event.kind == "in" else event)
+        elif isinstance(data, BusEvent):
+            if event.kind == "out":
+                yield Step(event, prompt=isinstance(data, StatusByte))
+            elif data is not Control.END:  # A replay matches bytes as they come, and needs no end.
+                turns[event.connection] = _Turn(event.ns)
+                yield Step(event._replace(data=request_of(data)))
         elif event.kind == "in":
             turns[event.connection] = _Turn(event.ns)
             yield from (Step(line) for line in _lines(event))

@@ -1,5 +1,7 @@
 """Plays the host's side of a recording on a bench, event by event, and stops at the first difference."""
 
+from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,12 +9,12 @@ from sims.bench import Bench
 from sims.replay.chunks import joined
 from sims.replay.divergence import History
 from sims.verify.compare import Comparison
-from sims.verify.ends import CanEnd, StreamEnd
 from sims.verify.waiting import RealWaiting, VirtualWaiting
-from virtual_bus.core.can_bus import CanStation
-from virtual_bus.core.session import StreamStation
+from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place
+from virtual_bus.links.memory import MemoryTransport
+from virtual_bus.model.events import BusEvent
 from virtual_bus.recording import Recording
 from virtual_bus.recording.writing import as_text
 from virtual_bus.time.timeline import nanoseconds
@@ -20,8 +22,6 @@ from virtual_bus.time.timeline import nanoseconds
 _MOST_SURPLUS = 1 << 20
 """Bytes or frames that a device may be ahead of the recording, over a stretch with no event."""
 _NOTHING = "(nothing)"
-
-End = StreamEnd | CanEnd
 
 
 class Host:
@@ -35,17 +35,20 @@ class Host:
         exact: bool,
         lenient: bool,
     ) -> None:
-        """Unless `exact`, output may be early, and a CAN device may send more. If `lenient`, all is well."""
+        """If `exact`, early output and extra CAN frames are differences too.
+
+        If `lenient`, no difference is reported, because the recording is being made again.
+        """
         self._recording = recording
-        self._bench = bench
-        self._likeness = comparison
+        self._bench, self._engine = bench, bench.engine
+        self._comparison = comparison
         self._timeout = nanoseconds(timeout_s)
         self._exact = exact
         self._lenient = lenient
         self._virtual = bench.clock == "virtual"
-        self._waiting = VirtualWaiting(bench._timeline) if self._virtual else RealWaiting()
+        self._waiting = VirtualWaiting(bench.engine.timeline) if self._virtual else RealWaiting()
         self._histories = {name: History(recording) for name in bench}
-        self._ends: dict[tuple[str, int], End] = {}
+        self._ends: dict[tuple[str, int], MemoryTransport] = {}
         self._event = Entry(0, 0, "", "note", 0, "")
 
     def play(self) -> int:
@@ -58,9 +61,10 @@ class Host:
             "close": self._close,
             "control": self._control,
         }
-        for name, runner in bench._rack.runners.items():
-            if isinstance(runner, CanStation) and name in self._recording.header.devices:
-                self._ends[name, 0] = bench._call(partial(CanEnd, runner, self._waiting.wake))
+        for name, device in self._recording.header.devices.items():
+            if device.link == "can" and name in histories:
+                # It may have sent frames as it was switched on.
+                self._connect(name, 0, lambda runner: deque(runner.traffic().output))
         reach, look = self._waiting.reach, self._look
         for event in joined(self._recording.events(), _is_text_output):
             self._event, kind = event, event.kind
@@ -74,17 +78,22 @@ class Host:
                 reach(event.ns, look)
                 for key, end in self._ends.items():
                     self._expect_no_more(key[0], end)
-            elif kind == "note" and bench._recorder:
-                bench._recorder.write(event)
+            elif kind == "note" and bench.engine.recorder:
+                bench.engine.recorder.write(event)
         bench.check()
         return count
 
-    def _end(self, event: Entry) -> Any:
-        if (end := self._ends.get(key := (event.device, event.connection))) is None:
-            runner = self._bench._rack.runners[event.device]
-            assert isinstance(runner, StreamStation)
-            end = self._ends[key] = self._bench._call(lambda: StreamEnd(runner, self._waiting.wake))
-        return end
+    def _connect(
+        self, device: str, connection: int, output: Callable[[DeviceRunner], Any]
+    ) -> MemoryTransport:
+        """No fault refuses it, because a recorded connection is one that was let in."""
+        link, runner = self._engine.links[device], self._engine.runners[device]
+        end = self._engine.call(lambda: MemoryTransport(link.connect, output(runner), self._waiting.wake))
+        return self._ends.setdefault((device, connection), end)
+
+    def _end(self, event: Entry) -> MemoryTransport:
+        key = event.device, event.connection
+        return self._ends.get(key) or self._connect(*key, lambda _: bytearray())
 
     def _send(self, event: Entry) -> None:
         end = self._end(event)
@@ -93,36 +102,46 @@ class Host:
             return
         if end.output and self._exact and not self._timeout and event.connection:  # CAN has no turns.
             self._surplus(event.device, end, "sent this before the request on this line")
-        self._bench._call(partial(end.send, event.data))
+        self._engine.call(partial(end.protocol.receive, event.data))
 
     def _expect(self, event: Entry) -> None:
         end, expected = self._end(event), event.data
         if type(expected) is not bytes:
-            self._waiting.until(lambda: end.output, self._timeout)
-            self._compare(event.device, expected, end.output.popleft() if end.output else None)
+            sent = end.signals if isinstance(expected, BusEvent) else end.output
+            self._waiting.until(lambda: sent, self._timeout)
+            self._compare(event.device, expected, sent.popleft() if sent else None)
         elif end.output.startswith(expected):
-            del end.output[: len(expected)]
+            self._take(end, len(expected))
         elif as_text(expected) is None:
             self._expect_piece(event.device, end, expected, b"")
         else:
             for line in expected.splitlines(keepends=True):
                 self._expect_piece(event.device, end, line, line[-1:] if line[-1] in b"\r\n" else b"")
 
-    def _expect_piece(self, device: str, end: StreamEnd, expected: bytes, terminator: bytes) -> None:
+    def _expect_piece(self, device: str, end: MemoryTransport, expected: bytes, terminator: bytes) -> None:
         def length() -> int:
             if terminator:
-                return end.output.find(terminator) + 1
+                return int(end.output.find(terminator)) + 1
             return len(expected) if len(end.output) >= len(expected) else 0
 
         self._waiting.until(lambda: length() or end.closed, self._timeout)
-        self._compare(device, expected, end.take(length() or len(end.output)))
+        self._compare(device, expected, self._take(end, length() or len(end.output)))
+
+    def _take(self, end: MemoryTransport, length: int) -> bytes:
+        data = bytes(end.output[:length])
+        del end.output[: len(data)]
+        if self._virtual:
+            end.taken()
+        else:
+            self._engine.call(end.taken)
+        return data
 
     def _compare(self, device: str, expected: Any, actual: Any) -> None:
         if not actual:
             self._differ(device, "did not send this in time", expected, _NOTHING)
             return
         try:
-            alike = self._likeness.holds(expected, actual)
+            alike = self._comparison.holds(expected, actual)
         except BenchError as error:  # A mask ran out of time.
             raise BenchError(f"{self._recording.place(self._event.serial)}: {error}") from None
         if not alike:
@@ -135,7 +154,7 @@ class Host:
         self._expect_no_more(event.device, end)
         if event.data == "device" and not end.closed:
             self._differ(event.device, "did not hang up", "(closed)", "(a connection that is open)")
-        self._bench._call(end.close)
+        self._engine.call(end.close)
         del self._ends[event.device, event.connection]
 
     def _control(self, event: Entry) -> None:
@@ -155,12 +174,12 @@ class Host:
                     end.output.clear()
                 device.reset()
 
-    def _expect_no_more(self, device: str, end: End) -> None:
-        if end.output and (self._exact or isinstance(end, StreamEnd)):
+    def _expect_no_more(self, device: str, end: MemoryTransport) -> None:
+        if end.output and (self._exact or not isinstance(end.output, deque)):
             self._surplus(device, end, "sent more, where the recording is used up")
 
-    def _surplus(self, device: str, end: End, what: str) -> None:
-        surplus = end.take(len(end.output)) if isinstance(end, StreamEnd) else end.output[0]
+    def _surplus(self, device: str, end: MemoryTransport, what: str) -> None:
+        surplus = end.output[0] if isinstance(end.output, deque) else self._take(end, len(end.output))
         self._differ(device, what, "(nothing more)", surplus)
 
     def _look(self) -> None:

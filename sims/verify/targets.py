@@ -64,6 +64,7 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
         devices[name] = replace(
             own,
             link="memory:",  # On a shared bus, it would hear its neighbours and the recording of them too.
+            bus=None,
             values=device.values | {**own.values},
             options=device.options | {**own.options},
             faults=device.faults or own.faults,

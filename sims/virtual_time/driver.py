@@ -25,7 +25,7 @@ class VirtualDriver(BlockingDriver):
     ) -> None:
         self.bench = bench
         self.device = bench[device]
-        loop = VirtualLoop(bench._timeline)
+        loop = VirtualLoop(bench.engine.timeline)
         try:
             link = connect(self.device, descriptor, loop)
         except ConnectionError:

@@ -132,8 +132,8 @@ def test_ctrl_c_in_virtual_time_still_interrupts(start):
 
 def test_if_the_loop_dies_every_caller_is_told_and_the_port_is_freed():
     bench = Bench("reference-psu")
-    bench._loop.events.call_soon_threadsafe(sys.exit, 9)
-    bench._loop._thread.join()
+    bench.engine.loop.events.call_soon_threadsafe(sys.exit, 9)
+    bench.engine.loop._thread.join()
     for call in (bench.status, bench.reset, bench.close):
         with pytest.raises(BenchError, match=r"the bench has stopped on SystemExit\(9\)"):
             call()

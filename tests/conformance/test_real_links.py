@@ -34,7 +34,7 @@ class Lockstep(selectors.PollSelector):
         self.bench, self.can_readers = bench, []
 
     def select(self, timeout=None):
-        bench, timeline = self.bench, self.bench._timeline
+        bench, timeline = self.bench, self.bench.engine.timeline
         limit = timeline.ns + max(1, nanoseconds(PATIENCE if timeout is None else timeout))
         bench.advance(0)
         while True:
@@ -54,7 +54,7 @@ class WiredLoop(VirtualLoop, asyncio.SelectorEventLoop):
 
     def __init__(self, bench):
         asyncio.SelectorEventLoop.__init__(self, Lockstep(bench))
-        self._timeline, self._clock_resolution, self.turns = bench._timeline, 0.5 / SECOND, 0
+        self._timeline, self._clock_resolution, self.turns = bench.engine.timeline, 0.5 / SECOND, 0
 
 
 class CanReader:

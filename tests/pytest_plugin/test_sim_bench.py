@@ -21,7 +21,7 @@ def run(pytester):
 ISOLATED = """
 import os, socket, threading
 import pytest, serial
-from virtual_bus.links.base import runtime_directory
+from virtual_bus.system.files import runtime_directory
 
 def held():
     return threading.active_count(), len(os.listdir("/proc/self/fd"))

@@ -61,7 +61,7 @@ def test_damage_is_an_error_with_its_line(tmp_path, line, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"otdp_sim_recording": 2, "anything": []}\n', "recording format 2 is unknown"),
+        (b'{"otdp_sim_recording": 3, "anything": []}\n', "recording format 3 is unknown"),
         (b'{"in": "x"}\n', "starts with a header"),
         (b"", "starts with a header"),
         (GOOD.replace(b"1,", b'1, "epoch": "noon",'), "r.jsonl:1: epoch: expected a time"),

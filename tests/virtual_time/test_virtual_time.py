@@ -13,7 +13,7 @@ CAPTURE = {"capture_id": "c", "format": "waveform_f64le", "sample_count": 2, "ma
 
 
 def run(bench, coroutine):
-    with closing(VirtualLoop(bench._timeline)) as loop:
+    with closing(VirtualLoop(bench.engine.timeline)) as loop:
         return loop.run_until_complete(coroutine)
 
 
@@ -94,7 +94,10 @@ def test_polling_a_device_in_a_tight_loop_lets_time_pass(psu_bench):
 
 
 def test_waiting_for_what_never_comes_is_an_error(psu_bench):
-    with closing(VirtualLoop(psu_bench._timeline)) as loop, pytest.raises(BenchError, match="add a timeout"):
+    with (
+        closing(VirtualLoop(psu_bench.engine.timeline)) as loop,
+        pytest.raises(BenchError, match="add a timeout"),
+    ):
         loop.run_until_complete(loop.create_future())
 
 

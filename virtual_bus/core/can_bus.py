@@ -1,115 +1,69 @@
-"""Between a CAN bus and a device: tap and faults, the same on every CAN link."""
+"""A CAN bus. Every node hears every frame but its own, and all hear them in one order."""
 
-from collections.abc import Callable, Generator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Sequence
 
-from virtual_bus.core.delay_queue import QUEUE_BYTES, DelayQueue
 from virtual_bus.core.runner import DeviceRunner
-from virtual_bus.core.traffic import Traffic
-from virtual_bus.model.device import CanDevice
+from virtual_bus.core.session import Session
+from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.model.frames import CanFrame
 
-if TYPE_CHECKING:
-    from virtual_bus.faults.base import Piece
 
-
-class Node(Protocol):
-    def hear(self, frame: CanFrame) -> None: ...
-
-
-class Bus:
-    """Every node hears every frame but its own, in one order."""
-
-    def __init__(self) -> None:
+class CanBus:
+    def __init__(self, runners: Sequence[DeviceRunner] = ()) -> None:
+        self._runners = runners
         self._nodes: tuple[Node, ...] = ()
         self._waiting: list[tuple[CanFrame, Node]] = []
-        self.listened_to = False
-        """Whether a client has ever been there, or could be without our knowing."""
+        for runner in runners:
+            _DeviceNode(self, runner)
 
-    def join(self, node: Node) -> None:
-        self._nodes += (node,)
+    def connect(self, transport: Transport) -> "Node":
+        """A client's node, of which the devices are told."""
+        node = Node(self, transport.write)
+        self.announce_client()
+        return node
 
     def announce_client(self) -> None:
-        self.listened_to = True
-        for node in self._nodes:
-            if isinstance(node, CanStation):
-                node.guard(node.device.connected)
+        for runner in self._runners:
+            runner.listened_to = True
+            runner.guard(runner.device.connected)
 
-    def leave(self, node: Node) -> None:
-        self._nodes = tuple(other for other in self._nodes if other is not node)
 
-    def transmit(self, frame: CanFrame, sender: Node) -> None:
-        self._waiting.append((frame, sender))
-        if len(self._waiting) > 1:
+class Node(Transport, Protocol):
+    """To a device it is the transport, and to a client the protocol. Either way, it transmits."""
+
+    def __init__(self, bus: CanBus, hear: Callable[[CanFrame], None]) -> None:
+        self._bus = bus
+        self._hear = hear
+        bus._nodes += (self,)
+
+    def write(self, data: CanFrame) -> None:
+        bus, waiting = self._bus, self._bus._waiting
+        waiting.append((data, self))
+        if len(waiting) > 1:
             return  # An answer waits until everyone has heard the question.
         try:
-            for next_frame, next_sender in self._waiting:
-                for node in self._nodes:
-                    if node is not next_sender:
-                        node.hear(next_frame)
+            for frame, sender in waiting:
+                for node in bus._nodes:
+                    if node is not sender:
+                        node._hear(frame)
         finally:
-            self._waiting.clear()
+            waiting.clear()
+
+    receive = write
+
+    def lost(self) -> None:
+        self._bus._nodes = tuple(node for node in self._bus._nodes if node is not self)
 
 
-class CanStation(DeviceRunner):
-    medium = "can"
-    device: CanDevice
-    bus: Bus
+class _DeviceNode(Node):
+    def __init__(self, bus: CanBus, runner: DeviceRunner) -> None:
+        self._log = runner.log
+        self._session = Session(runner, self)
+        super().__init__(bus, self._session.receive)
 
-    @cached_property
-    def _inbound(self) -> DelayQueue:
-        return DelayQueue(self.timeline, self._arrive, lambda: None)
+    def throttle(self, paused: bool) -> None:
+        """A bus cannot wait for one node."""
+        self._hear = self._drop if paused else self._session.receive
 
-    @cached_property
-    def _outbound(self) -> DelayQueue:
-        return DelayQueue(self.timeline, self._depart, lambda: None)
-
-    def hear(self, frame: CanFrame) -> None:
-        self.log.add("in", frame)
-        self._put(self._inbound, self.faults.on_request(frame))
-
-    def send(self, frame: CanFrame) -> None:
-        if self.faults.armed or self._outbound.size:
-            self._put(self._outbound, self.faults.on_output(frame, self.faults.request))
-        else:
-            self._depart(frame)
-
-    def power_off(self, *, forget: bool) -> None:
-        super().power_off(forget=forget)
-        self._inbound.clear()
-        self._outbound.clear()
-
-    def traffic(self) -> Traffic:
-        return Traffic(self.log, None)
-
-    def strike_now(self, pieces: Callable[[], list["Piece"]]) -> bool:
-        self._put(self._outbound, pieces())
-        return True
-
-    def _put(self, lane: DelayQueue, pieces: list["Piece"]) -> None:
-        if lane.size > QUEUE_BYTES:
-            self.log.add("note", "overflow: too many frames are delayed, so one was dropped")
-            return
-        for delay, piece in pieces:
-            lane.put(delay, piece)
-
-    def _arrive(self, piece: Any) -> None:
-        if callable(piece):
-            piece(None)
-            return
-        # A neighbour's answer may come while the device is still sending its own.
-        earlier, self.faults.request = self.faults.request, piece
-        self.guard(self._handle, piece)
-        self.faults.request = earlier
-
-    def _handle(self, frame: CanFrame) -> None:
-        if isinstance(handler := self.device.handle(frame), Generator):
-            self.process(self.attend(frame, handler))
-
-    def _depart(self, piece: Any) -> None:
-        if callable(piece):
-            piece(None)
-            return
-        self.log.add("out", piece)
-        self.bus.transmit(piece, self)
+    def _drop(self, frame: CanFrame) -> None:
+        self._log.add("note", f"overflow: too many frames are delayed, so {frame} was dropped")

@@ -1,4 +1,4 @@
-"""One direction of a wire on which faults have made something late. Nothing overtakes."""
+"""One direction of a session on which faults have made something late. Nothing overtakes."""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,8 +6,6 @@ from typing import Any
 
 from virtual_bus.time.timeline import Timeline, Timer
 
-QUEUE_BYTES = 1 << 20
-"""What one connection may have waiting, in each direction."""
 _ITEM_BYTES = 64
 
 

@@ -6,26 +6,25 @@ Whatever a model raises ends here. It is logged and reported, and the bench goes
 import threading
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
 import simpy
 
-from virtual_bus.core.traffic import Log, Traffic
+from virtual_bus.core.traffic import Kind, Log, Traffic
 from virtual_bus.errors import BenchError, ModelError, place, quote, unknown
-from virtual_bus.faults import Faults
-from virtual_bus.model.device import Device, Process
+from virtual_bus.faults.selection import Faults
+from virtual_bus.model.device import Client, Device, Process
+from virtual_bus.model.events import Message
+from virtual_bus.model.framing import Framer
 from virtual_bus.model.values import Value
 from virtual_bus.time.timeline import Timeline, Timer
 
-if TYPE_CHECKING:
-    from virtual_bus.faults.base import Message, Piece
-    from virtual_bus.links.base import Link
+if TYPE_CHECKING:  # They need pydantic or an event loop, which not every bench loads.
+    from virtual_bus.faults.base import LinkControl
     from virtual_bus.model.signals import Signal
     from virtual_bus.time.loop import Loop
-
-T = TypeVar("T")
 
 
 def summary(cause: BaseException) -> str:
@@ -36,8 +35,10 @@ def summary(cause: BaseException) -> str:
 
 
 class DeviceRunner:
-    medium: ClassVar[str]
-    link: "Link"
+    device: Any
+    link: "LinkControl"
+    client: Client
+    """The one that is being served, or else was last."""
     loop: "Loop | None" = None
     """None in virtual time."""
 
@@ -54,7 +55,11 @@ class DeviceRunner:
         self.model = model
         self.timeline = timeline
         self.log = Log(name, timeline)
-        self.faults = Faults(self)
+        self.faults = Faults(self, model)
+        self.clients: tuple[Client, ...] = ()
+        self.client_numbers = count(1)
+        self.listened_to = False
+        """Whether its CAN bus has ever had a client, or could have without our knowing."""
         self.signals: dict[str, Signal] = {}
         self.settings: dict[str, Any] = {}
         """The constants and signal tables that were set from outside."""
@@ -181,9 +186,7 @@ class DeviceRunner:
         while self._timers:
             self._timers.pop().cancel()
         for process in list(self._processes):
-            if not process.gi_running:  # type: ignore[attr-defined]
-                self.guard(process.close)
-        self._processes.clear()
+            self.cancel(process)
         lost = [name for name, value in self.model._values.items() if forget or not value.measured]
         for name in lost:
             self.settings.pop(name, None)
@@ -196,6 +199,8 @@ class DeviceRunner:
         for name in lost:
             if name in self.initial and not forget:
                 self.set(name, self.initial[name])
+        for client in self.clients:
+            client.forget()
 
     def power_cycle(self) -> None:
         predecessor = self.device
@@ -211,43 +216,44 @@ class DeviceRunner:
         self._timers.append(Timer(self.timeline, delay, partial(self.guard, callback), period))
         return self._timers[-1]
 
-    def process(self, process: Process[Any]) -> simpy.Process:
-        def guarded() -> Process[Any]:
-            try:
-                return (yield from process)
-            except GeneratorExit:
-                raise
-            except BaseException as error:
-                self.failed(error)
-            finally:
-                self._processes.discard(process)
+    def process(
+        self, process: Process[Any], request: Message | None = None, client: Client | None = None
+    ) -> simpy.Process:
+        """Run a model's process. Others run while it waits, so each step restores its request and client."""
 
-        self._processes.add(process)
-        return simpy.Process(self.timeline, guarded())
-
-    def attend(
-        self, request: "Message | None", handler: Process[T], on_resume: Callable[[], None] = lambda: None
-    ) -> Process[T]:
-        """A model's process. Others run while it waits, so its request, if any, is put back each time."""
-        step: Callable[[Any], simpy.Event] = handler.send
-        outcome = None
-        with closing(handler):
+        def run() -> Process[Any]:
+            step: Callable[[Any], simpy.Event] = process.send
+            outcome = None
             while True:
-                on_resume()
                 self.faults.request = request
+                if client:
+                    self.client = client
                 try:
                     event = step(outcome)
-                except StopIteration as end:
-                    reply: T = end.value
-                    return reply
+                except BaseException as end:
+                    self._processes.discard(process)
+                    if isinstance(end, StopIteration):
+                        return end.value
+                    self.failed(end)
+                    return None
                 finally:
                     self.faults.request = None
                 try:
                     if not isinstance(event, simpy.Event):
                         raise TypeError(f"yield an event, such as self.sleep(seconds), not {quote(event)}")
-                    step, outcome = handler.send, (yield event)
+                    step, outcome = process.send, (yield event)
                 except Exception as error:
-                    step, outcome = handler.throw, error
+                    step, outcome = process.throw, error
+
+        self._processes.add(process)
+        return simpy.Process(self.timeline, run())
+
+    def cancel(self, process: Process[Any]) -> None:
+        self._processes.discard(process)
+        if not getattr(process, "gi_running", False):  # The one that is running cannot be closed.
+            self.guard(process.close)
+
+    # Failures
 
     def guard(self, action: Callable[..., object], *arguments: Any) -> None:
         try:
@@ -268,11 +274,28 @@ class DeviceRunner:
         self._report(error)
         return error
 
-    # What differs between a stream and a CAN bus
+    # Traffic
+
+    def framer(self) -> Framer:
+        try:
+            framer: Framer = self.device.framer()
+            framer.pending, framer.feed  # noqa: B018 - something that is no framer fails here, and only once
+        except BaseException as error:
+            self.failed(error)
+            return Framer()
+        return framer
+
+    def send(self, message: Message, *, may_be_reply: bool) -> None:
+        """To every client."""
+        deliveries = self.faults.on_output(message, self.faults.request if may_be_reply else None)
+        for client in self.clients:
+            client.offer(deliveries)
+
+    def fault(self, kind: str) -> bool:
+        return bool(self.faults.live) and self.faults.triggers(kind)
+
+    def note(self, text: str, kind: Kind = "note") -> None:
+        self.log.add(kind, text)
 
     def traffic(self) -> Traffic:
-        raise NotImplementedError
-
-    def strike_now(self, pieces: Callable[[], list["Piece"]]) -> bool:
-        """Let a fault that needs no message strike. False if there was nobody to strike."""
-        raise NotImplementedError
+        return Traffic(self.log, self.device.framer, self.model._message)

@@ -1,318 +1,362 @@
-"""Between a byte stream and a device: tap, framing and faults, the same on every link.
+"""One client's traffic with one device, on any link: log, framing, faults, queue, and back again.
 
-Replies leave in the order of their requests. A client that does not read stops being read, so a
-connection never holds much more than `QUEUE_BYTES`.
+Three rules hold. Replies leave in the order of their requests. A client that does not read stops being
+read, so a session never holds much more than `QUEUE_BYTES`. A request that has reached the device takes
+effect even if its client has gone, unless a fault cut the connection.
+
+    OPEN <-> PAUSED    too much is waiting, so the transport is told to stop reading
+    either -> CLOSING  `close`: no more input counts, and the transport is closed after the last reply
+    any -> GONE        `lost`: the transport has ended
+    any -> CUT         `hang_up`: as GONE, but waiting requests are dropped too
 """
 
 from collections import deque
-from collections.abc import Callable, Generator
-from functools import cached_property
-from itertools import count
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from collections.abc import Generator, Iterable, Sequence
+from enum import Enum
+from typing import Any, Literal
 
-from virtual_bus.core.delay_queue import QUEUE_BYTES, DelayQueue
+from virtual_bus.core.delay_queue import DelayQueue
 from virtual_bus.core.runner import DeviceRunner
-from virtual_bus.core.traffic import Traffic
-from virtual_bus.model.device import Process, StreamDevice
-from virtual_bus.model.framing import Framer, Lines
-
-if TYPE_CHECKING:
-    from virtual_bus.faults.base import Piece
+from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
+from virtual_bus.model.device import Delivery, Process
+from virtual_bus.model.events import BusEvent, Control, Message
+from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.framing import Framed, Skipped
+from virtual_bus.time.timeline import Timer, nanoseconds
 
 _WAITING_REQUESTS = 256
 
-
-class Transport(Protocol):
-    """A link's end of one connection."""
-
-    @property
-    def queued(self) -> int:
-        """Bytes that were written and that the client has not taken yet."""
-
-    def write(self, data: bytes) -> None: ...
-    def throttle(self, paused: bool) -> None: ...
-    def close(self, reset: bool = False) -> None: ...
+State = Enum("State", "OPEN PAUSED CLOSING GONE CUT")
+Work = Enum("Work", "IDLE HANDLING WAITING")
+"""What the device is doing for this client: nothing, running a handler, or waiting in a process."""
+OPEN, PAUSED, CLOSING, GONE, CUT = State
+IDLE, HANDLING, WAITING = Work
 
 
-class Receiver(Protocol):
-    """Whatever a link hands one connection's input to."""
-
-    def receive(self, data: bytes) -> None: ...
-
-    def resume(self) -> None:
-        """The wire's queue has shrunk."""
-
-    def idle(self) -> None:
-        """The client has been quiet for a while."""
-
-    def finished(self) -> None:
-        """The client has sent its last byte, but may still be listening."""
-
-    def lost(self) -> None:
-        """The wire is gone."""
-
-
-class StreamStation(DeviceRunner):
-    medium = "stream"
-    device: StreamDevice
-
-    @cached_property
-    def connections(self) -> list["Connection"]:
-        return []
-
-    @cached_property
-    def _numbers(self) -> "count[int]":
-        return count(1)
-
-    def connect(self, wire: Transport) -> "Connection":
-        connection = Connection(self, wire, next(self._numbers))
-        self.connections.append(connection)
-        self.log.add("open", "", connection.number)
-        self.device.client = connection
-        self.guard(self.device.connected)
-        return connection
-
-    def framer(self) -> Framer:
-        try:
-            framer = self.device.framer()
-            framer.pending, framer.feed  # noqa: B018 - something that is no framer fails here, and only once
-        except BaseException as error:
-            self.failed(error)
-            return Lines()
-        return framer
-
-    def broadcast(self, data: bytes) -> None:
-        pieces = self.faults.on_output(data, None)
-        for connection in list(self.connections):
-            connection.offer(pieces)
-
-    def power_off(self, *, forget: bool) -> None:
-        super().power_off(forget=forget)
-        for connection in list(self.connections):
-            connection.forget()
-
-    def traffic(self) -> Traffic:
-        return Traffic(self.log, self.device.framer)
-
-    def strike_now(self, pieces: Callable[[], list["Piece"]]) -> bool:
-        if not self.connections:
-            return False
-        struck = pieces()
-        for connection in list(self.connections):
-            connection.offer(struck)
-        return True
-
-
-class Connection:
-    def __init__(self, runner: StreamStation, wire: Transport, number: int) -> None:
+class Session(Protocol):
+    def __init__(self, runner: DeviceRunner, transport: Transport, number: int = 0) -> None:
+        """A device's place on a CAN bus is a session too. It is no connection, and has no number."""
         self.number = number
-        self.runner = runner
-        self._wire = wire
-        self._log = runner.log
-        self._framer = runner.framer()
-        self._inbox: deque[bytes | None] = deque()
+        self.closer: Literal["host", "device"] | None = None
+        """Who ended it first."""
+        self._runner = runner
+        self._transport = transport
+        self._faults = runner.faults
+        self._log = runner.log.add
+        self._state, self._work = OPEN, IDLE
+        self._inbox: deque[Any] = deque()
         self._outbox: list[bytes] = []
         """Gathers the replies to one read, for one write."""
         self._inbound = DelayQueue(runner.timeline, self._arrive, self.resume)
         self._outbound = DelayQueue(runner.timeline, self._depart, self.resume)
-        self._busy = False
-        """A process is working on a reply."""
-        self._working = self._paused = self._overflowing = self._finished = self.gone = self._cut = False
-        self.closer: Literal["host", "device"] | None = None
-        """Who ended it first."""
-        self.on_finished: Callable[[], object] | None = None
-        """If set, it is called when the client has sent its last byte, and the model is to `close`."""
-        self.on_lost: Callable[[], object] = lambda: None
+        self._process: Process[None] | None = None
+        self._silence: Timer | None = None
+        self._dropped = 0
+        """Unsolicited messages, since the client last had room for one."""
+        self._new_framer()
+        runner.clients += (self,)
+        if number:
+            self._log("open", "", number)
+            self._tell(runner.device.connected)
 
     # For the model
 
+    @property
+    def gone(self) -> bool:
+        return self._state in (GONE, CUT)
+
+    @property
+    def unread(self) -> bool:
+        """Whether there is output that the client has not taken."""
+        return bool(self._outbox or self._transport.queued)
+
+    def room(self) -> int:
+        return QUEUE_BYTES - self._transport.queued - self._outbound.size
+
     def send(self, data: bytes, request: bytes | None = None) -> None:
         """Send to this client alone: unasked, or as a late reply to `request`."""
-        self.offer(self.runner.faults.on_output(data, request))
+        self.offer(self._faults.on_output(data, request))
+
+    def signal(self, event: BusEvent) -> None:
+        """Send a bus event, if the link can carry it. It does not wait behind delayed output."""
+        if isinstance(event, self._transport.events) and not self.gone:
+            self._flush()
+            self._log("out", event, self.number)
+            self._transport.signal(event)
 
     def close(self) -> None:
         """Hang up, after the reply that is being made and all before it."""
         self._inbox.clear()
         self._inbound.clear()
         self.closer = self.closer or "device"
-        self._finished, self.on_finished = True, None
-        self.resume()
+        if not self.gone:
+            self._state = CLOSING
+            self._transport.throttle(False)  # Input that is left unread would turn the close into a reset.
+            self._serve()
 
     # For the link
 
-    def receive(self, data: bytes) -> None:
-        self._log.add("in", data, self.number)
-        try:
-            requests = self._framer.feed(data)
-        except BaseException as error:
-            self._framer = self.runner.framer()
-            self.runner.failed(error)
+    def receive(self, event: Any, /) -> None:
+        if type(event) is not bytes and type(event) is not CanFrame:
+            self._receive_event(event)
             return
-        if self.runner.faults.armed or self._inbound.size:
-            for request in requests:
-                for delay, piece in self.runner.faults.on_request(request):
-                    self._inbound.put(delay, piece)
+        self._log("in", event, self.number)
+        try:
+            requests = self._framer.feed(event)
+        except BaseException as error:
+            self._runner.failed(error)
+            self._new_framer()
+            return
+        if self._gap:
+            self._await_silence()
+        if self._faults.live or self._inbound.size or self._state is not OPEN:
+            self._enqueue(requests)
         else:
             self._inbox.extend(requests)
-        self.resume()
+        self._serve()
 
     def resume(self) -> None:
-        """Answer as many waiting requests as there is room for."""
-        if self._working:
-            return
-        runner, inbox, outbox = self.runner, self._inbox, self._outbox
-        room = self.room()
-        self._working = True
-        while inbox and room > 0 and not self._busy:
-            request, device = inbox.popleft(), runner.device
-            device.client = self
-            try:
-                if runner.faults.armed or self._outbound.size or request is None:
-                    self._answer(request)
-                    room = self.room() - sum(map(len, outbox))
-                    self._flush()
-                elif type(reply := device.handle(request)) is bytes:
-                    outbox.append(reply)
-                    room -= len(reply)
-                elif reply is not None:
-                    self._reply(request, reply)
-            except BaseException as error:
-                runner.failed(error)
-            if room <= 0:
-                self._flush()
-                room = self.room()
-        self._working = False
-        if outbox:
-            self._flush()
-        if inbox or self._paused or self._finished or self._inbound.size:
-            self._regulate()
+        self._serve()
+        self._runner.guard(self._runner.device._writable, self)
 
     def idle(self) -> None:
-        if pending := self._framer.pending:
-            self._log.add("note", f"no reply yet: {pending[:80]!r} lacks its terminator", self.number)
+        if (pending := self._framer.pending) and not self._gap:
+            self._note(f"no reply yet: {pending[:80]!r} lacks its terminator")
 
     def finished(self) -> None:
         self.closer = self.closer or "host"
-        self._finished = True
-        self.resume()
+        if not self._silence:
+            self._enqueue([Control.EOF])
+            self._serve()
 
     def lost(self) -> None:
-        if self.gone:
-            return
-        self.gone = True
-        self._outbound.clear()
-        self.runner.connections.remove(self)
-        if pending := self._framer.pending:
-            self._log.add("note", f"discarded {pending[:80]!r}, which had no terminator", self.number)
-        self._log.add("close", self.closer or "host", self.number)
-        self.resume()  # What reached the device still takes effect.
-        self.runner.guard(self.on_lost)
+        self._end(GONE)
 
     # For the runner and its faults
 
-    def offer(self, pieces: list["Piece"]) -> None:
+    def offer(self, deliveries: Sequence[Delivery]) -> None:
         """Unsolicited output, which is dropped whole when the client is too far behind."""
-        if self.room() > 0:
-            self._overflowing = False
-            for delay, piece in pieces:
-                self._outbound.put(delay, piece)
-        elif not self._overflowing:
-            self._overflowing = True
-            self._log.add(
-                "note", "overflow: the client is not reading, so unsolicited output is dropped", self.number
-            )
+        if self._transport.queued + self._outbound.size < QUEUE_BYTES:
+            self._dropped = 0
+            self._transmit(deliveries)
+        else:
+            if not self._dropped:
+                self._note("overflow: the client is not reading, so unsolicited output is dropped")
+            self._dropped += 1
 
     def hang_up(self, *, reset: bool) -> None:
-        """Cut the wire now. Whatever is under way is lost."""
-        self._cut, self.closer = True, self.closer or "device"
-        self.forget()
-        self._wire.close(reset)
-        self.lost()
+        """Cut the connection now. Waiting requests and unsent replies are lost."""
+        self.closer = self.closer or "device"
+        self._drop_work()
+        self._transport.close(reset)
+        self._end(CUT)
 
     def forget(self) -> None:
         """Lose everything that is half done, as in a power cut."""
-        self._flush()
-        self._framer = self.runner.framer()
-        self._inbox.clear()
-        self._inbound.clear()
-        self._outbound.clear()
-        self._busy = False
+        self._drop_work()
+        if self._work is WAITING and self._process:
+            self._runner.cancel(self._process)
+            self._work = IDLE
+        if self.closer:
+            self.close()
         self._regulate()
 
-    def room(self) -> int:
-        return QUEUE_BYTES - self._wire.queued - self._outbound.size
+    # From the client to the device
 
-    def _regulate(self) -> None:
-        if self.gone:
+    def _receive_event(self, event: BusEvent) -> None:
+        if event is Control.END:
+            self._end_message(event)
             return
-        waiting = self._inbox or self._busy or self._inbound.size or self._outbound.size
-        if self._finished and not waiting and not self._working:
-            if finished := self.on_finished:
-                self.on_finished = lambda: None
-                self.runner.guard(finished)
-            else:
-                self._wire.close()
+        if event is Control.UNTERMINATED and self._busy():
             return
-        full = self.room() <= 0
-        paused = full or len(self._inbox) > _WAITING_REQUESTS or self._inbound.size > QUEUE_BYTES
-        if paused != self._paused:
-            self._paused = paused
-            self._wire.throttle(paused)
-            if full:
-                self._log.add(
-                    "note", "overflow: the client is not reading, so its requests wait", self.number
-                )
-
-    def _arrive(self, piece: Any) -> None:
-        if callable(piece):
-            self.resume()  # Earlier requests come first.
-            piece(self)
-        elif not self._cut:
-            self._inbox.append(piece)
-
-    def _answer(self, request: bytes | None) -> None:
-        device, faults = self.runner.device, self.runner.faults
-        faults.request = request
-        try:
-            reply = device.overrun() if request is None else device.handle(request)
-        finally:
-            faults.request = None
-        self._reply(request or b"", reply)
-
-    def _reply(self, request: bytes, reply: object) -> None:
-        if isinstance(reply, Generator):
-            self._busy = True
-            self.runner.process(self._await(request, reply))
-        elif reply is None or isinstance(reply, bytes):
-            for delay, piece in self.runner.faults.on_output(reply, request):
-                self._outbound.put(0 if self.gone else delay, piece)
+        self._log("in", event, self.number)
+        if event is Control.CLEAR:
+            self.forget()
+        if event in (Control.CLEAR, Control.POLL):
+            self._tell(self._runner.device._event, event)
         else:
+            self._enqueue([event])
+            self._serve()
+
+    def _new_framer(self) -> None:
+        self._framer = self._runner.framer()
+        self._gap = nanoseconds(getattr(self._framer, "gap_s", None) or 0)
+        if self._silence:
+            self._silence.cancel()
+            self._silence = None
+
+    def _await_silence(self) -> None:
+        if self._silence:
+            self._silence.cancel()
+        self._silence = Timer(self._runner.timeline, self._gap, self._end_message)
+
+    def _end_message(self, mark: Control | None = None) -> None:
+        rest: list[Framed] = []
+        self._runner.guard(lambda: rest.extend(getattr(self._framer, "end", list)()))
+        if rest and mark:  # After a terminator the mark says nothing new, and is left out of the log.
+            self._log("in", mark, self.number)
+        self._new_framer()
+        self._enqueue([*rest, Control.EOF] if self.closer == "host" else rest)
+        self._serve()
+
+    def _enqueue(self, requests: Iterable[Any]) -> None:
+        for request in requests:
+            if isinstance(request, Message):
+                for delay, item in self._faults.on_request(request):
+                    self._inbound.put(delay, item)
+            else:
+                self._inbound.put(0, request)
+
+    def _arrive(self, item: Any) -> None:
+        if callable(item):
+            self._serve()  # Earlier requests come first.
+            item(self)
+        elif self._state not in (CLOSING, CUT):
+            self._inbox.append(item)
+
+    def _serve(self) -> None:
+        """Answer as many waiting requests as there is room for."""
+        if self._work is IDLE:
+            runner, faults, inbox, outbound = self._runner, self._faults, self._inbox, self._outbound
+            transport = self._transport
+            room = QUEUE_BYTES - transport.queued - outbound.size
+            earlier = faults.request  # A CAN device can hear an answer while it is still sending.
+            self._work = HANDLING
+            while inbox and room > 0 and self._work is HANDLING:
+                request = faults.request = inbox.popleft()
+                runner.client = self
+                try:
+                    reply = runner.device.handle(request) if type(request) is bytes else self._handle(request)
+                    if type(reply) is bytes and not (faults.live or outbound.size or transport.marks_ends):
+                        self._outbox.append(reply)  # This is all that `_reply` would do.
+                        room -= len(reply)
+                    else:
+                        room -= self._reply(request, reply)
+                except BaseException as error:
+                    runner.failed(error)
+                if room <= 0:
+                    self._flush()
+                    room = self.room()
+            faults.request = earlier
+            if self._work is HANDLING:
+                self._work = IDLE
+            self._flush()
+        if self._inbox or self._state is not OPEN or self._inbound.size:
+            self._regulate()
+
+    def _handle(self, request: Any) -> object:
+        """Whatever is not a request in bytes."""
+        device = self._runner.device
+        if type(request) is CanFrame:
+            # A CAN device answers by sending, and hears other frames while a handler waits.
+            if isinstance(handler := device.handle(request), Generator):
+                self._runner.process(handler, request)
+            return None
+        self._faults.request = None
+        if type(request) is Skipped:
+            self._note(f"skipped {len(request.data)} bytes that are no message: {request.data[:80]!r}")
+            return None
+        return device.overrun() if request is None else device._event(request)
+
+    def _tell(self, hook: Any, *arguments: object) -> None:
+        self._runner.client = self
+        self._runner.guard(hook, *arguments)
+
+    # From the device to the client
+
+    def _reply(self, request: Any, reply: object) -> int:
+        """Gives the number of bytes that are on their way."""
+        asked = request if type(request) is bytes else b"" if request is None else None
+        if isinstance(reply, Generator):
+            self._work, self._process = WAITING, self._await(request, reply)
+            self._runner.process(self._process, asked, self)
+            return 0
+        if reply is not None and not isinstance(reply, bytes):
             raise TypeError(f"handle must return bytes, None or a process, not {type(reply).__name__}")
+        if reply is None and (asked is None or not self._faults.live):
+            return 0
+        deliveries = self._faults.on_output(reply, asked)
+        self._transmit([(0, item) for _, item in deliveries] if self.gone else deliveries)
+        return sum(len(item) for _, item in deliveries if isinstance(item, bytes))
 
-    def _await(self, request: bytes, process: Process[bytes | None]) -> Process[None]:
-        def address() -> None:
-            self.runner.device.client = self
-
+    def _await(self, request: Any, process: Process[bytes | None]) -> Process[None]:
         try:
-            self._reply(request, (yield from self.runner.attend(request, process, address)))
+            self._reply(request, (yield from process))
         except GeneratorExit:
             raise
         except BaseException as error:
-            self.runner.failed(error)
-        self._busy = False
-        self.resume()
+            self._runner.failed(error)
+        self._faults.request, self._work = None, IDLE
+        self._serve()
 
-    def _depart(self, piece: bytes | Callable[["Connection"], None]) -> None:
-        if callable(piece):
-            piece(self)
-            return
-        self._outbox.append(piece)
-        if not self._working:
+    def _transmit(self, deliveries: Sequence[Delivery]) -> None:
+        for delay, item in deliveries:
+            self._outbound.put(delay, item)
+        if self._transport.marks_ends and deliveries:
+            self._outbound.put(0, Control.END)
+
+    def _depart(self, item: Any) -> None:
+        if type(item) is CanFrame:
+            self._log("out", item, self.number)
+            self._transport.write(item)
+        elif item is Control.END:
             self._flush()
+            if not self.gone:
+                self._transport.signal(item)
+        elif callable(item):
+            item(self)
+        else:
+            self._outbox.append(item)
+            if self._work is not HANDLING:
+                self._flush()
 
     def _flush(self) -> None:
-        data = b"".join(self._outbox)
-        self._outbox.clear()
-        if data and not self.gone:
-            self._log.add("out", data, self.number)
-            self._wire.write(data)
+        outbox, self._outbox = self._outbox, []
+        if (data := b"".join(outbox)) and self._state is not GONE and self._state is not CUT:
+            self._log("out", data, self.number)
+            self._transport.write(data)
+
+    # Flow control, and the end
+
+    def _busy(self) -> bool:
+        waiting = self._inbox or self._inbound.size or self._outbound.size or self._silence
+        return bool(waiting) or self._work is not IDLE
+
+    def _regulate(self) -> None:
+        if self._work is HANDLING or self.gone:
+            return
+        if self._state is CLOSING:
+            if not self._busy():
+                self._transport.close()
+            return
+        full = self.room() <= 0
+        paused = full or len(self._inbox) > _WAITING_REQUESTS or self._inbound.size > QUEUE_BYTES
+        if paused != (self._state is PAUSED):
+            self._state = PAUSED if paused else OPEN
+            self._transport.throttle(paused)
+            if full:
+                self._note("overflow: the client is not reading, so its requests wait")
+
+    def _drop_work(self) -> None:
+        self._flush()
+        self._new_framer()
+        for queue in (self._inbox, self._inbound, self._outbound):
+            queue.clear()
+
+    def _end(self, state: State) -> None:
+        was_gone = self.gone
+        if self._state is not CUT:
+            self._state = state
+        if was_gone:
+            return
+        runner = self._runner
+        self._outbound.clear()
+        runner.clients = tuple(client for client in runner.clients if client is not self)
+        if (pending := self._framer.pending) and not self._gap:
+            self._note(f"discarded {pending[:80]!r}, which had no terminator")
+        self._log("close", self.closer or "host", self.number)
+        self._serve()
+        runner.guard(runner.device._disconnected, self)
+
+    def _note(self, text: str) -> None:
+        self._log("note", text, self.number)

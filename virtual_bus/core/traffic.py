@@ -1,15 +1,16 @@
-"""What crossed a device's wire and what else befell it, within a fixed amount of memory."""
+"""What crossed a device's wire and what else happened to it, within a fixed amount of memory."""
 
 import json
-from collections import deque
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, overload
 
 from virtual_bus.formatting import log_line, printable
+from virtual_bus.model.events import Control
 from virtual_bus.model.frames import CanFrame
-from virtual_bus.model.framing import Framer
-from virtual_bus.time.timeline import SECOND, Timeline
+from virtual_bus.model.framing import Framed, Framer, Skipped
+from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
 
 LOG_BYTES = 4 << 20
 """Per device. Past it the oldest entries go."""
@@ -38,7 +39,7 @@ class Entry(NamedTuple):
     connection: int
     """Counts from 1 on each device. Zero where there is none, as on CAN."""
     data: Any
-    """Bytes or a `CanFrame` for `in` and `out`; a table for `control`; who did it for `close`; else text."""
+    """An event for `in` and `out`; a table for `control`; who did it for `close`; else text."""
 
     @property
     def time(self) -> float:
@@ -57,7 +58,7 @@ class Log:
         self._device = device
         self._timeline = timeline
         self._serials = timeline.serials
-        self._rows: deque[tuple[int, int, Kind, int, Any]] = deque()
+        self._rows: list[tuple[int, int, Kind, int, Any]] = []
         self._room = LOG_BYTES
         self.dropped = 0
         self.listeners: list[Callable[[Entry], None]] = []
@@ -66,17 +67,25 @@ class Log:
     def add(self, kind: Kind, data: Any, connection: int = 0) -> None:
         row = (next(self._serials), self._timeline.ns, kind, connection, data)
         self._rows.append(row)
-        self._room -= len(data) + _ENTRY_BYTES
+        self._room = room = self._room - len(data) - _ENTRY_BYTES
+        if room < 0:
+            self._trim()
+        if self.listeners:
+            for listener in self.listeners:
+                listener(Entry(row[0], row[1], self._device, kind, connection, data))
+
+    def _trim(self) -> None:
+        """The oldest go a few at a time, which costs less than one for each new entry."""
         while self._room < 0:
-            self._room += len(self._rows.popleft()[4]) + _ENTRY_BYTES
-            self.dropped += 1
-        for listener in self.listeners:
-            listener(Entry(row[0], row[1], self._device, kind, connection, data))
+            oldest = self._rows[: 1 + len(self._rows) // 64]
+            del self._rows[: len(oldest)]
+            self._room += sum(map(len, map(itemgetter(4), oldest))) + _ENTRY_BYTES * len(oldest)
+            self.dropped += len(oldest)
 
     def entries(self, after: int = 0) -> list[Entry]:
         """Those with a serial number above `after`."""
-        newest_first = takewhile(lambda row: row[0] > after, reversed(self._rows))
-        return [Entry(serial, ns, self._device, *rest) for serial, ns, *rest in newest_first][::-1]
+        newer = self._rows[bisect_right(self._rows, after, key=itemgetter(0)) :]
+        return [Entry(row[0], row[1], self._device, *row[2:]) for row in newer]
 
     def clear(self) -> None:
         self._rows.clear()
@@ -87,34 +96,40 @@ class Log:
 class Traffic(Sequence[Entry]):
     """A snapshot of what crossed one device's wire: a sequence of its `in` and `out` entries."""
 
-    def __init__(self, log: Log, framer: Callable[[], Framer] | None) -> None:
+    def __init__(self, log: Log, framer: Callable[[], Framer], message: type) -> None:
         self.log = log.entries()
         """Every entry, with opens, closes, notes, faults and control calls."""
         self.dropped = log.dropped
         """How many older entries the log has let go."""
         self._wire = [entry for entry in self.log if entry.kind in ("in", "out")]
         self._framer = framer
+        self._message = message
 
     @property
     def requests(self) -> list[Any]:
         """What clients sent, as the device frames it. An unfinished message is included."""
-        if self._framer is None:
-            return [entry.data for entry in self._wire if entry.kind == "in"]
-        framers: dict[int, Framer] = {}
-        messages: list[bytes] = []
+        framers: dict[int, tuple[Framer, int]] = {}
+        framed: list[Framed] = []
         for entry in self._wire:
             if entry.kind == "in":
-                if entry.connection not in framers:
-                    framers[entry.connection] = self._framer()
-                for message in framers[entry.connection].feed(entry.data):
-                    messages.append(b"<over the limit>" if message is None else message)
-        return messages + [framer.pending for framer in framers.values() if framer.pending]
+                framer, last = framers.get(entry.connection) or (self._framer(), entry.ns)
+                gap_s = getattr(framer, "gap_s", None)
+                if entry.data is Control.END or (gap_s and entry.ns - last >= nanoseconds(gap_s)):
+                    framed += framer.end()
+                    framer = self._framer()
+                if type(entry.data) is self._message:
+                    framed += framer.feed(entry.data)
+                framers[entry.connection] = framer, entry.ns
+        framed += [framer.pending for framer, _ in framers.values() if framer.pending]
+        return [b"<over the limit>" if item is None else item for item in framed if type(item) is not Skipped]
 
     @property
     def output(self) -> bytes | list[CanFrame]:
         """All that the device sent: bytes, or a list of frames."""
-        sent = [entry.data for entry in self._wire if entry.kind == "out"]
-        return sent if self._framer is None else b"".join(sent)
+        sent: list[Any] = [
+            entry.data for entry in self._wire if entry.kind == "out" and type(entry.data) is self._message
+        ]
+        return b"".join(sent) if self._message is bytes else sent
 
     def count(self, text: str | bytes) -> int:
         """How many requests contain `text`."""

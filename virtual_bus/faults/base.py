@@ -1,27 +1,45 @@
-"""What all faults share: how they are aimed, and how they turn one message into timed pieces."""
+"""What all faults share: how they are aimed, and how they turn one message into timed deliveries.
 
-from collections.abc import Callable, Iterable
+Each fault draws from a random stream of its own, named by the seed, the device, its kind and its rank
+among that kind. So no other fault or device can change what it does.
+"""
+
+import random
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from virtual_bus.errors import BenchError
-from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.device import Client, Delivery
+from virtual_bus.model.events import Message
+from virtual_bus.model.framing import Framer
 from virtual_bus.patterns import Pattern
 from virtual_bus.schema import Table
-
-if TYPE_CHECKING:
-    from virtual_bus.core.session import Connection
-    from virtual_bus.faults import ActiveFault
-
-Message = bytes | CanFrame
-Action = Callable[["Connection | None"], None]
-Piece = tuple[int, Message | Action | None]
-"""A delay in nanoseconds, and what goes on or happens then."""
+from virtual_bus.time.timeline import Timeline, Timer, nanoseconds
 
 Milliseconds = Annotated[float, Field(ge=0, le=86_400_000)]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class LinkControl(Protocol):
+    def cannot(self, fault: str) -> str | None: ...
+    def refuse(self, reason: object, refusing: bool) -> None: ...
+
+
+class Target(Protocol):
+    """What a fault needs of the runner of its device."""
+
+    name: str
+    timeline: Timeline
+    link: LinkControl
+    clients: tuple[Client, ...]
+
+    def note(self, text: str, kind: Any = ...) -> None: ...
+    def failed(self, cause: BaseException) -> object: ...
+    def framer(self) -> Framer: ...
+    def power_cycle(self) -> None: ...
 
 
 class Fault(Table):
@@ -38,7 +56,7 @@ class Fault(Table):
     in_path: ClassVar[bool] = True
     """Whether it acts on messages as they pass. If not, the model or the link asks for it."""
     needs_message: ClassVar[bool] = True
-    """If not, it also strikes a request that has no reply."""
+    """If not, it also acts on a request that has no reply."""
     on_requests: ClassVar[bool] = True
     applies_last: ClassVar[bool] = False
     """It cuts a message up, and other faults would take each piece for a whole one."""
@@ -75,6 +93,10 @@ class Fault(Table):
         ):
             raise BenchError(f'direction: "{self.kind}" cannot take the direction "{self.direction}"')
 
+    def acts_on_output(self, has_output: bool, is_reply: bool) -> bool:
+        wanted = self.direction == "reply" or (self.direction == "unsolicited" and not is_reply)
+        return self.in_path and wanted and (has_output or not self.needs_message)
+
     def aims_at(self, subject: Message | None) -> bool:
         if self.on is None and self.match is None:
             return True
@@ -89,20 +111,87 @@ class Fault(Table):
             for text in dict.fromkeys((data.decode(errors="replace"), data.decode("latin-1")))
         )
 
-    def begin(self, armed: "ActiveFault") -> None:
+    def begin(self, active: "ActiveFault") -> None:
         """Its time window has opened."""
 
-    def apply(self, pieces: list[Piece], armed: "ActiveFault") -> list[Piece]:
-        result: list[Piece] = []
-        for delay, piece in pieces:
-            if isinstance(piece, bytes | CanFrame):
-                result += [(delay + more, new) for more, new in self.alter(piece, armed)]
+    def apply(self, deliveries: list[Delivery], active: "ActiveFault") -> list[Delivery]:
+        result: list[Delivery] = []
+        for delay, item in deliveries:
+            if isinstance(item, Message):
+                result += [(delay + more, new) for more, new in self.alter(item, active)]
             else:
-                result.append((delay, piece))
+                result.append((delay, item))
         return result
 
-    def alter(self, message: Any, armed: "ActiveFault") -> Iterable[Piece]:
+    def alter(self, message: Any, active: "ActiveFault") -> Iterable[Delivery]:
         raise NotImplementedError
+
+
+class ActiveFault:
+    """A fault that has been armed."""
+
+    def __init__(self, fault: Fault, number: int, rank: int, target: Target) -> None:
+        self.fault = fault
+        self.number = number
+        self.target = target
+        self.hits = 0
+        self.subject: Message | None = None
+        """What it was last triggered by."""
+        self.cleared = False
+        self._start = target.timeline.ns + nanoseconds(fault.start_s)
+        self._end = None if fault.window_s is None else self._start + nanoseconds(fault.window_s)
+        self._rank = rank
+        self._passed = 0
+        self._timer = Timer(target.timeline, nanoseconds(fault.start_s), lambda: fault.begin(self))
+
+    @cached_property
+    def random(self) -> random.Random:
+        return random.Random(f"{self.target.timeline.seed}/{self.target.name}/{self.fault.kind}/{self._rank}")
+
+    @property
+    def spent(self) -> bool:
+        return self.hits == self.fault.most_hits or (
+            self._end is not None and self.target.timeline.ns >= self._end
+        )
+
+    def triggers(self, subject: Message | None) -> bool:
+        """Decide about one message, and count it."""
+        fault, target = self.fault, self.target
+        try:
+            if self.spent or target.timeline.ns < self._start or not fault.aims_at(subject):
+                return False
+        except BenchError as error:
+            self._end = target.timeline.ns
+            target.failed(BenchError(f"fault {self.number} ({fault.kind}) is off, because {error}"))
+            return False
+        if self._passed < fault.after:
+            self._passed += 1
+            return False
+        if fault.probability < 1 and self.random.random() >= fault.probability:
+            return False
+        self.subject = subject
+        self.hit()
+        return True
+
+    def hit(self) -> None:
+        self.hits += 1
+        self.target.note(f"{self.fault.kind} (fault {self.number}, hit {self.hits})", "fault")
+
+    def refuse_clients(self, seconds: float | None) -> None:
+        """For that long, or until the fault is cleared."""
+        link = self.target.link
+        link.refuse(self, True)
+        self._timer.cancel()
+        if seconds is not None:
+            self._timer = Timer(self.target.timeline, nanoseconds(seconds), lambda: link.refuse(self, False))
+
+    def clear(self) -> None:
+        self.cleared = True
+        self._timer.cancel()
+        self.target.link.refuse(self, False)
+
+    def describe(self) -> dict[str, Any]:
+        return {"id": self.number, **self.fault.table(), "hits": self.hits, "spent": self.spent}
 
 
 class OneShotFault(Fault):
@@ -119,13 +208,12 @@ class OneShotFault(Fault):
     def most_hits(self) -> int | None:
         return self.times if self.aimed else 1
 
-    def begin(self, armed: "ActiveFault") -> None:
-        def pieces() -> list[Piece]:
-            armed.hit()
-            return self.apply([], armed)
-
-        if not self.aimed and not armed.spent:
-            armed.runner.strike_now(pieces)
+    def begin(self, active: "ActiveFault") -> None:
+        if not self.aimed and not active.spent and active.target.clients:
+            active.hit()
+            deliveries = self.apply([], active)
+            for client in active.target.clients:
+                client.offer(deliveries)
 
 
 class Payload(Table):

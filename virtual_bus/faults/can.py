@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from virtual_bus.faults import ActiveFault
-from virtual_bus.faults.base import Fault, Milliseconds, Piece
+from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds
 from virtual_bus.faults.messages import Drop
+from virtual_bus.model.device import Delivery
 from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 
 _PROTOCOL_VIOLATION = 0x08  # CAN_ERR_PROT in linux/can/error.h
@@ -26,7 +26,7 @@ class Decoy(Fault):
     keep: bool = False
     """Send the true frame as well, just before."""
 
-    def alter(self, message: CanFrame, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: CanFrame, active: ActiveFault) -> Iterable[Delivery]:
         decoy = self.disguise(message)
         return [(0, message), (0, decoy)] if self.keep else [(0, decoy)]
 

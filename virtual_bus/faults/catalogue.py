@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from virtual_bus.faults import can, messages, streams
 from virtual_bus.faults.base import Fault
+from virtual_bus.model.frames import CanFrame
 
 _ANY: dict[str, type[Fault]] = {
     "delay": messages.Delay,
@@ -12,17 +13,18 @@ _ANY: dict[str, type[Fault]] = {
     "duplicate": messages.Duplicate,
     "power_cycle": messages.PowerCycle,
 }
-_BY_MEDIUM: dict[str, dict[str, type[Fault]]] = {
-    "stream": {
+_BY_MESSAGE: dict[type, dict[str, type[Fault]]] = {
+    bytes: {
         "truncate": streams.Truncate,
         "replace": streams.Replace,
         "oversize": streams.Oversize,
         "split": streams.Split,
+        "echo": streams.Echo,
         "noise": streams.Noise,
         "disconnect": streams.Disconnect,
         "refuse": streams.Refuse,
     },
-    "can": {
+    CanFrame: {
         "silence": can.Silence,
         "other_id": can.OtherId,
         "extended": can.Extended,
@@ -34,5 +36,5 @@ _BY_MEDIUM: dict[str, dict[str, type[Fault]]] = {
 }
 
 
-def kinds_for(medium: str, declared: Mapping[str, str]) -> dict[str, type[Fault]]:
-    return _ANY | _BY_MEDIUM[medium] | dict.fromkeys(declared, messages.Declared)
+def kinds_for(message: type, declared: Mapping[str, str]) -> dict[str, type[Fault]]:
+    return _ANY | _BY_MESSAGE[message] | dict.fromkeys(declared, messages.Declared)

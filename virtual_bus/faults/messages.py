@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field, NonNegativeInt
 
-from virtual_bus.faults import ActiveFault
-from virtual_bus.faults.base import Fault, Message, Milliseconds, OneShotFault, Piece
+from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds, OneShotFault
+from virtual_bus.model.device import Delivery
+from virtual_bus.model.events import Message
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.time.timeline import nanoseconds
 
@@ -18,24 +19,24 @@ class Delay(Fault):
     jitter_ms: Milliseconds = 0
     """Up to this much more, at random."""
 
-    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
-        jitter = armed.random.uniform(0, self.jitter_ms) if self.jitter_ms else 0
+    def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
+        jitter = active.random.uniform(0, self.jitter_ms) if self.jitter_ms else 0
         late = nanoseconds((self.ms + jitter) / 1000)
-        return [(delay + late, piece) for delay, piece in pieces]
+        return [(delay + late, item) for delay, item in deliveries]
 
 
 class Drop(Fault):
     """Loses a message."""
 
-    def alter(self, message: Message, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: Message, active: ActiveFault) -> Iterable[Delivery]:
         return []
 
 
 class Duplicate(Fault):
     """Sends a message twice."""
 
-    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
-        return pieces * 2 if len(pieces) < 1000 else pieces
+    def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
+        return deliveries * 2 if len(deliveries) < 1000 else deliveries
 
 
 class Corrupt(Fault):
@@ -46,26 +47,26 @@ class Corrupt(Fault):
     mask: int | None = Field(None, ge=1, le=255)
     """Which bits; by default one at random."""
 
-    def alter(self, message: Any, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: Any, active: ActiveFault) -> Iterable[Delivery]:
         is_frame = isinstance(message, CanFrame)
         data = bytearray(message.data if is_frame else message)
         if length := len(data if is_frame else data.rstrip(b"\r\n")):
-            index = armed.random.randrange(length) if self.at is None else min(self.at, length - 1)
+            index = active.random.randrange(length) if self.at is None else min(self.at, length - 1)
             flips = [1 << bit for bit in range(8) if is_frame or data[index] ^ (1 << bit) not in b"\r\n"]
-            data[index] ^= self.mask or armed.random.choice(flips)
+            data[index] ^= self.mask or active.random.choice(flips)
         return [(0, message._replace(data=bytes(data)) if is_frame else bytes(data))]
 
 
 class PowerCycle(OneShotFault):
     """Restarts the device, which forgets its settings. Connections stay open."""
 
-    def begin(self, armed: ActiveFault) -> None:
-        if not self.aimed and not armed.spent:
-            armed.hit()
-            armed.runner.power_cycle()
+    def begin(self, active: ActiveFault) -> None:
+        if not self.aimed and not active.spent:
+            active.hit()
+            active.target.power_cycle()
 
-    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
-        return [(pieces[0][0] if pieces else 0, lambda _: armed.runner.power_cycle())]
+    def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
+        return [(deliveries[0][0] if deliveries else 0, lambda _: active.target.power_cycle())]
 
 
 class Declared(Fault):

@@ -1,19 +1,17 @@
 """Faults of a byte stream."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, cast
+from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from virtual_bus.core.delay_queue import QUEUE_BYTES
 from virtual_bus.errors import BenchError
-from virtual_bus.faults import ActiveFault
-from virtual_bus.faults.base import Fault, Milliseconds, OneShotFault, Payload, Piece
-from virtual_bus.time.timeline import Timer, nanoseconds
+from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds, OneShotFault, Payload
+from virtual_bus.model.device import Client, Delivery
+from virtual_bus.time.timeline import nanoseconds
 
-if TYPE_CHECKING:
-    from virtual_bus.core.session import Connection
-    from virtual_bus.model.device import StreamDevice
+LARGEST = 1 << 20
+"""Bytes that one fault may send at a time."""
 
 
 class Truncate(Fault):
@@ -22,7 +20,7 @@ class Truncate(Fault):
     keep: NonNegativeInt | None = None
     """How many bytes; by default half."""
 
-    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
         return [(0, message[: len(message) // 2 if self.keep is None else self.keep])]
 
 
@@ -33,11 +31,11 @@ class Replace(Payload, Fault):
         if self.payload is None:
             raise BenchError('the key "data" is missing')
 
-    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
         if self.direction != "request":
             return [(0, self.payload)]
         # The device takes requests without their terminators, which a user may well have typed.
-        framer = cast("StreamDevice", armed.runner.device).framer()
+        framer = active.target.framer()
         requests = [*framer.feed(self.payload or b"")]
         if framer.pending or not requests:
             requests.append(framer.pending)
@@ -47,10 +45,10 @@ class Replace(Payload, Fault):
 class Oversize(Fault):
     """Pads a reply with zero digits, before its terminator."""
 
-    size: int = Field(70_000, ge=1, le=QUEUE_BYTES)
+    size: int = Field(70_000, ge=1, le=LARGEST)
     on_requests = False
 
-    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
         body = message.rstrip(b"\r\n")
         return [(0, body + b"0" * (self.size - len(message)) + message[len(body) :])]
 
@@ -64,20 +62,37 @@ class Split(Fault):
     on_requests = False
     applies_last = True
 
-    def alter(self, message: bytes, armed: ActiveFault) -> Iterable[Piece]:
+    def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
         gap, starts = nanoseconds(self.ms / 1000), range(0, len(message), self.size)
         return [(index * gap, message[start : start + self.size]) for index, start in enumerate(starts)]
+
+
+class Echo(Fault):
+    """Sends the request back ahead of the reply, as a two-wire RS-485 adapter does."""
+
+    needs_message = on_requests = False
+    applies_last = True
+
+    def check(self) -> None:
+        if self.direction != "reply":
+            raise BenchError(f'direction: "echo" cannot take the direction "{self.direction}"')
+
+    def acts_on_output(self, has_output: bool, is_reply: bool) -> bool:
+        return is_reply
+
+    def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
+        return [(0, active.subject + getattr(active.target.framer(), "terminator", b"")), *deliveries]  # type: ignore[operator]
 
 
 class Noise(Payload, OneShotFault):
     """Sends bytes that nobody asked for, ahead of any reply."""
 
-    size: int = Field(8, ge=1, le=QUEUE_BYTES)
+    size: int = Field(8, ge=1, le=LARGEST)
     """How many random bytes, where no data is given."""
     on_requests = False
 
-    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
-        return [(0, self.payload or armed.random.randbytes(self.size)), *pieces]
+    def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
+        return [(0, self.payload or active.random.randbytes(self.size)), *deliveries]
 
 
 class Disconnect(OneShotFault):
@@ -87,30 +102,21 @@ class Disconnect(OneShotFault):
     ms: Milliseconds = 0
     """For how long the device then stays away."""
 
-    def begin(self, armed: ActiveFault) -> None:
-        super().begin(armed)
-        if self.ms and not self.aimed and not armed.spent:
+    def begin(self, active: ActiveFault) -> None:
+        super().begin(active)
+        if self.ms and not self.aimed and not active.spent:
             # Nobody is connected, but the device can still go.
-            armed.hit()
-            self._stay_away(armed)
+            active.hit()
+            active.refuse_clients(self.ms / 1000)
 
-    def apply(self, pieces: list[Piece], armed: ActiveFault) -> list[Piece]:
-        def hang_up(connection: "Connection | None") -> None:
-            assert connection is not None
-            connection.closer = "device"  # Unplugging a pty already ends it.
-            if self.ms and armed in armed.runner.faults.armed:
-                self._stay_away(armed)
-            connection.hang_up(reset=self.how == "reset")
+    def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
+        def hang_up(client: Client) -> None:
+            client.closer = "device"  # Unplugging a pty already ends it.
+            if self.ms and not active.cleared:
+                active.refuse_clients(self.ms / 1000)
+            client.hang_up(reset=self.how == "reset")
 
-        return [(pieces[0][0] if pieces else 0, hang_up)]
-
-    def _stay_away(self, armed: ActiveFault) -> None:
-        faults = armed.runner.faults
-        faults.refuse(armed, True)
-        while armed.timers:
-            armed.timers.pop().cancel()
-        back = Timer(armed.runner.timeline, nanoseconds(self.ms / 1000), lambda: faults.refuse(armed, False))
-        armed.timers.append(back)
+        return [(deliveries[0][0] if deliveries else 0, hang_up)]
 
 
 class Refuse(Fault):
@@ -129,16 +135,9 @@ class Refuse(Fault):
     def check(self) -> None:
         super().check()
         if self.on is not None or self.match is not None:
-            raise BenchError('"refuse" strikes before any request, so it takes no "on" or "match"')
+            raise BenchError('"refuse" acts before any request, so it takes no "on" or "match"')
 
-    def begin(self, armed: ActiveFault) -> None:
-        if self.counted:
-            return
-        faults = armed.runner.faults
-        armed.hit()
-        faults.refuse(armed, True)
-        if self.duration_s is not None:
-            end = Timer(
-                armed.runner.timeline, nanoseconds(self.duration_s), lambda: faults.refuse(armed, False)
-            )
-            armed.timers.append(end)
+    def begin(self, active: ActiveFault) -> None:
+        if not self.counted:
+            active.hit()
+            active.refuse_clients(self.duration_s)

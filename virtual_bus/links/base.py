@@ -1,15 +1,19 @@
-"""What every link is: a way for clients to reach a runner, and the address that they use."""
+"""What every link is: a way for clients to reach some devices, and the address that they use."""
 
-import hashlib
 import os
-import socket
-import tempfile
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from virtual_bus.core import shared_line
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError
+
+if TYPE_CHECKING:
+    from virtual_bus.time.loop import Loop
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,75 @@ class Endpoint:
         }
 
 
+class Site(NamedTuple):
+    """What a link needs to know to make an address whole."""
+
+    name: str
+    folder: Path
+    private: bool
+    """Whether a default address must be one that no other bench has."""
+    vcan: bool
+    default: bool
+    """Whether the address is the model's, and not the user's."""
+
+    def path(self, given: str) -> str:
+        return os.path.abspath(self.folder / os.path.expanduser(given))
+
+
 class Link:
-    """Open once it is built. Everything that it holds is on `resources`, which its maker closes."""
+    """It carries any number of devices. All that it holds is on `resources`, which its maker closes."""
 
     endpoint: Endpoint
+    carries: ClassVar[tuple[type, ...]] = (bytes,)
+    addressed: ClassVar[bool] = False
+    """Whether a client picks one of its devices. If not, all of them hear every request."""
+    recorded_as: ClassVar[str] = "tcp"
+    """The kind of link that a replay of its traffic takes."""
     impossible: ClassVar[dict[str, str]] = {}
     """The kinds of fault that make no sense here, and why."""
+
+    def __init__(self, urls: Mapping[DeviceRunner, str], loop: "Loop", resources: ExitStack) -> None:
+        self.urls, self.runners, self.url = urls, list(urls), next(iter(urls.values()))
+        self.loop = loop
+        self.resources = resources
+        self._refusals: set[object] = set()
+
+    # Its address
+
+    @classmethod
+    def complete(cls, url: str, site: Site) -> str:
+        """The URL with its defaults filled in, and its paths made absolute."""
+        return url
+
+    @classmethod
+    def server(cls, url: str) -> str:
+        """The part of a URL that all devices on one link have in common."""
+        return url
+
+    @classmethod
+    def shared_address(cls, url: str) -> str | None:
+        """If there is one, devices that have the same share a link even without a `bus`."""
+        return None
+
+    def endpoint_of(self, runner: DeviceRunner) -> Endpoint:
+        return self.endpoint
+
+    # Its life
+
+    @classmethod
+    def create(cls, urls: Mapping[DeviceRunner, str], loop: Any, resources: ExitStack) -> "Link":
+        link = cls(urls, loop, resources)
+        try:
+            link.open()
+        except OSError as error:
+            raise BenchError(
+                f"{error.strerror} (for too many open files, raise the limit with ulimit -n)"
+            ) from None
+        return link
+
+    def open(self) -> None:
+        """Take the address, and set `endpoint`."""
+        raise NotImplementedError
 
     def start(self) -> None:
         """The devices have been switched on."""
@@ -46,32 +113,33 @@ class Link:
     def drain(self) -> None:
         """Take in all the input that has reached this link."""
 
+    def connect(self, transport: Transport) -> Protocol:
+        """A client has come."""
+        return shared_line.connect(self.runners, transport)
+
+    def watch(self, fd: int, readable: Callable[[], None]) -> None:
+        self.loop.events.add_reader(fd, readable)
+        self.resources.callback(self.loop.events.remove_reader, fd)
+
+    def note(self, text: str) -> None:
+        for runner in self.runners:
+            runner.note(text)
+
+    # Faults
+
     def cannot(self, fault: str) -> str | None:
         return self.impossible.get(fault)
 
-    def refuse(self, refusing: bool) -> None:
-        raise NotImplementedError
+    def admits(self) -> bool:
+        """Whether a client that has got through is let in."""
+        return not any(runner.fault("refuse") for runner in self.runners)
 
+    def refuse(self, reason: object, refusing: bool) -> None:
+        """The link takes no new clients for as long as there is any reason not to."""
+        before = bool(self._refusals)
+        (self._refusals.add if refusing else self._refusals.discard)(reason)
+        if bool(self._refusals) != before:
+            self._set_refusing(not before)
 
-def runtime_directory() -> Path:
-    """The user's own folder for symlinks and for the addresses of running benches."""
-    directory = Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir(), f"otdp-sim-{os.getuid()}")
-    try:
-        directory.mkdir(mode=0o700, exist_ok=True)
-    except OSError as error:
-        raise BenchError(
-            f"cannot make {directory}: {error.strerror}; set XDG_RUNTIME_DIR to a folder of your own"
-        ) from None
-    if directory.lstat().st_uid != os.getuid():
-        raise BenchError(f"{directory} belongs to another user; set XDG_RUNTIME_DIR to a folder of your own")
-    return directory
-
-
-def claim(thing: str, resources: ExitStack) -> bool:
-    """Hold a name against other benches. The kernel lets go of it when the process ends, however it ends."""
-    holder = resources.enter_context(socket.socket(socket.AF_UNIX))
-    try:
-        holder.bind(f"\0otdp-sim/{hashlib.sha256(os.fsencode(thing)).hexdigest()}")
-    except OSError:
-        return False
-    return True
+    def _set_refusing(self, refusing: bool) -> None:
+        pass

@@ -4,134 +4,146 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from virtual_bus.core.can_bus import CanStation
-from virtual_bus.core.delay_queue import QUEUE_BYTES
-from virtual_bus.core.runner import DeviceRunner
-from virtual_bus.core.session import StreamStation
+from virtual_bus.core.can_bus import CanBus
+from virtual_bus.core.transport import QUEUE_BYTES, Connect, Protocol, Transport
 from virtual_bus.links.base import Endpoint, Link
+from virtual_bus.model.events import BusEvent, Control, ModemLines, StatusByte
 from virtual_bus.model.frames import CanFrame
 
 Call = Callable[[Callable[[], Any]], Any]
 """Runs an action where the bench lives, with its clock up to date."""
 
-_KEPT_FRAMES = 65536
+_KEPT = 65536
+_READ_BYTES = 16384
 
 
-class _Wire:
-    def __init__(self, client: "MemoryStream") -> None:
-        self._client = client
-        self.output = bytearray()
-        self.paused = False
+class MemoryTransport(Transport):
+    """Holds what the device has sent. It is used only where the bench lives."""
 
-    @property
-    def queued(self) -> int:
-        return len(self.output)
+    events = (Control, StatusByte, ModemLines)
 
-    def write(self, data: bytes) -> None:
-        self.output += data
-        self._client.on_ready()
+    def __init__(
+        self, connect: Connect, output: bytearray | deque[CanFrame], ready: Callable[[], object]
+    ) -> None:
+        """It calls `ready` when there is something to read, or the device has hung up."""
+        self.output: Any = output
+        self.signals: deque[BusEvent] = deque(maxlen=_KEPT)
+        self.paused = self.closed = False
+        self._put: Callable[[Any], None] = output.append if isinstance(output, deque) else output.extend
+        self._ready = ready
+        self.protocol = Protocol()  # A device may hang up before `connect` has returned.
+        self.protocol = connect(self)
+        if self.closed:
+            self.protocol.lost()
+
+    def write(self, data: Any) -> None:
+        self._put(data)
+        self.queued = len(self.output)
+        self._ready()
+
+    def signal(self, event: BusEvent) -> None:
+        self.signals.append(event)
+        self._ready()
 
     def throttle(self, paused: bool) -> None:
         self.paused = paused
 
     def close(self, reset: bool = False) -> None:
-        self._client._hung_up(reset)
+        if reset:
+            self.output.clear()
+        if not self.closed:
+            self.closed = True
+            self.protocol.lost()
+            self._ready()
+
+    def taken(self) -> None:
+        """The client has removed some of the output."""
+        was_full, self.queued = self.paused or self.queued > QUEUE_BYTES // 2, len(self.output)
+        if was_full:
+            self.protocol.resume()
 
 
-class MemoryStream:
-    """A client's end of a connection. Nothing here ever waits."""
+class _Client:
+    """Nothing here ever waits."""
 
-    def __init__(self, runner: StreamStation, call: Call) -> None:
+    def __init__(self, connect: Connect, output: bytearray | deque[CanFrame], call: Call) -> None:
         self.on_ready: Callable[[], object] = lambda: None
         """Called where the bench lives when there is something to read, or the device has hung up."""
-        self.closed = False
         self._call = call
-        self._wire = _Wire(self)
-        self._connection = None
-        self._connection = runner.connect(self._wire)
-        if self.closed:
-            self._connection.lost()
+        self._transport = MemoryTransport(connect, output, lambda: self.on_ready())
+
+    @property
+    def closed(self) -> bool:
+        return self._transport.closed
+
+    def close(self) -> None:
+        self._call(lambda: self._transport.close(reset=isinstance(self, MemoryStream)))
+
+
+class MemoryStream(_Client):
+    """A client's end of a connection."""
+
+    @property
+    def events(self) -> deque[BusEvent]:
+        """The bus events that the device has sent."""
+        return self._transport.signals
+
+    def signal(self, event: BusEvent) -> None:
+        self._call(lambda: self._transport.protocol.receive(event))
 
     def write(self, data: bytes) -> None:
         def write() -> None:
-            if self.closed or not self._connection:
+            if transport.closed:
                 raise ConnectionResetError("the connection is closed")
-            if self._wire.paused:
+            if transport.paused:
                 raise BlockingIOError(
                     f"{QUEUE_BYTES} bytes or many requests are waiting; read or advance first"
                 )
-            for start in range(0, len(data), 16384):
-                self._connection.receive(bytes(data[start : start + 16384]))
+            for start in range(0, len(data), _READ_BYTES):
+                transport.protocol.receive(bytes(data[start : start + _READ_BYTES]))
 
+        transport = self._transport
         self._call(write)
 
     def read(self) -> bytes:
         """All that has arrived."""
 
         def read() -> bytes:
-            data = bytes(self._wire.output)
-            self._wire.output.clear()
-            if self._wire.paused and self._connection:
-                self._connection.resume()
+            data = bytes(transport.output)
+            transport.output.clear()
+            transport.taken()
             return data
 
+        transport = self._transport
         data: bytes = self._call(read)
         return data
 
-    def close(self) -> None:
-        self._call(lambda: self._hung_up(reset=True))
 
-    def _hung_up(self, reset: bool) -> None:
-        if reset:
-            self._wire.output.clear()
-        if not self.closed:
-            self.closed = True
-            if self._connection:
-                self._connection.lost()
-            self.on_ready()
-
-
-class MemoryNode:
+class MemoryNode(_Client):
     """A client's place on a CAN bus. It keeps the newest 65,536 frames that it has not read."""
 
-    def __init__(self, runner: CanStation, call: Call) -> None:
-        self.on_ready: Callable[[], object] = lambda: None
-        """Called where the bench lives when a frame has arrived."""
-        self._bus = runner.bus
-        self._call = call
-        self._frames: deque[CanFrame] = deque(maxlen=_KEPT_FRAMES)
-        self._bus.join(self)
-        self._bus.announce_client()
-
-    def hear(self, frame: CanFrame) -> None:
-        self._frames.append(frame)
-        self.on_ready()
-
     def write(self, frame: CanFrame) -> None:
-        self._call(lambda: self._bus.transmit(frame.checked(), self))
+        self._call(lambda: self._transport.protocol.receive(frame.checked()))
 
     def read(self) -> list[CanFrame]:
         """All that has arrived."""
-        return [self._frames.popleft() for _ in range(len(self._frames))]
-
-    def close(self) -> None:
-        self._call(lambda: self._bus.leave(self))
+        frames = self._transport.output
+        return [frames.popleft() for _ in range(len(frames))]
 
 
 class MemoryLink(Link):
-    def __init__(self, url: str, runner: DeviceRunner, *_: object) -> None:
-        self.endpoint = Endpoint("memory:")
-        self._runner = runner
-        self._refusing = False
+    carries = (bytes, CanFrame)
+    endpoint = Endpoint("memory:")
 
-    def refuse(self, refusing: bool) -> None:
-        self._refusing = refusing
+    def open(self) -> None:
+        self._bus = CanBus(self.runners) if self.runners[0].model._message is CanFrame else None
 
-    def connect(self, call: Call) -> MemoryStream | MemoryNode:
-        runner = self._runner
-        if isinstance(runner, CanStation):
-            return MemoryNode(runner, call)
-        assert isinstance(runner, StreamStation)
-        if self._refusing or runner.faults.strikes("refuse"):
-            raise ConnectionRefusedError(f"{runner.name} refused the connection")
-        return MemoryStream(runner, call)
+    def connect(self, transport: Transport) -> Protocol:
+        return self._bus.connect(transport) if self._bus else super().connect(transport)
+
+    def client(self, call: Call) -> MemoryStream | MemoryNode:
+        if self._bus:
+            return MemoryNode(self.connect, deque(maxlen=_KEPT), call)
+        if self._refusals or not self.admits():
+            raise ConnectionRefusedError(f"{self.runners[0].name} refused the connection")
+        return MemoryStream(self.connect, bytearray(), call)

@@ -5,22 +5,18 @@ acknowledgement for "no frame".
 """
 
 import re
-from collections.abc import Callable
-from contextlib import ExitStack
 from functools import lru_cache
 from typing import ClassVar
 
-from virtual_bus.core.can_bus import Bus, CanStation
-from virtual_bus.core.delay_queue import QUEUE_BYTES
-from virtual_bus.core.session import Transport
-from virtual_bus.links.base import Endpoint, Link
-from virtual_bus.links.tcp import Listener
+from virtual_bus.core.can_bus import CanBus, Node
+from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
+from virtual_bus.links.base import Endpoint
+from virtual_bus.links.tcp import TcpLink
 from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 from virtual_bus.model.framing import Lines
-from virtual_bus.time.loop import Loop
 
 _FRAME = re.compile(rb"([trdb][0-9A-Fa-f]{3}|[TRDB][0-9A-Fa-f]{8})([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)")
-_LONGEST_LINE = 140
+LONGEST_LINE = 140
 _ANSWERS = {b"V": b"V1010\r", b"v": b"v0100\r", b"N": b"NSIM1\r", b"F": b"F00\r"}
 """The hardware and software versions, the firmware's, the serial number, and status flags with no error."""
 
@@ -49,31 +45,26 @@ def decode(line: bytes) -> CanFrame | None:
         return None
 
 
-class Adapter:
+class Adapter(Protocol):
     """One client's place on the bus. It is open until the client sends C."""
 
-    def __init__(
-        self, wire: Transport, bus: Bus, note: Callable[[str], None], now: Callable[[], int]
-    ) -> None:
-        self._now = now
-        self._stamping = False
-        self._wire = wire
-        self._bus = bus
-        self._note = note
-        self._lines = Lines(b"\r", _LONGEST_LINE)
+    def __init__(self, transport: Transport, link: "SlcanLink") -> None:
+        self._transport, self._bus, self._note = transport, link.bus, link.note
+        self._timeline = link.runners[0].timeline
+        self._lines = Lines(b"\r", LONGEST_LINE)
         self._mode = b"O"
-        self._overflowing = False
-        bus.join(self)
+        self._stamping = self._overflowing = False
+        self._node = Node(link.bus, self.hear)
 
     def hear(self, frame: CanFrame) -> None:
         if self._mode == b"C" or frame.error:
             return
-        if self._wire.queued < QUEUE_BYTES:
+        if self._transport.queued < QUEUE_BYTES:
             self._overflowing = False
             line = encode(frame)
             if self._stamping:  # In milliseconds, which start again each minute.
-                line = b"%s%04X\r" % (line[:-1], self._now() // 1_000_000 % 60_000)
-            self._wire.write(line)
+                line = b"%s%04X\r" % (line[:-1], self._timeline.ns // 1_000_000 % 60_000)
+            self._transport.write(line)
         elif not self._overflowing:
             self._overflowing = True
             self._note("overflow: an slcan client is not reading, so it loses frames")
@@ -87,44 +78,44 @@ class Adapter:
                 if line != b"C":  # Not before, because pyserial discards its input as it connects.
                     self._bus.announce_client()
             elif line in _ANSWERS:
-                if self._wire.queued < QUEUE_BYTES:
-                    self._wire.write(_ANSWERS[line])
+                if self._transport.queued < QUEUE_BYTES:
+                    self._transport.write(_ANSWERS[line])
             elif line in (b"Z0", b"Z1"):
                 self._stamping = line == b"Z1"
             elif (frame := decode(line)) and self._mode == b"O":
-                self._bus.transmit(frame, self)
+                self._node.receive(frame)
             elif frame:
                 self._note(f"ignored {frame}: the client's adapter is closed or only listens")
             elif line[:1] not in b"SsYZMmVvNFX":
                 self._note(f"ignored {line!r}, which is not slcan")
-
-    def resume(self) -> None:
-        pass
 
     def idle(self) -> None:
         if self._lines.pending.strip():
             self._note(f"nothing sent yet: {self._lines.pending!r} lacks its CR")
 
     def finished(self) -> None:
-        self._wire.close()
+        self._transport.close()
 
     def lost(self) -> None:
-        self._bus.leave(self)
+        self._node.lost()
 
 
-class SlcanLink(Link):
+class SlcanLink(TcpLink):
+    carries = (CanFrame,)
+    recorded_as = "can"
     impossible: ClassVar = {"error": "slcan has no error frames; use socketcan:vcan0"}
 
-    def __init__(self, url: str, runner: CanStation, loop: Loop, resources: ExitStack) -> None:
-        def connect(wire: Transport) -> Adapter:
-            return Adapter(
-                wire, runner.bus, lambda text: runner.log.add("note", text), lambda: runner.timeline.ns
-            )
+    @classmethod
+    def shared_address(cls, url: str) -> str | None:
+        return None if url.endswith(":0") else url
 
-        self._listener = Listener(loop, url, connect, resources)
-        netloc = self._listener.netloc
+    def open(self) -> None:
+        super().open()
+        self.bus = CanBus(self.runners)
+
+    def describe(self, host: str, port: int, netloc: str) -> Endpoint:
         python_can = {"interface": "slcan", "channel": f"socket://{netloc}", "sleep_after_open": 0}
-        self.endpoint = Endpoint(f"slcan://{netloc}", python_can=python_can)
+        return Endpoint(f"slcan://{netloc}", python_can=python_can)
 
-    def drain(self) -> None:
-        self._listener.drain()
+    def connect(self, transport: Transport) -> Protocol:
+        return Adapter(transport, self)

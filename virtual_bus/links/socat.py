@@ -2,24 +2,22 @@
 
 import logging
 import os
+import re
 import signal
 import socket
 import warnings
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
-import sh
-
-from virtual_bus.core.session import StreamStation
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint, claim
+from virtual_bus.links.base import Endpoint, Site
 from virtual_bus.links.symlink import Symlink
-from virtual_bus.links.tcp import TcpLink
-from virtual_bus.system.linux import die_with_parent
-from virtual_bus.time.loop import Loop
+from virtual_bus.links.tcp import Listener, TcpLink
+from virtual_bus.system.linux import claim, die_with_parent
 
 _READY = ("starting data transfer loop", "listening on")
 _START_S = 10
+_BEFORE_A_RELATIVE_PATH = re.compile(r"(?:^socat:UNIX-L(?:ISTEN)?:|,link=)(?=[^/,])", re.IGNORECASE)
 
 logger = logging.getLogger("otdp_sim")
 
@@ -48,7 +46,18 @@ def _completed(address: str) -> tuple[str, str | None]:
 
 
 class SocatLink(TcpLink):
-    def __init__(self, url: str, runner: StreamStation, loop: Loop, resources: ExitStack) -> None:
+    @classmethod
+    def complete(cls, url: str, site: Site) -> str:
+        return (
+            _BEFORE_A_RELATIVE_PATH.sub(lambda before: f"{before[0]}{site.folder}/", url)
+            if site.folder.parts
+            else url
+        )
+
+    def open(self) -> None:
+        import sh
+
+        url, loop, resources = self.url, self.loop, self.resources
         address, path = _completed(url.removeprefix("socat:"))
         self._forks = "fork" in address.lower().split(",")
         try:
@@ -66,8 +75,8 @@ class SocatLink(TcpLink):
                 raise BenchError(f"{path} belongs to a running bench; stop it, or name another path")
             if os.path.lexists(path):  # socat would replace it without a word.
                 raise BenchError(f"{path} exists; remove it or name another path")
-        super().__init__("tcp://127.0.0.1:0", runner, loop, resources)
-        ends = [address, f"TCP:127.0.0.1:{self.endpoint.port},nodelay"]
+        self.listener = Listener(self, ("127.0.0.1", 0), self.connect)
+        ends = [address, f"TCP:127.0.0.1:{self.listener.port},nodelay"]
         if address.upper().startswith(("EXEC:", "SYSTEM:", "SHELL:")):
             # socat opens them in order, and gives up if the end of a program interrupts its connect().
             ends.reverse()
@@ -98,8 +107,7 @@ class SocatLink(TcpLink):
                     symlink.remove()  # The terminal's number may go to another program.
                 logger.warning("%s has gone, because socat has ended; restart the bench", url)
 
-        loop.events.add_reader(log.fileno(), discard)
-        resources.callback(loop.events.remove_reader, log.fileno())
+        self.watch(log.fileno(), discard)
         self.endpoint = Endpoint(url, path=path)
 
     def cannot(self, fault: str) -> str | None:
@@ -108,6 +116,8 @@ class SocatLink(TcpLink):
         return None
 
     def _stop(self) -> None:
+        import sh
+
         if self._process.process.exit_code is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGTERM)

@@ -1,16 +1,20 @@
 """`socketcan:NAME`: a kernel CAN interface. `can:` takes vcan0 where it can, and else slcan."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from virtual_bus.core.can_bus import Bus, CanStation
+from virtual_bus.core.can_bus import CanBus, Node
+from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint, Link, claim
+from virtual_bus.links.base import Endpoint, Link, Site
 from virtual_bus.links.slcan import SlcanLink
 from virtual_bus.model.frames import CanFrame
+from virtual_bus.system.linux import claim
 from virtual_bus.time.loop import Loop
 
+_PRIVATE = "slcan://127.0.0.1:0"
 _IFF_UP = 1
 _FRAMES_PER_TURN = 1000
 
@@ -23,10 +27,10 @@ def is_up(interface: str) -> bool:
     return False
 
 
-class Socketcan(Link):
+class Socketcan:
     """Joins a kernel interface to one of our buses."""
 
-    def __init__(self, url: str, bus: Bus, loop: Loop, resources: ExitStack) -> None:
+    def __init__(self, url: str, bus: CanBus, loop: Loop, resources: ExitStack) -> None:
         name = url.removeprefix("socketcan:")
         if not name:
             raise BenchError("expected socketcan:NAME, such as socketcan:vcan0")
@@ -41,16 +45,14 @@ class Socketcan(Link):
         except (OSError, can.CanError) as error:
             raise BenchError(f"cannot open {name} as a CAN interface: {error}") from None
         claim(url, resources)  # Keeps another bench's `can:` off it.
-        self._bus = bus
+        self._url = url
         self._loop = loop
         self._error = can.CanError
         self._failing = False
-        bus.join(self)
-        bus.listened_to = True
-        resources.callback(bus.leave, self)
+        self._node = Node(bus, self.hear)
+        resources.callback(self._node.lost)
         loop.events.add_reader(self._socket.fileno(), self.drain)
         resources.callback(loop.events.remove_reader, self._socket.fileno())
-        self.endpoint = Endpoint(url, python_can={"interface": "socketcan", "channel": name})
 
     def hear(self, frame: CanFrame) -> None:
         try:
@@ -69,22 +71,49 @@ class Socketcan(Link):
             if message is None:
                 return
             self._loop.clock.sync()
-            self._bus.transmit(CanFrame.from_message(message), self)
+            self._node.receive(CanFrame.from_message(message))
             self._loop.clock.sync()
 
     def _complain(self, error: Exception) -> None:
         if not self._failing:
             self._failing = True
-            logger.warning("%s is losing frames: %s", self.endpoint.url, error)
+            logger.warning("%s is losing frames: %s", self._url, error)
 
 
-def named_can_link(url: str, runner: CanStation, loop: Loop, resources: ExitStack) -> Link:
-    return Socketcan(url, runner.bus, loop, resources)
+class SocketcanLink(Link):
+    carries = (CanFrame,)
+    recorded_as = "can"
+
+    @classmethod
+    def shared_address(cls, url: str) -> str | None:
+        return url
+
+    def open(self) -> None:
+        self._interface = Socketcan(self.url, CanBus(self.runners), self.loop, self.resources)
+        for runner in self.runners:
+            runner.listened_to = True
+        channel = self.url.removeprefix("socketcan:")
+        self.endpoint = Endpoint(self.url, python_can={"interface": "socketcan", "channel": channel})
+
+    def drain(self) -> None:
+        self._interface.drain()
 
 
-def any_can_link(url: str, runner: CanStation, loop: Loop, resources: ExitStack) -> Link:
-    if url != "can:":
-        raise BenchError('"can:" takes no address; name an interface with socketcan:NAME')
-    if is_up("vcan0") and claim("socketcan:vcan0", resources):
-        return Socketcan("socketcan:vcan0", runner.bus, loop, resources)
-    return SlcanLink("slcan://127.0.0.1:0", runner, loop, resources)
+class AnyCanLink(SocketcanLink):
+    @classmethod
+    def complete(cls, url: str, site: Site) -> str:
+        if url != "can:":
+            raise BenchError('"can:" takes no address; name an interface with socketcan:NAME')
+        return "socketcan:vcan0" if site.vcan else _PRIVATE if site.private else url
+
+    @classmethod
+    def shared_address(cls, url: str) -> str | None:
+        return None if url == _PRIVATE else url
+
+    @classmethod
+    def create(cls, urls: Mapping[DeviceRunner, str], loop: Loop, resources: ExitStack) -> Link:
+        url = next(iter(urls.values()))
+        if url == "can:":
+            url = "socketcan:vcan0" if is_up("vcan0") and claim("socketcan:vcan0", resources) else _PRIVATE
+        kind = SlcanLink if url == _PRIVATE else SocketcanLink
+        return kind.create(dict.fromkeys(urls, url), loop, resources)

@@ -1,39 +1,60 @@
-"""One connection on a non-blocking descriptor. It never waits for the other end."""
+"""One connection on a non-blocking descriptor. It never waits for the other end.
+
+    Input    READING <-> PAUSED; either -> ENDED, at the client's last byte or when we close
+    Output   OPEN -> UNHEARD, when a write fails: the client has left, but what it sent is still read
+             either -> CLOSING, until the client has taken what is queued; any -> CLOSED
+
+The protocol hears `lost` once, as soon as the output is CLOSING or CLOSED.
+"""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
+from enum import Enum
+from functools import partial
 
-from virtual_bus.core.session import Receiver, Transport
+from virtual_bus.core.transport import Connect, Protocol, Transport
 from virtual_bus.time.loop import Loop
-
-Connect = Callable[[Transport], Receiver]
 
 READ_BYTES = 16384
 _DRAIN_BYTES = 8 << 20
 """More than the kernel buffers for one connection, so only a client that is still sending reaches it."""
 _QUIET_S = 0.5
 
+Input = Enum("Input", "READING PAUSED ENDED")
+Output = Enum("Output", "OPEN UNHEARD CLOSING CLOSED")
+READING, PAUSED, ENDED = Input
+OPEN, UNHEARD, CLOSING, CLOSED = Output
 
-class Stream:
+logger = logging.getLogger("otdp_sim")
+
+
+class Stream(Transport):
+    protocol: Protocol | None = None
+
     def __init__(self, loop: Loop, fd: int, closed: Callable[[], None]) -> None:
-        self.receiver: Receiver | None = None
-        self._events = loop.events
-        self._sync, self._settle = loop.clock.sync, loop.clock.settle
+        self._events, self._clock = loop.events, loop.clock
         self._fd = fd
         self._closed = closed
         self._queue = bytearray()
         self._quiet: asyncio.TimerHandle | None = None
-        self._deliveries = 0
-        self._reading = self._answered = self._unheard = self._ended = self._closing = self._gone = False
+        self._reads = self._answered = 0
+        """How many reads have been delivered, and how many had been when we last wrote."""
+        self._input, self._output = PAUSED, OPEN
         self.throttle(False)
 
+    @property
+    def closing(self) -> bool:
+        return self._output in (CLOSING, CLOSED)
+
     def attach(self, connect: Connect) -> None:
-        self._sync()
-        self.receiver = connect(self)
-        if self._closing:
-            self.receiver.lost()
-        self._sync()
+        self._clock.sync()
+        self.protocol = connect(self)
+        if self.closing:
+            self.protocol.lost()
+        self._clock.sync()
 
     # Input
 
@@ -49,79 +70,78 @@ class Stream:
         if data:
             self.deliver(data)
         else:
-            self._end_of_input()
+            self._set_input(ENDED)
+            self._tell("finished")
         return len(data)
 
     def deliver(self, data: bytes) -> None:
-        assert self.receiver
-        self._sync()
-        self._answered = False
-        self.receiver.receive(data)
-        if not self._answered and not self._closing:
+        self._clock.tick()
+        self._reads += 1
+        self.protocol.receive(data)  # type: ignore[union-attr]
+        if self._answered != self._reads and not self.closing:
             self._unanswered()
-        self._deliveries += 1
-        if self._quiet is None and not self._closing:
-            self._quiet = self._events.call_later(_QUIET_S, self._listen, self._deliveries)
-        self._settle()
+        if self._quiet is None:
+            self._quiet = self._events.call_later(_QUIET_S, self._listen, self._reads)
+        self._clock.settle()
 
     def drain(self) -> None:
         budget = _DRAIN_BYTES
         if self._queue:
             self._writable()
-        while self._reading and budget > 0 and (count := self.read()):
+        while self._input is READING and budget > 0 and (count := self.read()):
             budget -= count
 
     def throttle(self, paused: bool) -> None:
-        reading = not (paused or self._ended or self._closing)
-        if reading and not self._reading:
-            self._events.add_reader(self._fd, self.read)
-        elif self._reading and not reading:
-            self._events.remove_reader(self._fd)
-        self._reading = reading
+        if self._input is not ENDED:
+            self._set_input(PAUSED if paused else READING)
 
-    def _end_of_input(self) -> None:
-        assert self.receiver
-        self._ended = True
-        self.throttle(True)
-        self._sync()
-        self.receiver.finished()
+    def _set_input(self, state: Input) -> None:
+        if state is READING and self._input is not READING:
+            self._events.add_reader(self._fd, self.read)
+        elif state is not READING and self._input is READING:
+            self._events.remove_reader(self._fd)
+        self._input = state
 
     def _unanswered(self) -> None:
         """The input got no reply."""
 
-    def _listen(self, deliveries: int) -> None:
+    def _listen(self, reads: int) -> None:
         self._quiet = None
-        if deliveries != self._deliveries:
-            self._quiet = self._events.call_later(_QUIET_S, self._listen, self._deliveries)
-        elif self.receiver:
-            self._sync()
-            self.receiver.idle()
+        if reads != self._reads:
+            self._quiet = self._events.call_later(_QUIET_S, self._listen, self._reads)
+        else:
+            self._tell("idle")
+
+    def _tell(self, what: str) -> None:
+        if self.protocol and not self.closing:
+            self._clock.sync()
+            getattr(self.protocol, what)()
+            self._clock.sync()
 
     # Output
 
-    @property
-    def queued(self) -> int:
-        return len(self._queue)
-
     def write(self, data: bytes) -> None:
-        if self._queue:
+        if self.queued:
             self._queue += data
-        elif not self._unheard and not self._closing:
-            self._answered = True
-            if (sent := self._send(data)) < len(data):
-                self._queue += data[sent:]
-                self._events.add_writer(self._fd, self._writable)
+        elif self._output is OPEN:
+            self._answered = self._reads
+            if (sent := self._send(data)) == len(data):
+                return
+            self._queue += memoryview(data)[sent:]
+            self._events.add_writer(self._fd, self._writable)
+        self.queued = len(self._queue)
 
     def discard_output(self) -> None:
         if self._queue:
             self._queue.clear()
+            self.queued = 0
             self._events.remove_writer(self._fd)
 
     def mute(self) -> None:
         """The client has gone, and its last input is still to be delivered."""
-        self._unheard = self._ended = True
+        self._output = self._output if self.closing else UNHEARD
         self.discard_output()
-        self.throttle(True)
+        self._set_input(ENDED)
 
     def _send(self, data: bytes | bytearray) -> int:
         try:
@@ -129,43 +149,46 @@ class Stream:
         except BlockingIOError:
             return 0
         except OSError:
-            self._unheard = True  # What the client sent before it left still gets read.
+            self._output = self._output if self.closing else UNHEARD
             return len(data)
 
     def _writable(self) -> None:
         del self._queue[: self._send(self._queue)]
+        self.queued = len(self._queue)
         if not self._queue:
             self._events.remove_writer(self._fd)
-            if self._closing:
+            if self._output is CLOSING:
                 self.abandon()
-        if self.receiver and not self._closing:
-            self._sync()
-            self.receiver.resume()
-            self._sync()
+        self._tell("resume")
 
     # The end
 
     def close(self, reset: bool = False) -> None:
         """Hang up, once the client has taken what is queued."""
-        if reset or not self._queue:
-            self.abandon()
-        else:
-            self._stop()
+        self._stop(CLOSING if self._queue and not reset else CLOSED)
 
     def abandon(self) -> None:
         """Hang up now."""
-        if not self._gone:
-            self._gone = True
-            self.discard_output()
-            self.throttle(True)
-            self._closed()
-            self._stop()
+        self._stop(CLOSED)
 
-    def _stop(self) -> None:
-        if not self._closing:
-            self._closing = True
-            self.throttle(True)
-            if self._quiet:
-                self._quiet.cancel()
-            if self.receiver:
-                self.receiver.lost()
+    def _stop(self, state: Output) -> None:
+        if self._output is CLOSED:
+            return
+        was_closing, self._output = self.closing, state
+        self._set_input(ENDED)
+        if state is CLOSED:
+            self.discard_output()
+            self._closed()
+        if self._quiet:
+            self._quiet.cancel()
+        if self.protocol and not was_closing:
+            self.protocol.lost()
+
+
+def open_stream(loop: Loop, fd: int, url: str, resources: ExitStack) -> Stream:
+    """One that should last as long as `resources` do. If it ends sooner, the user is told."""
+    warn = [partial(logger.warning, "%s has gone; start again when it is back", url)]
+    stream = Stream(loop, fd, lambda: warn[0]() if warn else None)
+    resources.callback(stream.abandon)
+    resources.callback(warn.clear)
+    return stream

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import claim
+from virtual_bus.system.linux import claim
 
 _MARK = "/dev/pts/./"
 """The needless dot tells a link that a killed bench left behind from anybody else's."""

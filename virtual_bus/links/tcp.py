@@ -2,16 +2,17 @@
 
 import errno
 import logging
+import re
 import socket
 import struct
 from collections.abc import Callable
-from contextlib import ExitStack
 from urllib.parse import urlsplit
 
-from virtual_bus.core.session import StreamStation
+from virtual_bus.core.transport import Connect
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint, Link
-from virtual_bus.links.stream import Connect, Stream
+from virtual_bus.links.base import Endpoint, Link, Site
+from virtual_bus.links.stream import CLOSED, Stream
+from virtual_bus.system.linux import acknowledge
 from virtual_bus.time.loop import Loop
 
 MOST_CLIENTS = 256
@@ -32,11 +33,11 @@ def parse_address(url: str) -> tuple[str, int]:
     raise BenchError(f"expected {url.partition(':')[0]}://HOST:PORT, with a port from 0 to 65535")
 
 
-def bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
     """A non-blocking socket that holds the address but does not listen yet."""
-    server = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    server = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, kind)
     try:
-        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         server.setblocking(False)
         server.bind((host, port))
     except (OSError, TypeError) as error:
@@ -48,6 +49,13 @@ def bind(host: str, port: int) -> socket.socket:
             f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}"
         ) from None
     return server
+
+
+def reachable(server: socket.socket) -> tuple[str, int, str]:
+    """The host and the port at which a client here finds it, and the two as they stand in a URL."""
+    host, port = server.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return host, port, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class _Client(Stream):
@@ -63,36 +71,25 @@ class _Client(Stream):
 
     def _unanswered(self) -> None:
         # With Nagle's algorithm on, as PyVISA leaves it, the client's next write waits for this ACK.
-        # The option does not stick.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        acknowledge(self._socket)
 
     def close(self, reset: bool = False) -> None:
-        if reset and not self._gone:
+        if reset and self._output is not CLOSED:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_OFF)
         super().close(reset)
 
 
 class Listener:
-    def __init__(
-        self,
-        loop: Loop,
-        url: str,
-        connect: Connect,
-        resources: ExitStack,
-        admit: Callable[[], bool] = lambda: True,
-    ) -> None:
-        self._loop = loop
-        self._connect = connect
-        self._admit = admit
+    """The one TCP server, on which every wire protocol over TCP stands."""
+
+    def __init__(self, link: Link, address: tuple[str, int], connect: Connect) -> None:
+        self._loop, self._admit, self._connect = link.loop, link.admits, connect
         self._clients: dict[_Client, None] = {}
         self._listening = self._complained = False
-        host, port = parse_address(url)
-        self._server = bind(host, port)
-        resources.callback(self._close)
+        self._server = bind(*address)
+        link.resources.callback(self._close)
         self._address: tuple[str, int] = self._server.getsockname()[:2]
-        self.host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._address[0], self._address[0])
-        self.port = self._address[1]
-        self.netloc = f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        self.host, self.port, self.netloc = reachable(self._server)
         self.refuse(False)
 
     def refuse(self, refusing: bool) -> None:
@@ -162,17 +159,23 @@ class Listener:
             client.abandon()
 
 
-class TcpLink(Link):
-    def __init__(self, url: str, runner: StreamStation, loop: Loop, resources: ExitStack) -> None:
-        self._listener = Listener(
-            loop, url, runner.connect, resources, lambda: not runner.faults.strikes("refuse")
-        )
-        host, port = self._listener.host, self._listener.port
-        visa = f"TCPIP::{f'[{host}]' if ':' in host else host}::{port}::SOCKET"
-        self.endpoint = Endpoint(f"tcp://{self._listener.netloc}", host=host, port=port, visa=visa)
+class NetworkLink(Link):
+    @classmethod
+    def complete(cls, url: str, site: Site) -> str:
+        return re.sub(r"://[^/?]*", "://127.0.0.1:0", url, count=1) if site.default and site.private else url
+
+
+class TcpLink(NetworkLink):
+    def open(self) -> None:
+        self.listener = Listener(self, parse_address(self.url), self.connect)
+        self.endpoint = self.describe(self.listener.host, self.listener.port, self.listener.netloc)
+
+    def describe(self, host: str, port: int, netloc: str) -> Endpoint:
+        visa = f"TCPIP::{netloc.rpartition(':')[0]}::{port}::SOCKET"
+        return Endpoint(f"tcp://{netloc}", host=host, port=port, visa=visa)
 
     def drain(self) -> None:
-        self._listener.drain()
+        self.listener.drain()
 
-    def refuse(self, refusing: bool) -> None:
-        self._listener.refuse(refusing)
+    def _set_refusing(self, refusing: bool) -> None:
+        self.listener.refuse(refusing)

@@ -8,8 +8,10 @@ from fractions import Fraction
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
-from virtual_bus.core.session import StreamStation, Transport
+from virtual_bus.core import shared_line
+from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError, place, quote, unknown
+from virtual_bus.links.base import Link
 from virtual_bus.time.timeline import SECOND, Timeline, Timer
 
 _CHOICES: dict[str, dict[str, Any]] = {
@@ -91,35 +93,35 @@ class _Shifter:
         self._deliver(data)
 
 
-class Uart:
-    """Stands between a wire and a connection, and is each of them to the other."""
+class Uart(Transport, Protocol):
+    """Stands between a transport and its protocol, and is each of them to the other."""
 
     def __init__(
         self,
-        wire: Transport,
-        runner: StreamStation,
+        transport: Transport,
+        link: Link,
         settings: LineSettings,
         agreed: Callable[[], bool],
         previous: "Uart | None",
     ) -> None:
         """What the `previous` client wrote may still be on the line, and nothing overtakes it."""
         free_at = previous._inbound.due(len(previous._inbound.waiting)) if previous else 0
-        self._wire = wire
-        self._runner = runner
+        self._transport = transport
+        self._link, runner = link, link.runners[0]
         self._agreed = agreed
         self._baud = settings.baud
         self._static = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
         self._inbound: _Shifter = _Shifter(runner.timeline, settings.byte_ns, self._received, free_at)
         self._outbound = _Shifter(runner.timeline, settings.byte_ns, self._sent)
         self._paused = self._lost = self._explained = False
-        self._connection = runner.connect(self)
+        self._protocol = shared_line.connect(link.runners, self)
 
     def _as_heard(self, data: bytes) -> bytes:
         if self._agreed():
             return data
         if not self._explained:
             self._explained = True
-            self._runner.log.add("note", f"garbled: the client's port is not at {self._baud} baud")
+            self._link.note(f"garbled: the client's port is not at {self._baud} baud")
         return bytes(self._static.randrange(0x80, 0x100) for _ in data)
 
     def receive(self, data: bytes) -> None:
@@ -127,18 +129,18 @@ class Uart:
         self.throttle(self._paused)
 
     def _received(self, data: bytes) -> None:
-        self._connection.receive(data)
+        self._protocol.receive(data)
         if not self._lost:
             self.throttle(self._paused)
         elif not self._inbound.waiting:
-            self._connection.lost()
+            self._protocol.lost()
 
     def resume(self) -> None:
-        self._connection.resume()
+        self._protocol.resume()
 
     def idle(self) -> None:
         if not self._inbound.waiting:
-            self._connection.idle()
+            self._protocol.idle()
 
     def finished(self) -> None:
         self.lost()
@@ -148,11 +150,11 @@ class Uart:
         self._lost = True
         self._outbound.waiting.clear()
         if not self._inbound.waiting:
-            self._connection.lost()
+            self._protocol.lost()
 
     @property
-    def queued(self) -> int:
-        return self._wire.queued + len(self._outbound.waiting)
+    def queued(self) -> int:  # type: ignore[override]
+        return self._transport.queued + len(self._outbound.waiting)
 
     def write(self, data: bytes) -> None:
         if not self._lost:
@@ -160,12 +162,12 @@ class Uart:
 
     def _sent(self, data: bytes) -> None:
         if not self._lost:
-            self._wire.write(self._as_heard(data))
-            self._connection.resume()
+            self._transport.write(self._as_heard(data))
+            self._protocol.resume()
 
     def throttle(self, paused: bool) -> None:
         self._paused = paused
-        self._wire.throttle(paused or len(self._inbound.waiting) > _FIFO_BYTES)
+        self._transport.throttle(paused or len(self._inbound.waiting) > _FIFO_BYTES)
 
     def close(self, reset: bool = False) -> None:
-        self._wire.close(reset)
+        self._transport.close(reset)

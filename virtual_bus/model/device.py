@@ -1,26 +1,60 @@
 """What a model inherits. A device does no I/O and reads no wall clock: it is handed messages and time."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 import simpy
 
+from virtual_bus.model.events import BusEvent, Control, Message, StatusByte
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framer, Lines
 from virtual_bus.model.values import Option, Value
-from virtual_bus.time.timeline import SECOND, Timer, nanoseconds
-
-if TYPE_CHECKING:
-    from virtual_bus.core.can_bus import CanStation
-    from virtual_bus.core.runner import DeviceRunner
-    from virtual_bus.core.session import Connection, StreamStation
+from virtual_bus.time.timeline import SECOND, Timeline, Timer, nanoseconds
 
 T = TypeVar("T")
 
 Process = Generator[simpy.Event, Any, T]
 Reply = bytes | Process[bytes | None] | None
 """The exact bytes for the wire, a SimPy process that returns them later, or silence."""
+Delivery = tuple[int, Any]
+"""A delay in nanoseconds, and the message that goes on then, or a function to call with the client."""
+
+_MESSAGE_AVAILABLE = 16
+
+
+class Client(Protocol):
+    """A session, as its device and the device's faults see it."""
+
+    number: int
+    closer: Literal["host", "device"] | None
+
+    @property
+    def gone(self) -> bool: ...
+    @property
+    def unread(self) -> bool: ...
+    def room(self) -> int: ...
+    def send(self, data: bytes, request: bytes | None = None) -> None: ...
+    def signal(self, event: BusEvent) -> None: ...
+    def close(self) -> None: ...
+    def offer(self, deliveries: Sequence[Delivery]) -> None: ...
+    def hang_up(self, *, reset: bool) -> None: ...
+    def forget(self) -> None: ...
+
+
+class Runner(Protocol):
+    """What a device needs of whatever runs it."""
+
+    timeline: Timeline
+    settings: dict[str, Any]
+    client: Client
+    clients: tuple[Client, ...]
+
+    def timer(self, delay: int, callback: Callable[[], object], period: int = 0) -> Timer: ...
+    def process(self, process: Process[Any]) -> simpy.Process: ...
+    def fault(self, kind: str) -> bool: ...
+    def note(self, text: str) -> None: ...
+    def send(self, message: Message, *, may_be_reply: bool) -> None: ...
 
 
 def inherited_table(model: type, name: str) -> dict[str, Any]:
@@ -52,7 +86,11 @@ class Device:
     _faults: ClassVar[dict[str, str]]
     _values: ClassVar[dict[str, Value[Any]]]
     _options: ClassVar[dict[str, Value[Any]]]
-    _runner: "DeviceRunner"
+    _message: ClassVar[type]
+    """What its link must carry."""
+    _runner: Runner
+    _bus: ClassVar[str | None] = None
+    """The bus that it was on when it was recorded."""
     _proxy_for: ClassVar[str] = ""
     """The address of the real device that this one stands for."""
 
@@ -71,11 +109,21 @@ class Device:
     def stop(self) -> None:
         """Called at power-off: before a power cycle or a reset, and when the bench closes."""
 
+    def framer(self) -> Framer:
+        """Cuts one connection's bytes into requests."""
+        return Framer()
+
     def _inherit(self, predecessor: Self) -> None:
         """After a power cycle and before `start`: take over what no loss of power can change."""
 
     def _finish(self) -> None:
         """The test is over. Fail if it has left something undone."""
+
+    def _writable(self, client: Client) -> None:
+        """A client may have room for more output."""
+
+    def _disconnected(self, client: Client) -> None:
+        """A client has gone."""
 
     @property
     def now(self) -> float:
@@ -103,20 +151,19 @@ class Device:
 
     def process(self, process: Process[Any]) -> simpy.Process:
         """Run a SimPy process until it ends or the power goes."""
-        return self._runner.process(self._runner.attend(None, process))
+        return self._runner.process(process)
 
     def sleep(self, seconds: float) -> simpy.Timeout:
         """An event for a process to yield."""
         return simpy.Timeout(self._runner.timeline, nanoseconds(seconds))
 
     def fault(self, kind: str) -> bool:
-        """Whether a fault of one of the model's own kinds strikes here. Ask only where it could."""
-        faults = self._runner.faults
-        return bool(faults.armed) and faults.strikes(kind)
+        """Whether a fault of one of the model's own kinds is triggered here. Ask only where it could be."""
+        return self._runner.fault(kind)
 
     def note(self, text: str) -> None:
         """Explain something in the traffic log, such as why there is no reply."""
-        self._runner.log.add("note", text)
+        self._runner.note(str(text))
 
     def is_set(self, name: str) -> bool:
         """Whether the bench file or the back door has given this value a constant or a signal."""
@@ -140,12 +187,14 @@ class StreamDevice(Device):
 
     default_link = "tcp://127.0.0.1:0"
 
-    _runner: "StreamStation"
-    client: "Connection"
-    """Whoever is being answered or has just connected. It has `send(data)`, `close()` and a `number`."""
+    _message = bytes
+
+    @property
+    def client(self) -> Client:
+        """Whoever is being answered or has just connected. It has `send(data)`, `close()` and a `number`."""
+        return self._runner.client
 
     def framer(self) -> Framer:
-        """Cuts one connection's bytes into requests."""
         return Lines()
 
     def handle(self, request: bytes) -> Reply:
@@ -162,7 +211,22 @@ class StreamDevice(Device):
 
     def send(self, data: bytes) -> None:
         """Send unasked, to everyone who is connected. With nobody there it is lost, as on a UART."""
-        self._runner.broadcast(data)
+        self._runner.send(data, may_be_reply=False)
+
+    def _event(self, event: BusEvent) -> Reply:
+        """Answer a bus event. A model takes part by having a method `trigger` or `clear`.
+
+        They are not defined here, because a model may have a value of either name.
+        """
+        if event is Control.EOF:
+            self.client.close()
+        elif event is Control.POLL:
+            self.client.signal(StatusByte(_MESSAGE_AVAILABLE * self.client.unread))
+        elif event is Control.TRIGGER or event is Control.CLEAR:
+            hook = getattr(type(self), event.name.lower(), None)
+            if isinstance(hook, FunctionType) and isinstance(process := hook(self), Generator):
+                self.process(process)
+        return None
 
 
 class CanDevice(Device):
@@ -170,7 +234,7 @@ class CanDevice(Device):
 
     default_link = "can:"
 
-    _runner: "CanStation"
+    _message = CanFrame
 
     def handle(self, frame: CanFrame) -> Process[None] | None:
         """Hear a frame from another node. To answer later, yield; other frames are heard meanwhile."""
@@ -180,4 +244,4 @@ class CanDevice(Device):
         """A client has opened the bus. A kernel bus does not tell."""
 
     def send(self, frame: CanFrame) -> None:
-        self._runner.send(frame.checked())
+        self._runner.send(frame.checked(), may_be_reply=True)

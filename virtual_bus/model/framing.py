@@ -1,25 +1,43 @@
 """Bytes in, whole messages out. How the bytes are split changes nothing, and memory is bounded."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, NamedTuple
 
 
-class Framer(Protocol):
-    """One per connection."""
+class Skipped(NamedTuple):
+    """Bytes that belong to no message. They get a note in the log."""
 
-    @property
-    def pending(self) -> bytes:
-        """The start of a message that is not whole yet."""
-
-    def feed(self, data: bytes) -> Sequence[bytes | None]:
-        """The messages that `data` completes. None stands for one that went over the limit."""
+    data: bytes
 
 
-class Lines:
+Framed = bytes | Skipped | None
+"""None stands for a message that went over the limit."""
+
+
+class Framer:
+    """One per connection. This base takes whatever arrives for one message, as a CAN frame is."""
+
+    pending = b""
+    """The start of a message that is not whole yet."""
+    terminator = b""
+    """What has been removed from the end of each message."""
+    gap_s: float | None = None
+    """A silence of this length calls `end`."""
+
+    def feed(self, data: Any) -> Sequence[Framed]:
+        """The messages that `data` completes."""
+        return (data,)
+
+    def end(self) -> Sequence[Framed]:
+        """What is left when silence, or the bus itself, ends a message. A new framer then takes over."""
+        return [self.pending] if self.pending else []
+
+
+class Lines(Framer):
     """Messages end with `terminator`, which is removed. `limit` counts it."""
 
     def __init__(self, terminator: bytes = b"\n", limit: int = 4096) -> None:
-        self._terminator = terminator
+        self.terminator = terminator
         self._longest = limit - len(terminator)
         self._limit = limit
         self._skipping = False
@@ -27,7 +45,7 @@ class Lines:
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:
         data = self.pending + data
-        lines = data.split(self._terminator)
+        lines = data.split(self.terminator)
         self.pending = lines.pop()
         if len(data) < self._limit and not self._skipping:
             return lines
@@ -40,33 +58,83 @@ class Lines:
             self._skipping = True
         if self._skipping:
             # Keep only what could be the start of a terminator.
-            self.pending = self.pending[max(0, len(self.pending) - len(self._terminator) + 1) :]
+            self.pending = self.pending[max(0, len(self.pending) - len(self.terminator) + 1) :]
         return messages
 
+    def end(self) -> Sequence[Framed]:
+        return [] if self._skipping else super().end()
 
-class Packets:
-    """Messages whose first `header` bytes tell their whole size, as `size(header)` reads it."""
 
-    def __init__(self, header: int, size: Callable[[bytes], int], limit: int = 65536) -> None:
-        self._header = header
+class Packets(Framer):
+    """Messages whose first `header` bytes tell their whole size, as `size(header)` reads it.
+
+    Each begins with `start`, which is part of the header. After `gap_s` of silence, half a packet is dropped.
+    """
+
+    def __init__(
+        self,
+        header: int,
+        size: Callable[[bytes], int],
+        limit: int = 65536,
+        *,
+        start: bytes = b"",
+        gap_s: float | None = None,
+    ) -> None:
+        self._header = max(header, len(start))
         self._size = size
         self._limit = limit
+        self._start = start
         self._to_skip = 0
-        self.pending = b""
+        self.gap_s = gap_s if gap_s is None else _checked_gap(gap_s)
 
-    def feed(self, data: bytes) -> Sequence[bytes | None]:
+    def feed(self, data: bytes) -> Sequence[Framed]:
         data = self.pending + data
-        messages: list[bytes | None] = []
-        start = self._to_skip
-        while len(data) - start >= self._header:
-            size = max(self._header, self._size(data[start : start + self._header]))
-            if size > self._limit:
-                messages.append(None)
-            elif start + size <= len(data):
-                messages.append(data[start : start + size])
-            else:
+        messages: list[Framed] = []
+        used = at = self._to_skip
+        while len(data) - (at := self._seek(data, at)) >= self._header:
+            size = max(self._header, self._size(data[at : at + self._header]))
+            if size > self._limit and self._start:  # It only looked like a marker.
+                at += 1
+                continue
+            if size <= self._limit and at + size > len(data):
                 break
-            start += size
-        self._to_skip = max(0, start - len(data))
-        self.pending = data[start:]
+            messages += [Skipped(data[used:at])] * (at > used)
+            messages.append(data[at : at + size] if size <= self._limit else None)
+            used = at = at + size
+        messages += [Skipped(data[used:at])] * (at > used)
+        self._to_skip = max(0, at - len(data))
+        self.pending = data[at:]
         return messages
+
+    def _seek(self, data: bytes, at: int) -> int:
+        """The next place where a marker stands, or could once more bytes have come."""
+        if (found := data.find(self._start, at)) >= 0:
+            return found
+        at = max(at, len(data) - len(self._start) + 1)
+        while not self._start.startswith(data[at:]):
+            at += 1
+        return at
+
+    def end(self) -> Sequence[Framed]:
+        return [Skipped(self.pending)] if self.pending else []
+
+
+class Bursts(Framer):
+    """A message ends with `gap_s` seconds of silence, as in Modbus RTU."""
+
+    def __init__(self, gap_s: float, limit: int = 65536) -> None:
+        self.gap_s = _checked_gap(gap_s)
+        self._limit = limit
+
+    def feed(self, data: bytes) -> Sequence[Framed]:
+        self.pending += data[: self._limit + 1 - len(self.pending)]
+        return []
+
+    def end(self) -> Sequence[Framed]:
+        return [None] if len(self.pending) > self._limit else super().end()
+
+
+def _checked_gap(gap_s: float) -> float:
+    if not 1e-9 <= gap_s <= 86_400:
+        raise ValueError(f"gap_s must be above 0 and at most 86400, not {gap_s}")
+    return gap_s

@@ -4,12 +4,9 @@ import copy
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
+from typing import Any, Generic, Self, TypeVar, cast, overload
 
 from virtual_bus.errors import BenchError, quote, unknown
-
-if TYPE_CHECKING:
-    from virtual_bus.model.device import Device
 
 T = TypeVar("T")
 
@@ -66,8 +63,8 @@ class Value(Generic[T]):
     @overload
     def __get__(self, device: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, device: "Device", owner: type) -> T: ...
-    def __get__(self, device: "Device | None", owner: type) -> Self | T:
+    def __get__(self, device: object, owner: type) -> T: ...
+    def __get__(self, device: Any, owner: type) -> Self | T:
         # There is no __set__, so a constant sits in the instance and never comes through here.
         if device is None:
             return self

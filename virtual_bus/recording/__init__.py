@@ -5,7 +5,7 @@ An event is a log `Entry` whose serial number is its line. Nothing here holds mo
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import Field
 
@@ -13,17 +13,23 @@ from virtual_bus.core.traffic import Entry
 from virtual_bus.schema import Table
 
 FORMAT_KEY = "otdp_sim_recording"
-FORMAT = 1
+FORMATS = (1, 2)
+"""A file is written as format 1 for as long as that can hold it."""
 
 
 class RecordedDevice(Table):
     """As in a bench file. One with no model was real."""
 
-    link: Literal["tcp", "pty", "can"] = "tcp"
+    link: str = Field("tcp", pattern="^[a-z0-9]+$")
+    bus: str | None = None
     model: str | None = None
     values: dict[str, Any] = Field(default_factory=dict)
     options: dict[str, Any] = Field(default_factory=dict)
     faults: list[dict[str, Any]] = Field(default_factory=list)
+
+    @property
+    def format(self) -> int:
+        return 1 if self.link in ("tcp", "pty", "can") and self.bus is None else 2
 
 
 class Header(NamedTuple):

@@ -12,8 +12,10 @@ from pydantic_core import from_json
 
 from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, place, quote, unknown
+from virtual_bus.links.registry import find_link
+from virtual_bus.model.events import parse_event
 from virtual_bus.model.frames import CanFrame
-from virtual_bus.recording import FORMAT, FORMAT_KEY, Header, RecordedDevice, Recording
+from virtual_bus.recording import FORMAT_KEY, FORMATS, Header, RecordedDevice, Recording
 from virtual_bus.schema import Table
 from virtual_bus.time.timeline import SECOND
 
@@ -21,6 +23,7 @@ LONGEST_LINE = 32 << 20
 LATEST_S = 10_000_000
 
 _DATA: dict[str, Kind] = {"in": "in", "out": "out", "in_hex": "in", "out_hex": "out"}
+_DATA |= {"in_event": "in", "out_event": "out"}
 _OTHERS: dict[str, tuple[Kind, tuple[type, ...]]] = {
     "open": ("open", (bool,)),
     "close": ("close", (str,)),
@@ -115,15 +118,19 @@ def _header(fields: dict[str, Any]) -> Header:
         raise BenchError(
             f'a recording starts with a header: {{"{FORMAT_KEY}": 1, "devices": {{"psu": {{}}}}}}'
         )
-    if fields[FORMAT_KEY] != FORMAT:
+    if fields[FORMAT_KEY] not in FORMATS:
         raise BenchError(
-            f"recording format {quote(fields[FORMAT_KEY])} is unknown: this otdp-sim reads format {FORMAT}, "
-            "and a newer one needs a newer otdp-sim"
+            f"recording format {quote(fields[FORMAT_KEY])} is unknown: "
+            f"this otdp-sim reads up to format {FORMATS[-1]}, and a newer one needs a newer otdp-sim"
         )
     header, devices = _Header.parse(fields), {}
     for name, table in header.devices.items():
         with place(f"devices.{name}"):
-            devices[name] = RecordedDevice.parse(table)
+            device = devices[name] = RecordedDevice.parse(table)
+            if device.format > 1 and device.link != "can":
+                with place("link"):
+                    if find_link(f"{device.link}:", bytes)[0].recorded_as != device.link:
+                        raise BenchError(f"{quote(device.link)} is not a link that a replay can take")
     try:
         if header.epoch is not None and datetime.fromisoformat(header.epoch).tzinfo is None:
             raise ValueError
@@ -150,6 +157,8 @@ def _event(
         try:
             if on_can[device]:
                 return device, kind, 0, CanFrame.parse(found)
+            if key.endswith("_event"):
+                return device, kind, connection, parse_event(found)
             return device, kind, connection, found.encode() if key == kind else bytes.fromhex(found)
         except (ValueError, TypeError, AttributeError) as error:
             cause = error if type(found) is str else "expected text"

@@ -8,7 +8,8 @@ from json.encoder import encode_basestring
 from pathlib import Path
 
 from virtual_bus.core.traffic import Entry
-from virtual_bus.recording import FORMAT, FORMAT_KEY, Header
+from virtual_bus.model.events import BusEvent
+from virtual_bus.recording import FORMAT_KEY, Header
 
 _BYTES_A_LINE = 1 << 20
 _ASCII_TEXT = b"\t\n\r" + bytes(range(0x20, 0x7F))
@@ -38,7 +39,8 @@ class Writer:
             name: {"link": device.link} | device.model_dump(exclude_defaults=True)
             for name, device in header.devices.items()
         }
-        fields = {FORMAT_KEY: FORMAT, "seed": header.seed, "epoch": header.epoch, "devices": devices}
+        self._format = max((device.format for device in header.devices.values()), default=1)
+        fields = {FORMAT_KEY: self._format, "seed": header.seed, "epoch": header.epoch, "devices": devices}
         try:
             self._put(json.dumps({key: field for key, field in fields.items() if field is not None}) + "\n")
         except OSError:
@@ -47,7 +49,10 @@ class Writer:
 
     def write(self, event: Entry) -> None:
         _, ns, device, kind, connection, data = event
-        if type(data) is not bytes:
+        if type(data) is not bytes and isinstance(data, BusEvent):
+            self._upgrade()
+            what = f'"{kind}_event": "{data}"'
+        elif type(data) is not bytes:
             fields = data if kind == "control" else {kind: True if kind in ("open", "end") else str(data)}
             what = json.dumps(fields)[1:-1]
         elif len(data) > _BYTES_A_LINE:
@@ -64,6 +69,14 @@ class Writer:
 
     def close(self) -> None:
         self._file.close()
+
+    def _upgrade(self) -> None:
+        """Change the one digit in the header. In a pipe it stays as it is, which a reader accepts."""
+        if self._format < 2 and self._file.seekable():
+            self._file.seek(len(f'{{"{FORMAT_KEY}": '))
+            self._file.write(b"2")
+            self._file.seek(self._whole)
+        self._format = 2
 
     def _put(self, line: str) -> None:
         data = line.encode()

@@ -1,12 +1,16 @@
-"""The three Linux facilities that Python 3.11 does not wrap: timerfd, inotify and the parent-death signal."""
+"""What only Linux has: exact timers, inotify, quick ACKs, abstract sockets and the parent-death signal."""
 
+import asyncio
 import ctypes
+import hashlib
 import os
 import select
 import signal
+import socket
 import struct
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
@@ -24,6 +28,34 @@ def _checked(result: int) -> int:
 def die_with_parent() -> None:
     """In a child: receive SIGTERM when the thread that forked it ends, however that happens."""
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+def acknowledge(client: socket.socket) -> None:
+    """Send the ACK that the kernel would hold back for 40 ms. The option does not stick."""
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def peer_has_closed(link: socket.socket) -> bool:
+    """Even if what it sent before is still unread."""
+    poller = select.poll()
+    poller.register(link, select.POLLRDHUP)
+    return bool(poller.poll(0))
+
+
+def claim(thing: str, resources: ExitStack) -> bool:
+    """Hold a name against other benches. The kernel lets go of it when the process ends, however it ends."""
+    holder = resources.enter_context(socket.socket(socket.AF_UNIX))
+    try:
+        holder.bind(f"\0otdp-sim/{hashlib.sha256(os.fsencode(thing)).hexdigest()}")
+    except OSError:
+        return False
+    return True
 
 
 class Alarm:

@@ -39,20 +39,24 @@ class Clock:
         self.sync()
 
     def sync(self) -> None:
-        """Run what is due, and set the alarm for what comes next. Called before all input."""
-        timeline = self._timeline
-        if not self._speed:
-            timeline.run_until(timeline.ns)
-            return
-        target = self._origin + int((monotonic_ns() - self._wall_origin) * self._speed)
-        if not timeline.run_until(target, EVENTS_PER_TURN):
-            self._fall_behind(target)
-        if (due := timeline.agenda[0][0] if timeline.agenda else None) != self._alarm_for:
+        """Run what is due, and set the alarm for what comes next."""
+        self.tick()
+        agenda = self._timeline.agenda
+        if self._speed and (due := agenda[0][0] if agenda else None) != self._alarm_for:
             self._alarm_for = due
             self._alarm.set(0 if due is None else self._wall_time(due))
 
+    def tick(self) -> None:
+        """Run what is due. It is called before input, and `settle` after it."""
+        if not self._speed:
+            self._timeline.run_until(self._timeline.ns)
+            return
+        target = self._origin + int((monotonic_ns() - self._wall_origin) * self._speed)
+        if not self._timeline.run_until(target, EVENTS_PER_TURN):
+            self._fall_behind(target)
+
     def settle(self) -> None:
-        """Called after input, which seldom schedules anything."""
+        """As `sync`, but cheap if the input has scheduled nothing."""
         if (agenda := self._timeline.agenda) and agenda[0][0] != self._alarm_for:
             self.sync()
 

@@ -1,29 +1,25 @@
 """The thread on which a bench lives. Links, devices and the timeline are touched from nowhere else."""
 
-import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cached_property
 from typing import Any, TypeVar
 
-import uvloop
-
 from virtual_bus.errors import BenchError
-from virtual_bus.system.linux import Alarm, OpenWatcher
+from virtual_bus.system.linux import Alarm, OpenWatcher, new_event_loop
 from virtual_bus.time.clock import Clock
 from virtual_bus.time.timeline import Timeline
 
 T = TypeVar("T")
 
-logger = logging.getLogger("otdp_sim")
-
 
 class Loop:
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, died: Callable[[BenchError], None]) -> None:
+        self._died = died
         self._alarm = Alarm()
         self.clock = Clock(timeline, self._alarm)
-        self.events = uvloop.new_event_loop()
+        self.events = new_event_loop()
         self.events.add_reader(self._alarm.fd, self.clock.ring)
         self._ended: Future[BaseException | None] = Future()
         self._thread = threading.Thread(target=self._run, name="otdp-sim", daemon=True)
@@ -34,7 +30,7 @@ class Loop:
             self.events.run_forever()
         except BaseException as cause:
             self._ended.set_result(cause)
-            logger.critical("the bench has stopped")
+            self._died(BenchError(f"the bench has stopped on {cause!r}"))
         else:
             self._ended.set_result(None)
 

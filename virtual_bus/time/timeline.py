@@ -1,4 +1,8 @@
-"""The one SimPy timeline of a bench, in integer nanoseconds. It moves only when it is told to."""
+"""The one SimPy timeline of a bench, in integer nanoseconds. It moves only when it is told to.
+
+This module alone uses SimPy's private `_now` and `_queue`, since SimPy can neither cancel an event nor
+include the end of a run.
+"""
 
 import heapq
 import math
@@ -85,8 +89,8 @@ class Timer:
         self._timeline = timeline
         self._callback = callback
         self._period = period
-        self._event: simpy.Event | None = None
-        self._wind(delay)
+        self._event: simpy.Event | None = simpy.Timeout(timeline, delay)
+        self._event.callbacks.append(self._ring)
 
     @property
     def active(self) -> bool:
@@ -97,13 +101,10 @@ class Timer:
             self._timeline.withdraw(self._event)
             self._event = None
 
-    def _wind(self, delay: int) -> None:
-        self._event = simpy.Timeout(self._timeline, delay)
-        self._event.callbacks.append(self._ring)
-
-    def _ring(self, _: simpy.Event) -> None:
+    def _ring(self, event: simpy.Event) -> None:
         if self._period:
-            self._wind(self._period)
+            event.callbacks = [self._ring]
+            self._timeline.schedule(event, delay=self._period)
         else:
             self._event = None
         self._callback()

@@ -21,7 +21,7 @@ class HttpError(Exception):
         self.status = HTTPStatus(status)
 
 
-class Requests:
+class Requests(Framer):
     """After a request that is malformed or too long, the next can't be found, so the rest is ignored."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Requests:
         self._lost = False
 
     @property
-    def pending(self) -> bytes:
+    def pending(self) -> bytes:  # type: ignore[override]
         return bytes(self._raw)
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:

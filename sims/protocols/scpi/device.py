@@ -62,7 +62,7 @@ class ScpiDevice(StreamDevice):
     def handle(self, request: bytes) -> Reply:
         if self._only and request.strip() and not self._only.fullmatch(request):
             steps = [failing(-113)]
-        elif self._runner.faults.armed and self.fault("reject"):
+        elif self.fault("reject"):
             steps = [failing(-200)]
         else:
             steps = self._plans.get(request) or self._plan(request)

@@ -1,0 +1,190 @@
+"""The inside of a bench: its runners, links and timeline, and the one way to reach them from another thread.
+
+`Bench` and its handles are the public face of this. Our own tools use it as `bench.engine`.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, TypeVar
+
+from sims.bench.config import BenchConfig
+from sims.bench.wiring import warn_of_lone_nodes, wire
+from virtual_bus.core.runner import DeviceRunner, summary
+from virtual_bus.errors import BenchError, ModelError, place
+from virtual_bus.links.base import Endpoint, Link
+from virtual_bus.time.timeline import DEFAULT_EPOCH, Timeline
+
+if TYPE_CHECKING:
+    from sims.bench.recorder import Recorder
+    from virtual_bus.time.loop import Loop
+
+T = TypeVar("T")
+
+_KEPT_FAILURES = 10
+
+logger = logging.getLogger("otdp_sim")
+
+
+class Engine:
+    def __init__(self, config: BenchConfig, *, private: bool) -> None:
+        self.config = config
+        self.private = private
+        default_epoch = datetime.now(UTC) if config.clock == "real" else DEFAULT_EPOCH
+        self.timeline = Timeline(config.seed, config.epoch or default_epoch)
+        self.timeline.failed = self._failed_on_timeline
+        self.loop: Loop | None = None
+        """None in virtual time, and once the bench has closed."""
+        self.recorder: Recorder | None = None
+        self.runners: dict[str, DeviceRunner] = {}
+        self.links: dict[str, Link] = {}
+        self.endpoints: dict[str, Endpoint] = {}
+        self.failures: list[Exception] = []
+        self.aborted: Future[None] = Future()
+        """Done when the bench cannot go on as it was asked to. `failures` says why."""
+        self.closed = False
+        self._open_links: list[Link] = []
+        self._resources = ExitStack()
+        self._running = False
+        for name, device in config.devices.items():
+            with place(device.where):
+                runner = DeviceRunner(
+                    name, device.model, device.options, self.timeline, self.runners, self._failed
+                )
+            runner.initial = device.values
+            self.runners[name] = runner
+        self._set_values(list(self.runners.values()))
+
+    def start(self, *, vcan: bool) -> None:
+        """If it fails, nothing is left open."""
+        if self.config.clock != "virtual":
+            from virtual_bus.time.loop import Loop
+
+            try:
+                self.loop = Loop(self.timeline, self.abort)
+            except OSError as error:
+                raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None
+        try:
+            self.call(lambda: self._start(vcan))
+        except BaseException:
+            self.shut_down()
+            raise
+
+    def call(self, action: Callable[[], T]) -> T:
+        """Run `action` where the bench lives, once all input that has reached the links has been taken in."""
+        loop = self.loop
+        if loop is None:
+            result = action()
+            self.timeline.run_until(self.timeline.ns)
+            return result
+
+        def settled() -> T:
+            for link in self._open_links:
+                link.drain()
+            loop.clock.sync()
+            try:
+                return action()
+            finally:
+                loop.clock.sync()
+
+        return loop.call(settled)
+
+    def change(self, action: Callable[[], T]) -> T:
+        if self.closed:
+            raise BenchError("the bench is closed")
+        return self.call(action)
+
+    def run_clock(self) -> None:
+        if self.loop:
+            self.loop.clock.run(self.config.speed if self.config.clock == "real" else 0)
+
+    def reset(self, runners: Sequence[DeviceRunner]) -> None:
+        for runner in runners:
+            runner.failure = None
+            runner.faults.reset()
+            runner.power_off(forget=True)
+            runner.log.clear()
+            runner.log.add("control", {"reset": True})
+        try:
+            self._set_values(runners)
+        finally:  # A starting value may follow one that has since been made to follow it.
+            self._switch_on(runners)
+
+    def abort(self, cause: BenchError) -> None:
+        self.failures.append(cause)
+        if not self.aborted.done():
+            self.aborted.set_result(None)
+
+    def shut_down(self) -> None:
+        def release() -> None:
+            if loop:
+                loop.clock.run(0)
+            self._resources.close()
+
+        self.closed, loop = True, self.loop
+        try:
+            loop.call(release) if loop and loop.alive else release()
+        finally:
+            self.loop = None
+            if loop:
+                loop.close()
+
+    def _start(self, vcan: bool) -> None:
+        devices, resources = self.config.devices, self._resources
+        resources.callback(self._open_links.clear)
+        wirings = wire(devices, private=self.private, vcan=vcan, virtual=self.loop is None)
+        for kind, urls in wirings:
+            first = next(iter(urls))
+            with place(devices[first].where), place(urls[first]):
+                link = kind.create(
+                    {self.runners[name]: url for name, url in urls.items()}, self.loop, resources
+                )
+            self._open_links.append(link)
+            for runner in link.runners:
+                runner.loop, runner.link = self.loop, link
+                self.links[runner.name] = link
+                self.endpoints[runner.name] = replace(
+                    link.endpoint_of(runner), model=devices[runner.name].label
+                )
+        self._switch_on(list(self.runners.values()))
+        for runner in self.runners.values():
+            resources.callback(runner.stop)
+        for link in self._open_links:
+            link.start()
+        self.timeline.run_until(0)
+        if self.failures:
+            raise BenchError(str(self.failures[0])) from self.failures[0].__cause__
+        self._running = True
+        warn_of_lone_nodes(devices, wirings)
+        if self.recorder:
+            self.recorder.open(devices, self.links, self.timeline, resources)
+        self.run_clock()
+
+    def _set_values(self, runners: Sequence[DeviceRunner]) -> None:
+        for runner in runners:
+            with place(self.config.devices[runner.name].where):
+                for name, setting in runner.initial.items():
+                    runner.set(name, setting)
+
+    def _switch_on(self, runners: Sequence[DeviceRunner]) -> None:
+        for runner in runners:
+            device = self.config.devices[runner.name]
+            for index, fault in enumerate(device.faults):
+                with place(f"{device.where}: faults[{index}]"):
+                    runner.faults.arm(fault)
+        for runner in runners:
+            runner.power_on()
+
+    def _failed_on_timeline(self, cause: BaseException) -> None:
+        error = ModelError(f"a model's SimPy event raised {summary(cause)}")
+        error.__cause__ = cause
+        self._failed(error)
+
+    def _failed(self, error: ModelError) -> None:
+        if len(self.failures) < _KEPT_FAILURES:
+            self.failures.append(error)
+            if self._running:
+                logger.error("%s", error, exc_info=error.__cause__)

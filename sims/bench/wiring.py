@@ -1,0 +1,82 @@
+"""Which devices share a link, and at what address."""
+
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sims.bench.config import DeviceConfig
+from virtual_bus.errors import BenchError, place
+from virtual_bus.links.base import Link, Site
+from virtual_bus.links.memory import MemoryLink
+from virtual_bus.links.registry import find_link
+
+logger = logging.getLogger("otdp_sim")
+
+
+class Wiring(NamedTuple):
+    kind: type[Link]
+    urls: dict[str, str]
+    """By device. They differ only where a link gives each device an address of its own."""
+
+
+def wire(devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virtual: bool) -> list[Wiring]:
+    """If `private`, no default address can collide with another bench's. Virtual time is all in memory."""
+    leaders: dict[str, str] = {}
+    """Of each bus, the device whose link it takes: the first that names one, or else the first."""
+    for name, device in sorted(devices.items(), key=lambda item: item[1].link is None):
+        if device.bus is not None:
+            leaders.setdefault(device.bus, name)
+    taken: set[str] = set()
+
+    def address(name: str, message: type) -> tuple[type[Link], str]:
+        device = devices[name]
+        if virtual and device.link is None:
+            return MemoryLink, "memory:"
+        kind, url = find_link(device.model.default_link if device.link is None else device.link, message)
+        if virtual:
+            return kind, url
+        site = Site(name, device.folder, private, vcan, default=device.link is None)
+        whole = kind.complete(url, site)
+        if site.default and whole in taken:
+            whole = kind.complete(url, site._replace(private=True))
+        taken.add(whole)
+        return kind, whole
+
+    wirings: dict[object, Wiring] = {}
+    addresses: dict[str, tuple[type[Link], str]] = {}
+    for name, device in devices.items():
+        leader = name if device.bus is None else leaders[device.bus]
+        with place(devices[leader].where):
+            kind, url = addresses[leader] = addresses.get(leader) or address(
+                leader, devices[leader].model._message
+            )
+        with place(device.where):
+            if device.model._message is not devices[leader].model._message:
+                raise BenchError(
+                    f'of {name} and {leader}, on the bus "{device.bus}", only one is a CAN device'
+                )
+            key = kind.shared_address(devices[leader].link or url) or (leader,)
+            if device.link not in (None, devices[leader].link):
+                own_kind, own = address(name, device.model._message)
+                if own_kind is not kind or kind.server(own) != kind.server(url):
+                    raise BenchError(
+                        f'the bus "{device.bus}" already has the link of {leader}; give it only once'
+                    )
+                url = own
+        wirings.setdefault((name,) if virtual and kind.addressed else key, Wiring(kind, {})).urls[name] = url
+    return [Wiring(MemoryLink if virtual else kind, urls) for kind, urls in wirings.values()]
+
+
+def warn_of_lone_nodes(devices: Mapping[str, DeviceConfig], wirings: list[Wiring]) -> None:
+    """Whoever leaves two CAN devices to chance probably expects them to hear each other."""
+
+    def left_to_chance(device: DeviceConfig) -> bool:
+        link = device.link or "can:"
+        return device.model._message is not bytes and not device.bus and link.endswith(("can:", ":0"))
+
+    apart = [names[0] for _, urls in wirings if (names := [n for n in urls if left_to_chance(devices[n])])]
+    if len(apart) > 1:
+        logger.warning(
+            '%s and %s are on separate CAN buses; give them the same "bus" to join them, or each its own',
+            *apart[:2],
+        )

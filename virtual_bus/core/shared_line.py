@@ -1,0 +1,83 @@
+"""Several devices on one byte stream, as on RS-485. Each hears every request, in a session of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.session import Session
+from virtual_bus.core.transport import Protocol, Transport
+from virtual_bus.model.events import BusEvent
+
+
+def connect(runners: Sequence[DeviceRunner], transport: Transport) -> Protocol:
+    if len(runners) > 1:
+        return _SharedLine(runners, transport)
+    return Session(runners[0], transport, next(runners[0].client_numbers))
+
+
+class _SharedLine(Protocol):
+    def __init__(self, runners: Sequence[DeviceRunner], transport: Transport) -> None:
+        self.transport = transport
+        self.paused: set[DeviceRunner] = set()
+        self.answering: set[DeviceRunner] = set()
+        """Once the client has sent its last byte, the devices that have not done with it."""
+        self.last_sender: tuple[DeviceRunner, int] | None = None
+        """Who has sent since the client did, and when."""
+        self._runners = runners
+        self._sessions = [connect([runner], _Tap(self, runner)) for runner in runners]
+
+    def receive(self, event: Any, /) -> None:
+        self.last_sender = None
+        for session in self._sessions:
+            session.receive(event)
+
+    def resume(self) -> None:
+        for session in self._sessions:
+            session.resume()
+
+    def idle(self) -> None:
+        for session in self._sessions:
+            session.idle()
+
+    def finished(self) -> None:
+        self.answering = set(self._runners)
+        for session in self._sessions:
+            session.finished()
+
+    def lost(self) -> None:
+        for session in self._sessions:
+            session.lost()
+
+
+class _Tap(Transport):
+    """One device's connection to the line."""
+
+    def __init__(self, line: _SharedLine, runner: DeviceRunner) -> None:
+        self._line = line
+        self._runner = runner
+        self.marks_ends, self.events = line.transport.marks_ends, line.transport.events
+
+    @property
+    def queued(self) -> int:  # type: ignore[override]
+        return self._line.transport.queued
+
+    def write(self, data: bytes) -> None:
+        line, runner, now = self._line, self._runner, self._runner.timeline.ns
+        other, then = line.last_sender or (runner, now)
+        if other is not runner and (then == now or line.transport.queued):
+            for each in (other, runner):
+                each.log.add("note", f"collision: {other.name} and {runner.name} sent at once")
+        line.last_sender = runner, now
+        line.transport.write(data)
+
+    def signal(self, event: BusEvent) -> None:
+        self._line.transport.signal(event)
+
+    def throttle(self, paused: bool) -> None:
+        (self._line.paused.add if paused else self._line.paused.discard)(self._runner)
+        self._line.transport.throttle(bool(self._line.paused))
+
+    def close(self, reset: bool = False) -> None:
+        self._line.answering.discard(self._runner)
+        if not self._line.answering:
+            self._line.transport.close(reset)

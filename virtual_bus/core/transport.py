@@ -1,0 +1,56 @@
+"""The two ends of one client's connection, as asyncio names them. A link makes the first."""
+
+from collections.abc import Callable
+from typing import Any
+
+from virtual_bus.model.events import BusEvent
+
+QUEUE_BYTES = 1 << 20
+"""What one connection may have waiting, in each direction."""
+
+
+class Transport:
+    """Takes a device's output to one client."""
+
+    queued = 0
+    """Bytes that were written and that the client has not taken yet."""
+    marks_ends = False
+    """Whether it wants `Control.END` after each of the device's messages."""
+    events: tuple[type, ...] = ()
+    """The types of bus event that it carries to the client."""
+
+    def write(self, data: Any) -> None:
+        """Bytes, or on a CAN bus a frame."""
+        raise NotImplementedError
+
+    def signal(self, event: BusEvent) -> None:
+        pass
+
+    def throttle(self, paused: bool) -> None:
+        """Stop taking input from the client, or go on."""
+
+    def close(self, reset: bool = False) -> None:
+        pass
+
+
+class Protocol:
+    """Takes one client's input. It is a session, or a wire protocol that stands before one."""
+
+    def receive(self, event: Any, /) -> None:
+        """All the bytes of one read, a CAN frame or a bus event."""
+        raise NotImplementedError
+
+    def resume(self) -> None:
+        """The transport's queue has shrunk."""
+
+    def idle(self) -> None:
+        """The client has been quiet for a while."""
+
+    def finished(self) -> None:
+        """The client has sent its last byte, but may still be listening."""
+
+    def lost(self) -> None:
+        """The transport is gone."""
+
+
+Connect = Callable[[Transport], Protocol]

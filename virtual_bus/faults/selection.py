@@ -1,0 +1,99 @@
+"""The faults that are armed on one device, and the choice of which messages they act on."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from virtual_bus.errors import BenchError, unknown
+from virtual_bus.model.device import Delivery, Device
+from virtual_bus.model.events import Message
+from virtual_bus.model.frames import CanFrame
+
+if TYPE_CHECKING:  # They need pydantic, which a bench with no faults never loads.
+    from virtual_bus.faults.base import ActiveFault, Fault, Target
+
+MOST_FAULTS = 100
+"""Per device."""
+
+
+class Faults:
+    def __init__(self, target: "Target", model: type[Device]) -> None:
+        self._target = target
+        self._model = model
+        self._ranks: Counter[str] = Counter()
+        self.armed: list[ActiveFault] = []
+        self.live: list[ActiveFault] = []
+        """Those that were not spent when they were last asked."""
+        self.request: Message | None = None
+        """The request that the device is handling."""
+
+    def kinds(self) -> dict[str, "type[Fault]"]:
+        """What can be armed on this device, whatever its link."""
+        from virtual_bus.faults.catalogue import kinds_for
+
+        return kinds_for(self._model._message, self._model._faults)
+
+    def arm(self, table: Mapping[str, Any]) -> "ActiveFault":
+        from virtual_bus.faults.base import ActiveFault
+
+        kinds = self.kinds()
+        if "kind" not in table:
+            raise BenchError(f'the key "kind" is missing (one of: {", ".join(kinds)})')
+        if (kind := str(table["kind"])) not in kinds:
+            raise unknown("kind of fault", kind, kinds)
+        if reason := self._target.link.cannot(kind):
+            raise BenchError(f'"{kind}" makes no sense on this link: {reason}')
+        fault = kinds[kind].parse(table)
+        fault.check()
+        if len(self.armed) >= MOST_FAULTS:
+            self.armed = [active for active in self.armed if not active.spent]
+        if len(self.armed) >= MOST_FAULTS:
+            raise BenchError(f"a device takes at most {MOST_FAULTS} faults; clear some")
+        self._ranks[kind] += 1
+        self.armed.append(ActiveFault(fault, self._ranks.total(), self._ranks[kind], self._target))
+        self.live = [active for active in self.armed if not active.spent]
+        return self.armed[-1]
+
+    def clear(self, number: int | None = None) -> None:
+        """One fault, or all. What they have already delayed stays late."""
+        chosen = [active for active in self.armed if number in (None, active.number)]
+        if number is not None and not chosen:
+            raise unknown("fault", str(number), (str(active.number) for active in self.armed))
+        for active in chosen:
+            self.armed.remove(active)
+            active.clear()
+        self.live = [active for active in self.live if not active.cleared]
+
+    def reset(self) -> None:
+        self.clear()
+        self._ranks.clear()
+
+    def triggers(self, kind: str) -> bool:
+        """For faults that somebody else carries out: the model, or a listening link."""
+        return any(active.fault.kind == kind and active.triggers(self.request) for active in self.live)
+
+    def on_request(self, request: Message) -> list[Delivery]:
+        """What the device gets in place of `request`."""
+        deliveries: list[Delivery] = [(0, request)]
+        self.live = [active for active in self.live if not active.spent]
+        for active in self.live:
+            fault = active.fault
+            if fault.in_path and fault.direction == "request" and deliveries and active.triggers(request):
+                deliveries = fault.apply(deliveries, active)
+        return deliveries
+
+    def on_output(self, output: Message | None, request: Message | None) -> list[Delivery]:
+        """What the client gets in place of `output`. A request may have no output, and output no request."""
+        deliveries: list[Delivery] = [] if output is None else [(0, output)]
+        if not self.live:
+            return deliveries
+        self.live = [active for active in self.live if not active.spent]
+        for active in sorted(self.live, key=lambda active: active.fault.applies_last):
+            fault = active.fault
+            if not fault.acts_on_output(bool(deliveries), request is not None):
+                continue
+            # A CAN frame is seldom a reply, so there `on` looks at the frame itself.
+            itself = request is None and (fault.direction == "unsolicited" or type(output) is CanFrame)
+            if active.triggers(output if itself else request):
+                deliveries = fault.apply(deliveries, active)
+        return deliveries

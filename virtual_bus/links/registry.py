@@ -1,0 +1,39 @@
+"""Every kind of link, by its scheme. A new one is a module and a line here."""
+
+import pkgutil
+
+from virtual_bus.errors import BenchError, quote, unknown
+from virtual_bus.links.base import Link
+
+_LINKS = {
+    "tcp": "tcp:TcpLink",
+    "udp": "udp:UdpLink",
+    "pty": "pty:PtyLink",
+    "serial": "serial:SerialLink",
+    "socat": "socat:SocatLink",
+    "socketcan": "socketcan:SocketcanLink",
+    "slcan": "slcan:SlcanLink",
+    "can": "socketcan:AnyCanLink",
+    "memory": "memory:MemoryLink",
+}
+
+
+def _load(scheme: str) -> type[Link]:
+    kind: type[Link] = pkgutil.resolve_name(f"virtual_bus.links.{_LINKS[scheme]}")
+    return kind
+
+
+def find_link(url: str, message: type) -> tuple[type[Link], str]:
+    """The kind of link, if it carries such messages, and the URL with its scheme in lower case."""
+    if "\0" in url:
+        raise BenchError(f"the link {quote(url)} holds a NUL character; remove it")
+    host, _, rest = url.strip().partition(":")
+    if (scheme := host.lower()) in _LINKS and message in (kind := _load(scheme)).carries:
+        return kind, f"{scheme}:{rest}"
+    suitable = [f"{name}:" for name in _LINKS if message in _load(name).carries]
+    if scheme in _LINKS:
+        device = "byte-stream" if message is bytes else "CAN"
+        raise BenchError(f'a {device} device cannot use "{scheme}:" (it can use: {", ".join(suitable)})')
+    if "tcp:" in suitable and (port := rest or host).isdecimal():
+        raise BenchError(f"for a TCP port, write tcp://{host if rest else '127.0.0.1'}:{port}")
+    raise unknown("kind of link", f"{scheme}:", suitable)

@@ -1,0 +1,84 @@
+"""A pseudo-terminal, as its master sees it. Each call here stands for something that Linux does oddly."""
+
+import errno
+import fcntl
+import os
+import select
+import struct
+import termios
+import tty
+from typing import Any
+
+from virtual_bus.errors import BenchError
+
+TerminalError = termios.error
+DATA, FLUSHED = termios.TIOCPKT_DATA, termios.TIOCPKT_FLUSHREAD
+"""The first byte of each read: data follows, or the client has flushed its input."""
+
+_ON, _OFF = struct.pack("i", 1), struct.pack("i", 0)
+_TIOCGEXCL = 0x80045440
+_TCGETS2, _TERMIOS2 = 0x802C542A, struct.Struct("4I20s2I")
+
+
+class Pty:
+    def __init__(self) -> None:
+        try:
+            self.master, slave = os.openpty()
+        except OSError as error:
+            raise BenchError(
+                f"cannot make a pty: {error.strerror}; see ulimit -n and kernel.pty.max"
+            ) from None
+        self.name = os.ttyname(slave)
+        tty.setraw(slave)
+        os.close(slave)
+        os.set_blocking(self.master, False)
+        self._fresh = termios.tcgetattr(self.master)
+        self._fresh[tty.ISPEED] = self._fresh[tty.OSPEED] = termios.B50  # It stands for "not set".
+        self.discard_output(keep_settings=False)
+
+    def baud(self) -> int | None:
+        """The rate that the client has set, if it has."""
+        *_, rate = _TERMIOS2.unpack(fcntl.ioctl(self.master, _TCGETS2, bytes(_TERMIOS2.size)))
+        return None if rate == 50 else int(rate)
+
+    def hung_up(self, *, and_empty: bool = False) -> bool:
+        """Whether no client has the port open."""
+        poller = select.poll()
+        poller.register(self.master, select.POLLIN if and_empty else 0)
+        return poller.poll(0) == [(self.master, select.POLLHUP)]
+
+    def is_exclusive(self) -> bool:
+        """Whether a client has set TIOCEXCL, which outlasts it. Asking opens the port for a moment."""
+        try:
+            with open(os.open(self.name, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK), "rb", 0) as slave:
+                return fcntl.ioctl(slave, _TIOCGEXCL, _OFF) != _OFF
+        except OSError as error:
+            return error.errno == errno.EBUSY
+
+    def allow_parity(self) -> None:
+        """A pty has no parity, and glibc fails a request for it unless something else changes too.
+
+        Clients set CLOCAL along with their other settings, so clearing it gives them something to change.
+        """
+        fcntl.ioctl(self.master, termios.TIOCSSOFTCAR, _OFF)
+
+    def discard_output(self, *, keep_settings: bool) -> None:
+        """Drop what no client has read. Each of the kernel's two buffers needs its own call."""
+        attributes = self._current_settings() if keep_settings else self._fresh
+        fcntl.ioctl(self.master, termios.TIOCPKT, _OFF)
+        termios.tcflush(self.master, termios.TCOFLUSH)
+        termios.tcsetattr(self.master, termios.TCSAFLUSH, attributes)
+        fcntl.ioctl(self.master, termios.TIOCPKT, _ON)
+
+    def _current_settings(self) -> list[Any]:
+        """With HUPCL flipped, which means nothing on a pty.
+
+        A client may be changing its settings just now. glibc reads them back, and fails the client's call
+        if it finds the old ones, so what we write back must differ from those.
+        """
+        attributes = termios.tcgetattr(self.master)
+        attributes[tty.CFLAG] = attributes[tty.CFLAG] & ~termios.CLOCAL ^ termios.HUPCL
+        return attributes
+
+    def close(self) -> None:
+        os.close(self.master)
