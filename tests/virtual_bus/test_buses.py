@@ -1,0 +1,109 @@
+"""Several devices on one link."""
+
+import can
+import pytest
+
+from sims import BenchError
+from tests.clients import PATIENCE, ask, cli, connect, is_quiet, open_bus
+from virtual_bus import CanDevice, CanFrame, Option, StreamDevice
+
+
+class Unit(StreamDevice):
+    """Answers a line that begins with its address, or with a star."""
+
+    default_link = "pty:"
+    address = Option("1")
+
+    def handle(self, request):
+        return f"unit {self.address}\n".encode() if request[:1].decode() in (self.address, "*") else None
+
+
+class Relay(CanDevice):
+    """Answers the frame `hears` with the next ID."""
+
+    hears = Option(1)
+
+    def handle(self, frame):
+        if frame.id == self.hears:
+            self.send(CanFrame(self.hears + 1, b""))
+
+
+def line(link=None):
+    units = {f"u{n}": {"model": Unit, "bus": "rs485", "options": {"address": n}} for n in "123"}
+    return units | {"u2": units["u2"] | ({"link": link} if link else {})}
+
+
+def notes(device):
+    return [entry.data for entry in device.traffic.log if entry.kind == "note"]
+
+
+@pytest.mark.parametrize("link", [None, "tcp://127.0.0.1:0"])
+def test_three_devices_on_one_link_answer_each_under_its_own_faults(start, closing, link):
+    bench = start(devices=line(link))
+    assert len({bench[name].endpoint.url for name in bench}) == 1
+    assert bench["u1"].endpoint.url.startswith("tcp:" if link else "serial:")
+    bench["u2"].inject("delay", ms=100)
+    bench["u3"].inject("replace", data="garbled\n")
+    client = closing(connect(bench["u1"].endpoint))
+    assert [ask(client, "1?"), ask(client, "3?")] == ["unit 1", "garbled"]
+    client.write(b"2?\n")
+    bench.advance(0.099)
+    assert is_quiet(client)
+    bench.advance(0.001)
+    assert client.readline() == b"unit 2\n"
+    for name, output in {"u1": b"unit 1\n", "u2": b"unit 2\n", "u3": b"garbled\n"}.items():
+        traffic = bench[name].traffic
+        assert (traffic.requests, traffic.output, notes(bench[name])) == ([b"1?", b"3?", b"2?"], output, [])
+
+
+def test_devices_that_answer_at_once_get_a_note(start, closing):
+    bench = start(devices=line())
+    bench["u3"].inject("drop")
+    client = closing(connect(bench["u1"].endpoint))
+    assert [ask(client, "*"), client.readline()] == ["unit 1", b"unit 2\n"]
+    assert notes(bench["u1"]) == notes(bench["u2"]) == ["collision: u1 and u2 sent at once"]
+    assert notes(bench["u3"]) == []
+
+
+def test_a_shared_line_is_recorded_and_replayed_as_one(start, tmp_path):
+    def converse(bench):
+        with connect(bench["u3"].endpoint) as client:
+            return [ask(client, f"{n}?") for n in "312"]
+
+    path = tmp_path / "r.jsonl"
+    with start(devices=line(), record=path) as bench:
+        assert converse(bench) == ["unit 3", "unit 1", "unit 2"]
+    with start(path) as replay:
+        assert converse(replay) == ["unit 3", "unit 1", "unit 2"]
+
+
+def test_a_bus_takes_one_link_and_one_kind_of_device(start):
+    with pytest.raises(BenchError, match='the bus "rs485" already has the link of u2'):
+        start(devices=line("pty:") | {"u4": {"model": Unit, "bus": "rs485", "link": "tcp://127.0.0.1:0"}})
+    with pytest.raises(BenchError, match="only one is a CAN device"):
+        start(devices=line() | {"relay": {"model": Relay, "bus": "rs485"}})
+
+
+def test_a_bench_file_names_buses(tmp_path):
+    path = tmp_path / "bench.toml"
+    path.write_text('[devices.a]\nmodel = "reference-psu"\nbus = 3\n')
+    result = cli("up", path)
+    assert result.exit_code == 2
+    assert "devices.a: bus" in result.stderr
+
+
+def test_private_can_buses_stand_side_by_side(start, closing, caplog):
+    relays = {"a": ("left", 1), "b": ("left", 2), "c": ("right", 2)}
+    bench = start(
+        devices={n: {"model": Relay, "bus": bus, "options": {"hears": id}} for n, (bus, id) in relays.items()}
+    )
+    left = closing(open_bus(bench["a"].endpoint))
+    left.send(can.Message(arbitration_id=1, is_extended_id=False))
+    assert [left.recv(PATIENCE).arbitration_id for _ in range(2)] == [2, 3]
+    assert len(bench["c"].traffic) == 0
+    assert not caplog.records
+
+
+def test_can_devices_that_end_up_apart_are_told_so(start, caplog):
+    start(devices={"a": {"model": Relay}, "b": {"model": Relay}})
+    assert 'a and b are on separate CAN buses; give them the same "bus"' in caplog.text
