@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.rows import Row
-from sims.conformance.rehearsal import Repertoire
+from sims.conformance.baseline import Baseline
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
 from sims.devices import BUILT_IN
@@ -15,9 +15,9 @@ SEEDS = 10_000
 
 def measure(peers: Path) -> Iterator[Row]:
     for name in BUILT_IN:
-        scenarios = Sweep(Repertoire(Subject.load(name)))
+        scenarios = Sweep(Baseline(Subject.load(name)))
         began = time.process_time()
-        verdict = scenarios.run(range(SEEDS))
-        rate = verdict.trials / (time.process_time() - began)
-        assert verdict.status == "passed", verdict.reason
+        result = scenarios.run(range(SEEDS))
+        rate = result.trials / (time.process_time() - began)
+        assert result.status == "passed", result.reason
         yield Row(f"Sweep {SEEDS:,} seeds of `{name}`", f"{rate:,.0f} scenarios/s", "500/s", rate >= 500)

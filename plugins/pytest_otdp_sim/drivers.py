@@ -13,7 +13,7 @@ from pytest_otdp_sim.needs import obstacle, require_simulator
 
 if TYPE_CHECKING:
     from sims import Bench
-    from sims.conformance.rehearsal import Repertoire
+    from sims.conformance.baseline import Baseline
     from sims.virtual_time.driver import VirtualDriver
 
 SEEDS_AN_ITEM = 500
@@ -99,23 +99,23 @@ def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
     require_simulator()
     from sims.conformance.cases import CASES
     from sims.conformance.report import Report
+    from sims.conformance.runner import run_case
     from sims.conformance.sweep import Sweep
-    from sims.conformance.trials import run_case
 
     marked, case = _marked(request.node), request.param
     descriptor, model = beside_test(request, marked.descriptor), beside_test(request, marked.model)
 
     def run() -> None:
         __tracebackhide__ = True
-        repertoire = _rehearsed(descriptor, model, marked.factory)
-        verdict = run_case(case, CASES[case], repertoire) if case in CASES else Sweep(repertoire).run(case)
-        option = ["--model", repertoire.subject.device.label] if model else []
-        report = Report(repertoire.subject, [os.fspath(descriptor), *option], [verdict])
+        baseline = _baseline_of(descriptor, model, marked.factory)
+        result = run_case(case, CASES[case], baseline) if case in CASES else Sweep(baseline).run(case)
+        option = ["--model", baseline.subject.device.label] if model else []
+        report = Report(baseline.subject, [os.fspath(descriptor), *option], [result])
         request.node.user_properties.append(("evidence", "simulated"))
-        if verdict.failures:
+        if result.failures:
             pytest.fail("\n\n".join(report.details()), pytrace=False)
-        if not verdict.trials:
-            pytest.skip(f"not applicable: {verdict.reason}")
+        if not result.trials:
+            pytest.skip(f"not applicable: {result.reason}")
         for detail in report.details():
             request.node.warn(pytest.PytestWarning(detail))
 
@@ -123,8 +123,8 @@ def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
 
 
 @cache
-def _rehearsed(descriptor: Any, model: Any, factory: Any) -> "Repertoire":
-    from sims.conformance.rehearsal import Repertoire
+def _baseline_of(descriptor: Any, model: Any, factory: Any) -> "Baseline":
+    from sims.conformance.baseline import Baseline
     from sims.conformance.subject import Subject
 
-    return Repertoire(Subject.load(descriptor, model, factory))
+    return Baseline(Subject.load(descriptor, model, factory))

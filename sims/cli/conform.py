@@ -14,13 +14,13 @@ from rich.text import Text
 from otdp_host import AdmissionError
 from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal, say
+from sims.conformance.baseline import Baseline
 from sims.conformance.cases import CASES
-from sims.conformance.rehearsal import Repertoire
 from sims.conformance.report import LABEL, Report
+from sims.conformance.results import CaseResult
+from sims.conformance.runner import run_case
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
-from sims.conformance.trials import run_case
-from sims.conformance.verdicts import Verdict
 from sims.junit import JUNIT, refused_xml
 from virtual_bus.errors import BenchError
 from virtual_bus.formatting import printable
@@ -66,14 +66,14 @@ def _conform(descriptor: str, model: str | None, seeds: range) -> Report:
         subject = Subject.load(descriptor, model)
     except (OSError, AdmissionError, BenchError) as error:
         raise Refusal(error) from None
-    repertoire = Repertoire(subject)
-    verdicts = [run_case(name, case, repertoire) for name, case in CASES.items()]
+    baseline = Baseline(subject)
+    results = [run_case(name, case, baseline) for name, case in CASES.items()]
     if seeds:
-        verdicts.append(_sweep(repertoire, seeds))
-    return Report(subject, [descriptor, *(["--model", model] if model else [])], verdicts)
+        results.append(_sweep(baseline, seeds))
+    return Report(subject, [descriptor, *(["--model", model] if model else [])], results)
 
 
-def _sweep(repertoire: Repertoire, seeds: range) -> Verdict:
+def _sweep(baseline: Baseline, seeds: range) -> CaseResult:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -85,16 +85,16 @@ def _sweep(repertoire: Repertoire, seeds: range) -> Verdict:
             if not console.is_terminal and done % _SEEDS_A_LINE == 0:
                 say(f"sweep: {done} of {len(seeds)} seeds")
 
-        return Sweep(repertoire).run(seeds, advance)
+        return Sweep(baseline).run(seeds, advance)
 
 
 def _print_table(report: Report) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in ("Case", "Result", "Reason"):
         table.add_column(heading, no_wrap=heading != "Reason", overflow="fold")
-    for verdict in report.verdicts:
+    for result in report.results:
         table.add_row(
-            verdict.name, Text(verdict.status, _COLOURS[verdict.status]), Text(printable(verdict.reason))
+            result.name, Text(result.status, _COLOURS[result.status]), Text(printable(result.reason))
         )
     click.echo(printable(f"{report.title}\n{LABEL}\n"))
     # In a log, a case stays on one line.

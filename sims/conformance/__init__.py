@@ -1,5 +1,6 @@
 """The evidence of §11, simulated: cases that a descriptor calls for, and a seeded sweep.
 
-A `subject` is a driver and a model. A `script` is what is done to them, a `session` plays it, and `checks`
-judge the record. What the driver's protocol looks like is learnt in a `rehearsal`, never assumed.
+A `subject` is a driver and a model. A `script` lists requests, each with an optional injected fault. A
+`session` runs the script and keeps a `trace`, which the `checks` and the `oracle` turn into `results`.
+The driver's protocol is never assumed: it is learnt from a `baseline` run without faults.
 """

@@ -6,65 +6,65 @@ from itertools import pairwise
 from otdp_host import Descriptor
 from otdp_host.envelopes import Reading
 from sims.conformance import streams
-from sims.conformance.findings import Finding, told
-from sims.conformance.rehearsal import Repertoire
-from sims.conformance.script import CANCELLED, CLOSE, LISTEN, OPEN, WAIT, Effect, Request, Step, Trouble
+from sims.conformance.baseline import Baseline
+from sims.conformance.injections import DECOYS
+from sims.conformance.results import Violation, describe
+from sims.conformance.runner import Case, NotApplicable, Trial, by_topic, injected, refusing, under, working
+from sims.conformance.script import CANCELLED, CLOSE, LISTEN, OPEN, WAIT, Effect, Injection, Request, Step
 from sims.conformance.trace import Call, Trace
-from sims.conformance.trials import Case, NotApplicable, Trial, by_topic, refusing, troubled, under, working
-from sims.conformance.troubles import DECOYS
 
 _NO_REPLIES = "no request waits for a reply"
 
 
-def _must_work(repertoire: Repertoire, requests: list[Request]) -> Iterator[Trial]:
-    """A device may decline an odd value, but not every one."""
+def _must_work(baseline: Baseline, requests: list[Request]) -> Iterator[Trial]:
+    """Demand that the requests work. A device may decline some values, but not all of them."""
     excuse = None
     for topic in by_topic(requests):
-        excuses = [repertoire.rehearsals[request].excuse for request in topic]
+        excuses = [baseline.observations[request].excuse for request in topic]
         owed = [request for request, excused in zip(topic, excuses, strict=True) if not excused]
-        if not owed and topic[0].verb == "capture" and not repertoire.subject.recorded:
+        if not owed and topic[0].verb == "capture" and not baseline.subject.recorded:
             owed = topic[:1]
         excuse = excuse or excuses[0]
-        yield from (Trial(repertoire.steps_for(Step(request, must_work=True))) for request in owed)
+        yield from (Trial(baseline.steps_for(Step(request, must_work=True))) for request in owed)
     if excuse or not requests:
         raise NotApplicable(excuse or "no request takes an input")
 
 
-def _valid_once(repertoire: Repertoire, reads: list[Request]) -> Iterator[Trial]:
-    """A reading may be marked stale or invalid, and is then compared with nothing. But not every one."""
+def _valid_once(baseline: Baseline, reads: list[Request]) -> Iterator[Trial]:
+    """Demand one valid reading, since readings marked stale or invalid escape the other checks."""
 
     def is_valid(call: Call | None) -> bool:
         reading = call and call.result and call.result.data
         return isinstance(reading, Reading) and reading.quality == "valid"
 
-    def ever_valid(trace: Trace) -> Iterator[Finding]:
+    def ever_valid(trace: Trace) -> Iterator[Violation]:
         if (act := trace.acts[-2]).worked and not any(is_valid(each.main) for each in trace.acts):
-            yield Finding("works", "nothing is wrong, but every reading is marked stale or invalid", act)
+            yield Violation("works", "nothing is wrong, but every reading is marked stale or invalid", act)
 
     for topic in by_topic(reads):
-        if not any(is_valid(call) for request in topic for call in repertoire.rehearsals[request].calls):
+        if not any(is_valid(call) for request in topic for call in baseline.observations[request].calls):
             yield Trial([Step(WAIT), *map(Step, topic)], ever_valid)
 
 
-def identity_match(repertoire: Repertoire) -> Iterator[Trial]:
-    return _must_work(repertoire, [request for request in repertoire.valid if request.verb == "identify"])
+def identity_match(baseline: Baseline) -> Iterator[Trial]:
+    return _must_work(baseline, [request for request in baseline.valid if request.verb == "identify"])
 
 
-def identity_mismatch(repertoire: Repertoire) -> Iterator[Trial]:
-    def refused(trace: Trace) -> Iterator[Finding]:
+def identity_mismatch(baseline: Baseline) -> Iterator[Trial]:
+    def refused(trace: Trace) -> Iterator[Violation]:
         if (act := trace.acts[-2]).worked:
-            yield Finding("identity", "it took the device for one that it is not", act)
+            yield Violation("identity", "it took the device for one that it is not", act)
 
-    identify, *_ = working(repertoire, "identify")
-    subject, identity = repertoire.subject, repertoire.identity
+    identify, *_ = working(baseline, "identify")
+    subject, identity = baseline.subject, baseline.identity
     if not identity or identity.source != "device":
         raise NotApplicable("the identity is commissioned, so the device has none to compare")
     if "wrong_identity" in subject.device.model._faults:
         yield Trial(
-            [Step(OPEN, Trouble("wrong identity", Effect.SURVIVABLE, {"kind": "wrong_identity"}))], refused
+            [Step(OPEN, Injection("wrong identity", Effect.SURVIVABLE, {"kind": "wrong_identity"}))], refused
         )
-    # What the device says in so many words can also be made wrong by expecting something else.
-    said = b"".join(repertoire.rehearsals[identify].replies).decode(errors="replace")
+    # If the reply holds the model or firmware literally, a descriptor that expects another must fail.
+    said = b"".join(baseline.observations[identify].replies).decode(errors="replace")
     changes: list[dict[str, object]] = [{"model": "another-model"}] if identity.model in said else []
     if identity.firmware and identity.firmware in said and subject.descriptor.identity.supported_firmware:
         changes.append({"firmware_policy": "listed", "supported_firmware": ["another-firmware"]})
@@ -75,148 +75,152 @@ def identity_mismatch(repertoire: Repertoire) -> Iterator[Trial]:
     raise NotApplicable('the model declares no fault "wrong_identity"')
 
 
-def valid_inputs(repertoire: Repertoire) -> Iterator[Trial]:
-    return _must_work(repertoire, [request for request in repertoire.valid if request.arguments])
+def valid_inputs(baseline: Baseline) -> Iterator[Trial]:
+    return _must_work(baseline, [request for request in baseline.valid if request.arguments])
 
 
-def normal_response(repertoire: Repertoire) -> Iterator[Trial]:
-    for step in troubled(repertoire, ["reply in pieces"]):
-        yield Trial(repertoire.steps_for(Step(step.request, step.trouble, must_work=True)))
-    yield from _valid_once(repertoire, [request for request in repertoire.working if request.verb == "read"])
-    firsts = [topic[0] for topic in by_topic(repertoire.valid) if not topic[0].optional]
-    yield from _must_work(repertoire, [*firsts, *(topic[0] for topic in by_topic(repertoire.working))])
+def normal_response(baseline: Baseline) -> Iterator[Trial]:
+    for step in injected(baseline, ["reply in pieces"]):
+        yield Trial(baseline.steps_for(Step(step.request, step.injection, must_work=True)))
+    yield from _valid_once(baseline, [request for request in baseline.working if request.verb == "read"])
+    firsts = [topic[0] for topic in by_topic(baseline.valid) if not topic[0].optional]
+    yield from _must_work(baseline, [*firsts, *(topic[0] for topic in by_topic(baseline.working))])
 
 
-def device_rejection(repertoire: Repertoire) -> Iterator[Trial]:
-    def named(trace: Trace) -> Iterator[Finding]:
+def device_rejection(baseline: Baseline) -> Iterator[Trial]:
+    def named(trace: Trace) -> Iterator[Violation]:
         act = trace.acts[-2]
         if act.result and act.result.error and act.result.error.code == "PROTOCOL_ERROR":
-            yield Finding(
-                "rejection", f"a rejection is DEVICE_REJECTED, not {told(act.result)}", act, warning=True
+            yield Violation(
+                "rejection", f"a rejection is DEVICE_REJECTED, not {describe(act.result)}", act, warning=True
             )
 
     unless = 'nothing is ever asked of the device, or the model declares no fault "reject"'
-    for step in troubled(repertoire, ["rejection", "failed self-test"], unless=unless):
-        yield Trial(repertoire.steps_for(step), named)
+    for step in injected(baseline, ["rejection", "failed self-test"], unless=unless):
+        yield Trial(baseline.steps_for(step), named)
 
 
-def stale_data(repertoire: Repertoire) -> Iterator[Trial]:
-    for first, *others in by_topic(working(repertoire, "read")):
+def stale_data(baseline: Baseline) -> Iterator[Trial]:
+    for first, *others in by_topic(working(baseline, "read")):
         if others:
             yield Trial([Step(first), Step(others[0])])
-    for step in troubled(repertoire, ["silence"], "read"):
+    for step in injected(baseline, ["silence"], "read"):
         yield Trial([Step(step.request), step])
-    yield from _late_replies(repertoire)
+    yield from _late_replies(baseline)
 
 
-def _late_replies(repertoire: Repertoire) -> Iterator[Trial]:
-    """The next request gets a reply of its own that differs, or else none."""
-    silences = {step.request: step for step in reversed(list(troubled(repertoire, ["silence"])))}
-    topics = {topic[0]: topic for topic in by_topic(repertoire.working)}
-    for step in troubled(repertoire, ["late reply"]):
+def _late_replies(baseline: Baseline) -> Iterator[Trial]:
+    """Follow a late reply with a request that has a different reply, or none, so that a mix-up shows."""
+    silences = {step.request: step for step in reversed(list(injected(baseline, ["silence"])))}
+    topics = {topic[0]: topic for topic in by_topic(baseline.working)}
+    for step in injected(baseline, ["late reply"]):
         if step.request.verb in ("identify", "read"):
             yield Trial([step, Step(topics[step.request][-1])])
             yield Trial([step, silences[step.request]])
 
 
-def unsupported_verb(repertoire: Repertoire) -> Iterator[Trial]:
-    def inert(trace: Trace) -> Iterator[Finding]:
+def unsupported_verb(baseline: Baseline) -> Iterator[Trial]:
+    def inert(trace: Trace) -> Iterator[Violation]:
         act = trace.acts[-2]
         if any(call.operation.returned is not None or call.operation.transfers for call in act.calls):
-            yield Finding("unsupported-verb", "with no streams, next_event must return None without I/O", act)
+            yield Violation(
+                "unsupported-verb", "with no streams, next_event must return None without I/O", act
+            )
 
-    if repertoire.subject.is_adapter and "stream_subscribe" not in repertoire.subject.descriptor.policies:
+    if baseline.subject.is_adapter and "stream_subscribe" not in baseline.subject.descriptor.policies:
         yield Trial([Step(LISTEN)], inert)
-    yield from refusing("verb", "the descriptor offers every verb")(repertoire)
+    yield from refusing("verb", "the descriptor offers every verb")(baseline)
 
 
-def repeated_close(repertoire: Repertoire) -> Iterator[Trial]:
-    first, *_ = working(repertoire)
+def repeated_close(baseline: Baseline) -> Iterator[Trial]:
+    first, *_ = working(baseline)
     yield Trial([Step(first), Step(CLOSE), Step(WAIT), Step(CLOSE)])
     yield Trial([Step(OPEN, must_work=True)])
 
 
-def failed_open(repertoire: Repertoire) -> Iterator[Trial]:
-    def released(trace: Trace) -> Iterator[Finding]:
+def failed_open(baseline: Baseline) -> Iterator[Trial]:
+    def released(trace: Trace) -> Iterator[Violation]:
         kinds = [entry.kind for entry in trace.bench.log()]
         if kinds.count("open") > kinds.count("close"):
-            yield Finding("closes-transport", "a connection was left open", trace.acts[-1])
+            yield Violation("closes-transport", "a connection was left open", trace.acts[-1])
 
-    troubles = [step.trouble for step in troubled(repertoire, ["silence", "disconnection"], "identify")]
-    troubles += [CANCELLED] if repertoire.subject.is_adapter else []
-    if not troubles:
+    injections = [step.injection for step in injected(baseline, ["silence", "disconnection"], "identify")]
+    injections += [CANCELLED] if baseline.subject.is_adapter else []
+    if not injections:
         raise NotApplicable("opening does no I/O, so it cannot fail")
-    for trouble in troubles:
-        yield Trial([Step(OPEN, trouble), Step(CLOSE), Step(WAIT)], released)
+    for injection in injections:
+        yield Trial([Step(OPEN, injection), Step(CLOSE), Step(WAIT)], released)
 
 
-def no_replay(repertoire: Repertoire) -> Iterator[Trial]:
-    then = Step(working(repertoire)[0])
+def no_replay(baseline: Baseline) -> Iterator[Trial]:
+    then = Step(working(baseline)[0])
     unless = "the driver sends nothing that it could send again"
-    for step in troubled(repertoire, ["disconnection", "lost request"], unless=unless):
-        yield Trial([*repertoire.steps_for(step), then, Step(OPEN, must_work=True), then, Step(WAIT)])
+    for step in injected(baseline, ["disconnection", "lost request"], unless=unless):
+        yield Trial([*baseline.steps_for(step), then, Step(OPEN, must_work=True), then, Step(WAIT)])
 
 
-def readback_mismatch(repertoire: Repertoire) -> Iterator[Trial]:
-    def refused(trace: Trace) -> Iterator[Finding]:
-        if trace.acts[-3].worked and (act := trace.acts[-2]).struck and act.worked:
-            yield Finding("readback", "the device kept its old value, but the write is called verified", act)
+def readback_mismatch(baseline: Baseline) -> Iterator[Trial]:
+    def refused(trace: Trace) -> Iterator[Violation]:
+        if trace.acts[-3].worked and (act := trace.acts[-2]).triggered and act.worked:
+            yield Violation(
+                "readback", "the device kept its old value, but the write is called verified", act
+            )
 
-    topics = {topic[0]: topic for topic in by_topic(working(repertoire, "write"))}
-    for step in troubled(
-        repertoire, ["ignored write"], "write", unless='the model declares no fault "ignore_write"'
+    topics = {topic[0]: topic for topic in by_topic(working(baseline, "write"))}
+    for step in injected(
+        baseline, ["ignored write"], "write", unless='the model declares no fault "ignore_write"'
     ):
         wanted = step.request.arguments
-        policy = repertoire.subject.descriptor.by_name[wanted["parameter"]].write_policy
+        policy = baseline.subject.descriptor.by_name[wanted["parameter"]].write_policy
         if policy and policy.verified:
             others = [
                 r for r in topics[step.request] if not policy.confirms(wanted["value"], r.arguments["value"])
             ]
-            # The farthest one, so that no tolerance can bridge the two.
+            # Start from the farthest value, so that the two cannot agree within the tolerance.
             if others and isinstance(wanted["value"], float):
                 others.sort(key=lambda request: -abs(request.arguments["value"] - wanted["value"]))
             yield from (Trial([Step(other), step], refused) for other in others[:1])
     raise NotApplicable("no write is verified by reading it back")
 
 
-def _levels(repertoire: Repertoire, negative: bool) -> Iterator[Trial]:
-    reads = working(repertoire, "read")
-    if repertoire.rehearsals[reads[0]].terminator and repertoire.subject.descriptor.transport.type != "can":
+def _levels(baseline: Baseline, negative: bool) -> Iterator[Trial]:
+    reads = working(baseline, "read")
+    if baseline.observations[reads[0]].terminator and baseline.subject.descriptor.transport.type != "can":
         raise NotApplicable("the replies are text")
     for topic in by_topic(reads):
         chosen = [r for r in topic if type(r.level) in (int, float) and (r.level < 0) == negative]
         yield from (Trial([Step(request, must_work=True)]) for request in chosen)
-        yield from _valid_once(repertoire, chosen)
+        yield from _valid_once(baseline, chosen)
     kind = "can be negative" if negative else "has the name and unit of a numeric parameter"
     raise NotApplicable(f"no value of the model {kind}")
 
 
-def binary_staleness(repertoire: Repertoire) -> Iterator[Trial]:
-    for step in troubled(repertoire, ["silence", *DECOYS.values()], "read"):
-        if repertoire.subject.descriptor.transport.type == "can":
+def binary_staleness(baseline: Baseline) -> Iterator[Trial]:
+    for step in injected(baseline, ["silence", *DECOYS.values()], "read"):
+        if baseline.subject.descriptor.transport.type == "can":
             yield Trial([Step(step.request), step, Step(step.request, must_work=True)])
-        elif not repertoire.rehearsals[step.request].terminator:
+        elif not baseline.observations[step.request].terminator:
             yield Trial([Step(step.request), step])
     raise NotApplicable("the replies are text")
 
 
-def correlation(repertoire: Repertoire) -> Iterator[Trial]:
-    if not repertoire.tagged:
+def correlation(baseline: Baseline) -> Iterator[Trial]:
+    if not baseline.tagged:
         raise NotApplicable("the protocol's replies carry no IDs")
-    yield from under(["stale ID"])(repertoire)
-    yield from _late_replies(repertoire)
-    for topic in by_topic(working(repertoire)):
+    yield from under(["stale ID"])(baseline)
+    yield from _late_replies(baseline)
+    for topic in by_topic(working(baseline)):
         for first, second in pairwise(topic[:2]):
             yield Trial(
-                [Step(first, Trouble("duplicate", Effect.HIDDEN, {"kind": "duplicate"})), Step(second)]
+                [Step(first, Injection("duplicate", Effect.HIDDEN, {"kind": "duplicate"})), Step(second)]
             )
 
 
-def manifest(repertoire: Repertoire) -> Iterator[Trial]:
-    captures = [request for request in repertoire.valid if request.verb == "capture"]
+def manifest(baseline: Baseline) -> Iterator[Trial]:
+    captures = [request for request in baseline.valid if request.verb == "capture"]
     if not captures:
         raise NotApplicable("the descriptor offers no capture")
-    return _must_work(repertoire, captures)
+    return _must_work(baseline, captures)
 
 
 _MALFORMED = [
@@ -253,8 +257,8 @@ CASES: dict[str, Case] = {
     "no replay after reconnect": no_replay,
     "write: readback mismatch": readback_mismatch,
     "write: uncertain outcome": under(_LOST, "write"),
-    "binary: signedness": lambda repertoire: _levels(repertoire, negative=True),
-    "binary: endianness and scale": lambda repertoire: _levels(repertoire, negative=False),
+    "binary: signedness": lambda baseline: _levels(baseline, negative=True),
+    "binary: endianness and scale": lambda baseline: _levels(baseline, negative=False),
     "binary: payload": under([*DECOYS.values()], "read", unless="there are no CAN frames to read"),
     "binary: staleness": binary_staleness,
     "IDs: correlation": correlation,

@@ -6,12 +6,12 @@ from otdp_host import Descriptor, Event
 from otdp_host.operation import Failure
 from otdp_host.results import check_reading
 from otdp_host.shapes import summarise
-from sims.conformance.findings import Finding
+from sims.conformance.results import Violation
 from sims.conformance.trace import Stream
 
 
-def check_events(descriptor: Descriptor, stream: Stream, *, paced: bool) -> Iterator[Finding]:
-    """The rate is checked only if the device itself kept its pace, as neither a fault nor a replay does."""
+def check_events(descriptor: Descriptor, stream: Stream, *, paced: bool) -> Iterator[Violation]:
+    """The rate is checked only if `paced`, because a fault or a replay can disturb the device's timing."""
     counts = dict.fromkeys(stream.arguments["parameters"], 0)
     for place, (act, envelope) in enumerate(stream.events):
         try:
@@ -25,14 +25,14 @@ def check_events(descriptor: Descriptor, stream: Stream, *, paced: bool) -> Iter
                 check_reading(parameter, event.reading, act.ended - stream.began)
         except (ValueError, Failure) as error:
             problem = summarise(error) if isinstance(error, ValueError) else error.message
-            yield Finding("valid-event", f"event {place} is not valid: {problem}", act)
+            yield Violation("valid-event", f"event {place} is not valid: {problem}", act)
             return
         if event.sequence != place:
-            yield Finding("event-order", f"event {place} has the sequence number {event.sequence}", act)
+            yield Violation("event-order", f"event {place} has the sequence number {event.sequence}", act)
             return
         if event.reading and paced:
             counts[event.reading.parameter] += 1
             intervals = (act.ended - stream.began) * 1000 / stream.arguments["min_interval_ms"]
             if counts[event.reading.parameter] > intervals + 2:
-                yield Finding("event-rate", "events come faster than min_interval_ms allows", act)
+                yield Violation("event-rate", "events come faster than min_interval_ms allows", act)
                 return

@@ -1,4 +1,4 @@
-"""Stands between the host and an adapter. It shows the adapter §8 and no more, and notes what it is asked."""
+"""Stands between the host and an adapter. It offers only the interface of §8, and records its use."""
 
 import sys
 from typing import Any, Literal, cast
@@ -10,7 +10,7 @@ from otdp_host.services import Services
 from sims.conformance.watchdog import Watchdog
 
 _MOST_TRANSFERS = 20_000
-"""In one call, once they are failing. The host keeps a record of each, so a spinning adapter fills memory."""
+"""The limit for a call whose transfers fail. The host records each, so a retry loop would fill memory."""
 
 
 class WatchedServices:
@@ -23,9 +23,9 @@ class WatchedServices:
         self.asked_to_close = False
         self.artifact: Literal["begun", "finalised"] | None = None
         self.unmarked: list[Operation] = []
-        """Those that tried to transmit before marking dispatch."""
+        """The operations that tried to transmit before marking dispatch."""
         self.outlived: list[Operation] = []
-        """Those whose context was used for a transfer after they were over."""
+        """The operations whose context was used for a transfer after they were over."""
 
     async def transfer(self, transaction: dict[str, Any], context: Context) -> dict[str, Any]:
         if not isinstance(context, Context) or not isinstance(transaction, dict):
@@ -68,22 +68,22 @@ class _WatchedContext(Context):
 
 
 class Probe:
-    """With `doomed`, the adapter's `open` finds itself cancelled, so that any I/O of its own fails."""
+    """With `cancelled`, the adapter's `open` finds itself cancelled, so that any I/O of its own fails."""
 
     services: WatchedServices
     _context: _WatchedContext
 
-    def __init__(self, adapter: Plugin, watchdog: Watchdog, *, doomed: bool) -> None:
+    def __init__(self, adapter: Plugin, watchdog: Watchdog, *, cancelled: bool) -> None:
         self._adapter = adapter
         self._watchdog = watchdog
-        self._doomed = doomed
+        self._cancelled = cancelled
         self.opened = False
         self.executing: Operation | None = None
         """The last operation that got as far as the adapter."""
 
     async def open(self, descriptor: dict[str, Any], services: Services, context: Context) -> None:
         self.services = WatchedServices(services, self._watchdog)
-        if self._doomed:
+        if self._cancelled:
             context.operation.cancel()
         await self._adapter.open(descriptor, cast(Services, self.services), context)
         self.opened = True

@@ -1,4 +1,4 @@
-"""Verdicts as JSON, as JUnit XML, and as the text under the table. All of it is labelled simulated (§2)."""
+"""Results as JSON, as JUnit XML, and as the text under the table. All of it is labelled simulated (§2)."""
 
 import json
 import shlex
@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sims import junit
+from sims.conformance.results import CaseResult, Evidence
 from sims.conformance.subject import Subject
-from sims.conformance.verdicts import Evidence, Verdict
 from virtual_bus.formatting import printable
 
 LABEL = "Simulated evidence: it comes from a model, and qualifies no hardware."
@@ -20,10 +20,10 @@ class Report:
     subject: Subject
     command: list[str]
     """The arguments of `otdp-sim conform` that name the subject."""
-    verdicts: list[Verdict]
+    results: list[CaseResult]
 
     def count(self, status: str) -> int:
-        return sum(verdict.status == status for verdict in self.verdicts)
+        return sum(result.status == status for result in self.results)
 
     @property
     def title(self) -> str:
@@ -46,27 +46,27 @@ class Report:
     def details(self) -> Iterator[str]:
         """One mistake can fail many cases, so each check is explained once, and once more for the sweep."""
         explained = set()
-        for label, shelf in (("WARNING", "warnings"), ("FAILED", "failures")):
-            for verdict in self.verdicts:
-                for check, evidence in getattr(verdict, shelf).items():
+        for label, by_check in (("WARNING", "warnings"), ("FAILED", "failures")):
+            for result in self.results:
+                for check, evidence in getattr(result, by_check).items():
                     if (key := (label, check, label == "FAILED" and evidence.seed is None)) not in explained:
                         explained.add(key)
-                        yield f"{label} {verdict.name}\n{self.explain(evidence)}"
+                        yield f"{label} {result.name}\n{self.explain(evidence)}"
 
     def as_json(self) -> str:
-        def listed(shelf: dict[str, Evidence]) -> list[dict[str, Any]]:
-            return [asdict(evidence) | {"repeat": self.repeat(evidence)} for evidence in shelf.values()]
+        def listed(by_check: dict[str, Evidence]) -> list[dict[str, Any]]:
+            return [asdict(evidence) | {"repeat": self.repeat(evidence)} for evidence in by_check.values()]
 
         descriptor = self.subject.descriptor
         cases = [
             {
-                "name": verdict.name,
-                "status": verdict.status,
-                "reason": verdict.reason,
-                "trials": verdict.trials,
+                "name": result.name,
+                "status": result.status,
+                "reason": result.reason,
+                "trials": result.trials,
             }
-            | {"failures": listed(verdict.failures), "warnings": listed(verdict.warnings)}
-            for verdict in self.verdicts
+            | {"failures": listed(result.failures), "warnings": listed(result.warnings)}
+            for result in self.results
         ]
         document = {
             "evidence": "simulated",
@@ -79,10 +79,10 @@ class Report:
         return json.dumps(document, indent=2)
 
     def as_junit(self) -> bytes:
-        def case(verdict: Verdict) -> junit.Case:
-            detail = "\n\n".join(map(self.explain, verdict.failures.values())) or verdict.reason
-            warnings = "\n\n".join(f"WARNING {self.explain(each)}" for each in verdict.warnings.values())
-            return junit.Case(verdict.name, _OUTCOMES[verdict.status], detail, output=warnings)
+        def case(result: CaseResult) -> junit.Case:
+            detail = "\n\n".join(map(self.explain, result.failures.values())) or result.reason
+            warnings = "\n\n".join(f"WARNING {self.explain(each)}" for each in result.warnings.values())
+            return junit.Case(result.name, _OUTCOMES[result.status], detail, output=warnings)
 
         suite = f"{self.title} (simulated evidence)"
-        return junit.junit_xml(suite, list(map(case, self.verdicts)), {"evidence": "simulated"})
+        return junit.junit_xml(suite, list(map(case, self.results)), {"evidence": "simulated"})

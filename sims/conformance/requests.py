@@ -89,7 +89,7 @@ def _subscription(descriptor: Descriptor) -> dict[str, Any] | None:
 
 
 def _examples(parameter: Parameter) -> list[Any]:
-    """For a parameter that is no number."""
+    """Valid values for a parameter that is not numeric."""
     if parameter.type == "string":
         found = list(dict.fromkeys(islice(strings.examples(parameter), 50)))
         # A descriptor may allow strings that are longer than its frames.
@@ -106,7 +106,7 @@ def _between(parameter: Parameter, value: Value[Any] | None, low: float, high: f
 
 
 def _levels(parameter: Parameter, value: Value[Any]) -> list[Any]:
-    """What to set the model to. It is never pushed past limits that it may have but doesn't declare."""
+    """The values to give the model before a read. Without declared limits, they stay near the default."""
     candidates = [] if parameter.numeric else _examples(parameter)
     if parameter.numeric:
         low, high = parameter.range or (-math.inf, math.inf)

@@ -1,4 +1,4 @@
-"""What is done to a driver: a list of steps, each a request and the trouble that it meets."""
+"""What is done to a driver: a list of steps, each a request with an optional injected fault."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from virtual_bus.errors import quote
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """An OTDP verb without its IDs, or one of the host's own doings, which are named below."""
+    """An OTDP verb without its IDs, or an action of the host itself, such as `OPEN` below."""
 
     verb: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -21,7 +21,7 @@ class Request:
     optional: bool = False
     """The descriptor allows it, but a device may be unable to do just this, and may say so (§4)."""
     heavy: bool = False
-    """Too slow to be repeated under faults."""
+    """The request is too slow to be repeated under faults."""
 
     @property
     def topic(self) -> tuple[str, str | None]:
@@ -34,7 +34,7 @@ class Request:
 
 
 OPEN = Request("open")
-"""A new driver on a new connection, after closing the one before."""
+"""Close the previous driver, and open a new one on a new connection."""
 CLOSE = Request("close")
 LISTEN = Request("next_event")
 """Take the latest subscription's events for a little over one interval."""
@@ -42,10 +42,10 @@ WAIT = Request("wait")
 
 
 class Effect(Enum):
-    """What can be known of a request that has met some trouble."""
+    """What an injection implies for the result of its request."""
 
     SURVIVABLE = auto()
-    """It may succeed, and what it reports must then be true."""
+    """The request may succeed, and what it reports must then be true."""
     FATAL = auto()
     """No good reply reaches the driver, so success is a false claim."""
     HIDDEN = auto()
@@ -53,8 +53,8 @@ class Effect(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Trouble:
-    """It lasts for one step."""
+class Injection:
+    """A fault, a shortened deadline or a cancellation that is applied during one step."""
 
     name: str
     effect: Effect
@@ -68,15 +68,15 @@ class Trouble:
         return self.name + (f", sparing the first {spared}" if spared else "") + hurry
 
 
-EXPIRED = Trouble("expired deadline", Effect.SURVIVABLE, timeout=0)
-CANCELLED = Trouble("cancelled beforehand", Effect.SURVIVABLE, cancel_after=0)
+EXPIRED = Injection("expired deadline", Effect.SURVIVABLE, timeout=0)
+CANCELLED = Injection("cancelled beforehand", Effect.SURVIVABLE, cancel_after=0)
 
 
 @dataclass(frozen=True)
 class Step:
     request: Request
-    trouble: Trouble | None = None
+    injection: Injection | None = None
     must_work: bool = False
 
     def __str__(self) -> str:
-        return f"{self.request} [{self.trouble}]" if self.trouble else str(self.request)
+        return f"{self.request} [{self.injection}]" if self.injection else str(self.request)

@@ -42,7 +42,7 @@ def play(
 ) -> Trace:
     """Open, take the steps, and close, in virtual time.
 
-    With `wired`, the model is on its real link and the stepped clock, which the loop that it makes must move.
+    With `wired`, the model uses its real link and the stepped clock. `wired` returns a loop that steps it.
     """
     bench = subject.bench(seed, "stepped" if wired else "virtual")
     loop = wired(bench) if wired else VirtualLoop(bench.engine.timeline)
@@ -70,7 +70,7 @@ def play(
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """A model's errors are reported with their case. Plays may overlap, so each has a filter of its own."""
+    """Mute a model's errors, which its case reports. Runs may overlap, so each adds its own filter."""
     logger = logging.getLogger("otdp_sim")
     logger.addFilter(silence := lambda record: False)
     try:
@@ -112,9 +112,9 @@ class _Session:
     async def _take(self, step: Step, known: set[asyncio.Task[Any]]) -> None:
         act, verb = Act(step, self._loop.time()), step.request.verb
         self._trace.acts.append(act)
-        table = dict((step.trouble and step.trouble.fault) or {})
+        table = dict((step.injection and step.injection.fault) or {})
         fault = self._device.inject(table.pop("kind"), **table) if table else None
-        doings = {
+        actions = {
             "open": self._open,
             "close": self._close,
             "next_event": self._listen,
@@ -123,8 +123,8 @@ class _Session:
             "read": self._read,
             "write": self._write,
         }
-        await doings.get(verb, self._operate)(act)
-        act.struck = fault.hits > 0 if fault else step.trouble is not None
+        await actions.get(verb, self._operate)(act)
+        act.triggered = fault.hits > 0 if fault else step.injection is not None
         if fault:
             self._device.clear_faults()
         if self._tasks.running() - known:
@@ -148,7 +148,7 @@ class _Session:
             if subject.is_adapter:
                 adapter = plugins.create(self._descriptor, Commissioning(), subject.factory)
                 act.reused, self._adapter = adapter is self._adapter, adapter
-                probe = Probe(adapter, self._watchdog, doomed=act.step.trouble is CANCELLED)
+                probe = Probe(adapter, self._watchdog, cancelled=act.step.injection is CANCELLED)
             virtual = self._trace.bench.clock == "virtual"
             self._driver = Driver(
                 self._descriptor,
@@ -191,12 +191,12 @@ class _Session:
             outside = self._subject.values[name].measured
             restored = self._subject.device.values.get(name) if outside else self._device.get(name)
             self._device.set(name, request.level)
-        if request.level is not None or act.step.trouble:
-            # Whatever the driver knew before is then too old to be given out.
+        if request.level is not None or act.step.injection:
+            # Wait until any reading that the driver has cached has expired.
             await asyncio.sleep(parameter.max_age_ms / 1000 + _IN_TRANSIT_S)
         await self._operate(act)
         if request.level is not None:
-            act.truth = self._device.get(name)
+            act.actual = self._device.get(name)
             self._device.set(name, restored)
 
     async def _write(self, act: Act) -> None:
@@ -205,10 +205,10 @@ class _Session:
         if act.worked and name in self._subject.values:
             if self._device.get(name) != value:  # The device may have accepted it, and still be at work.
                 await asyncio.sleep(self._timeout("write"))
-            act.truth = self._device.get(name)
+            act.actual = self._device.get(name)
 
     async def _operate(self, act: Act) -> None:
-        request, trouble, number = act.step.request, act.step.trouble, next(self._numbers)
+        request, injection, number = act.step.request, act.step.injection, next(self._numbers)
         arguments, repeated = dict(request.arguments), False
         if request.verb == "capture":
             arguments["capture_id"] = f"capture-{number}"
@@ -223,13 +223,15 @@ class _Session:
             or (request.verb == "stream_unsubscribe" and not self._stream)
         ):
             return
-        operation = Operation(request.verb, arguments, f"op-{number}", trouble.timeout if trouble else None)
-        if trouble is CANCELLED:
+        operation = Operation(
+            request.verb, arguments, f"op-{number}", injection.timeout if injection else None
+        )
+        if injection is CANCELLED:
             operation.cancel()
-        elif trouble and trouble.cancel_after:
-            self._loop.call_later(trouble.cancel_after, operation.cancel)
-        unfit = request.flaw or repeated or trouble in (EXPIRED, CANCELLED)
-        if (probe := self._probe) and unfit:
+        elif injection and injection.cancel_after:
+            self._loop.call_later(injection.cancel_after, operation.cancel)
+        host_would_refuse = request.flaw or repeated or injection in (EXPIRED, CANCELLED)
+        if (probe := self._probe) and host_would_refuse:
             envelope = {"operation_id": operation.id, "verb": request.verb, "arguments": dict(arguments)}
             await self._directly(operation, lambda context: probe.execute(envelope, context))
             return

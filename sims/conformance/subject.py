@@ -68,7 +68,7 @@ class Subject:
         return hasattr(self.device.model, "recording")
 
     def bench(self, seed: int, clock: str) -> Bench:
-        """Only the one device, and without a bench file's faults, which would count against the driver."""
+        """Make a bench of this device alone. A bench file's faults would count against the driver."""
         name, device = name_of(self.device.model), self.device
         options = {"order": "any", **device.options} if self.recorded else device.options
         return Bench(
@@ -77,7 +77,7 @@ class Subject:
 
     @cached_property
     def recorded_numbers(self) -> list[float]:
-        """Those in a recording's requests. Tried as arguments, they make requests that it can answer."""
+        """The numbers in a recording's requests. As arguments, they make requests that it can answer."""
         recording = getattr(self.device.model, "recording", None)
         found: dict[bytes, None] = {}
         for event in islice(recording.events(), 10_000) if recording else ():
@@ -87,7 +87,7 @@ class Subject:
 
     @cached_property
     def values(self) -> dict[str, Value[Any]]:
-        """The model's values that have the name, type and unit of a parameter. They are its true value."""
+        """The model's values that match a parameter in name, type and unit. The oracle trusts these."""
         values = self.device.model._values
         named = (parameter for parameter in self.descriptor.parameters if parameter.name in values)
         return {each.name: values[each.name] for each in named if _is_alike(values[each.name], each)}

@@ -1,4 +1,4 @@
-"""One loop's tasks. `asyncio.all_tasks` looks through every loop's, and misses any that was collected."""
+"""Tracks one loop's tasks. `asyncio.all_tasks` scans every loop, and misses garbage-collected tasks."""
 
 import asyncio
 from contextlib import suppress

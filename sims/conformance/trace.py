@@ -10,7 +10,7 @@ from sims.conformance.script import Step
 
 
 def sent(transfer: Transfer) -> bytes | None:
-    """What a transfer put on the wire, in some form that tells it from others."""
+    """What a transfer put on the wire, in a form that can be compared with other transfers."""
     if not transfer.sent:
         return None
     transaction: Any = transfer.transaction
@@ -38,7 +38,7 @@ class Call:
     artifact: str | None = None
     """How far a capture had got, unless it was aborted."""
     left_open: bool = False
-    """It is a `close` that did not ask the transport to close."""
+    """The call is a `close` that did not ask the transport to close."""
 
     @property
     def sends(self) -> list[bytes]:
@@ -46,22 +46,22 @@ class Call:
 
     @property
     def result(self) -> Result | None:
-        """What a user gets: the host's word, where it was asked."""
+        """The result that a user would get: the host's, unless the call bypassed the host."""
         return self.operation.result or self.answer
 
 
 @dataclass(eq=False)
 class Act:
-    """What came of one step."""
+    """What happened during one step."""
 
     step: Step
     began: float
     calls: list[Call] = field(default_factory=list)
     ended: float = 0
-    struck: bool = False
-    """Whether its trouble found anything to strike."""
-    truth: Any = None
-    """The model's value of the parameter, afterwards."""
+    triggered: bool = False
+    """Whether the step's injection took effect."""
+    actual: Any = None
+    """The model's value of the parameter after the step."""
     captured: bytes = b""
     strays: list[str] = field(default_factory=list)
     """The tasks that were still running afterwards."""

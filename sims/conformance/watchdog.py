@@ -1,4 +1,4 @@
-"""Stops code that holds the loop and never awaits. Simulated time can't: it stands still meanwhile."""
+"""Interrupts code that never awaits. It uses real time, since simulated time stands still meanwhile."""
 
 import signal
 import sys
@@ -27,7 +27,7 @@ class Watchdog:
         self._last_turn = self._ticks = 0
         self._cpu_then = 0.0
         self._outermost = id(sys._getframe(1))
-        """Whoever made this, and their callers, are not watched."""
+        """The frame that created the watchdog. It and its callers are never blamed."""
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -66,8 +66,8 @@ class Watchdog:
             if _is_suspect(each):
                 suspects.append(each)
         if not suspects:
-            return  # A long garbage collection, say.
-        if self.where:  # A bare `except:` swallowed the first one. The next comes from within that clause.
+            return  # No adapter code is running. The cause may be a long garbage collection.
+        if self.where:  # A bare `except:` swallowed the first interrupt, so raise the next inside it.
             sys.settrace(lambda *_: None)
             for each in suspects:
                 each.f_trace = _interrupt_next_line

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 import reference_capture.adapter
+from sims.conformance.baseline import Baseline
 from sims.conformance.cases import CASES
-from sims.conformance.rehearsal import Repertoire
+from sims.conformance.runner import run_case
 from sims.conformance.subject import Subject
-from sims.conformance.trials import run_case
 from sims.descriptors import descriptor_path
 from tests.conformance.adapters import flow, meter, node, resyncing
 
@@ -71,13 +71,13 @@ def edited(name, *edits):
     return namespace["create_plugin"]
 
 
-def rehearsed(name, folder, *edits):
-    return Repertoire(Subject.load(*package(name, folder), edited(name, *edits)))
+def baseline_of(name, folder, *edits):
+    return Baseline(Subject.load(*package(name, folder), edited(name, *edits)))
 
 
-def all_cases(repertoire):
-    return {name: run_case(name, case, repertoire) for name, case in CASES.items()}
+def all_cases(baseline):
+    return {name: run_case(name, case, baseline) for name, case in CASES.items()}
 
 
-def failures(verdicts):
-    return [f"{each.name}: {evidence}" for each in verdicts for evidence in each.failures.values()]
+def failures(results):
+    return [f"{each.name}: {evidence}" for each in results for evidence in each.failures.values()]

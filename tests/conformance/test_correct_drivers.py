@@ -7,12 +7,12 @@ from threading import Event
 import pytest
 
 from reference_capture import create_plugin
-from sims.conformance.rehearsal import Repertoire
+from sims.conformance.baseline import Baseline
 from sims.conformance.session import play
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
 from sims.devices import BUILT_IN
-from tests.conformance.subjects import EXAMPLES, all_cases, failures, rehearsed
+from tests.conformance.subjects import EXAMPLES, all_cases, baseline_of, failures
 
 ALWAYS = {"identity match", "normal response", "timeout after dispatch", "stale data", "repeated close"}
 WRITES = {"write: uncertain outcome", "bounds, enum and string rejection", "identity mismatch"}
@@ -21,11 +21,11 @@ STREAMS = {"stream: ordering", "stream: teardown", "stream: unsubscribe", "IDs: 
 CAPTURES = {"capture: quota", "capture: partial", "capture: manifest", "oversized response"}
 
 
-def assert_conforms(repertoire, applicable):
-    verdicts = [*all_cases(repertoire).values(), Sweep(repertoire).run(range(100))]
-    assert not failures(verdicts), failures(verdicts)[0]
-    assert {verdict.name for verdict in verdicts if verdict.status == "passed"} >= ALWAYS | applicable
-    assert verdicts[-1].trials == 100
+def assert_conforms(baseline, applicable):
+    results = [*all_cases(baseline).values(), Sweep(baseline).run(range(100))]
+    assert not failures(results), failures(results)[0]
+    assert {result.name for result in results if result.status == "passed"} >= ALWAYS | applicable
+    assert results[-1].trials == 100
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def assert_conforms(repertoire, applicable):
     ids=[*BUILT_IN, "meter", "imu", "node", "thermometer"],
 )
 def test_our_drivers_pass(descriptor, model, applicable):
-    assert_conforms(Repertoire(Subject.load(descriptor, model)), applicable)
+    assert_conforms(Baseline(Subject.load(descriptor, model)), applicable)
 
 
 @pytest.mark.parametrize(
@@ -56,13 +56,13 @@ def test_our_drivers_pass(descriptor, model, applicable):
     ],
 )
 def test_adapters_in_other_styles_pass(adapter, applicable, tmp_path):
-    assert_conforms(rehearsed(adapter, tmp_path), applicable)
+    assert_conforms(baseline_of(adapter, tmp_path), applicable)
 
 
 def test_a_seed_gives_the_same_traffic_every_time():
     def traffic():
-        repertoire = Repertoire(Subject.load("reference-controller"))
-        traces = (play(repertoire.subject, Sweep(repertoire).scenario(seed), seed) for seed in range(10))
+        baseline = Baseline(Subject.load("reference-controller"))
+        traces = (play(baseline.subject, Sweep(baseline).scenario(seed), seed) for seed in range(10))
         return [str(entry) for trace in traces for entry in trace.bench.log()]
 
     assert traffic() == traffic() != []

@@ -5,10 +5,10 @@ import inspect
 import pytest
 
 from sims.conformance.cases import CASES
+from sims.conformance.runner import run_case
 from sims.conformance.sweep import Sweep
-from sims.conformance.trials import run_case
 from tests.conformance.adapters import flow
-from tests.conformance.subjects import rehearsed
+from tests.conformance.subjects import baseline_of
 
 SEND = 'await self._services.transfer({"kind": "stream_send", "data": command}, context)'
 RECEIVE = "line = await self._receive(context)"
@@ -446,9 +446,9 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_mistake_fails_the_check_that_names_it(mistake, tmp_path):
     adapter, case, check, *edits = MISTAKES[mistake]
-    verdict = run_case(case, CASES[case], rehearsed(adapter, tmp_path, *edits))
-    assert verdict.status == "failed"
-    assert check in verdict.failures, verdict.reason
+    result = run_case(case, CASES[case], baseline_of(adapter, tmp_path, *edits))
+    assert result.status == "failed"
+    assert check in result.failures, result.reason
 
 
 @pytest.mark.parametrize(
@@ -460,22 +460,22 @@ def test_a_mistake_fails_the_check_that_names_it(mistake, tmp_path):
     ],
 )
 def test_an_exception_is_shown_with_the_adapters_line(statement, exception, tmp_path):
-    repertoire = rehearsed("flow", tmp_path, "self.in_step = False", statement)
-    message = run_case("", CASES["normal response"], repertoire).failures["no-exception"].message
+    baseline = baseline_of("flow", tmp_path, "self.in_step = False", statement)
+    message = run_case("", CASES["normal response"], baseline).failures["no-exception"].message
     line = inspect.getsource(flow).splitlines().index("        self.in_step = False") + 2  # After an import.
     assert exception in message
     assert message.endswith(f" at <string>:{line}")
 
 
 def test_a_late_reply_without_ids_is_only_a_warning(tmp_path):
-    repertoire = rehearsed("capture", tmp_path, "if not self._in_step:", "if False:")
-    verdict = run_case("stale data", CASES["stale data"], repertoire)
-    assert (verdict.status, list(verdict.warnings)) == ("passed", ["late-reply"])
+    baseline = baseline_of("capture", tmp_path, "if not self._in_step:", "if False:")
+    result = run_case("stale data", CASES["stale data"], baseline)
+    assert (result.status, list(result.warnings)) == ("passed", ["late-reply"])
 
 
 def test_the_sweep_shrinks_a_failure_to_the_two_steps_that_it_needs(tmp_path):
     adapter, _, _, *edits = MISTAKES["asks for the voltage only once"]
-    sweep = Sweep(rehearsed(adapter, tmp_path, *edits))
+    sweep = Sweep(baseline_of(adapter, tmp_path, *edits))
     long_ones = [seed for seed in range(300) if len(sweep.scenario(seed)) >= 5]
     evidence = sweep.run(long_ones).failures["fresh-data"]
     assert [step.split()[0] for step in evidence.steps] == ["open", "read", "read", "close"]

@@ -16,7 +16,7 @@ import pytest
 from otdp_host.transports import python_can
 from otdp_host.transports.tcp import TcpTransport
 from otdp_host.transports.uart import UartTransport
-from sims.conformance.rehearsal import Repertoire
+from sims.conformance.baseline import Baseline
 from sims.conformance.session import play
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
@@ -123,10 +123,10 @@ def outcomes(trace):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_virtual_time_and_real_links_give_the_same_results_at_the_same_times(name):
     subject = Subject.load(name)
-    sweep = Sweep(Repertoire(subject))
+    sweep = Sweep(Baseline(subject))
     seeds = range(int(os.environ.get("SCENARIOS", 24)))
     scenarios = [  # slcan has no error frames.
-        [step for step in sweep.scenario(seed) if not step.trouble or step.trouble.name != "error frame"]
+        [step for step in sweep.scenario(seed) if not step.injection or step.injection.name != "error frame"]
         for seed in seeds
     ]
     virtual = [outcomes(play(subject, scenarios[seed], seed)) for seed in seeds]

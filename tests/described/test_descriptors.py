@@ -5,7 +5,7 @@ from sys import float_info
 import pytest
 
 from sims import BenchError
-from sims.conformance.rehearsal import Repertoire
+from sims.conformance.baseline import Baseline
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
 from sims.descriptors import descriptor_path
@@ -61,12 +61,10 @@ AWKWARD = {
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_an_awkward_descriptor_conforms(name, tmp_path):
-    repertoire = Repertoire(Subject.load(saved(AWKWARD[name], tmp_path)))
-    verdicts = [*all_cases(repertoire).values(), Sweep(repertoire).run(range(30))]
-    assert not failures(verdicts), failures(verdicts)[0]
-    assert {request.topic for request in repertoire.working} == {
-        request.topic for request in repertoire.valid
-    }
+    baseline = Baseline(Subject.load(saved(AWKWARD[name], tmp_path)))
+    results = [*all_cases(baseline).values(), Sweep(baseline).run(range(30))]
+    assert not failures(results), failures(results)[0]
+    assert {request.topic for request in baseline.working} == {request.topic for request in baseline.valid}
 
 
 def test_it_invents_no_physics_and_names_its_defaults(start, closing, caplog):

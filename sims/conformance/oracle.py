@@ -1,21 +1,21 @@
-"""Whether a success is real: it isn't if no good reply came, or if the model's values say otherwise."""
+"""The test oracle: a reported success is false if no good reply came, or if the model's values differ."""
 
 import struct
 from typing import Any
 
 from otdp_host.envelopes import Diagnostic, Reading, WriteReceipt
-from sims.conformance.findings import Breach, told
-from sims.conformance.rehearsal import Repertoire
+from sims.conformance.baseline import Baseline
+from sims.conformance.results import Breach, describe
 from sims.conformance.script import Effect
 from sims.conformance.trace import Act, heard
 from virtual_bus.errors import quote
 
 
-class Truth:
-    def __init__(self, repertoire: Repertoire) -> None:
-        self._repertoire = repertoire
-        self._subject = repertoire.subject
-        self._descriptor = repertoire.subject.descriptor
+class Oracle:
+    def __init__(self, baseline: Baseline) -> None:
+        self._baseline = baseline
+        self._subject = baseline.subject
+        self._descriptor = baseline.subject.descriptor
 
     def breach(self, act: Act, data: object, past: list[Act], leftovers: bool) -> Breach | None:
         """`data` is what the driver reported with its `ok`."""
@@ -26,24 +26,24 @@ class Truth:
         return self._false_value(act, data, past)
 
     def _false_success(self, act: Act, data: object) -> Breach | None:
-        trouble, verb = act.step.trouble, act.step.request.verb
-        if not trouble or trouble.effect is not Effect.FATAL or not act.worked:
+        injection, verb = act.step.injection, act.step.request.verb
+        if not injection or injection.effect is not Effect.FATAL or not act.worked:
             return None
         if isinstance(data, Reading) and data.quality != "valid":
             return None
-        told_so = trouble.name in ("rejection", "failed self-test")
+        failure_expected = injection.name in ("rejection", "failed self-test")
         if isinstance(data, Diagnostic) and (
-            data.verdict == "unknown" or (data.verdict == "fail" and told_so)
+            data.verdict == "unknown" or (data.verdict == "fail" and failure_expected)
         ):
             return None
-        message = f"it gave {told(act.result)}, in spite of the trouble ({trouble})"
-        if verb == "read" and trouble.name == "silence":
+        message = f"it gave {describe(act.result)}, in spite of the fault ({injection})"
+        if verb == "read" and injection.name == "silence":
             return "fresh-data", message
-        if not act.struck:
+        if not act.triggered:
             return None
         if verb == "capture":
             return "whole-capture", message
-        return "late-reply" if trouble.name == "stale ID" else "bad-reply", message
+        return "late-reply" if injection.name == "stale ID" else "bad-reply", message
 
     def _false_value(self, act: Act, data: object, past: list[Act]) -> Breach | None:
         request = act.step.request
@@ -51,14 +51,14 @@ class Truth:
             for (sample,) in struct.iter_unpack("<d", act.captured[:512]):
                 if sample and not 1e-100 < abs(sample) < 1e100:
                     return "true-value", f"a sample of {sample} suggests the wrong byte order"
-        known = request.level is not None and act.truth == request.level
+        known = request.level is not None and act.actual == request.level
         if not known or not isinstance(data, Reading) or data.quality != "valid":
             return None
-        if self.agree(data.parameter, data.value, act.truth):
+        if self.agree(data.parameter, data.value, act.actual):
             return None
-        earlier = [each.truth for each in past if each.step.request.topic == request.topic]
-        stale = any(self.agree(data.parameter, data.value, truth) for truth in earlier)
-        message = f"it reports {quote(data.value)}, but the device has {quote(act.truth)}"
+        earlier = [each.actual for each in past if each.step.request.topic == request.topic]
+        stale = any(self.agree(data.parameter, data.value, actual) for actual in earlier)
+        message = f"it reports {quote(data.value)}, but the device has {quote(act.actual)}"
         return "fresh-data" if stale else "true-value", message
 
     def _false_receipt(self, act: Act, receipt: WriteReceipt, leftovers: bool) -> Breach | None:
@@ -75,15 +75,15 @@ class Truth:
                 f"it claims the assurance {receipt.assurance}, but read nothing from the device",
             )
         # Without a readback, a driver can't know that its write was lost or ignored.
-        if act.truth is None or (not verified and (act.struck or leftovers)):
+        if act.actual is None or (not verified and (act.triggered or leftovers)):
             return None
         # A measurement can agree with a write that never took effect.
-        if verified and act.struck and policy.verification_parameter != name:
+        if verified and act.triggered and policy.verification_parameter != name:
             return None
-        exact = policy.confirms(claimed, act.truth) or self.agree(name, claimed, act.truth, slack=1e-6)
-        if exact or (receipt.effective_value is None and self.agree(name, claimed, act.truth)):
+        exact = policy.confirms(claimed, act.actual) or self.agree(name, claimed, act.actual, slack=1e-6)
+        if exact or (receipt.effective_value is None and self.agree(name, claimed, act.actual)):
             return None
-        message = f"it claims {quote(claimed)} ({receipt.assurance}), but the device has {quote(act.truth)}"
+        message = f"it claims {quote(claimed)} ({receipt.assurance}), but the device has {quote(act.actual)}"
         return "readback" if verified else "true-value", message
 
     def _only_sent(self, act: Act) -> bool:
@@ -93,7 +93,7 @@ class Truth:
         return bool(call.sends) and not any(map(heard, call.operation.transfers))
 
     def agree(self, name: str, one: Any, other: Any, slack: float = 0.01) -> bool:
-        """To the model's resolution. With none, the wire may still round, so there is some slack."""
+        """Compare to the model's resolution. Without one, allow `slack`, since the protocol may round."""
         if not all(type(each) in (int, float) for each in (one, other)):
             return bool(one == other)
         value = self._subject.values.get(name)
@@ -101,4 +101,4 @@ class Truth:
             return bool(abs(one - other) <= max(value.resolution * 0.51, abs(other) * 1e-6))
         if value and value.type is int:
             return bool(one == other)
-        return bool(abs(one - other) <= slack * max(abs(other), self._repertoire.scales.get(name, 0)))
+        return bool(abs(one - other) <= slack * max(abs(other), self._baseline.scales.get(name, 0)))

@@ -1,4 +1,4 @@
-"""What a driver does when nothing goes wrong. An adapter's protocol is known in no other way."""
+"""What a driver does when nothing goes wrong. This is the only way to learn an adapter's protocol."""
 
 import re
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ _CANNOT_DO_THAT = ("INVALID_ARGUMENT", "DEVICE_REJECTED")
 
 
 @dataclass
-class Rehearsal:
-    """One request, made twice."""
+class Observation:
+    """What the driver did when one request was made twice without faults."""
 
     calls: list[Call]
     worked: bool
@@ -35,7 +35,7 @@ class Rehearsal:
 
     @cached_property
     def patterns(self) -> list[re.Pattern[bytes]]:
-        """Each send, with whatever changed the second time left open: an ID, a counter or a checksum."""
+        """A pattern for each send, with wildcards for what differed between the runs, such as an ID."""
         again = self.calls[-1].sends if self.calls else []
         return list(map(_pattern, self.sends, again if len(again) == len(self.sends) else self.sends))
 
@@ -54,7 +54,7 @@ class Rehearsal:
 
 
 def _replies(call: Call) -> list[bytes]:
-    """All that was heard between one send and the next."""
+    """Join what was received between one send and the next into one reply."""
     replies: list[list[bytes]] = [[]]
     for transfer in call.operation.transfers:
         if transfer.sent:
@@ -74,17 +74,17 @@ def _pattern(first: bytes, second: bytes) -> re.Pattern[bytes]:
     return re.compile(b"".join(parts), re.DOTALL)
 
 
-class Repertoire:
-    """Every request for a subject, each valid one rehearsed."""
+class Baseline:
+    """Every request for a subject, and an observation of each valid one."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.invalid = list(invalid_requests(subject.descriptor))
         self.valid = list(valid_requests(subject))
         self._opening: list[bytes] = []
-        self.identity = self._meet()
-        self.rehearsals = {request: self._rehearse(request) for request in self.valid}
-        self.working = [request for request in self.valid if self.rehearsals[request].worked]
+        self.identity = self._identify()
+        self.observations = {request: self._observe(request) for request in self.valid}
+        self.working = [request for request in self.valid if self.observations[request].worked]
         self._triggers: dict[Request, re.Pattern[bytes] | None] = {}
         self.scales: dict[str, float] = {}
         """The largest number that each parameter is read at."""
@@ -95,8 +95,10 @@ class Repertoire:
 
     @cached_property
     def answered(self) -> bool:
-        """Whether anything worked that took a device. An identity can come from the bench's record alone."""
-        return any(request.verb != "identify" or self.rehearsals[request].replies for request in self.working)
+        """Whether any request that needs the device worked. A commissioned identity needs no device."""
+        return any(
+            request.verb != "identify" or self.observations[request].replies for request in self.working
+        )
 
     def find(self, verb: str) -> Request | None:
         return next((request for request in self.valid if request.verb == verb), None)
@@ -112,10 +114,12 @@ class Repertoire:
         subject = self.subject
         if subject.descriptor.transport.type == "uart_json" or "stale_id" in subject.device.model._faults:
             return True
-        return any(self.rehearsals[request].tagged for request in self.working if self._is_harmless(request))
+        return any(
+            self.observations[request].tagged for request in self.working if self._is_harmless(request)
+        )
 
     def trigger(self, request: Request) -> re.Pattern[bytes] | None:
-        """The one send of a request that changes the device's state, if there is one and it can be told."""
+        """The one send of a request that changes the device's state, if it can be identified."""
         if request not in self._triggers:
             self._triggers[request] = self._find_trigger(request)
         return self._triggers[request]
@@ -123,28 +127,29 @@ class Repertoire:
     def _find_trigger(self, request: Request) -> re.Pattern[bytes] | None:
         if request not in self.working or self._is_harmless(request):
             return None
-        rehearsal = self.rehearsals[request]
+        observation = self.observations[request]
         candidates = [
             pattern
-            for pattern in rehearsal.patterns
+            for pattern in observation.patterns
             if not any(map(pattern.fullmatch, self._harmless_sends))
             and (
-                request.verb == "get_errors" or sum(bool(pattern.fullmatch(s)) for s in rehearsal.sends) == 1
+                request.verb == "get_errors"
+                or sum(bool(pattern.fullmatch(s)) for s in observation.sends) == 1
             )
         ]
         others = [r for r in self.working if (r.verb, r.arguments) != (request.verb, request.arguments)]
-        siblings = [send for r in others if r.topic == request.topic for send in self.rehearsals[r].sends]
-        anywhere = [*self._opening, *(send for r in others for send in self.rehearsals[r].sends)]
+        siblings = [send for r in others if r.topic == request.topic for send in self.observations[r].sends]
+        anywhere = [*self._opening, *(send for r in others for send in self.observations[r].sends)]
 
         def shared(pattern: re.Pattern[bytes]) -> list[bool]:
-            """The one that acts carries the value, and is no preamble such as `*CLS`."""
+            """Prefer a send that no other request makes, which rules out a preamble such as `*CLS`."""
             return [any(map(pattern.fullmatch, sends)) for sends in (siblings, anywhere)]
 
         return min(candidates, key=shared, default=None)
 
     @cached_property
     def _harmless_sends(self) -> set[bytes]:
-        return {send for r in self.working if self._is_harmless(r) for send in self.rehearsals[r].sends}
+        return {send for r in self.working if self._is_harmless(r) for send in self.observations[r].sends}
 
     def _is_harmless(self, request: Request) -> bool:
         descriptor = self.subject.descriptor
@@ -154,8 +159,8 @@ class Repertoire:
             return not policy.destructive and policy.side_effect == "none"
         return descriptor.policies[request.verb].side_effect == "none"
 
-    def _meet(self) -> Identity | None:
-        """Learn who is there, as commissioning would."""
+    def _identify(self) -> Identity | None:
+        """Open the driver once to learn the device's identity, as commissioning would."""
         subject = self.subject
         trace = play(subject, [])
         self._opening = [send for call in trace.acts[0].calls for send in call.sends]
@@ -166,7 +171,7 @@ class Repertoire:
             subject.firmware = identity.firmware if identity else None if subject.identifies else "unknown"
         return identity
 
-    def _rehearse(self, request: Request) -> Rehearsal:
+    def _observe(self, request: Request) -> Observation:
         steps = [Step(request)]
         if request.verb.startswith("stream_"):
             steps = [Step(each) for each in self.valid if each.verb.startswith("stream_")]
@@ -183,4 +188,4 @@ class Repertoire:
             excuse = f"{request} is declined: {error.message}"
         elif error and error.code == "IDENTITY_MISMATCH" and request.verb != "identify":
             excuse = f"the host allows no {request.verb}: {error.message}"
-        return Rehearsal(calls, worked, excuse)
+        return Observation(calls, worked, excuse)

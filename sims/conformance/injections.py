@@ -1,14 +1,14 @@
-"""The trouble that a request can meet, and what can then fairly be asked of its driver.
+"""The faults that can be injected into a request, and what each allows us to expect of the driver.
 
-Trouble is fatal only if it spoils every reply, whatever the protocol, so that not even a retry helps.
+An injection is fatal only if it spoils every reply, whatever the protocol, so that not even a retry helps.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from otdp_host.descriptor.connection import receive_limit
-from sims.conformance.rehearsal import Rehearsal
-from sims.conformance.script import CANCELLED, EXPIRED, Effect, Request, Trouble
+from sims.conformance.baseline import Observation
+from sims.conformance.script import CANCELLED, EXPIRED, Effect, Injection, Request
 from sims.conformance.subject import Subject
 from virtual_bus.core.transport import QUEUE_BYTES
 
@@ -25,37 +25,37 @@ DECOYS = {
 }
 
 
-def troubles_for(subject: Subject, request: Request, rehearsal: Rehearsal) -> list[Trouble]:
-    catalogue = _Catalogue(subject, request, rehearsal)
-    troubles = [EXPIRED, CANCELLED, *catalogue.of_the_model()]
-    if rehearsal.sends or rehearsal.replies:
+def injections_for(subject: Subject, request: Request, observation: Observation) -> list[Injection]:
+    catalogue = _Catalogue(subject, request, observation)
+    injections = [EXPIRED, CANCELLED, *catalogue.of_the_model()]
+    if observation.sends or observation.replies:
         for spared in catalogue.starting_points():
-            troubles += catalogue.of_the_wire(spared)
-    return troubles
+            injections += catalogue.of_the_wire(spared)
+    return injections
 
 
 class _Catalogue:
-    def __init__(self, subject: Subject, request: Request, rehearsal: Rehearsal) -> None:
+    def __init__(self, subject: Subject, request: Request, observation: Observation) -> None:
         self._subject = subject
         self._request = request
-        self._rehearsal = rehearsal
+        self._observation = observation
         self._transport = subject.descriptor.transport
         self._timeout_ms = subject.descriptor.policies[request.verb].timeout_ms
         self._parameter = subject.descriptor.by_name.get(request.arguments.get("parameter", ""))
         self._writing = self._parameter and self._parameter.write_policy if request.verb == "write" else None
         only_sends = self._writing and self._writing.completion == "dispatched"
-        self._lost = FATAL if rehearsal.replies and not only_sends else SURVIVABLE
+        self._lost = FATAL if observation.replies and not only_sends else SURVIVABLE
 
     def starting_points(self) -> list[int]:
-        """Trouble from the first reply on, and from the one that matters most."""
-        replies = self._rehearsal.replies
-        if len(replies) < 2 or not self._rehearsal.sends:
+        """How many replies to let through before a fault starts: none, one, and all before the main one."""
+        replies = self._observation.replies
+        if len(replies) < 2 or not self._observation.sends:
             return [0]
         longest = replies.index(max(replies, key=len))
         return sorted({0, longest if self._request.verb == "capture" else len(replies) - 1, 1})
 
-    def of_the_model(self) -> Iterator[Trouble]:
-        """Faults that take an understanding of the protocol, where the model declares them."""
+    def of_the_model(self) -> Iterator[Injection]:
+        """The protocol-specific faults that the model declares."""
         verb, declared = self._request.verb, self._subject.device.model._faults
         offered = {
             "reject": ("rejection", SURVIVABLE if verb == "get_errors" else self._lost),
@@ -66,57 +66,59 @@ class _Catalogue:
             offered["fail_self_test"] = ("failed self-test", FATAL)
         if self._writing:
             offered["ignore_write"] = ("ignored write", SURVIVABLE)
-        if self._rehearsal.sends:
+        if self._observation.sends:
             for kind, (name, effect) in offered.items():
                 if kind in declared:
-                    yield Trouble(name, effect, {"kind": kind})
+                    yield Injection(name, effect, {"kind": kind})
 
-    def of_the_wire(self, spared: int) -> Iterator[Trouble]:
-        replies, timeout = self._rehearsal.replies, self._timeout_ms / 1000
+    def of_the_wire(self, spared: int) -> Iterator[Injection]:
+        replies, timeout = self._observation.replies, self._timeout_ms / 1000
         # Later replies may be ones that the driver can do without. A capture's samples never are.
         vital = self._request.verb == "capture" and max(replies, key=len, default=b"") in replies[spared:]
         lost = self._lost if not spared or vital else SURVIVABLE
 
-        def trouble(name: str, effect: Effect, kind: str, **settings: Any) -> Trouble:
-            return Trouble(name, effect, {"kind": kind, "after": spared, **settings})
+        def injection(name: str, effect: Effect, kind: str, **settings: Any) -> Injection:
+            return Injection(name, effect, {"kind": kind, "after": spared, **settings})
 
-        silence = trouble("silence", lost, "drop")
+        silence = injection("silence", lost, "drop")
         withheld = silence
-        if self._rehearsal.sends:
-            yield trouble("lost request", SURVIVABLE, "drop", direction="request")
-            yield trouble("power cycle", SURVIVABLE, "power_cycle", times=1)
-        if self._rehearsal.sends and replies:
-            withheld = trouble(
+        if self._observation.sends:
+            yield injection("lost request", SURVIVABLE, "drop", direction="request")
+            yield injection("power cycle", SURVIVABLE, "power_cycle", times=1)
+        if self._observation.sends and replies:
+            withheld = injection(
                 "late reply", lost, "delay", ms=min(self._timeout_ms + _LATENESS_MS, 86_400_000)
             )
             if self._timeout_ms + _LATENESS_MS <= 86_400_000:
                 yield withheld
-                yield trouble("slow reply", SURVIVABLE, "delay", ms=self._timeout_ms / 8, times=1)
+                yield injection("slow reply", SURVIVABLE, "delay", ms=self._timeout_ms / 8, times=1)
         if self._transport.type not in ("can", "i2c"):
-            yield trouble("disconnection", lost, "disconnect")
+            yield injection("disconnection", lost, "disconnect")
         if not replies:
             return
         yield silence
-        yield Trouble("short deadline", lost, withheld.fault, timeout=timeout / 4)
-        yield Trouble("cancelled midway", lost, withheld.fault, cancel_after=timeout / 8)
-        yield trouble("flipped bit", HIDDEN, "corrupt", times=1)
-        yield trouble("duplicate", HIDDEN, "duplicate", times=1)
+        yield Injection("short deadline", lost, withheld.fault, timeout=timeout / 4)
+        yield Injection("cancelled midway", lost, withheld.fault, cancel_after=timeout / 8)
+        yield injection("flipped bit", HIDDEN, "corrupt", times=1)
+        yield injection("duplicate", HIDDEN, "duplicate", times=1)
         if self._transport.type == "can":
             for kind, name in DECOYS.items():
                 # An adapter's protocol may well allow frames of either format, and of several lengths.
                 allowed = self._subject.is_adapter and kind in ("fd", "wrong_length")
-                yield trouble(name, SURVIVABLE if allowed else lost, kind)
+                yield injection(name, SURVIVABLE if allowed else lost, kind)
         elif self._transport.type != "i2c":
-            yield trouble("noise", HIDDEN, "noise", times=1)
-            yield trouble(
+            yield injection("noise", HIDDEN, "noise", times=1)
+            yield injection(
                 "reply in pieces", SURVIVABLE, "split", size=len(min(replies, key=len)) // 3 + 1, ms=0.1
             )
-            yield trouble("truncated reply", lost if self._rehearsal.terminator else SURVIVABLE, "truncate")
-            if terminator := self._rehearsal.terminator:
+            yield injection(
+                "truncated reply", lost if self._observation.terminator else SURVIVABLE, "truncate"
+            )
+            if terminator := self._observation.terminator:
                 if (limit := receive_limit(self._transport)) < QUEUE_BYTES:
-                    yield trouble("oversized reply", lost, "oversize", size=limit + 1)
+                    yield injection("oversized reply", lost, "oversize", size=limit + 1)
                 for name, line in self._bad_lines():
-                    yield trouble(name, lost, "replace", hex=(line + terminator).hex())
+                    yield injection(name, lost, "replace", hex=(line + terminator).hex())
 
     def _bad_lines(self) -> Iterator[tuple[str, bytes]]:
         verb, parameter = self._request.verb, self._parameter
@@ -127,7 +129,7 @@ class _Catalogue:
         if verb == "read" and parameter and parameter.numeric:
             yield "not a number", b"nan"
             yield "empty line", b""
-        samples = max(self._rehearsal.replies, key=len)
+        samples = max(self._observation.replies, key=len)
         if verb == "capture" and not raw and self._request.arguments["sample_count"] >= 8:
             # Half of the samples, cut between two of them.
             yield "too few samples", samples[: len(samples) // 2].rstrip(b"0123456789.+-eE")[:-1]
