@@ -1,6 +1,6 @@
 """A SCPI instrument that takes a descriptor's commands (§6.1), besides those that every instrument has.
 
-A descriptor's commands are plain text, such as `MEAS? (@1)` or `V1={value}`, so they are matched as text.
+A descriptor's commands are plain text, such as `MEAS? (@1)` or `V1={value}`, so each becomes a template.
 """
 
 import re
@@ -13,41 +13,34 @@ from otdp_host.descriptor import ErrorQueue, SelfTest
 from otdp_host.descriptor.connection import LanSettings, UartScpiSettings
 from otdp_host.descriptor.parameter import Parameter, ScpiBinding
 from sims.described.values import Described, Settable, settable_model
-from sims.protocols.scpi import ScpiDevice, ScpiError
-from sims.protocols.scpi.data import decimal
-from sims.protocols.scpi.grammar import forms
-from sims.protocols.scpi.table import Step, failing
+from sims.protocols.scpi import ScpiDevice, ScpiError, data, grammar
+from sims.protocols.scpi.table import Step, count, plan_read
 from virtual_bus import Lines
 from virtual_bus.errors import BenchError
 
 _TERMINATORS = {"lf": b"\n", "crlf": b"\r\n"}
-_NUMBERS = {"int": r"[+-]?[0-9]{1,30}", "float": r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"}
 _LONGEST_LINE = 1 << 20
 
 
-class _Command:
-    """One of a descriptor's commands. As on any instrument, `VOLTage` may also be `VOLT` or `voltage`."""
+def _template(command: str, exact: bool) -> re.Pattern[str]:
+    """Unless it is `exact`, `VOLTage` may also be `VOLT` or `voltage`, as on any instrument."""
 
-    def __init__(self, text: str, plan: Callable[..., Step]) -> None:
-        self.plan = plan
-        self.text = text
-        around = text.strip().removeprefix(":").split("{value}")
-        self.exact = re.compile("(.*)".join(map(re.escape, text.strip().split("{value}"))))
-        self.loose = re.compile(":?" + "(.*)".join(map(_spellings, around)), re.IGNORECASE)
-
-
-def _spellings(text: str) -> str:
     def spell(piece: re.Match[str]) -> str:
-        if piece["mnemonic"]:
-            return f"(?:{'|'.join(forms(piece[0]))})"
+        if piece["value"]:
+            return r"(?:\s(.*))?" if piece[0].startswith(" ") else "(.*)"
+        if piece["mnemonic"] and not exact:
+            return f"(?:{'|'.join(grammar.forms(piece[0]))})"
         return r"\s" if piece[0] == " " else re.escape(piece[0])
 
-    return re.sub(r"(?P<mnemonic>\b[A-Z]+[a-z]+)|.", spell, text)
+    text = command.strip().removeprefix(":")
+    pattern = re.sub(r"(?P<value> \{value}$|\{value})|(?P<mnemonic>\b[A-Z]+[a-z]+)|.", spell, text)
+    if "{value}" not in text:
+        pattern += r"(?:\s(.*))?" if text.endswith("?") else "()"
+    return re.compile(f":?{pattern}", re.DOTALL if exact else re.DOTALL | re.IGNORECASE)
 
 
 class DescribedScpi(Settable, ScpiDevice):
     names: ClassVar[tuple[str, str]]
-    own_commands: ClassVar[list[_Command]]
     command_terminator: ClassVar[bytes]
     line_limit: ClassVar[int]
 
@@ -62,63 +55,40 @@ class DescribedScpi(Settable, ScpiDevice):
     def reset(self) -> None:
         self.restore_settings()
 
-    def _steps(self, line: bytes) -> list[Step]:
-        steps: list[Step] = []
-        path = ""
-        for piece in line.decode(errors="surrogateescape").split(";"):
-            text = piece.strip(" \t\r")
-            if path and not text.startswith((":", "*")) and self._own(f"{path}:{text}"):
-                text = f"{path}:{text}"
-            own = self._own(text)
-            steps += [own] if own else super()._steps(text.encode(errors="surrogateescape"))
-            if not text.startswith("*"):
-                path = text.partition(" ")[0].rpartition(":")[0]
-        return steps
-
-    def _own(self, text: str) -> Step | None:
-        """Two settings may share a command, and differ only in the tokens that they take."""
-        commands, refusal = self.own_commands, None
-        for pattern, command in [*((c.exact, c) for c in commands), *((c.loose, c) for c in commands)]:
-            if found := pattern.fullmatch(text) or (
-                "{value}" in command.text and pattern.fullmatch(text + " ")
-            ):
-                try:
-                    return command.plan(*found.groups())
-                except ScpiError as error:
-                    refusal = refusal or failing(error.code)
-        return refusal
-
 
 def build(descriptor: Descriptor) -> type[DescribedScpi]:
     settings = descriptor.transport.settings
     assert isinstance(settings, LanSettings | UartScpiSettings)
     values: dict[str, Described] = {}
     queries: dict[str, Described] = {}
-    commands = []
+    commands: list[tuple[str, Callable[[str], Step]]] = []
     for parameter in descriptor.parameters:
         binding = _binding(parameter)
         value = values[parameter.name] = queries.get(binding.get or "") or Described(parameter)
         if binding.get and queries.setdefault(binding.get, value).parameter is parameter:
-            commands.append(_Command(binding.get, partial(_plan_read, value)))
+            commands.append((binding.get, partial(_plan_read, value)))
         if binding.set:
-            commands.append(_Command(binding.set, partial(_plan_write, value)))
+            commands.append((binding.set, partial(_plan_write, value)))
     if descriptor.diagnostics and (test := descriptor.diagnostics.self_test):
-        commands.append(_Command(test.command, lambda: partial(_self_test, test)))
+        commands.append((test.command, partial(_plan_plain, partial(_self_test, test))))
     if descriptor.diagnostics and (queue := descriptor.diagnostics.errors):
-        commands.append(_Command(queue.command, lambda: partial(_next_error, queue)))
+        commands.append((queue.command, partial(_plan_plain, partial(_next_error, queue))))
     on_lan = isinstance(settings, LanSettings)
-    return settable_model(
+    model = settable_model(
         DescribedScpi,
         descriptor,
         values,
         names=(descriptor.identity.manufacturer, descriptor.identity.model),
-        # A query goes before a setting that would take it for a value, and `VOLT RANGE x` before `VOLT x`.
-        own_commands=sorted(commands, key=lambda command: ("{value}" in command.text, -len(command.text))),
         command_terminator=_TERMINATORS[settings.write_termination],
         terminator=_TERMINATORS[settings.read_termination],
         line_limit=getattr(settings, "max_frame_bytes", _LONGEST_LINE),
         default_link=f"tcp://127.0.0.1:{getattr(settings, 'port', 0)}" if on_lan else "pty:",
     )
+    # A query goes before a setting that would take it for a value, and `VOLT RANGE x` before `VOLT x`.
+    commands.sort(key=lambda command: ("{value}" in command[0], -len(command[0])))
+    for exact in (True, False):
+        model._table.templates += [(_template(text, exact), planner) for text, planner in commands]
+    return model
 
 
 def _binding(parameter: Parameter) -> ScpiBinding:
@@ -133,39 +103,40 @@ def _tokens(parameter: Parameter) -> dict[Any, str]:
     return codec.enum_map or {}
 
 
-def _plan_read(value: Described) -> Step:
-    tokens = _tokens(value.parameter)
-    spell = tokens.__getitem__ if tokens else decimal if value.type is float else str
-    return lambda device: spell(getattr(device, value.attribute))
+def _plan_plain(step: Step, text: str) -> Step:
+    count(grammar.arguments(text), 0, 0)
+    return step
 
 
-def _plan_write(value: Described, token: str) -> Step:
+def _plan_read(value: Described, text: str) -> Step:
+    if value.numeric:
+        return plan_read(value, not value.measured, grammar.arguments(text))
+    spell = tokens.__getitem__ if (tokens := _tokens(value.parameter)) else str
+    return _plan_plain(lambda device: spell(getattr(device, value.attribute)), text)
+
+
+def _plan_write(value: Described, text: str) -> Step:
     try:
-        wanted = value.check(_decode(value.parameter, token.strip(" \t")))
+        wanted = value.check(text if value.parameter.type == "string" else _decode(value, text))
     except BenchError:
-        raise ScpiError(-222 if value.numeric else -224) from None
-
-    def write(device: Any) -> None:
-        device.store(value, wanted)
-
-    return write
+        raise ScpiError(-224) from None
+    return lambda device: device.store(value, wanted)
 
 
-def _decode(parameter: Parameter, token: str) -> Any:
-    if parameter.type == "string":
-        return token
-    if not token:
-        raise ScpiError(-109)
-    if parameter.numeric:
-        if not re.fullmatch(_NUMBERS[parameter.type], token):
-            raise ScpiError(-104)
-        return int(token) if parameter.type == "int" else float(token)
-    tokens = _tokens(parameter)
-    meanings = {spelt.upper(): meaning for meaning, spelt in tokens.items()}
-    meanings |= {spelt: meaning for meaning, spelt in tokens.items()}
-    if token not in meanings and token.upper() not in meanings:
+def _decode(value: Described, text: str) -> Any:
+    tokens = _tokens(value.parameter)
+    for fold in (str, str.upper):
+        for meaning, token in tokens.items():
+            if fold(token) == fold(text):
+                return meaning
+    count(grammar.arguments(text), 1, 1)
+    if tokens and tokens != {True: "1", False: "0"}:  # Those two are SCPI's Boolean, which takes ON and OFF.
         raise ScpiError(-224)
-    return meanings.get(token, meanings.get(token.upper()))
+    # An integer has no decimal point (§6.1), and a word such as MAX is known only as an argument of its own.
+    argument = re.search("[ ,]{value}", _binding(value.parameter).set or "")
+    if (value.type is int and "." in text) or (text.isalpha() and not argument):
+        raise ScpiError(-104)
+    return data.parse(text, value)
 
 
 def _self_test(test: SelfTest, device: ScpiDevice) -> str:

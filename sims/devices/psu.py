@@ -4,6 +4,7 @@ import re
 from typing import ClassVar
 
 from sims.protocols.scpi import ScpiDevice
+from sims.protocols.scpi.table import Step, failing
 from virtual_bus import Option, Value
 
 _SECTION_12 = re.compile(
@@ -33,4 +34,10 @@ class Psu(ScpiDevice):
     }
 
     def start(self) -> None:
-        self._only = _SECTION_12 if self.strict else None
+        if self.strict:
+            self._plans, self._reads = {}, {}  # What the class remembers holds for the lenient supply.
+
+    def _steps(self, line: bytes) -> list[Step]:
+        if self.strict and line.strip() and not _SECTION_12.fullmatch(line):
+            return [failing(-113)]
+        return super()._steps(line)

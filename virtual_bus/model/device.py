@@ -46,6 +46,8 @@ class Runner(Protocol):
     """What a device needs of whatever runs it."""
 
     timeline: Timeline
+    faults: Any
+    """While its `live` is empty, no fault can be triggered."""
     settings: dict[str, Any]
     client: Client
     clients: tuple[Client, ...]

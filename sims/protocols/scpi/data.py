@@ -6,7 +6,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-from sims.protocols.scpi.grammar import forms
+from sims.protocols.scpi.grammar import STRING, forms
 from sims.protocols.scpi.status import ScpiError
 from virtual_bus.errors import BenchError
 from virtual_bus.model.values import Value
@@ -14,7 +14,7 @@ from virtual_bus.model.values import Value
 _DECIMAL = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:\s*E\s*([+-]?\d+))?\s*([A-Z/%][A-Z0-9/.%]*)?")
 _NON_DECIMAL = re.compile(r"#(?:H[0-9A-F]{1,64}|Q[0-7]{1,64}|B[01]{1,64})")
 _WORD = re.compile(r"[A-Z]\w*")
-_STRING = re.compile(r"""(?:"[^"]*+")++|(?:'[^']*+')++""")
+_STRING = re.compile(STRING)
 _PREFIXES = {"EX": 18, "PE": 15, "T": 12, "G": 9, "MA": 6, "K": 3, "": 0}
 _PREFIXES |= {"M": -3, "U": -6, "N": -9, "P": -12, "F": -15, "A": -18}
 _LARGEST_EXPONENT = 32000  # IEEE 488.2, 7.7.2.4.1
@@ -23,7 +23,8 @@ _NOT_FINITE = {"inf": "9.9E+37", "-inf": "-9.9E+37", "nan": "9.91E+37"}  # SCPI-
 
 def decimal(number: float) -> str:
     """The shortest text that reads back as the same number: 5, not 5.0."""
-    return _numeric(repr(number + 0).removesuffix(".0"))
+    text = repr(number + 0).removesuffix(".0")
+    return _numeric(text) if "e" in text or "n" in text else text
 
 
 def _numeric(text: str) -> str:
@@ -77,9 +78,7 @@ def parse(text: str, value: Value[Any]) -> Any:
         return limit(word, value)
     number = _number(text, value.unit)
     try:
-        return value.check(
-            math.floor(number + 0.5) if value.type is int and math.isfinite(number) else number
-        )
+        return value.check(math.floor(number + 0.5) if value.type is int and number % 1 > 0 else number)
     except BenchError:
         raise ScpiError(-222) from None
 

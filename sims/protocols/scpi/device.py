@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Generator, Mapping
+from operator import attrgetter
 from types import GeneratorType
 from typing import Any, ClassVar
 
 from sims.protocols.scpi.data import respond
 from sims.protocols.scpi.status import OPERATION_COMPLETE, ScpiError, Status
-from sims.protocols.scpi.table import Step, Table, failing
+from sims.protocols.scpi.table import Step, Table
 from virtual_bus import StreamDevice, Value, command
 from virtual_bus.model.commands import marked_commands
 from virtual_bus.model.device import Process, Reply, inherited_table
@@ -29,8 +30,6 @@ class ScpiDevice(StreamDevice):
     """A header that reads and writes a value, or only reads it if the header ends in "?"."""
     terminator: ClassVar[bytes] = b"\n"
     """Ends a response. Both LF and CRLF end a command."""
-    _only: re.Pattern[bytes] | None = None
-    """If set, any other line is an undefined header."""
 
     faults: ClassVar[Mapping[str, str | None]] = {
         "reject": "The line has no effect, and queues -200.",
@@ -40,7 +39,9 @@ class ScpiDevice(StreamDevice):
     }
 
     _table: ClassVar[Table]
-    _plans: ClassVar[dict[bytes, list[Step]]]
+    _plans: dict[bytes, list[Step]]
+    _reads: dict[bytes, Step]
+    """The remembered lines that only read one value."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -53,21 +54,22 @@ class ScpiDevice(StreamDevice):
                 )
             entries.append((header, value))
         cls._table = Table(entries)
-        cls._plans = {}
+        cls._plans, cls._reads = {}, {}
 
     def __init__(self) -> None:
         self._status = Status()
         self._responses: list[str] = []
 
     def handle(self, request: bytes) -> Reply:
-        if self._only and request.strip() and not self._only.fullmatch(request):
-            steps = [failing(-113)]
-        elif self.fault("reject"):
-            steps = [failing(-200)]
-        else:
-            steps = self._plans.get(request) or self._plan(request)
-        self._responses = []
-        return self._run(steps)
+        try:
+            if self._runner.faults.live and self.fault("reject"):
+                raise ScpiError(-200)
+            if read := self._reads.get(request):
+                return respond(read(self)).encode("utf-8", "surrogateescape") + self.terminator
+        except ScpiError as error:
+            self._queue(error)
+            return None
+        return self._run(self._plans.get(request) or self._plan(request), [])
 
     def overrun(self) -> None:
         self._queue(ScpiError(-363))
@@ -88,11 +90,14 @@ class ScpiDevice(StreamDevice):
         if len(line) <= _REMEMBERED_LENGTH:
             if len(self._plans) >= _REMEMBERED_LINES:
                 self._plans.clear()
+                self._reads.clear()
             self._plans[line] = steps
+            if len(steps) == 1 and isinstance(steps[0], attrgetter):
+                self._reads[line] = steps[0]
         return steps
 
-    def _run(self, steps: list[Step]) -> Reply:
-        responses = self._responses
+    def _run(self, steps: list[Step], responses: list[str]) -> Reply:
+        self._responses = responses
         remaining = iter(steps)
         for step in remaining:
             try:
@@ -117,8 +122,7 @@ class ScpiDevice(StreamDevice):
                 responses.append(respond(answer))
         except ScpiError as error:
             self._queue(error)
-        self._responses = responses
-        reply = self._run(rest)
+        reply = self._run(rest, responses)
         return (yield from reply) if isinstance(reply, Generator) else reply
 
     def _queue(self, error: ScpiError) -> None:

@@ -1,58 +1,53 @@
 """SCPI's syntax: lines into commands, and headers as a manual writes them."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from sims.protocols.scpi.status import ScpiError
 
-_STRING = r"""(?:"[^"]*+")++|(?:'[^']*+')++"""
-_PIECE = {separator: re.compile(rf"""(?:{_STRING}|\([^)]*+\)|[^"'{separator}])*+""") for separator in ";,"}
+STRING = r"""(?:"[^"]*+")++|(?:'[^']*+')++"""
+_CLOSED = re.compile(rf"""(?:{STRING}|\([^)]*+\)|[^"'])*+""")
+# A string that is never closed takes the rest of the line.
+_PIECE = {mark: re.compile(rf"""(?:^|{mark})((?:{STRING}|\([^)]*+\)|["'].*|[^{mark}])*+)""") for mark in ";,"}
 _COMMAND = re.compile(r"(\*[A-Z]+\??|:?[A-Z]\w*(?::[A-Z]\w*)*\??)(?:\s+(.*))?", re.IGNORECASE | re.ASCII)
 _NODE = re.compile(r"(\[)?:?(\*?[A-Za-z][A-Za-z_]*)(\d+|\[1\])?:?(?(1)\])")
 
 
-class Command(NamedTuple):
-    header: str
-    """From the root and in upper case, such as `:SOUR:VOLT?` or `*RST`."""
-    arguments: list[str]
+def _split(text: str, separator: str) -> list[str]:
+    pieces = _PIECE[separator].findall(text) if separator in text else [text]
+    return [piece.strip(" \t\r") for piece in pieces]
 
 
-def _split(text: str, separator: str) -> Iterable[str]:
-    if separator in text or '"' in text or "'" in text:
-        return _pieces(text, separator)
-    return (text.strip(" \t\r"),)
+def _check_characters(text: str) -> None:
+    if ('"' in text or "'" in text) and not _CLOSED.fullmatch(text):
+        raise ScpiError(-151)
+    if not (text.isascii() and text.replace("\t", " ").isprintable()):
+        raise ScpiError(-101)
 
 
-def _pieces(text: str, separator: str) -> Iterator[str]:
-    position = 0
-    while position <= len(text):
-        piece = _PIECE[separator].match(text, position)
-        assert piece
-        if piece.end() < len(text) and text[piece.end()] != separator:
-            raise ScpiError(-151)
-        yield piece[0].strip(" \t\r")
-        position = piece.end() + 1
-
-
-def commands(line: bytes) -> Iterator[Command]:
-    """The commands of a line, up to its first syntax error, which is raised."""
+def commands(line: bytes) -> Iterator[list[str]]:
+    """Each command of a line, from the root. One that is not SCPI is also given as it was written."""
     path = ""
-    for text in _split(line.decode("latin-1"), ";"):
-        if not text:
-            continue
-        if not (text.isascii() and text.replace("\t", " ").isprintable()):
-            raise ScpiError(-101)
-        if not (found := _COMMAND.fullmatch(text)):
-            raise ScpiError(-102)
-        header = found[1].upper()
-        if not header.startswith("*"):  # A common command leaves the path alone.
-            header = header if header.startswith(":") else f"{path}:{header}"
-            path = header.rpartition(":")[0]
-        arguments = list(_split(found[2], ",")) if found[2] else []
-        if not all(arguments):
-            raise ScpiError(-102)
-        yield Command(header, arguments)
+    for text in filter(None, _split(line.decode(errors="surrogateescape"), ";")):
+        rooted = text if text.startswith((":", "*")) else f"{path}:{text}"
+        yield [rooted] if _COMMAND.fullmatch(text) else [rooted, text]
+        if not text.startswith("*"):  # A common command leaves the path alone.
+            path = rooted.split()[0].rpartition(":")[0]
+
+
+def parse(command: str) -> tuple[str, list[str]]:
+    """The header in upper case, such as `:SOUR:VOLT?` or `*RST`, and the arguments."""
+    _check_characters(command)
+    if not (found := _COMMAND.fullmatch(command)):
+        raise ScpiError(-102)
+    return found[1].upper(), arguments(found[2] or "")
+
+
+def arguments(text: str) -> list[str]:
+    _check_characters(text)
+    if not all(pieces := _split(text, ",") if text else []):
+        raise ScpiError(-102)
+    return pieces
 
 
 def forms(mnemonic: str) -> tuple[str, str]:

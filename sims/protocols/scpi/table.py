@@ -1,31 +1,30 @@
 """A model's command table, and the plan that it makes of a line: one step for each command."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sims.protocols.scpi import data
-from sims.protocols.scpi.grammar import Command, Header, commands
+from sims.protocols.scpi import data, grammar
+from sims.protocols.scpi.grammar import Header
 from sims.protocols.scpi.status import COMMAND_ERROR, ScpiError
 from virtual_bus.model.commands import parameters
+from virtual_bus.model.device import Device
 from virtual_bus.model.values import Value
 
-if TYPE_CHECKING:
-    from sims.protocols.scpi.device import ScpiDevice
-
-Step = Callable[["ScpiDevice"], object]
-"""Carries out one command, and gives its response, if it has one."""
+Step = Callable[[Any], object]
+"""Carries out one command on a device, and gives its response, if it has one."""
 Planner = Callable[[list[str]], Step]
 
 
-def _count(arguments: list[str], least: int, most: int) -> None:
+def count(arguments: list[str], least: int, most: int) -> None:
     if not least <= len(arguments) <= most:
         raise ScpiError(-109 if len(arguments) < least else -108)
 
 
-def _plan_read(value: Value[Any], adjustable: bool, arguments: list[str]) -> Step:
-    _count(arguments, 0, 1 if adjustable and value.numeric else 0)
+def plan_read(value: Value[Any], adjustable: bool, arguments: list[str]) -> Step:
+    count(arguments, 0, 1 if adjustable and value.numeric else 0)
     if arguments:
         limit = data.limit(arguments[0], value)
         return lambda _: limit
@@ -36,10 +35,10 @@ def _plan_read(value: Value[Any], adjustable: bool, arguments: list[str]) -> Ste
 
 
 def _plan_write(value: Value[Any], arguments: list[str]) -> Step:
-    _count(arguments, 1, 1)
+    count(arguments, 1, 1)
     wanted = data.parse(arguments[0], value)
 
-    def write(device: "ScpiDevice") -> None:
+    def write(device: Device) -> None:
         if not device.fault("ignore_write"):
             setattr(device, value.attribute, wanted)
 
@@ -57,7 +56,7 @@ def _planner(method: Callable[..., Any]) -> Planner:
     ]
 
     def plan(arguments: list[str]) -> Step:
-        _count(arguments, required, len(accepted))
+        count(arguments, required, len(accepted))
         parsed = list(map(data.parse, arguments, types))
         return (lambda device: method(device, *parsed)) if parsed else method
 
@@ -65,7 +64,7 @@ def _planner(method: Callable[..., Any]) -> Planner:
 
 
 def failing(code: int) -> Step:
-    def fail(_: "ScpiDevice") -> None:
+    def fail(_: Device) -> None:
         raise ScpiError(code)
 
     return fail
@@ -75,35 +74,45 @@ class Table:
     def __init__(self, entries: Iterable[tuple[str, Value[Any] | Callable[..., Any]]]) -> None:
         self._planners: list[tuple[Header, Planner]] = []
         self._known: dict[str, Planner] = {}
+        self.templates: list[tuple[re.Pattern[str], Callable[[str], Step]]] = []
+        """Commands that are known by their text, and need not be SCPI. A group holds the arguments."""
         self.settings: list[Value[Any]] = []
         """The values that commands can write."""
         for pattern, target in entries:
             if not isinstance(target, Value):
                 self._planners.append((Header(pattern), _planner(target)))
             elif pattern.endswith("?"):
-                self._planners.append((Header(pattern), partial(_plan_read, target, False)))
+                self._planners.append((Header(pattern), partial(plan_read, target, False)))
             else:
                 self._planners.append((Header(pattern), partial(_plan_write, target)))
-                self._planners.append((Header(pattern + "?"), partial(_plan_read, target, True)))
+                self._planners.append((Header(pattern + "?"), partial(plan_read, target, True)))
                 self.settings.append(target)
 
     def plan(self, line: bytes) -> list[Step]:
         """A faulty command's step only raises. After a command error the rest of the line is dropped."""
         steps = []
-        try:
-            for command in commands(line):
-                steps.append(self._step(command))
-        except ScpiError as error:
-            steps.append(failing(error.code))
+        for spellings in grammar.commands(line):
+            try:
+                steps.append(self._step(spellings))
+            except ScpiError as error:
+                steps.append(failing(error.code))
+                if error.event == COMMAND_ERROR:
+                    break
         return steps
 
-    def _step(self, command: Command) -> Step:
-        try:
-            return (self._known.get(command.header) or self._look_up(command.header))(command.arguments)
-        except ScpiError as error:
-            if error.event == COMMAND_ERROR:
-                raise
-            return failing(error.code)
+    def _step(self, spellings: list[str]) -> Step:
+        refusal = None
+        for text in spellings:
+            for template, planner in self.templates:
+                if found := template.fullmatch(text):
+                    try:
+                        return planner((found[1] or "").strip(" \t"))
+                    except ScpiError as error:  # Another setting may share the command, and take this token.
+                        refusal = refusal or error
+        if refusal:
+            raise refusal
+        header, arguments = grammar.parse(spellings[0])
+        return (self._known.get(header) or self._look_up(header))(arguments)
 
     def _look_up(self, header: str) -> Planner:
         code = -113
