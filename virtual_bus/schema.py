@@ -1,7 +1,7 @@
 """Tables that users write (in TOML, JSON or keyword arguments), parsed into typed values."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -23,10 +23,12 @@ class Table(BaseModel):
         try:
             return cls.model_validate(dict(table))
         except ValidationError as error:
-            raise BenchError(_explain(error.errors()[0])) from None
+            raise BenchError(explain(error)) from None
 
 
-def _explain(error: Mapping[str, Any]) -> str:
+def explain(failure: ValidationError) -> str:
+    """Reword the first of pydantic's errors as one line that names the key."""
+    error = failure.errors()[0]
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]).lstrip(".")
     if error["type"] == "missing":
         return f'the key "{path}" is missing'

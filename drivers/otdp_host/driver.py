@@ -22,10 +22,11 @@ from otdp_host.operation import Context, Failure, Operation
 from otdp_host.requests import checked_arguments
 from otdp_host.results import Commissioning, check_identity, checked_result
 from otdp_host.services import Evidence, Services
-from otdp_host.shapes import Closed, Verb, summarise
+from otdp_host.shapes import Closed, Verb
 from otdp_host.subscriptions import Subscription, Subscriptions
 from otdp_host.transports import Transport
 from otdp_host.transports.address import connect
+from otdp_host.validation import summarise
 
 LIFECYCLE_TIMEOUT_S = 5
 POLL_BUDGET_S = 0.05

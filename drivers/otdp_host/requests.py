@@ -5,8 +5,9 @@ from otdp_host.descriptor import Descriptor
 from otdp_host.descriptor.parameter import Parameter
 from otdp_host.envelopes import SHAPES, CaptureArguments, ReadArguments, SubscribeArguments, WriteArguments
 from otdp_host.operation import Failure
-from otdp_host.shapes import MAX_INTEGER, Closed, summarise
+from otdp_host.shapes import MAX_INTEGER, Closed
 from otdp_host.strict_json import show
+from otdp_host.validation import summarise
 
 
 def checked_arguments(descriptor: Descriptor, verb: str, arguments: object) -> Closed:

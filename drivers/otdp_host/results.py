@@ -7,8 +7,9 @@ from otdp_host.descriptor import Descriptor
 from otdp_host.descriptor.parameter import Parameter
 from otdp_host.envelopes import Identity, Manifest, Reading, Result, SubscriptionId, WriteReceipt
 from otdp_host.operation import UNCERTAIN, Failure, Operation
-from otdp_host.shapes import STRENGTH, summarise
+from otdp_host.shapes import STRENGTH
 from otdp_host.strict_json import show
+from otdp_host.validation import summarise
 
 
 @dataclass(frozen=True)

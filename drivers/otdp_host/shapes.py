@@ -11,11 +11,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
-
-from otdp_host.strict_json import json_path
 
 T = TypeVar("T")
 
@@ -105,13 +102,3 @@ Verb = Literal[
 CaptureFormat = Literal["waveform_f64le", "raw_binary"]
 Completion = Literal["dispatched", "acknowledged", "readback", "physical"]
 STRENGTH = {"dispatched": 0, "acknowledged": 1, "readback": 2, "physical": 3}
-
-
-def summarise(error: ValueError) -> str:
-    """One line for a failed validation. It quotes no input, which may hold secrets (§5)."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    return "; ".join(
-        f"{json_path(each['loc'])}: {each['msg'].removeprefix('Value error, ')}".removeprefix("$.")
-        for each in error.errors()[:3]
-    )

@@ -10,8 +10,9 @@ from otdp_host.descriptor import Descriptor
 from otdp_host.envelopes import Event, Result, SubscribeArguments, SubscriptionId
 from otdp_host.operation import Failure
 from otdp_host.results import check_reading
-from otdp_host.shapes import Closed, summarise
+from otdp_host.shapes import Closed
 from otdp_host.strict_json import show
+from otdp_host.validation import summarise
 
 
 @dataclass

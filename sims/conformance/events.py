@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from otdp_host import Descriptor, Event
 from otdp_host.operation import Failure
 from otdp_host.results import check_reading
-from otdp_host.shapes import summarise
+from otdp_host.validation import summarise
 from sims.conformance.results import Violation
 from sims.conformance.trace import Stream
 

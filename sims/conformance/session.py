@@ -15,7 +15,7 @@ from otdp_host.driver import LIFECYCLE_TIMEOUT_S, POLL_BUDGET_S
 from otdp_host.envelopes import Manifest
 from otdp_host.operation import Context
 from otdp_host.results import Commissioning
-from otdp_host.shapes import summarise
+from otdp_host.validation import summarise
 from sims.bench import Bench
 from sims.conformance.probe import Probe
 from sims.conformance.script import CANCELLED, CLOSE, EXPIRED, OPEN, Step

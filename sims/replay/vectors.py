@@ -14,6 +14,7 @@ from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, place
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Header, RecordedDevice, Recording
+from virtual_bus.schema import explain
 from virtual_bus.time.timeline import nanoseconds
 
 
@@ -79,9 +80,7 @@ def _read(path: Path) -> list[_Vector]:
     except UnicodeDecodeError:
         raise BenchError("it is not UTF-8 text; save it as UTF-8") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-        raise BenchError(f"${where}: {first['msg']}") from None
+        raise BenchError(explain(error)) from None
 
 
 def _device(vector: _Vector) -> tuple[str, RecordedDevice]:
@@ -94,7 +93,7 @@ def _device(vector: _Vector) -> tuple[str, RecordedDevice]:
 
 
 def _events(vector: _Vector) -> Iterator[tuple[float, Kind, Any]]:
-    """Each with the seconds since the one before."""
+    """Yield each event with the seconds that pass before it."""
     yield 0, "control", {"reset": True}
     if frame := vector.can_frame:
         yield 0, "out", CanFrame(frame.id, bytes.fromhex(frame.data_hex), frame.extended, frame.fd).checked()

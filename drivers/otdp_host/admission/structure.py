@@ -4,19 +4,17 @@ The second part reads the raw document and tolerates any shape, so that both par
 Where §10 also states one of these rules, its finding carries that rule's number.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, get_args
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from otdp_host.admission.findings import Finding
 from otdp_host.descriptor import Descriptor
 from otdp_host.shapes import Verb
 from otdp_host.strict_json import Place, json_path, show
+from otdp_host.validation import mismatches
 
 _ABSENT = object()
 _STREAMING = ("stream_subscribe", "stream_unsubscribe")
@@ -53,46 +51,22 @@ def structural_findings(document: object) -> list[Finding]:
     try:
         Descriptor.model_validate(document)
     except ValidationError as error:
-        details = error.errors()
-        missing: dict[Place, list[str]] = defaultdict(list)
-        for each in details:
-            if each["type"] == "missing":
-                missing[each["loc"][:-1]].append(str(each["loc"][-1]))
-        findings = [_shape_finding(each, missing[each["loc"][:-1]]) for each in details]
+        for _, place, problem, remedy in mismatches(error, _locate):
+            rule = next((_RULE_OF_FIELD[step] for step in place if step in _RULE_OF_FIELD), "schema")
+            findings.append(Finding(rule, json_path(place), problem, remedy))
     # One finding to a place is enough: the others would only restate it.
     seen = {finding.path for finding in findings}
     related = [*_top_level(_Node(document)), *_integration(_Node(document)), *_versions(_Node(document))]
     return findings + [finding for finding in related if finding.path not in seen]
 
 
-def _shape_finding(error: ErrorDetails, missing_beside_it: list[str]) -> Finding:
-    place = list(error["loc"])
-    # pydantic adds the name of the chosen variant to the place.
-    if place[:1] == ["transport"]:
-        del place[1:2]
-    elif place[:1] == ["parameters"] and place[2:3] == ["binding"]:
-        del place[3:4]
-    rule = next((_RULE_OF_FIELD[step] for step in place if step in _RULE_OF_FIELD), "schema")
-    problem, remedy = f"found {show(error['input'])}", error["msg"].removeprefix("Value error, ")
-    match error["type"]:
-        case "missing":
-            problem, remedy = "this key is missing", "add it"
-        case "extra_forbidden":
-            guess = get_close_matches(str(place[-1]), missing_beside_it, n=1)
-            problem = f"unknown key {show(place[-1])}"
-            remedy = f'did you mean "{guess[0]}"?' if guess else "check its spelling, or remove it"
-        case "model_type" | "model_attributes_type":
-            remedy = "it should be an object"
-        case "union_tag_invalid" | "union_tag_not_found":
-            key = error["ctx"]["discriminator"].strip("'")
-            place.append(key)
-            if key in error["input"]:
-                problem = f"found {show(error['input'][key])}"
-                remedy = f"it should be one of {error['ctx']['expected_tags']}"
-            else:
-                problem, remedy = "this key is missing", "add it"
-    remedy = remedy.replace("Input should", "it should")
-    return Finding(rule, json_path(tuple(place)), problem, remedy[0].lower() + remedy[1:])
+def _locate(place: Place) -> Place:
+    """Remove the name of the chosen transport or binding, which pydantic adds to the place."""
+    if place[:1] == ("transport",):
+        return place[:1] + place[2:]
+    if place[:1] == ("parameters",) and place[2:3] == ("binding",):
+        return place[:3] + place[4:]
+    return place
 
 
 @dataclass(frozen=True)

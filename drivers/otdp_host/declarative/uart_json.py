@@ -14,7 +14,7 @@ from otdp_host.descriptor import Descriptor
 from otdp_host.envelopes import Result
 from otdp_host.operation import Context, Failure
 from otdp_host.results import conservative
-from otdp_host.shapes import summarise
+from otdp_host.validation import summarise
 
 # Older events are dropped, and the host reports the break in their sequence as a gap.
 MAX_QUEUED_EVENTS = 1024

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import ValidationError
 
-from otdp_host.shapes import summarise
 from otdp_host.strict_json import JsonError, loads
+from otdp_host.validation import summarise
 from sims.pipetting.ledger import Hazard, Refused
 from sims.pipetting.robot.gantry import Gantry
 from sims.pipetting.robot.http import HttpDevice, HttpError
@@ -22,7 +22,7 @@ M = TypeVar("M", bound=Message)
 Answer = tuple[int, dict[str, Any]]
 
 API_VERSION = "7.1.0"
-"""The first with a fixed trash. PyLabRobot compares versions as strings."""
+"""The first version with a fixed trash. PyLabRobot compares versions as strings."""
 MOST_FINDINGS = 1000
 KEPT_COMMANDS = 1000
 _MOUNTABLE = (*PIPETTES, "none")
@@ -49,7 +49,7 @@ class Robot(HttpDevice):
     _restarted = False
 
     def _inherit(self, predecessor: Self) -> None:
-        """Liquid and tips need no power. Runs are numbered on, so the lost one is not taken for the next."""
+        """Keep liquid and tips across a power cycle. Run numbers continue, so that no ID is reused."""
         self._gantry, self._findings = predecessor._gantry, predecessor._findings
         self._run_numbers, self._restarted = predecessor._run_numbers, True
 
@@ -59,7 +59,7 @@ class Robot(HttpDevice):
             self._findings, self._run_numbers = [], count(1)
         self._run: Run | None = None
         self._commands: dict[str, tuple[float, dict[str, Any]]] = {}
-        """The run's latest, each with the time at which it ends."""
+        """The run's latest commands, each with the time at which it ends."""
         self._free_at = 0.0
         self._command_numbers = count(1)
 
@@ -119,7 +119,7 @@ class Robot(HttpDevice):
         return 200, {"message": "Homing robot."}
 
     def _create_run(self, _: bytes) -> Answer:
-        """It replaces the last one. Liquid and tips stay where they are."""
+        """Replace the current run. Liquid and tips stay where they are."""
         self._run = Run(f"run-{next(self._run_numbers)}", self.layout, self._gantry, self.fault, self._found)
         self._commands.clear()
         return 201, {"data": {"id": self._run.id, "status": "idle", "current": True}}
