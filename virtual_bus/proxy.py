@@ -68,9 +68,9 @@ class _FarEnd(Protocol):
         self.stream = stream
         self.client = client
         self.request: bytes | None = None
-        """The latest, by which faults are aimed."""
+        """The latest request, which a fault on replies is matched against."""
         self.sent: simpy.Event | None = None
-        """What a handler waits for, while the real device is behind with its input."""
+        """The event that a handler waits for while the real device is too slow to take more input."""
         stream.attach(lambda _: self)
 
     def receive(self, data: bytes) -> None:
@@ -130,7 +130,7 @@ class _StreamProxy(_Proxy, StreamDevice):
 
 
 class _TcpProxy(_StreamProxy):
-    """Each client has a connection of its own. The first is made at the start, to prove the address."""
+    """Each client has a connection of its own. The first is opened at the start, to check the address."""
 
     def _reach(self) -> None:
         self._far_ends: dict[Client, tuple[_FarEnd, socket.socket]] = {}
@@ -144,7 +144,7 @@ class _TcpProxy(_StreamProxy):
             self._greeting = _unread(self._spare)
 
     def _link(self) -> socket.socket:
-        """The spare one, unless the device has hung up on it, or has said what a newcomer would not hear."""
+        """Reuse the first connection, unless it has closed or holds more than the greeting. Else dial."""
         spare, self._spare = self._spare, None
         if spare:
             if not peer_has_closed(spare) and self._greeting in (None, _unread(spare)):
@@ -214,7 +214,7 @@ class _SerialProxy(_StreamProxy):
 
 
 class _SlcanHost(Protocol):
-    """Our side of a real slcan adapter, which may stamp its frames with four more digits."""
+    """Our side of a real slcan adapter, which may add a timestamp of four digits to each frame."""
 
     def __init__(self, stream: Stream, proxy: CanDevice) -> None:
         self._stream, self._proxy = stream, proxy
@@ -227,7 +227,7 @@ class _SlcanHost(Protocol):
             line = b"<too long>" if framed is None else framed.lstrip(b"\n\a")
             if frame := slcan.decode(line) or slcan.decode(line[:-4]):
                 self._proxy.send(frame)
-            elif line not in (b"", b"z", b"Z"):  # Those are acknowledgements.
+            elif line not in (b"", b"z", b"Z"):  # The adapter acknowledges with z or Z.
                 self._proxy.note(f"ignored {line!r} from the adapter, which is no frame")
 
     def transmit(self, frame: CanFrame) -> None:
@@ -269,7 +269,7 @@ _PROXIES: dict[str, type[_Proxy]] = {
 
 
 def proxy_for(url: str) -> type[Device]:
-    """The model of whatever is at this address."""
+    """Make a model that forwards to the real device at this address."""
     scheme, _, rest = url.strip().partition(":")
     if scheme.lower() not in _PROXIES:
         raise unknown("kind of address", f"{scheme}:", (f"{known}:" for known in _PROXIES))

@@ -1,6 +1,6 @@
 """The routes of the control API, each a translation to one call on a `Bench`.
 
-Nothing that a request names is ever loaded or opened, and no web page but our own can make one.
+Nothing that a request names is ever loaded or opened, and requests from other web pages are refused.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ _HEADERS = {
 }
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _ID = web.AppKey("id", str)
-"""Tells a page that the bench at its address is a new one."""
+"""A random ID, by which an open page notices that the bench has been restarted."""
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 

@@ -10,13 +10,13 @@ from sims.control import SERVER
 from sims.control.registry import running
 from virtual_bus.errors import BenchError
 
-PATIENCE_S = 10
-"""For every call but `advance`, which takes as long as its devices do."""
+TIMEOUT_S = 10
+"""The timeout of every call except `advance`, which takes as long as the simulation needs."""
 
 
 class Client:
     def __init__(self, url: str | None) -> None:
-        """With no address, the user's only running bench."""
+        """Without a `url`, use the user's running bench, of which there must be exactly one."""
         urls = [url] if url else running()
         if not urls:
             raise BenchError("no bench is running; start one with otdp-sim up, or name one with --control")
@@ -29,9 +29,9 @@ class Client:
     def call(self, method: str, *path: object, body: object = None, **query: object) -> Any:
         route = "/".join(quote(str(step), safe="", errors="replace") for step in path)
         payload = None if body is None else json.dumps(body, default=str)
-        patience = None if route == "advance" else PATIENCE_S
+        timeout = None if route == "advance" else TIMEOUT_S
         try:
-            with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=patience)) as connection:
+            with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=timeout)) as connection:
                 connection.request(method, f"/api/v1/{route}?{urlencode(query, errors='replace')}", payload)
                 response = connection.getresponse()
                 if response.getheader("Server") != SERVER:

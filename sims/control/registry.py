@@ -13,7 +13,7 @@ from virtual_bus.system.files import is_locked, lock, runtime_directory
 
 @contextmanager
 def registered(url: str) -> Iterator[None]:
-    running()  # Sweeps.
+    running()  # This removes the entries of benches that have died.
     with tempfile.NamedTemporaryFile("w", dir=runtime_directory(), delete=False) as file:
         lock(file)
         print(url, file=file, flush=True)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sims import Bench
 
 USUAL_PORT = 5550
-"""Taken if it is free and the bench is not private, so that an open page outlasts a restart."""
+"""Used if it is free and the bench is not private, so that an open page still works after a restart."""
 
 
 class ControlServer:

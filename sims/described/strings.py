@@ -1,4 +1,7 @@
-"""Strings that a parameter accepts, for a default and for test input."""
+"""Strings that a parameter accepts, for a default and for test input.
+
+This module alone uses the private `re._parser`, since `re` has no public way to take a pattern apart.
+"""
 
 import random
 import string

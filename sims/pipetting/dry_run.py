@@ -41,7 +41,7 @@ class RowFinding(NamedTuple):
 
 
 class DryRun:
-    """Finished as soon as it is made."""
+    """The constructor runs the whole worklist, and the attributes hold the outcome."""
 
     def __init__(self, manifest: Manifest, worklist: Worklist) -> None:
         self.manifest = manifest
@@ -85,7 +85,7 @@ class DryRun:
             yield self._timeline.timeout(nanoseconds(seconds))
 
     def _do(self, transfer: Transfer) -> float:
-        """Returns how long it takes, from above the waste and back."""
+        """Make one transfer, and return its duration in seconds. It starts and ends above the waste."""
         self._check_constraints(transfer)
         source = self._well("source", transfer.source)
         destination = self._well("destination", transfer.destination)
@@ -149,7 +149,7 @@ class DryRun:
         return Stroke(volume, rate, height)
 
     def _rack_for(self, transfer: Transfer) -> tuple[TipRack, deque[str]]:
-        """The first with a tip of the row's type or, if it names none, with one that is large enough."""
+        """Choose the first rack with the row's tip type or, if it names none, with a large enough tip."""
         racks = self._racks
         if transfer.tip_type:
             wanted = _listed("tip_type", transfer.tip_type, self.manifest.constraints.allowed_tip_types)

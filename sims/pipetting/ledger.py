@@ -40,7 +40,7 @@ class Stroke(NamedTuple):
 @dataclass(slots=True)
 class Tip:
     address: str
-    """Where the manifest has it."""
+    """The tip's original place in its rack."""
     capacity: Decimal
     liquid: Liquid = NOTHING
     wetted_by: set[str] = field(default_factory=set)
@@ -54,7 +54,7 @@ class Ledger:
         self._limits = manifest.constraints
         self._slack = slack
         self.wells: dict[str, Liquid] = {}
-        """By address. A well that is not here is empty, and always has been."""
+        """The liquid in each well, by address. A well that has never held any may be absent."""
         self.racked: dict[str, Tip] = {}
         """The tips that are in racks, by address."""
         self.waste = Decimal(0)
@@ -208,7 +208,7 @@ def _check_immersion(well: Well[Vessel], held: Decimal, stroke: Stroke) -> list[
 
 
 def _carry_over(tip: Tip, well: Well[Vessel], liquid: Liquid) -> list[Hazard]:
-    """A tip that goes on down a dilution series brings nothing that the wells aren't meant to get."""
+    """Warn if the tip has touched a liquid that the well does not hold. A dilution series passes."""
     if not (foreign := sorted(tip.wetted_by.difference(liquid.origins))) or OTHER in liquid.origins:
         return []
     origins = ", ".join(foreign[:3]) + (f" and {len(foreign) - 3} more" if foreign[3:] else "")

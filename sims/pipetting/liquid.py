@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 MOST_ORIGINS = 384
-"""Later arrivals in a well count as `OTHER`. That bounds the cost of a transfer, however much is pooled."""
+"""Further origins in one well are counted as `OTHER`, which bounds the cost of a transfer."""
 OTHER = "other"
 
 
 class Liquid(NamedTuple):
-    """It is always well mixed, and never changed: portions of it have their origins and shares in common."""
+    """A perfectly mixed liquid. It is immutable, so its portions can share `origins` and `shares`."""
 
     volume: Decimal
     origins: Sequence[str]
@@ -26,7 +26,7 @@ class Liquid(NamedTuple):
         return cls(volume, [origin], np.ones(1))
 
     def split(self, volume: Decimal) -> tuple["Liquid", "Liquid"]:
-        """Up to `volume` of it, and the rest."""
+        """Return a portion of at most `volume`, and the remainder."""
         if volume >= self.volume:
             return self, NOTHING
         return Liquid(volume, *self[1:]), Liquid(self.volume - volume, *self[1:])
@@ -36,7 +36,7 @@ class Liquid(NamedTuple):
             return added if added.volume else self
         volume = self.volume + added.volume
         old, new = float(self.volume / volume), float(added.volume / volume)
-        if self.origins == added.origins:  # Where long worklists end up, and many times as quick.
+        if self.origins == added.origins:  # A fast path, which long worklists mostly take.
             return Liquid(volume, self.origins, self.shares * old + added.shares * new)
         mine, theirs = dict(self.parts()), dict(added.parts())
         arrivals = [origin for origin in theirs if origin not in mine and origin != OTHER]
@@ -51,7 +51,7 @@ class Liquid(NamedTuple):
         return zip(self.origins, self.shares.tolist(), strict=True)
 
     def contents(self) -> dict[str, float]:
-        """Microlitres of each origin, to the twelve digits that repeated mixing leaves sound."""
+        """Microlitres of each origin, rounded to twelve digits to hide floating-point error."""
         volume = float(self.volume)
         return {origin: float(f"{share * volume:.12g}") for origin, share in self.parts()}
 

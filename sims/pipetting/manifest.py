@@ -15,7 +15,7 @@ AXES = ("x", "y", "z")
 
 
 def plain(quantity: Decimal) -> str:
-    """All of its digits, and no trailing zeros."""
+    """Format a quantity in full, with no exponent and no trailing zeros."""
     return f"{quantity.normalize():f}"
 
 
@@ -50,7 +50,7 @@ Capacity = Annotated[Decimal, Field(gt=0, le=1_000_000), EXACT]
 
 
 class Location(Closed):
-    """Of a resource's left, front, bottom corner."""
+    """The position of a resource's left, front, bottom corner."""
 
     x: Position
     y: Position
@@ -157,5 +157,5 @@ class Manifest(Closed):
 
     @property
     def waste(self) -> Waste:
-        """The one that takes the tips: the first."""
+        """The first waste resource, which takes the used tips."""
         return next(resource for resource in self.resources if isinstance(resource, Waste))

@@ -40,7 +40,7 @@ th, td { padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid var(--line); te
 
 
 def describe_contents(liquid: Liquid) -> str:
-    """Its three largest parts."""
+    """Describe the three largest components of a liquid."""
     largest = heapq.nlargest(3, liquid.parts(), key=lambda part: part[1])
     rest = len(liquid.shares) - len(largest)
     parts = ", ".join(f"{share * 100:.4g}% {origin}" for origin, share in largest)
@@ -142,7 +142,7 @@ def _box(resource: Resource) -> str:
 
 
 def _label(resource: Resource) -> str:
-    """In the labware's own front margin, where no neighbour can hide it."""
+    """Put the label in the labware's own front margin, where no neighbour can hide it."""
     at, size = resource.location_mm, resource.size_mm
     height = min(7, float(size.x) * 1.6 / len(resource.name), float(size.y) / 3)
     place = f'x="{top_of(resource).x:g}" y="{-float(at.y) - height / 4:g}" font-size="{height:g}"'
@@ -150,7 +150,7 @@ def _label(resource: Resource) -> str:
 
 
 def _empty_wells(labware: Labware, name: str) -> str:
-    """A pattern, since a grid can have 147,456 wells."""
+    """Draw the wells as an SVG pattern, since a grid can have 147,456 wells."""
     (across, along), middle = pitch(labware), top_of(labware)
     width, depth = across * labware.grid.columns, along * labware.grid.rows
     corner = f'x="{middle.x - width / 2:g}" y="{-middle.y - depth / 2:g}"'
@@ -177,7 +177,7 @@ def _occupied(labware: Labware, address: str, ledger: Ledger) -> str:
 
 
 def _well(labware: Labware, x: float, y: float, style: str, title: str = "") -> str:
-    """Round, or a trough in a reservoir."""
+    """Draw a well as a circle, or as a trough if it is in a reservoir."""
     width, depth = (0.8 * each for each in pitch(labware))
     if labware.kind != "reservoir":
         width = depth = min(width, depth)

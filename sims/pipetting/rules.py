@@ -83,7 +83,7 @@ def _on_deck(path: str, resource: Resource, manifest: Manifest) -> Iterator[Find
 
 
 def _clearance(one: tuple[str, Resource], other: tuple[str, Resource]) -> Iterator[Finding]:
-    """Boxes may touch."""
+    """Check that two resources do not overlap or cover each other. They may touch."""
     (_, first), (path, second) = one, other
     x, y, z = (_overlap(first, second, axis) for axis in AXES)
     if x <= 0 or y <= 0:

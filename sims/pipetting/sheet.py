@@ -38,7 +38,7 @@ class Sheet:
     titles: list[list[str]]
     """The rows above the header."""
     rows: list[tuple[int, list[str]]]
-    """Those below the header that aren't empty, each with the number that a spreadsheet gives it."""
+    """The rows below the header that aren't empty, each with its row number in the spreadsheet."""
 
     @property
     def header_row(self) -> int:
@@ -47,7 +47,7 @@ class Sheet:
 
 def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
     """The header is the first row with all of the `required` headings, and it tells the separator."""
-    # A note in another encoding does no harm, and a name or a number in one is refused later.
+    # Text that is not UTF-8 is harmless in an ignored column. In a name or a number it is refused later.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MOST_CHARACTERS + 1)
     if len(text) > MOST_CHARACTERS:
@@ -107,7 +107,7 @@ class Numbers:
             cell for cell in cells if _NUMBER.fullmatch(cell) and not _THOUSANDS_OR_DECIMALS.fullmatch(cell)
         )
         marks = {mark for cell in telling for mark in ".," if mark in cell}
-        # Spreadsheets separate with semicolons just where the comma is taken.
+        # Spreadsheets separate with semicolons in the locales that have a decimal comma.
         self._marks = marks or {{",": ".", ";": ","}.get(separator, "")}
 
     def read(self, cell: str) -> Decimal:

@@ -74,7 +74,7 @@ def floor_of(vessel: Vessel) -> float:
 
 
 def pitch(labware: Labware) -> tuple[float, float]:
-    """From column to column, and from row to row."""
+    """The distances in mm between columns and between rows."""
     grid, size = labware.grid, labware.size_mm
     across, along = float(size.x) / grid.columns, float(size.y) / grid.rows
     return (
@@ -84,12 +84,12 @@ def pitch(labware: Labware) -> tuple[float, float]:
 
 
 def extent(labware: Labware) -> str:
-    """Such as "A1 to H12"."""
+    """Describe the range of wells, such as "A1 to H12"."""
     return f"A1 to {well_name(labware.grid.rows - 1, labware.grid.columns - 1)}"
 
 
 def wells_of(labware: L) -> Iterator[Well[L]]:
-    """Column by column."""
+    """Yield every well, column by column."""
     grid = labware.grid
     return (Well(labware, row, column) for column in range(grid.columns) for row in range(grid.rows))
 
@@ -101,7 +101,7 @@ def well_named(labware: L, name: str) -> Well[L] | None:
 
 
 def well_under(labware: L, point: Point) -> Well[L] | None:
-    """A manifest gives no diameter either, so a well takes up its whole cell of the grid."""
+    """A manifest gives no well diameter, so a well takes up its whole cell of the grid."""
     grid, middle, (across, along) = labware.grid, top_of(labware), pitch(labware)
     if (
         abs(point.x - middle.x) >= across * grid.columns / 2

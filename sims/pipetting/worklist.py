@@ -15,7 +15,7 @@ _MOST_CAUSES = 20
 
 
 class Transfer(NamedTuple):
-    """One row. Its other fields are the published columns, with what an absent or empty cell means."""
+    """One row. The fields after `row` are the columns, and the defaults apply to empty cells."""
 
     row: int
     source: str
@@ -121,7 +121,7 @@ class _RowReader:
         return Transfer(number, **fields)
 
     def _check_alignment(self, cells: list[str]) -> None:
-        """Between commas, a volume of 12,5 falls into two cells, and a 1,5 before it pushes it aside."""
+        """Refuse a row in which a decimal comma, as in 12,5, may have split or shifted the volume."""
         headings, at = self._sheet.headings, self.columns["volume_uL"]
         spare_cell = len(cells) > at + 1 and (len(cells) > self._narrowest or not headings[at + 1])
         if self._sheet.separator == "," and spare_cell and cells[at + 1][:1].isdigit():

@@ -1,4 +1,4 @@
-"""I²C chips. A transaction travels as a line of text, so it is logged and struck by faults like any other.
+"""I²C chips. A transaction travels as a line of text, so the log and faults treat it like any other.
 
 `48 w00 r2` writes the byte 00 to the address 48 and reads two bytes. The answer is `ACK 1900`, or `NAK`.
 """

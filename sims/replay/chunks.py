@@ -6,19 +6,19 @@ from virtual_bus.core.traffic import Entry
 from virtual_bus.recording.writing import as_text
 
 TOGETHER_NS = 5_000_000
-"""What follows within this time was sent in one go."""
+"""Chunks that follow each other within this time are taken to have been sent together."""
 _LONGEST = 1 << 20
 
 
 def lines_of(data: bytes) -> list[bytes]:
-    """Binary data has none, even where a byte of it looks like a line end."""
+    """Split text into lines. Binary data stays whole, even if one of its bytes looks like a line end."""
     return [data] if as_text(data) is None else data.splitlines(keepends=True)
 
 
 def joined(events: Iterable[Entry], wanted: Callable[[Entry], object]) -> Iterator[Entry]:
-    """A `wanted` chunk that ends in mid-line takes in those right after it, and the last one's time.
+    """Join each `wanted` chunk that ends in mid-line with the chunks that complete the line.
 
-    Binary data ends at a pause.
+    The result has the time of its last chunk. Binary data has no lines, so it ends at a pause.
     """
     first: Entry | None = None
     data, ns = bytearray(), 0

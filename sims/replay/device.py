@@ -50,8 +50,8 @@ class _Replay(Device):
         return self._players[-1]
 
 
-class _Pieces(Framer):
-    """Holds nothing back, but cuts at line ends, so that a fault can be aimed at one request."""
+class _UnbufferedLines(Framer):
+    """Splits input at line ends without buffering, so that a fault can be aimed at one request."""
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:
         return lines_of(data)
@@ -63,18 +63,18 @@ class _StreamReplay(_Replay, StreamDevice):
         self._clients: dict[Connection, tuple[Player, Client]] = {}
         self._asking: Connection | None = None
         self._reply: list[bytes] = []
-        self._one_for_all = self._new_player() if self.order == "strict" else None
-        for connection in self._runner.clients:  # They outlast a reset.
-            self._welcome(connection)
+        self._shared_player = self._new_player() if self.order == "strict" else None
+        for connection in self._runner.clients:  # Connections stay open across a reset.
+            self._attach(connection)
 
-    def framer(self) -> _Pieces:
-        return _Pieces()
+    def framer(self) -> _UnbufferedLines:
+        return _UnbufferedLines()
 
     def connected(self) -> None:
-        self._welcome(self.client)
+        self._attach(self.client)
 
     def handle(self, request: bytes) -> bytes | None:
-        player, client = self._clients.get(self.client) or self._welcome(self.client)
+        player, client = self._clients.get(self.client) or self._attach(self.client)
         self._asking, self._reply = self.client, []
         try:
             player.feed(client, request)
@@ -83,7 +83,7 @@ class _StreamReplay(_Replay, StreamDevice):
         return b"".join(self._reply) or None
 
     def _event(self, event: BusEvent) -> Reply:
-        """A recording that holds no bus events is played on any link, as by a device that ignores them."""
+        """Match bus events only if the recording has some. Otherwise ignore them, so that any link works."""
         if self.expects_events and event is not Control.EOF:
             return self.handle(request_of(event))
         return super()._event(event)
@@ -92,11 +92,11 @@ class _StreamReplay(_Replay, StreamDevice):
         if connection in self._clients:
             player, client = self._clients.pop(connection)
             client.gone = True
-            if player is not self._one_for_all and not client.pending and player in self._players:
+            if player is not self._shared_player and not client.pending and player in self._players:
                 self._players.remove(player)
 
-    def _welcome(self, connection: Connection) -> tuple[Player, Client]:
-        """Also for one that has gone, if a fault has delayed its request."""
+    def _attach(self, connection: Connection) -> tuple[Player, Client]:
+        """Give a connection its player. It may have closed already, if a fault delayed its request."""
 
         def send(data: bytes | BusEvent) -> None:
             if not isinstance(data, bytes):
@@ -106,19 +106,19 @@ class _StreamReplay(_Replay, StreamDevice):
             else:
                 connection.send(data)
 
-        player = self._one_for_all or self._new_player()
+        player = self._shared_player or self._new_player()
         client = Client(send, connection.close, connection.gone)
         if not connection.gone:
             self._clients[connection] = player, client
-        player.welcome(client)
+        player.add_client(client)
         return player, client
 
 
 class _CanReplay(_Replay, CanDevice):
-    """It begins when its first listener joins. A kernel bus does not tell, so there it begins at once."""
+    """Starts when the first listener joins, or at once on SocketCAN, where listeners cannot be seen."""
 
     start_s = Option(0.0, minimum=0, maximum=86_400)
-    """How long it then waits."""
+    """How long to wait after that before playing."""
 
     def start(self) -> None:
         super().start()
@@ -131,7 +131,7 @@ class _CanReplay(_Replay, CanDevice):
     def connected(self) -> None:
         if not self._begun:
             self._begun = True
-            self.after(self.start_s, lambda: self._player.welcome(self._listeners))
+            self.after(self.start_s, lambda: self._player.add_client(self._listeners))
 
     def handle(self, frame: CanFrame) -> None:
         if self.expects_requests:
@@ -139,7 +139,7 @@ class _CanReplay(_Replay, CanDevice):
 
 
 class _Channel(Option[str]):
-    """Which bus of a CAN log is played. Most logs number them, so a number will do."""
+    """Which bus of a CAN log is played. Most logs number their buses, so a number is accepted too."""
 
     def __init__(self, log: CanLog) -> None:
         super().__init__("")

@@ -1,4 +1,4 @@
-"""Where the present parted from the recording, and how to say so."""
+"""The error for traffic that differs from a recording, with the events that led up to it."""
 
 import operator
 from collections import deque
@@ -17,7 +17,7 @@ class Divergence(ModelError):
 
 
 class History:
-    """The last few things that went as recorded, on one device."""
+    """One device's last few events that matched the recording."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
@@ -25,7 +25,7 @@ class History:
         self.add = self._events.append
 
     def divergence(self, serial: int | None, cause: str, expected: object, actual: object) -> Divergence:
-        """`expected` and `actual` are data, or words."""
+        """`expected` and `actual` are messages, or descriptions such as "(nothing)"."""
         lines = [f"{self._recording.place(serial) if serial else self._recording.path}: {cause}"]
         for event in self._events:
             mark = {"in": "<-", "out": "->"}.get(event.kind, event.kind)

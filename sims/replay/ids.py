@@ -13,7 +13,7 @@ def is_event(line: bytes) -> bool:
 
 
 def envelope(line: bytes) -> dict[str, Any] | None:
-    """The request, if that is what the line is."""
+    """Parse the line as an OTDP envelope. Return None if it is not one."""
     if b'"operation_id"' not in line or not line.endswith(b"\n"):
         return None
     try:
@@ -23,8 +23,8 @@ def envelope(line: bytes) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def essence(line: bytes) -> bytes:
-    """What is the same in two lines that make the same request."""
+def normalised(line: bytes) -> bytes:
+    """Blank the IDs and sort the keys, so that two lines with the same request are equal."""
     found = envelope(_ID.sub(rb'\1""', line)) if b'"operation_id"' in line else None
     return line if found is None else json.dumps(found, sort_keys=True).encode() + b"\n"
 
@@ -34,7 +34,7 @@ class Ids:
         self._live: dict[tuple[bytes, bytes], bytes] = {}
 
     def learn(self, recorded: bytes, live: bytes) -> bool:
-        """From two lines with one essence. False if the live one names another subscription."""
+        """Map a recorded request's IDs to the live ones. Return False if the subscriptions differ."""
         now = {found[2]: found[3] for found in _ID.finditer(live)}
         for _, key, old in _ID.findall(recorded):
             fixed = key == b"subscription_id" and b'"stream_subscribe"' not in recorded
@@ -43,7 +43,7 @@ class Ids:
                 return False
             self._live.pop((key, old), None)
             self._live[key, old] = new
-        if len(self._live) > _MOST_IDS:  # Subscriptions last, so operations are forgotten first.
+        if len(self._live) > _MOST_IDS:  # Subscriptions live longer, so forget operations first.
             newest = sorted(self._live.items(), key=lambda item: item[0][0])[_MOST_IDS // 2 :]
             self._live = dict(newest)
         return True

@@ -4,51 +4,51 @@ from collections import Counter
 from collections.abc import Iterable
 
 from sims.replay.chunks import TOGETHER_NS, lines_of
-from sims.replay.ids import essence
+from sims.replay.ids import normalised
 from sims.replay.script import Step
 
 
 class Lookup:
-    """A request gets its recorded answers in turn, and from then on the last."""
+    """A repeated request gets its recorded answers in order, and then the last one every time."""
 
     def __init__(self, script: Iterable[Step]) -> None:
         self.greeting: list[Step] = []
-        """What the first client was sent before it asked."""
+        """What the device sent to the first client before any request."""
         self._exchanges: dict[bytes, list[list[Step]]] = {}
         self._asked: Counter[bytes] = Counter()
-        turns: dict[int, _Turn] = {}
+        batches: dict[int, _Batch] = {}
         for step in script:
             kind, connection = step.event.kind, step.event.connection
-            turn = turns.get(connection)
+            batch = batches.get(connection)
             if kind == "in":
-                if turn and not turn.takes_in(step):
-                    turn.share_out()
-                    turn = None
-                turn = turns[connection] = turn or _Turn()
-                turn.exchanges.append(exchange := [step])
-                self._exchanges.setdefault(essence(step.event.data), []).append(exchange)
+                if batch and not batch.continues_with(step):
+                    batch.assign_replies()
+                    batch = None
+                batch = batches[connection] = batch or _Batch()
+                batch.exchanges.append(exchange := [step])
+                self._exchanges.setdefault(normalised(step.event.data), []).append(exchange)
             elif kind == "close" and step.event.data == "host":
                 continue
-            elif turn:
-                turn.exchanges[-1].append(step)
+            elif batch:
+                batch.exchanges[-1].append(step)
             elif not self.greeting or self.greeting[0].event.connection == connection:
                 self.greeting.append(step)
-        for turn in turns.values():
-            turn.share_out()
+        for batch in batches.values():
+            batch.assign_replies()
         unlike_lines = (key for key in self._exchanges if key.find(b"\n") != len(key) - 1)
         self._lengths = sorted(set(map(len, unlike_lines)), reverse=True)
 
     def find(self, pending: bytes) -> list[Step] | None:
         """The exchange for the request that `pending` starts with."""
         line, end, _ = pending.partition(b"\n")
-        for key in (essence(line + end), *(pending[:length] for length in self._lengths)):
+        for key in (normalised(line + end), *(pending[:length] for length in self._lengths)):
             if answers := self._exchanges.get(key):
                 self._asked[key] += 1
                 return answers[min(self._asked[key], len(answers)) - 1]
         return None
 
     def may_yet_find(self, pending: bytes) -> bool:
-        """Whether more bytes could make a recorded request of it."""
+        """Whether `pending` could still become a recorded request when more bytes arrive."""
         in_envelope = pending.startswith(b"{") and b"\n" not in pending
         return in_envelope or any(key.startswith(pending) for key in self._exchanges)
 
@@ -57,18 +57,18 @@ class Lookup:
         return [answers[0][0].event.data for answers in self._exchanges.values()]
 
 
-class _Turn:
-    """Requests that were sent in one go. All output before the next is the last one's, at first."""
+class _Batch:
+    """Pipelined requests. Their output is attached to the last one until `assign_replies` is called."""
 
     def __init__(self) -> None:
         self.exchanges: list[list[Step]] = []
 
-    def takes_in(self, request: Step) -> bool:
+    def continues_with(self, request: Step) -> bool:
         last = self.exchanges[-1]
         return len(last) == 1 and request.event.ns - last[0].event.ns <= TOGETHER_NS
 
-    def share_out(self) -> None:
-        """Queries that were answered line for line are told apart again. In SCPI, only they have a `?`."""
+    def assign_replies(self) -> None:
+        """If there is one line of output per query, give each query its line. A SCPI query has a `?`."""
         queries = [exchange for exchange in self.exchanges if b"?" in exchange[0].event.data]
         queries = queries or self.exchanges
         last = self.exchanges[-1]

@@ -12,7 +12,7 @@ from typing import Any
 
 from sims.replay.chunks import lines_of
 from sims.replay.divergence import Divergence, History
-from sims.replay.ids import Ids, envelope, essence
+from sims.replay.ids import Ids, envelope, normalised
 from sims.replay.lookup import Lookup
 from sims.replay.script import Step
 from virtual_bus.core.runner import DeviceRunner
@@ -30,7 +30,7 @@ class Client:
     pending: bytes = b""
     """Input that no recorded request has taken yet."""
     spoke: bool = False
-    """Then it has had its greeting."""
+    """Whether it has made a request or finished a recorded connection. If so, it gets no greeting."""
 
 
 class Player:
@@ -49,11 +49,11 @@ class Player:
         self._given: dict[int, Client] = {}
         self._opened_at: dict[int, int] = {}
         self._shift = 0
-        """From recorded time to the bench's. Only a connection, a request and its reply move it."""
+        """The offset from recorded time to the bench's time. Connections, requests and replies adjust it."""
         self._unanswered = self._diverged = self._skipping = False
         self._timer: Timer | None = None
 
-    def welcome(self, client: Client) -> None:
+    def add_client(self, client: Client) -> None:
         self._clients = [*(old for old in self._clients if old.pending or not old.gone), client]
         self._play()
 
@@ -68,25 +68,26 @@ class Player:
             self._judge(complete=False)
 
     def conclude(self, *, complete: bool) -> None:
-        """No more input will come. If `complete`, every recorded request should have."""
-        if self._stray():  # It may be right, and only be waiting behind output that is not due yet.
+        """No more input will come. If `complete`, every recorded request must have arrived by now."""
+        # Unmatched input may be correct, and only be queued behind output that is not due yet.
+        if self._unmatched():
             self._skipping = True
             self._play()
             self._skipping = False
         self._judge(complete=complete)
 
-    def _stray(self) -> bytes:
+    def _unmatched(self) -> bytes:
         return next((client.pending for client in self._clients if client.pending), b"")
 
     def _judge(self, *, complete: bool) -> None:
         if self._diverged:
             return
-        stray = self._stray()
-        if stray or (complete and not self._lookup):
+        unmatched = self._unmatched()
+        if unmatched or (complete and not self._lookup):
             while (step := self._peek()) and step.event.kind != "in":
                 self._ahead.popleft()
-            if stray or step:
-                self._diverge(step and step.event, stray)
+            if unmatched or step:
+                self._diverge(step and step.event, unmatched)
 
     def _peek(self) -> Step | None:
         if not self._ahead and (step := next(self._script, None)):
@@ -105,8 +106,8 @@ class Player:
             self._ahead.popleft()
 
     def _look_up(self) -> Step | None:
-        """The script has run out."""
-        if pending := self._stray():
+        """With no step left, look up the pending request, or report it as a divergence."""
+        if pending := self._unmatched():
             if self._lookup and (exchange := self._lookup.find(pending)):
                 self._given.clear()
                 self._ahead.extend(exchange)
@@ -129,7 +130,8 @@ class Player:
             speakers, certain = [owner] * bool(owner.pending), True
         else:
             speakers = [client for client in self._free() if client.pending]
-            certain = sum(not client.gone for client in self._clients) <= 1  # Or it may be another's turn.
+            # With several clients, a mismatch proves nothing: the request may come from another one.
+            certain = sum(not client.gone for client in self._clients) <= 1
         for client in speakers:
             if length := self._match(request.data, client.pending):
                 client.pending, client.spoke = client.pending[length:], True
@@ -137,7 +139,7 @@ class Player:
                 self._shift, self._unanswered = self._runner.timeline.ns - request.ns, True
                 self._history.add(request)
                 return True
-            # A wrong line is shown once it is whole.
+            # Wait for the end of a wrong line, so that the report can show all of it.
             partial = request.data.endswith(b"\n") and b"\n" not in client.pending
             if certain and not partial and not request.data.startswith(client.pending):
                 self._diverge(request, client.pending)
@@ -145,22 +147,22 @@ class Player:
         return False
 
     def _match(self, request: bytes, pending: bytes) -> int:
-        """How many bytes the request takes. Zero if it is not there."""
+        """Return how many bytes at the start of `pending` match the request, or 0 if they do not."""
         if envelope(request) is None:
             return len(request) if pending.startswith(request) else 0
         line = pending[: pending.find(b"\n") + 1]
-        return len(line) if essence(line) == essence(request) and self._ids.learn(request, line) else 0
+        return len(line) if normalised(line) == normalised(request) and self._ids.learn(request, line) else 0
 
     def _give(self, step: Step) -> bool:
         if self._skipping:
             return True
         event, now = step.event, self._runner.timeline.ns
-        asked = bool(self._stray())
+        asked = bool(self._unmatched())
         client = self._given.get(event.connection)
         if client is None or (client.gone and not client.spoke):
             client = next((free for free in self._free() if not free.gone and not free.spoke), None)
             if client is None:
-                return asked  # Nobody is there to hear it, and it must not keep a request waiting.
+                return asked  # No client can take this output. Skip it if a request is waiting.
             self._given[event.connection] = client
             self._shift = now - self._opened_at.get(event.connection, 0)
             self._opened_at[event.connection] = event.ns
@@ -204,5 +206,5 @@ class Player:
 
 
 def _unfinished(pending: bytes) -> bool:
-    """A line of text that is still on its way."""
+    """Whether this is a line of text whose end has not arrived yet."""
     return pending.isascii() and pending.decode().isprintable()

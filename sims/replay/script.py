@@ -1,7 +1,7 @@
 """From a recording to one device's script: whole requests, and output that is either a reply or timed.
 
-The wire does not say which output answers a request. The first after a request does, with the rest of
-its line and whatever comes right behind it. An OTDP event never does.
+The wire does not say which output answers a request. We take the first output after a request as its
+reply, with the rest of that line and whatever follows immediately. An OTDP event is not a reply.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from virtual_bus.recording import Recording
 class Step(NamedTuple):
     event: Entry
     prompt: bool = False
-    """Part of a reply, which need not wait for its recorded time."""
+    """Whether this is part of a reply, which need not wait for its recorded time."""
 
 
 def request_of(event: CanFrame | BusEvent) -> bytes:
@@ -27,7 +27,7 @@ def request_of(event: CanFrame | BusEvent) -> bytes:
 
 
 class _Turn:
-    """One connection, since its last request."""
+    """Tells replies from other output on one connection, since its last request."""
 
     def __init__(self, ns: int) -> None:
         self._since = ns

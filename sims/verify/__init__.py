@@ -18,18 +18,18 @@ USUAL_TIMEOUT_S = 2
 @dataclass(frozen=True)
 class Verifier:
     model: str | None = None
-    """A model or a bench file, in place of what the recording names."""
+    """A model or a bench file to use instead of the model that the recording names."""
     at: Mapping[str, str] = field(default_factory=dict)
-    """Real devices, by their names in the recording."""
+    """The addresses of real devices, by their names in the recording."""
     comparison: Comparison = field(default_factory=Comparison)
     timeout_s: float | None = None
 
     def verify(self, recording: Recording) -> int:
-        """Gives the number of the device's messages that matched, or raises a `ModelError`."""
+        """Return how many of the device's messages matched. Raise `ModelError` at the first difference."""
         return self._play(recording, None)
 
     def update(self, recording: Recording) -> None:
-        """Record the same host side again, over the file."""
+        """Send the same requests again, and replace the file with a recording of the new replies."""
         if recording.unit != "line":
             raise BenchError(f"{recording.path} is in another tool's format; convert it, and update that")
         if self.at and (missing := recording.header.devices.keys() - self.at.keys()):
@@ -42,9 +42,9 @@ class Verifier:
                 raise BenchError(f"{recording.path}: the device said nothing, so the file is left as it was")
 
     def _play(self, recording: Recording, draft: Path | None) -> int:
-        # What a bench of models did is reproducible to the nanosecond, so there being late is a difference.
+        # A recording of models is reproducible to the nanosecond, so a late reply counts as a difference.
         exact = recording.header.seed is not None and not self.at
-        # An update waits all the same, or it would hang up on a reply that has become slower.
+        # An update always waits, so that it also records a reply that has become slower.
         timeout_s = (
             (0 if exact and not draft else USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
         )

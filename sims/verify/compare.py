@@ -1,4 +1,4 @@
-"""When what a device says now counts as what it said then."""
+"""Decides whether a device's output matches the recorded output."""
 
 import json
 import re
@@ -18,41 +18,43 @@ _NUMBER = re.compile(r"(?<![\w.])([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)
 @dataclass(frozen=True)
 class Comparison:
     masks: Sequence[Pattern] = ()
-    """What they match is ignored. They see binary data in hexadecimal, and a frame as candump writes it."""
+    """Text that a mask matches is ignored. Binary data is matched as hex, and a frame in candump's form."""
     absolute: Decimal | None = None
     relative: Decimal | None = None
 
-    def holds(self, expected: bytes | CanFrame, actual: bytes | CanFrame) -> bool:
+    def matches(self, expected: bytes | CanFrame, actual: bytes | CanFrame) -> bool:
         if expected == actual:
             return True
         if not isinstance(expected, bytes) or not isinstance(actual, bytes):
             return self._masked(str(expected)) == self._masked(str(actual))
-        if (then := as_text(expected)) is None or (now := as_text(actual)) is None:
+        if (recorded := as_text(expected)) is None or (received := as_text(actual)) is None:
             return self._masked(expected.hex()) == self._masked(actual.hex())
-        return self._same_text(then, now) or self._same_text(_canonical(then), _canonical(now))
+        return self._same_text(recorded, received) or self._same_text(
+            _canonical(recorded), _canonical(received)
+        )
 
     def _masked(self, text: str) -> str:
         for mask in self.masks:
             text = mask.sub("\0", text)
         return _TIMESTAMP.sub("\0", text)
 
-    def _same_text(self, then: str, now: str) -> bool:
-        then, now = self._masked(then), self._masked(now)
+    def _same_text(self, recorded: str, received: str) -> bool:
+        recorded, received = self._masked(recorded), self._masked(received)
         if self.absolute is None and self.relative is None:
-            return then == now
-        old, new = _NUMBER.split(then), _NUMBER.split(now)
+            return recorded == received
+        old, new = _NUMBER.split(recorded), _NUMBER.split(received)
         return old[::2] == new[::2] and all(map(self._close, old[1::2], new[1::2]))
 
-    def _close(self, then: str, now: str) -> bool:
+    def _close(self, recorded: str, received: str) -> bool:
         try:
-            old, new = Decimal(then), Decimal(now)
+            old, new = Decimal(recorded), Decimal(received)
             return abs(new - old) <= max(self.absolute or 0, abs(old) * (self.relative or 0))
         except DecimalException:
-            return then == now
+            return recorded == received
 
 
 def _canonical(line: str) -> str:
-    """In a JSON object, spacing and the order of keys mean nothing."""
+    """Normalise a JSON object, so that spacing and the order of its keys are ignored."""
     if line.startswith("{") and line.endswith("\n"):
         with suppress(ValueError, RecursionError):
             return json.dumps(json.loads(line), sort_keys=True, separators=(",", ":"))

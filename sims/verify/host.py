@@ -20,7 +20,7 @@ from virtual_bus.recording.writing import as_text
 from virtual_bus.time.timeline import nanoseconds
 
 _MOST_SURPLUS = 1 << 20
-"""Bytes or frames that a device may be ahead of the recording, over a stretch with no event."""
+"""How many unexpected bytes or frames may pile up between two recorded events."""
 _NOTHING = "(nothing)"
 
 
@@ -52,7 +52,7 @@ class Host:
         self._event = Entry(0, 0, "", "note", 0, "")
 
     def play(self) -> int:
-        """Gives the number of the device's messages that matched."""
+        """Return how many of the device's messages matched."""
         bench, histories, count = self._bench, self._histories, 0
         actions = {
             "in": self._send,
@@ -63,19 +63,19 @@ class Host:
         }
         for name, device in self._recording.header.devices.items():
             if device.link == "can" and name in histories:
-                # It may have sent frames as it was switched on.
+                # Include the frames that the device sent as it was switched on.
                 self._connect(name, 0, lambda runner: deque(runner.traffic().output))
-        reach, look = self._waiting.reach, self._look
+        reach, check = self._waiting.reach, self._limit_surplus
         for event in joined(self._recording.events(), _is_text_output):
             self._event, kind = event, event.kind
             if history := histories.get(event.device):
-                reach(event.ns, look)
+                reach(event.ns, check)
                 actions[kind](event)
                 if kind == "in" or kind == "out":
                     history.add(event)
                     count += kind == "out"
             elif kind == "end":
-                reach(event.ns, look)
+                reach(event.ns, check)
                 for key, end in self._ends.items():
                     self._expect_no_more(key[0], end)
             elif kind == "note" and bench.engine.recorder:
@@ -86,7 +86,7 @@ class Host:
     def _connect(
         self, device: str, connection: int, output: Callable[[DeviceRunner], Any]
     ) -> MemoryTransport:
-        """No fault refuses it, because a recorded connection is one that was let in."""
+        """Connect without asking the `refuse` fault, since a recorded connection was accepted."""
         link, runner = self._engine.links[device], self._engine.runners[device]
         end = self._engine.call(lambda: MemoryTransport(link.connect, output(runner), self._waiting.wake))
         return self._ends.setdefault((device, connection), end)
@@ -100,7 +100,8 @@ class Host:
         if end.closed:
             self._differ(event.device, "hung up", "(a connection that is open)", "(closed)")
             return
-        if end.output and self._exact and not self._timeout and event.connection:  # CAN has no turns.
+        # CAN traffic, which has no connection number, may come between requests at any time.
+        if end.output and self._exact and not self._timeout and event.connection:
             self._surplus(event.device, end, "sent this before the request on this line")
         self._engine.call(partial(end.protocol.receive, event.data))
 
@@ -141,7 +142,7 @@ class Host:
             self._differ(device, "did not send this in time", expected, _NOTHING)
             return
         try:
-            alike = self._comparison.holds(expected, actual)
+            alike = self._comparison.matches(expected, actual)
         except BenchError as error:  # A mask ran out of time.
             raise BenchError(f"{self._recording.place(self._event.serial)}: {error}") from None
         if not alike:
@@ -182,14 +183,14 @@ class Host:
         surplus = end.output[0] if isinstance(end.output, deque) else self._take(end, len(end.output))
         self._differ(device, what, "(nothing more)", surplus)
 
-    def _look(self) -> None:
+    def _limit_surplus(self) -> None:
         for (device, _), end in self._ends.items():
             if len(end.output) > _MOST_SURPLUS:
                 self._expect_no_more(device, end)
                 end.output.clear()
 
     def _differ(self, device: str, what: str, expected: object, actual: object) -> None:
-        self._bench.check()  # A model's exception is the better explanation.
+        self._bench.check()  # If a model has raised an exception, report that instead.
         if not self._lenient:
             raise self._histories[device].divergence(self._event.serial, f"{device} {what}", expected, actual)
 

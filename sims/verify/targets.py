@@ -26,7 +26,9 @@ def start_bench(recording: Recording, model: str | None, at: Mapping[str, str], 
             if name in header.devices and issubclass(device.model, CanDevice) != (
                 header.devices[name].link == "can"
             ):
-                raise BenchError(f"of {name} and {device.label}, one is on CAN and the other is not")
+                raise BenchError(
+                    f"{device.label} cannot stand in for {name}: one is on CAN and the other is not"
+                )
         return Bench(
             devices=devices,
             clock="real" if at else "virtual",
@@ -63,7 +65,8 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
             own = given.get(name) or _named_model(device, name, recording.path.parent)
         devices[name] = replace(
             own,
-            link="memory:",  # On a shared bus, it would hear its neighbours and the recording of them too.
+            # On a shared bus, a device would hear its neighbours twice: live, and from the recording.
+            link="memory:",
             bus=None,
             values=device.values | {**own.values},
             options=device.options | {**own.options},

@@ -1,4 +1,4 @@
-"""How the host lets time pass: by running the timeline, or beside a real device by waiting."""
+"""How the host lets time pass: it runs the timeline for a model, and sleeps for a real device."""
 
 import threading
 import time
@@ -6,23 +6,23 @@ from collections.abc import Callable
 
 from virtual_bus.time.timeline import SECOND, Timeline
 
-_EVENTS_BETWEEN_LOOKS = 10_000
+_EVENTS_BETWEEN_CHECKS = 10_000
 
 
 class VirtualWaiting:
-    """Once it has had to wait for late output, all that follows is that much later too."""
+    """Time spent waiting for late output is added to the time of every later event."""
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._lag = 0
 
     def wake(self) -> None:
-        """A device has sent something."""
+        """Called when a device sends. In virtual time, no thread sleeps and needs waking."""
 
-    def reach(self, ns: int, look: Callable[[], None]) -> None:
-        """Go to a recorded time. On a long way, `look` is called now and then."""
-        while not self._timeline.run_until(ns + self._lag, _EVENTS_BETWEEN_LOOKS):
-            look()
+    def reach(self, ns: int, check: Callable[[], None]) -> None:
+        """Advance to a recorded time, and call `check` at intervals on the way."""
+        while not self._timeline.run_until(ns + self._lag, _EVENTS_BETWEEN_CHECKS):
+            check()
 
     def until(self, ready: Callable[[], object], timeout_ns: int) -> None:
         timeline, start = self._timeline, self._timeline.ns
@@ -37,8 +37,8 @@ class RealWaiting:
         self._origin: int | None = None
         self.wake = self._woken.set
 
-    def reach(self, ns: int, look: Callable[[], None]) -> None:
-        """Events are at least as far apart as they were, because a real device may need to settle."""
+    def reach(self, ns: int, check: Callable[[], None]) -> None:
+        """Keep events at least as far apart as recorded, because a real device may need to settle."""
         now = time.monotonic_ns()
         self._origin = now - ns if self._origin is None else max(self._origin, now - ns)
         time.sleep((self._origin + ns - now) / SECOND)

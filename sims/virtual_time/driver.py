@@ -11,7 +11,7 @@ from sims.virtual_time.transports import connect
 
 
 class VirtualDriver(BlockingDriver):
-    """On one `device` of a virtual `bench`. Time moves while a call waits, and on `advance`."""
+    """Drives one `device` of a virtual `bench`. Time moves while a call waits, and on `advance`."""
 
     def __init__(
         self,

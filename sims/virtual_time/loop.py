@@ -1,6 +1,9 @@
 """An asyncio loop whose clock is a bench's timeline. Where a real loop would sleep, this one runs the bench.
 
 Time moves only when every task waits, and then only as far as the next thing that wakes one.
+
+This module alone uses private names of asyncio, which a subclass of `BaseEventLoop` cannot do without:
+`_selector`, `_ready`, `_clock_resolution`, `_process_events` and `_write_to_self`.
 """
 
 import asyncio
@@ -19,7 +22,7 @@ T = TypeVar("T")
 FREE_TURNS = 1000
 """After this many turns without a wait, each takes a millisecond, so that polling in a tight loop ends."""
 LONGEST_WAIT_S = 3600
-"""For a task that has no timeout, on a bench that is never quiet."""
+"""The limit for a wait with no timeout. Without it, a bench with a periodic timer would run for ever."""
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
@@ -47,7 +50,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
         if math.isfinite(when):
-            # On a whole nanosecond, and never early: whoever wakes must find that the deadline has passed.
+            # Round up to a whole nanosecond, so that the woken task finds that its deadline has passed.
             due = nanoseconds(when)
             when = (due + (due / SECOND < when)) / SECOND
         return super().call_at(when, callback, *args, context=context)
@@ -55,7 +58,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def run_in_executor(  # type: ignore[override]
         self, executor: Executor | None, func: Callable[..., T], *args: Any
     ) -> "asyncio.Future[T]":
-        """Work for a thread is done on the spot, or every timeout would pass while the thread started."""
+        """Call `func` at once. With a real thread, simulated time would race past every timeout meanwhile."""
         outcome = self.create_future()
         try:
             outcome.set_result(func(*args))
@@ -88,7 +91,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return bool(self._ready)
 
     def _process_events(self, events: list[object]) -> None:
-        """There are no descriptors."""
+        """This loop watches no file descriptors, so there are no events."""
 
     def _write_to_self(self) -> None:
         """The loop never sleeps, so it needs no waking."""

@@ -13,7 +13,7 @@ from virtual_bus.links.memory import MemoryNode, MemoryStream
 
 
 def connect(device: DeviceHandle, descriptor: otdp_host.Descriptor, loop: VirtualLoop) -> Transport:
-    """Raise ConnectionRefusedError if a fault says so."""
+    """Raise ConnectionRefusedError if a fault refuses the connection."""
     client = device.connect()
     if isinstance(client, MemoryNode):
         return _Can(client, loop)
@@ -76,7 +76,7 @@ class _I2c(otdp_host.I2cTransport):
         except ValueError as error:
             raise ConnectionError(error) from None
         except asyncio.CancelledError:
-            # A bus has no late replies: what belongs to an abandoned transaction is gone.
+            # I²C has no late replies, so reconnect to discard the abandoned transaction's answer.
             await self._line.close()
             client = self._device.connect()
             assert isinstance(client, MemoryStream)

@@ -88,7 +88,7 @@ def test_the_bench_is_the_named_one_or_else_the_only_one(control, start):
 
 
 def test_a_devices_address_is_not_taken_for_the_control_address(bench, monkeypatch):
-    monkeypatch.setattr("sims.control.client.PATIENCE_S", 0.05)
+    monkeypatch.setattr("sims.control.client.TIMEOUT_S", 0.05)
     url = bench["psu"].endpoint.url
     assert "not a control address" in cli("status", "--control", url).stderr
     assert not bench["psu"].traffic

@@ -56,10 +56,10 @@ class Fault(Table):
     in_path: ClassVar[bool] = True
     """Whether it acts on messages as they pass. If not, the model or the link asks for it."""
     needs_message: ClassVar[bool] = True
-    """If not, it also acts on a request that has no reply."""
+    """Whether it needs output to act on. If not, it also acts on a request that has no reply."""
     on_requests: ClassVar[bool] = True
     applies_last: ClassVar[bool] = False
-    """It cuts a message up, and other faults would take each piece for a whole one."""
+    """Whether it runs after other faults, which would take each piece of its output for a whole message."""
 
     @field_validator("match")
     @classmethod
@@ -84,7 +84,7 @@ class Fault(Table):
         return self.times
 
     def table(self) -> dict[str, Any]:
-        """As it was written."""
+        """Return the keys that the user gave."""
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
     def check(self) -> None:
@@ -112,7 +112,7 @@ class Fault(Table):
         )
 
     def begin(self, active: "ActiveFault") -> None:
-        """Its time window has opened."""
+        """Called when the fault's time window opens."""
 
     def apply(self, deliveries: list[Delivery], active: "ActiveFault") -> list[Delivery]:
         result: list[Delivery] = []
@@ -136,7 +136,7 @@ class ActiveFault:
         self.target = target
         self.hits = 0
         self.subject: Message | None = None
-        """What it was last triggered by."""
+        """The message that last triggered the fault."""
         self.cleared = False
         self._start = target.timeline.ns + nanoseconds(fault.start_s)
         self._end = None if fault.window_s is None else self._start + nanoseconds(fault.window_s)
@@ -155,7 +155,7 @@ class ActiveFault:
         )
 
     def triggers(self, subject: Message | None) -> bool:
-        """Decide about one message, and count it."""
+        """Decide whether the fault acts on this message, and count the hit if it does."""
         fault, target = self.fault, self.target
         try:
             if self.spent or target.timeline.ns < self._start or not fault.aims_at(subject):
@@ -178,7 +178,7 @@ class ActiveFault:
         self.target.note(f"{self.fault.kind} (fault {self.number}, hit {self.hits})", "fault")
 
     def refuse_clients(self, seconds: float | None) -> None:
-        """For that long, or until the fault is cleared."""
+        """Refuse new clients for `seconds` or, if that is None, until the fault is cleared."""
         link = self.target.link
         link.refuse(self, True)
         self._timer.cancel()
@@ -195,7 +195,7 @@ class ActiveFault:
 
 
 class OneShotFault(Fault):
-    """A fault that needs no message. If it is aimed at none, it happens once, as soon as it can."""
+    """A fault that needs no message. Unless it is aimed at messages, it triggers once, as soon as it can."""
 
     needs_message = False
 

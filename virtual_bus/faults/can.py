@@ -38,7 +38,7 @@ class OtherId(Decoy):
     """Sends the frame under another ID."""
 
     can_id: int | None = Field(None, ge=0, lt=1 << 29)
-    """By default the true one with its lowest bit flipped."""
+    """The default is the frame's own ID with its lowest bit flipped."""
 
     def disguise(self, frame: CanFrame) -> CanFrame:
         number = frame.id ^ 1 if self.can_id is None else self.can_id
@@ -70,7 +70,7 @@ class WrongLength(Decoy):
     """Sends the frame cut short or padded with zeros."""
 
     length: int | None = Field(None, ge=0, le=64)
-    """By default the next shorter one. It is rounded down to what the frame can carry."""
+    """The default is the next shorter length. It is rounded down to what the frame can carry."""
 
     def disguise(self, frame: CanFrame) -> CanFrame:
         wanted = abs(len(frame.data) - 1) if self.length is None else self.length

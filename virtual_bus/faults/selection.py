@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # They need pydantic, which a bench with no faults never load
     from virtual_bus.faults.base import ActiveFault, Fault, Target
 
 MOST_FAULTS = 100
-"""Per device."""
+"""The limit for one device."""
 
 
 class Faults:
@@ -23,7 +23,7 @@ class Faults:
         self._ranks: Counter[str] = Counter()
         self.armed: list[ActiveFault] = []
         self.live: list[ActiveFault] = []
-        """Those that were not spent when they were last asked."""
+        """The armed faults that were not yet spent when the last message passed."""
         self.request: Message | None = None
         """The request that the device is handling."""
 
@@ -55,7 +55,7 @@ class Faults:
         return self.armed[-1]
 
     def clear(self, number: int | None = None) -> None:
-        """One fault, or all. What they have already delayed stays late."""
+        """Clear one fault, or all of them. Messages that are already delayed keep their delay."""
         chosen = [active for active in self.armed if number in (None, active.number)]
         if number is not None and not chosen:
             raise unknown("fault", str(number), (str(active.number) for active in self.armed))
@@ -69,7 +69,7 @@ class Faults:
         self._ranks.clear()
 
     def triggers(self, kind: str) -> bool:
-        """For faults that somebody else carries out: the model, or a listening link."""
+        """Whether a fault of this kind triggers now. The caller, a model or a link, carries it out."""
         return any(active.fault.kind == kind and active.triggers(self.request) for active in self.live)
 
     def on_request(self, request: Message) -> list[Delivery]:

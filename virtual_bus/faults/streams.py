@@ -58,7 +58,7 @@ class Split(Fault):
 
     size: PositiveInt = 1
     ms: Milliseconds = 10
-    """Between two pieces."""
+    """The pause between two pieces."""
     on_requests = False
     applies_last = True
 
@@ -105,13 +105,13 @@ class Disconnect(OneShotFault):
     def begin(self, active: ActiveFault) -> None:
         super().begin(active)
         if self.ms and not self.aimed and not active.spent:
-            # Nobody is connected, but the device can still go.
+            # No client is connected, but the device still becomes unreachable for `ms`.
             active.hit()
             active.refuse_clients(self.ms / 1000)
 
     def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
         def hang_up(client: Client) -> None:
-            client.closer = "device"  # Unplugging a pty already ends it.
+            client.closer = "device"  # Set first, because refusing clients unplugs a pty at once.
             if self.ms and not active.cleared:
                 active.refuse_clients(self.ms / 1000)
             client.hang_up(reset=self.how == "reset")

@@ -18,7 +18,7 @@ FORMATS = (1, 2)
 
 
 class RecordedDevice(Table):
-    """As in a bench file. One with no model was real."""
+    """A device's settings, as in a bench file. A real device has no model."""
 
     link: str = Field("tcp", pattern="^[a-z0-9]+$")
     bus: str | None = None
@@ -35,7 +35,7 @@ class RecordedDevice(Table):
 class Header(NamedTuple):
     devices: dict[str, RecordedDevice]
     seed: int | None = None
-    """Only a bench of models has one."""
+    """Only a recording of models has a seed."""
     epoch: str | None = None
 
     @property
@@ -47,7 +47,7 @@ class Recording(NamedTuple):
     path: Path
     header: Header
     events: Callable[[], Iterator[Entry]]
-    """Reads them afresh. It raises `BenchError` where the file is damaged."""
+    """Reads the events from the start on each call. It raises `BenchError` where the file is damaged."""
     unit: str = "line"
     """What an event's serial number counts."""
 

@@ -95,7 +95,7 @@ class Reader:
                     raise BenchError(f"time: expected 0 to {LATEST_S} seconds, found {quote(time)}")
                 if type(connection) is not int or connection < 1:
                     raise BenchError(f"connection: expected a number from 1, found {quote(connection)}")
-                if (stated := round(time * SECOND)) > ns:  # A line that was moved down happens where it is.
+                if (stated := round(time * SECOND)) > ns:  # Time never goes back, even in an edited file.
                     ns = stated
                 yield Entry._make((number, ns, *_event(fields, device, connection, on_can)))
             except BenchError as error:
@@ -103,7 +103,7 @@ class Reader:
 
 
 def _is_torn(line: str) -> bool:
-    """Whether it only stops too soon. A mistake in typing must not pass for that, and drop an event."""
+    """Whether the line is valid JSON that was cut off. A typing mistake must not be dropped as torn."""
     start = line.rstrip("\0\r\n")  # A power cut can leave zeros.
     try:
         from_json(start.encode(errors="ignore"))

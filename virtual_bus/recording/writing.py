@@ -1,4 +1,4 @@
-"""Writes a recording. An event is with the kernel when `write` returns, so a kill loses none."""
+"""Writes a recording. Nothing is buffered, so a killed process loses no event."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _ASCII_TEXT = b"\t\n\r" + bytes(range(0x20, 0x7F))
 
 
 def as_text(data: bytes) -> str | None:
-    """None if it is binary."""
+    """Decode printable UTF-8 text. Return None for binary data."""
     if not data.lstrip(_ASCII_TEXT):
         return data.decode()
     with suppress(UnicodeDecodeError):
@@ -71,7 +71,7 @@ class Writer:
         self._file.close()
 
     def _upgrade(self) -> None:
-        """Change the one digit in the header. In a pipe it stays as it is, which a reader accepts."""
+        """Change the header's format to 2. A pipe cannot be rewritten, but readers accept its header too."""
         if self._format < 2 and self._file.seekable():
             self._file.seek(len(f'{{"{FORMAT_KEY}": '))
             self._file.write(b"2")

@@ -56,7 +56,7 @@ class Clock:
             self._fall_behind(target)
 
     def settle(self) -> None:
-        """As `sync`, but cheap if the input has scheduled nothing."""
+        """Call `sync` only if the input has changed what is due next."""
         if (agenda := self._timeline.agenda) and agenda[0][0] != self._alarm_for:
             self.sync()
 

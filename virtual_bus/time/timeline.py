@@ -33,15 +33,15 @@ class Timeline(simpy.Environment):
     def __init__(self, seed: int = 0, epoch: datetime = DEFAULT_EPOCH) -> None:
         super().__init__(0)
         self.agenda = self._queue
-        """A heap of what is to come, each with its time first."""
+        """The heap of scheduled events. Each entry starts with its time."""
         self.failed: Callable[[BaseException], object] = _raise
-        """Hears what a model's own SimPy event or callback has raised."""
+        """Called with any exception that a model's own SimPy event or callback raises."""
         self.seed = seed
         self.epoch = epoch
         self.serials = count(1)
         """Orders the log entries of all devices."""
         self.observing = False
-        """The back door is reading: noise comes from a stream that the wire never sees."""
+        """Whether a test is reading a value. Noise then uses a separate random stream from replies."""
         self.lookahead = 0
         """Added to the time at which signals are read, while a device takes a run of samples."""
 
@@ -61,7 +61,7 @@ class Timeline(simpy.Environment):
         return moment.isoformat("T", "milliseconds" if moment.microsecond >= 1000 else "seconds")[:-6] + "Z"
 
     def run_until(self, when: int, most: float = math.inf) -> bool:
-        """Run what is due up to and including `when`. False if `most` events did not get that far."""
+        """Run what is due up to and including `when`. Return False if `most` events ran first."""
         queue = self._queue
         while queue and queue[0][0] <= when:
             if most <= 0:

@@ -16,7 +16,7 @@ HOME = Point(TRASH.x, TRASH.y, 200.0)
 _GIVE_MM = 0.1
 """How far a tip can press on something before that is a crash."""
 _SLACK_UL = Decimal("0.000001")
-"""PyLabRobot adds in floating point, and allows itself as much."""
+"""PyLabRobot adds in floating point, and allows the same tolerance."""
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Gantry:
         self.ledger = Ledger(layout.manifest, _SLACK_UL)
         self.pipettes = {mount: Pipette(name, mount) for mount, name in mounted.items() if name in PIPETTES}
         self.busy_s = 0.0
-        """How long all that it has done would have taken."""
+        """The estimated duration of all actions so far."""
         self._layout = layout
 
     def home(self) -> None:

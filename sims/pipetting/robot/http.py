@@ -12,7 +12,7 @@ from virtual_bus.model.framing import Framer
 
 MOST_BYTES = 1 << 20
 _SLICE_BYTES = 4096
-"""What follows a request is copied for the next one's parser, so little is handed over at a time."""
+"""The parser is fed in slices, because whatever follows a request must be copied to the next parser."""
 
 
 class HttpError(Exception):

@@ -22,7 +22,7 @@ class Parameters(Message):
 
 
 class Definition(Message):
-    """Of a tip rack. Its name and its wells' names are random."""
+    """The definition of a tip rack. PyLabRobot gives the rack and its wells random names."""
 
     namespace: Id
     version: int

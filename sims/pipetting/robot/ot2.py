@@ -27,7 +27,7 @@ TRASH = Point(351.43, 354.43, 82.0)
 _TRASH_SIZE_MM = (172.86, 165.86)
 
 PIPETTES = {"p20_single_gen2": (10, 20), "p300_single_gen2": (200, 300), "p1000_single_gen2": (1000,)}
-"""The sizes of tip that each takes, in uL. The largest is its own capacity."""
+"""The tip sizes in uL that each pipette takes. The largest is the pipette's capacity."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Layout:
         return None
 
     def pipettes(self) -> tuple[str, str]:
-        """Left and right, to suit the tip racks in their order."""
+        """Choose the left and right pipettes to suit the tip racks, in their order."""
         needed = list(dict.fromkeys(fitting(rack)[0] for rack in self.manifest.tip_racks))
         left, *others = needed or ["p300_single_gen2"]
         if others:
@@ -57,7 +57,7 @@ def is_over_trash(point: Point) -> bool:
 
 
 def fitting(rack: TipRack) -> tuple[str, int]:
-    """The pipette for a rack's tips, and the size of tip that they pass for: the next one up."""
+    """Return the pipette for a rack's tips, and their size rounded up to a standard one."""
     sizes = [(name, size) for name, sizes in PIPETTES.items() for size in sizes]
     return next(((name, size) for name, size in sizes if size >= rack.grid.tip_capacity_uL), sizes[-1])
 

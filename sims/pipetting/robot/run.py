@@ -12,13 +12,13 @@ from sims.pipetting.wells import Point, Well, wells_of
 from virtual_bus.errors import quote
 
 MOST_LOADED = 100
-"""Definitions, and pieces of labware."""
+"""The limit on the definitions in one run, and on its pieces of labware."""
 
 Result = dict[str, Any]
 
 
 class Run:
-    """`fault` says whether an injected fault strikes, and `warn` takes what doesn't stop a command."""
+    """`fault` says whether an injected fault triggers, and `warn` receives each warning."""
 
     def __init__(
         self,

@@ -27,7 +27,7 @@ logger = logging.getLogger("otdp_sim")
 
 
 class _Problems:
-    """Each is told once, with its first places and a count, so that a long log cannot flood the screen."""
+    """Reports each problem once, with its first places and a count, so that a long log stays readable."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -38,7 +38,7 @@ class _Problems:
         if self._counts[problem] <= _PLACES_SHOWN:
             self._places[problem].append((number, found))
 
-    def told(self, prefix: str) -> Iterator[str]:
+    def lines(self, prefix: str) -> Iterator[str]:
         for problem, ((first, found), *others) in self._places.items():
             text = f"{prefix}{first}: {problem}" + (f": {quote(found)}" if found else "")
             if others:
@@ -48,7 +48,7 @@ class _Problems:
 
 
 class _Times:
-    """From a log's times to ones that start at zero and never go back."""
+    """Converts a log's times to ones that start at zero and never go back."""
 
     def __init__(self) -> None:
         self.problems = _Problems()
@@ -62,7 +62,7 @@ class _Times:
         if back > _JITTER_US:
             self._shift += back
             self.problems.add(number, "the time goes back, so the log goes on from the frame before")
-        elif back > 0:  # A shift for each of these would add up to a drift.
+        elif back > 0:  # Shifting for every small step back would add up to a drift.
             self.problems.add(number, "the time goes back a little, so this frame follows at once")
         else:
             self._now -= back
@@ -70,7 +70,7 @@ class _Times:
 
 
 class CanLog:
-    """It reads the file through at once, so that damage shows now. It keeps counts, and no frames."""
+    """Scans the whole file when created, so that damage is found early. It keeps counts, but no frames."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._format = path, format_of(path)
@@ -89,7 +89,7 @@ class CanLog:
                     self._problems.add(number, *item)
         if not self._channels:
             hint = f"; it needs a header with {HEADERS}, and rows below it" * (self._format == ".csv")
-            causes = "".join(f"; {text}" for text in self._problems.told(self._prefix))
+            causes = "".join(f"; {text}" for text in self._problems.lines(self._prefix))
             raise BenchError(
                 f"{path}: there is no CAN frame in it, if it is in the {self._format} format{hint}{causes}"
             )
@@ -114,11 +114,11 @@ class CanLog:
             raise BenchError(f"there is no channel {quote(channel)}; the log has {', '.join(self._channels)}")
 
     def recording(self, channel: str | None = None) -> Recording:
-        """That of one channel, named as in the log, or else of all. It warns of what is amiss in it."""
+        """Make a recording of one channel, or of all of them merged, and warn of the log's problems."""
         with place(self._path):
             self.check_channel(channel)
         times = self._channels[channel] if channel else self._merged
-        warnings = [*self._problems.told(self._prefix), *times.problems.told(self._prefix)]
+        warnings = [*self._problems.lines(self._prefix), *times.problems.lines(self._prefix)]
         if not channel and len(self._channels) > 1:
             warnings.append(
                 f"{self._path}: its {len(self._channels)} channels ({', '.join(self._channels)}) are separate"

@@ -65,7 +65,7 @@ class Asc:
                 return self._fd(channel, name, rest, ended=ended)
         text = " ".join(cells)
         what = next((what for what, pattern in _EVENTS.items() if pattern.match(text)), None)
-        # J1939's summary has the look of a frame, but once only.
+        # A lost line end can hide a frame in an event. A J1939 summary itself looks like one frame.
         if what and len(_FRAME.findall(f" {text}")) <= ("j1939tp" in cells):
             return NoFrame(what)
         return not_understood(line)
@@ -86,7 +86,7 @@ class Asc:
         return Logged(self._now, channel, frame.checked(), doubt)
 
     def _fd(self, channel: str, name: str, cells: list[str], *, ended: bool) -> Logged:
-        """Such a line can hold a classic frame too. Its flags tell, which come third after the data."""
+        """A CANFD line can also hold a classic frame. The flags, third after the data, say which it is."""
         if cells and not cells[0].isdecimal():
             cells = cells[1:]  # The message's name.
         if len(cells) < 4 or not {*cells[:2]} <= {"0", "1"}:

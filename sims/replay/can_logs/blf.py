@@ -2,6 +2,8 @@
 
 python-can decodes each frame. The walk from object to object is ours, since python-can's stops and
 skips in silence, and unpacks a container of any size.
+
+This module alone uses private names of python-can: `_parse_data` and `_flush`.
 """
 
 import io
@@ -10,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-from can.io.blf import BLFReader
+from can.io.blf import BLFReader, BLFWriter
 
 from sims.replay.can_logs.items import ERROR_FRAME, STOPS_SHORT, Item, Logged, Loss, NoFrame
 from sims.replay.can_logs.packing import check_expansion
@@ -37,7 +39,7 @@ _EVENTS = {
 
 
 def read_blf(file: IO[bytes]) -> Iterator[Item]:
-    """One item for each object."""
+    """Yield one item for each object in the file."""
     head = file.read(_FILE.size)
     if len(head) < _FILE.size or not head.startswith(b"LOGG"):
         raise ValueError("it has no BLF header")
@@ -63,6 +65,11 @@ def read_blf(file: IO[bytes]) -> Iterator[Item]:
         yield STOPS_SHORT
     elif file_size <= header_size:
         yield Loss("the file was never closed, so it may stop short")
+
+
+def flush_blf(writer: BLFWriter) -> None:
+    """Write out the current container. python-can holds back 128 KiB, which a killed process would lose."""
+    writer._flush()
 
 
 def _size(head: bytes) -> int:

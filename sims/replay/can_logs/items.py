@@ -18,13 +18,13 @@ class Logged(NamedTuple):
 
 
 class NoFrame(NamedTuple):
-    """Known to be something else, such as a bus statistic. It is counted."""
+    """An entry that is known not to be a frame, such as a bus statistic. It is only counted."""
 
     what: str
 
 
 class Loss(NamedTuple):
-    """It may have been a frame. The user is warned."""
+    """An entry that could not be read, and may have been a frame. The user is warned."""
 
     problem: str
     found: str = ""
@@ -59,7 +59,7 @@ def integer(text: str, base: int, what: str) -> int:
 
 
 def payload(cells: list[str], length: int, base: int = 16) -> bytes:
-    """The first `length` of them. A hexadecimal byte has two digits, so that half of one shows."""
+    """Parse `length` cells as bytes. A hex byte must have two digits, so that a cut one is noticed."""
     try:
         data = bytes.fromhex(" ".join(cells[:length])) if base == 16 else bytes(map(int, cells[:length]))
         if len(data) == length <= len(cells):

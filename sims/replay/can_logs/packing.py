@@ -24,7 +24,7 @@ def check_expansion(unpacked: int, packed: int) -> None:
 
 
 def check_gzip(path: Path) -> None:
-    """Unpacking alone is quick, so this comes before any line is read. A cut is for the reader to report."""
+    """Check the size before parsing, which is much slower. The reader reports a truncated file."""
     with path.open("rb") as packed, gzip.open(packed) as file, suppress(EOFError):
         while file.read(1 << 20):
             check_expansion(file.tell(), packed.tell())

@@ -30,7 +30,7 @@ _BEGINNINGS = {
 
 
 def format_of(path: Path) -> str:
-    """As a suffix. How the file begins outranks its name."""
+    """Return the format as a suffix. The file's first bytes take precedence over its name."""
     if not path.is_file():
         raise BenchError(f"cannot read {path}: a CAN log is read more than once, so save it as a file first")
     head = b""
@@ -65,7 +65,7 @@ def read_items(path: Path, suffix: str) -> Iterator[tuple[int, Item]]:
 
 
 def _lines(file: IO[bytes], read: Callable[[str], Item | None]) -> Iterator[Item | None]:
-    """One for each line. It is None for a blank line, or one of the header."""
+    """Yield an item for each line, or None for a blank line or a header line."""
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
         for line in iter(partial(text.readline, LONGEST_LINE + 1), ""):
             if len(line) > LONGEST_LINE:

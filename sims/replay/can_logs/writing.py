@@ -7,6 +7,7 @@ from typing import Any
 
 import can
 
+from sims.replay.can_logs.blf import flush_blf
 from sims.replay.can_logs.candump import candump_line
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError
@@ -40,7 +41,7 @@ class CanLogWriter:
             message.timestamp, message.is_rx = timestamp, received
             self._writer.on_message_received(message)
         if self._suffix == ".blf":
-            self._writer._flush()  # It would hold back 128 KiB, which a kill would lose.
+            flush_blf(self._writer)
         self._writer.file.flush()
 
     def close(self) -> None:

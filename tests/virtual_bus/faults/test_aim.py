@@ -1,4 +1,4 @@
-"""Which messages a fault strikes."""
+"""Which messages a fault acts on."""
 
 import sys
 
@@ -9,11 +9,11 @@ from virtual_bus import Packets, StreamDevice
 
 
 @pytest.fixture
-def struck(bench, closing):
-    """Arms a fault, asks one query a second, and shows each reply as x if it was struck."""
+def affected(bench, closing):
+    """Arms a fault, asks one query a second, and shows each reply as x if it was affected."""
     client = closing(Socket(bench["psu"].endpoint))
 
-    def struck(queries, **aim):
+    def affected(queries, **aim):
         bench["psu"].inject("replace", data="x\n", **aim)
         replies = ""
         for query in queries:
@@ -21,7 +21,7 @@ def struck(bench, closing):
             bench.advance(1)
         return replies
 
-    return struck
+    return affected
 
 
 @pytest.mark.parametrize(
@@ -39,15 +39,17 @@ def struck(bench, closing):
         ({"direction": "unsolicited"}, "000000"),
     ],
 )
-def test_a_fault_strikes_what_it_is_aimed_at(struck, aim, replies):
-    assert struck(["VOLT?", "MEAS:VOLT?", "OUTP?", "volt?", "VOLT?", "MEAS:VOLT?"], **aim) == replies
+def test_a_fault_acts_on_what_it_is_aimed_at(affected, aim, replies):
+    assert affected(["VOLT?", "MEAS:VOLT?", "OUTP?", "volt?", "VOLT?", "MEAS:VOLT?"], **aim) == replies
 
 
-def test_a_probability_is_the_share_that_is_struck(struck):
-    assert 190 < struck(["VOLT?"] * 1000, probability=0.25).count("x") < 310  # Over four standard deviations.
+def test_a_probability_is_the_share_that_is_affected(affected):
+    assert (
+        190 < affected(["VOLT?"] * 1000, probability=0.25).count("x") < 310
+    )  # Over four standard deviations.
 
 
-def test_telemetry_can_be_struck_apart_from_replies(bench, closing):
+def test_telemetry_can_be_affected_apart_from_replies(bench, closing):
     port = closing(open_port(bench["controller"].endpoint))
     bench["controller"].inject("drop", direction="unsolicited", on='"sequence":0')
     subscribe = request(
@@ -107,7 +109,7 @@ class Pairs(StreamDevice):
 
 
 @pytest.mark.parametrize(
-    ("aim", "struck"),
+    ("aim", "affected"),
     [
         ({"on": "\x84"}, b"\x01\x84"),
         ({"on": b"\x01\x84"}, b"\x01\x84"),
@@ -116,10 +118,10 @@ class Pairs(StreamDevice):
         ({"on": "µ"}, b"\xc2\xb5"),
     ],
 )
-def test_a_fault_can_aim_at_any_byte(start, aim, struck):
+def test_a_fault_can_aim_at_any_byte(start, aim, affected):
     device = start(Pairs, clock="virtual")["pairs"]
     device.inject("drop", **aim)
     requests = [b"\x01\x04", b"\x01\x84", b"\x01\n", b"\x02\x85", b"\xc2\xb5"]
     client = device.connect()
     client.write(b"".join(requests))
-    assert client.read() == b"".join(request for request in requests if request != struck)
+    assert client.read() == b"".join(request for request in requests if request != affected)

@@ -1,0 +1,60 @@
+"""The private names of other libraries that we rely on. If an upgrade changes one, its test says which."""
+
+import asyncio
+import io
+import re
+
+import can
+import simpy
+
+
+def test_simpy_has_the_now_and_queue_that_the_timeline_uses():
+    """See virtual_bus/time/timeline.py."""
+    environment = simpy.Environment()
+    event = environment.timeout(5)
+    [(due, _, _, queued)] = environment._queue
+    environment._now = 3
+    assert (due, queued, environment.now) == (5, event, 3)
+
+
+def test_asyncio_has_the_hooks_that_the_virtual_loop_uses():
+    """See sims/virtual_time/loop.py."""
+    calls = []
+
+    class Loop(asyncio.BaseEventLoop):
+        def select(self, timeout):
+            return ["an event"]
+
+        def _process_events(self, events):
+            calls.append(events)
+
+        def _write_to_self(self):
+            calls.append("woken")
+
+    loop = Loop()
+    loop._selector = loop
+    loop._clock_resolution = 120  # A timer that is due within this counts as due.
+    loop.call_later(60, calls.append, "timer")
+    handle = loop.call_soon_threadsafe(loop.stop)
+    assert list(loop._ready) == [handle]
+    loop.run_forever()
+    loop.close()
+    assert calls == ["woken", ["an event"], "timer"]
+
+
+def test_re_has_the_parser_that_example_strings_come_from():
+    """See sims/described/strings.py."""
+    [(repeat, (least, most, [(literal, code)]))] = re._parser.parse("a{2,3}")
+    assert (str(repeat), least, most, str(literal), code) == ("MAX_REPEAT", 2, 3, "LITERAL", ord("a"))
+
+
+def test_python_can_has_the_flush_and_parse_data_that_blf_logs_use():
+    """See sims/replay/can_logs/blf.py."""
+    file = io.BytesIO()
+    writer = can.BLFWriter(file, compression_level=0)
+    header = file.getvalue()
+    writer.on_message_received(can.Message(arbitration_id=0x123, data=b"ab"))
+    writer._flush()
+    container = file.getvalue().removeprefix(header)
+    [message] = can.BLFReader(io.BytesIO(header))._parse_data(container[container.rindex(b"LOBJ") :])
+    assert (message.arbitration_id, message.data) == (0x123, b"ab")
