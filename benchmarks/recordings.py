@@ -25,7 +25,7 @@ from urllib.parse import urlsplit
 
 from benchmarks.rows import Row
 from sims import Bench
-from sims.replay.files import open_recording
+from sims.loaders import file_loader
 from sims.verify import Verifier
 from virtual_bus.links.memory import MemoryStream
 from virtual_bus.time.timeline import SECOND
@@ -47,7 +47,7 @@ def record(path: Path, exchanges: int) -> None:
 
 
 def verify(path: Path, exchanges: int) -> None:
-    assert Verifier().verify(open_recording(path)) == exchanges
+    assert Verifier().verify(file_loader(path).recording()) == exchanges
 
 
 def cost(job: Callable[[Path, int], None], path: Path, exchanges: int) -> tuple[float, float]:

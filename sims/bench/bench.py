@@ -53,9 +53,7 @@ class Bench:
     ) -> None:
         config = BenchConfig(sources)
         if devices:
-            from sims.bench.file import add_devices
-
-            add_devices(devices, config)
+            config.add_devices(devices)
         if not config.devices:
             config.add_reference()
         config.set_time(clock=clock, speed=speed, seed=seed, epoch=epoch)

@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sims.bench.models import Model, find_models, name_of
 from sims.devices import BUILT_IN
+from sims.loaders import find_loader
+from sims.loaders.base import BENCH_FILE, Model, name_of
+from sims.loaders.code import checked
 from virtual_bus.errors import BenchError, place, quote, unknown
 
 MOST_DEVICES = 10_000
@@ -59,25 +61,60 @@ def check_speed(speed: object) -> float:
 
 
 class BenchConfig:
-    def __init__(self, sources: Sequence[Source] = ()) -> None:
+    def __init__(self, sources: Sequence[Source] = (), *, run_code: bool = True) -> None:
         self.devices: dict[str, DeviceConfig] = {}
         self.seed = 0
         self.clock = "real"
         self.speed = 1.0
         self.epoch: datetime | None = None
+        self.left_out: list[str] = []
+        """The devices whose models are code, unless `run_code`."""
+        self._run_code = run_code
         self._variables: dict[str, str] = {}
         for source in sources:
             self.add_source(source)
 
     def add_source(self, source: Source) -> None:
-        named = source if isinstance(source, type) else os.fspath(source)
-        if isinstance(named, str) and named.lower().endswith(".toml"):
-            from sims.bench.file import read_bench_file
-
-            read_bench_file(Path(named), self)
+        if isinstance(source, type):
+            label, models = label_of(checked(source, repr(source))), [source]
+        elif (loader := find_loader(os.fspath(source))).kind == BENCH_FILE:
+            self._add_bench_file(loader.path)
             return
-        for model in find_models(named, Path()):
-            self.add(name_of(model), DeviceConfig(model, label_of(named), name_of(model), bus=model._bus))
+        else:
+            label, models = loader.source, loader.models()
+        for model in models:
+            self.add(name_of(model), DeviceConfig(model, label, name_of(model), bus=model._bus))
+
+    def _add_bench_file(self, path: Path) -> None:
+        from sims.loaders.bench_file import read_bench_file
+
+        with place(path):
+            bench = read_bench_file(path)
+            self.set_time(clock=bench.clock, speed=bench.speed, seed=bench.seed, epoch=bench.epoch)
+            self.add_devices(bench.devices, path)
+
+    def add_devices(self, tables: Mapping[str, Any], file: Path | None = None) -> None:
+        from sims.loaders.bench_file import DeviceTable
+
+        folder = file.parent if file else Path()
+        for name, table in tables.items():
+            with place(f"devices.{name}"):
+                if isinstance(table, DeviceConfig):
+                    self.add(name, table)
+                    continue
+                device = DeviceTable.parse(table)
+                if isinstance(source := device.model, type):
+                    model = checked(source, repr(source))
+                elif not isinstance(source, str):
+                    raise BenchError(f"model: expected a name, module:Class or a path, found {quote(source)}")
+                elif (loader := find_loader(source, folder)).runs_code and not self._run_code:
+                    self.left_out.append(name)
+                    continue
+                else:
+                    model = loader.model(name)
+                where = f"{file}: devices.{name}" if file else name
+                settings = device.link, device.values, device.options, device.faults, device.bus
+                self.add(name, DeviceConfig(model, label_of(source), where, folder, *settings))
 
     def add_reference(self) -> None:
         for name in BUILT_IN:

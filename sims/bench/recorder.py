@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sims.bench.config import DeviceConfig, Source
 from sims.devices import BUILT_IN
-from sims.files import CAN_LOGS
 from sims.outputs import Output
-from sims.replay.files import create_recording
+from sims.replay.formats import CAN_LOGS
+from sims.replay.writing import create_recording, refuse_gzipped
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError
@@ -33,6 +33,7 @@ def output_for(
     *,
     overwrite: bool,
 ) -> Output:
+    refuse_gzipped(path)  # The file may be created only once the command is under way.
     inputs = [source for source in sources if not isinstance(source, type)]
     for device in devices.values():
         named = [device.label, *device.options.values()]
@@ -147,7 +148,7 @@ class Recorder:
         self._held_back, early, self._early = None, self._early, []
         try:
             with self._output.writing() as draft:
-                self._sink = create_recording(draft, header)
+                self._sink = create_recording(self._path, draft, header)
                 for entry in early:
                     self._sink.write(entry)
         except BenchError:

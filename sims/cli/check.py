@@ -1,33 +1,20 @@
 """`otdp-sim check`: is this file valid, and if not, where and why?"""
 
 import logging
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 import click
 
-from otdp_host.admission import read_document, review
-from otdp_host.admission.findings import AdmissionError, Finding
+from otdp_host.admission.findings import AdmissionError
+from sims.bench import Bench
+from sims.bench.config import BenchConfig
 from sims.cli.channel import channel_option
 from sims.cli.terminal import Refusal, say
 from sims.descriptors import descriptor_path
-from sims.files import kind_of, names_descriptors
-from sims.pipetting.review import review as review_manifest
+from sims.loaders import file_loader
+from sims.loaders.base import BENCH_FILE, Findings, Remark, Unreadable
 from virtual_bus.errors import BenchError
 from virtual_bus.formatting import printable
-
-
-@dataclass(frozen=True)
-class _Remark:
-    """A finding in a recording, which has lines where a document has rules and paths."""
-
-    text: str
-    severity: str = "error"
-
-    def __str__(self) -> str:
-        return f"{self.severity}: {self.text}"
 
 
 class _WarningCount(logging.Handler):
@@ -43,22 +30,19 @@ class _WarningCount(logging.Handler):
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @channel_option
 def check(files: tuple[str, ...], channel: str | None) -> None:
-    """Check OTDP descriptors, liquid handlers' protocol manifests, and recordings. No code is imported.
+    """Check bench files, OTDP descriptors, protocol manifests and recordings. No code is imported.
 
+    A bench file is started in memory, with no link opened, and without the devices that are code.
     A descriptor is held to its schema and rules S01-S19, and a manifest to its schema, rules and geometry.
     A recording, a CAN log or a file of OTDP vectors is read through, up to the first damage.
     A FILE can also be a built-in model's name. Errors fail the check; warnings and notes don't.
     """
     status = 0
     for name in files:
-        if name.lower().endswith(".toml"):
-            say(f"Error: {name}: a bench file can name code; try it with: otdp-sim run FILE -- true")
-            status = Refusal.exit_code
-            continue
         logging.getLogger("otdp_sim").addHandler(warnings := _WarningCount(logging.WARNING))
         try:
-            findings = _findings(descriptor_path(name), channel)
-        except OSError as error:
+            findings = _findings(name, channel)
+        except (OSError, Unreadable) as error:
             say(f"Error: {error}")
             status = Refusal.exit_code
             continue
@@ -77,46 +61,24 @@ def _counted(count: int, what: str) -> str:
     return f"{count} {what}{'s' * (count > 1)}"
 
 
-def _findings(path: Path, channel: str | None) -> Sequence[Finding | _Remark]:
-    match kind_of(path):
-        case "manifest":
-            return review_manifest(path)[1]
-        case "descriptor":
-            return _descriptor_findings(path)
-        case "vectors" if not names_descriptors(path):
-            return _package_vector_findings(path)
-        case _:
-            return _recording_findings(path, channel)
-
-
-def _recording_findings(path: Path, channel: str | None) -> list[_Remark]:
-    from sims.replay.can_logs import CanLog
-    from sims.replay.files import no_channels, open_source
-
+def _findings(name: str, channel: str | None) -> Findings:
     try:
-        if isinstance(source := open_source(path), CanLog):
-            source.recording(channel)
-            return [_Remark(source.summary(), "note")]
-        if channel:
-            raise no_channels(path)
-        deque(source.events(), maxlen=0)
+        loader = file_loader(descriptor_path(name))
+        return _bench_findings(name) if loader.kind == BENCH_FILE else loader.check(channel)
+    except Unreadable:
+        raise
+    except AdmissionError as error:
+        return error.findings
     except BenchError as error:
-        return [_Remark(str(error))]
-    return []
+        return [Remark(str(error))]
 
 
-def _package_vector_findings(path: Path) -> list[Finding]:
-    try:
-        read_document(path)
-    except AdmissionError as error:
-        return error.findings
-    problem = "no vector names its descriptor, so only the JSON is checked"
-    return [Finding("support", "$.vectors", problem, "replay and verify need that name", "note")]
-
-
-def _descriptor_findings(path: Path) -> list[Finding]:
-    try:
-        document = read_document(path)
-    except AdmissionError as error:
-        return error.findings
-    return review(document, path.parent)
+def _bench_findings(file: str) -> Findings:
+    config = BenchConfig([file], run_code=False)
+    devices, left_out = config.devices, ", ".join(config.left_out)
+    if left_out:  # A starting value may follow one of theirs.
+        devices = {name: replace(device, values={}) for name, device in devices.items()}
+    if devices:
+        Bench(devices=devices, clock="virtual").close()
+    note = f"no code is imported, so {left_out} and all starting values are not checked"
+    return [Remark(f"{note}; try: otdp-sim run FILE -- true", "note")] if left_out else []

@@ -88,13 +88,13 @@ def replay(
         from sims import Bench
         from sims.bench.config import DeviceConfig
         from sims.cli.typed import by_device
-        from sims.replay import load_models
-        from sims.replay.files import no_channels
+        from sims.loaders import file_loader
+        from sims.loaders.recordings import Log
 
-        devices = {}
-        for model in load_models(file):
-            if options["channel"] and "channel" not in model._options:
-                raise no_channels(file)
+        loader, devices = file_loader(file), {}
+        if not isinstance(loader, Log):
+            loader.recording(options["channel"])  # It refuses a channel, and a file that holds no traffic.
+        for model in loader.models():
             own = {
                 key: given for key, given in options.items() if key in model._options and given is not None
             }
@@ -117,18 +117,17 @@ def convert(source: Path, target: Path, channel: str | None, overwrite: bool) ->
 
     TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
     """
-    from sims.files import CAN_LOGS, format_suffix
+    from sims.loaders import file_loader
     from sims.outputs import Output
-    from sims.replay.files import create_recording, open_recording
+    from sims.replay.formats import CAN_LOGS
+    from sims.replay.writing import create_recording
     from virtual_bus.errors import BenchError
 
     with refusing():
-        if target.suffix.lower() == ".gz" and format_suffix(target) in CAN_LOGS:
-            raise BenchError(f"a CAN log is not written gzipped; write {target.stem}, and gzip that")
         output = Output(target, [source], overwrite)
-        recording = open_recording(source, channel)
+        recording = file_loader(source).recording(channel)
         if target.suffix.lower() in CAN_LOGS and not recording.header.has_can:
             raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
-        with output.writing() as draft, closing(create_recording(draft, recording.header)) as sink:
+        with output.writing() as draft, closing(create_recording(target, draft, recording.header)) as sink:
             for event in recording.events():
                 sink.write(event)

@@ -17,10 +17,11 @@ from sims.cli.channel import channel_option
 from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal
 from sims.cli.typed import by_device
-from sims.files import kind_of, names_descriptors
 from sims.junit import JUNIT, Case, junit_xml, refused_xml
+from sims.loaders import file_loader
+from sims.loaders.recordings import Log, Vectors
 from sims.replay.divergence import Divergence
-from sims.replay.files import open_recording
+from sims.replay.vectors import names_descriptors
 from sims.verify import Verifier
 from sims.verify.compare import Comparison
 from virtual_bus.errors import BenchError, ModelError
@@ -111,8 +112,8 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
     def wanted(file: Path) -> bool:
         if file.suffix.lower() == ".jsonl":
             return True
-        kind = kind_of(file)
-        return names_descriptors(file) if kind == "vectors" else kind == "can log" and can_logs
+        kind = type(file_loader(file))
+        return names_descriptors(file) if kind is Vectors else kind is Log and can_logs
 
     if not os.path.isdir(path):
         yield path
@@ -132,7 +133,7 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
 
 def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool, channel: str | None) -> Case:
     try:
-        recording = open_recording(path, channel)
+        recording = file_loader(path).recording(channel)
         if not any(event.kind in ("open", "in", "out") for event in recording.events()):
             raise BenchError(f"{path} holds no traffic, so it would prove nothing; record it again")
         verifier = replace(verifier, at=_addresses(recording, at))

@@ -15,10 +15,10 @@ from otdp_host.descriptor.parameter import Parameter
 from otdp_host.results import Commissioning
 from sims.bench import Bench
 from sims.bench.config import BenchConfig, DeviceConfig, Source
-from sims.bench.models import name_of
 from sims.described import model_of
 from sims.descriptors import descriptor_path
 from sims.devices import BUILT_IN
+from sims.loaders.base import name_of
 from virtual_bus import CanDevice, Value
 from virtual_bus.errors import BenchError, place
 

@@ -1,21 +1,22 @@
 """A file of OTDP vectors as a recording. Each vector stands alone, on a device that has just been reset."""
 
 import json
+import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from sims.bench.models import find_models, name_of
 from sims.devices import BUILT_IN
-from sims.files import LARGEST_VECTORS
 from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, place
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Header, RecordedDevice, Recording
 from virtual_bus.schema import explain
 from virtual_bus.time.timeline import nanoseconds
+
+LARGEST_VECTORS = 16 << 20
 
 
 class _Step(BaseModel):
@@ -72,6 +73,13 @@ def read_vectors(path: Path) -> Recording:
     return Recording(path, Header(devices), events.__iter__, "vector")
 
 
+def names_descriptors(path: Path) -> bool:
+    """Only such vectors can be played. Those in a descriptor's package may have any layout."""
+    with path.open("rb") as file:
+        head = file.read(LARGEST_VECTORS + 1)
+    return b'"descriptor"' in head or len(head) > LARGEST_VECTORS  # Their reader refuses so large a file.
+
+
 def _read(path: Path) -> list[_Vector]:
     if path.stat().st_size > LARGEST_VECTORS:
         raise BenchError(f"a file of vectors may take at most {LARGEST_VECTORS >> 20} MiB")
@@ -85,11 +93,11 @@ def _read(path: Path) -> list[_Vector]:
 
 def _device(vector: _Vector) -> tuple[str, RecordedDevice]:
     stem = Path(vector.descriptor).stem
-    model = find_models(stem, Path())[0] if stem in BUILT_IN else None
+    model = pkgutil.resolve_name(BUILT_IN[stem]) if stem in BUILT_IN else None
     serial = vector.enveloped or (model and model.default_link == "pty:")
     link = "can" if vector.can_frame else "pty" if serial else "tcp"
     device = RecordedDevice.parse({"link": link, "model": stem if model else vector.descriptor})
-    return name_of(model) if model else stem, device
+    return model.default_name if model else stem, device
 
 
 def _events(vector: _Vector) -> Iterator[tuple[float, Kind, Any]]:

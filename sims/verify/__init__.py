@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sims.loaders import file_loader
 from sims.outputs import Output
-from sims.replay.files import open_recording
 from sims.verify.compare import Comparison
 from sims.verify.host import Host
 from sims.verify.targets import start_bench
@@ -38,7 +38,9 @@ class Verifier:
             )
         with Output(recording.path).writing() as draft:
             self._play(recording, draft)
-            if not draft.exists() or all(event.kind != "out" for event in open_recording(draft).events()):
+            if not draft.exists() or all(
+                event.kind != "out" for event in file_loader(draft).recording().events()
+            ):
                 raise BenchError(f"{recording.path}: the device said nothing, so the file is left as it was")
 
     def _play(self, recording: Recording, draft: Path | None) -> int:

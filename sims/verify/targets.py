@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sims.bench import Bench
 from sims.bench.config import BenchConfig, DeviceConfig, label_of
-from sims.bench.models import choose, find_models
 from sims.devices import BUILT_IN
+from sims.loaders import find_loader
 from virtual_bus import CanDevice
 from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.proxy import proxy_for
@@ -83,4 +83,4 @@ def _named_model(device: RecordedDevice, name: str, folder: Path) -> DeviceConfi
             f"its model {quote(device.model)} is neither built in nor a data file, and a recording is not "
             "trusted to name code; name it with --model"
         )
-    return DeviceConfig(choose(find_models(device.model, folder), name), device.model, name, folder)
+    return DeviceConfig(find_loader(device.model, folder).model(name), device.model, name, folder)

@@ -12,12 +12,12 @@ from otdp_host.admission.derivations import operands
 from otdp_host.envelopes import Event, Result
 from sims import Bench, BenchError
 from sims.descriptors import VECTORS
+from sims.loaders import file_loader
 from sims.pipetting.dry_run import DryRun
 from sims.pipetting.review import review
 from sims.pipetting.sheet import SheetError
 from sims.pipetting.worklist import read_worklist
 from sims.replay.divergence import Divergence
-from sims.replay.files import open_recording
 from sims.verify import Verifier
 from virtual_bus.links import slcan
 from virtual_bus.model.frames import CanFrame
@@ -67,9 +67,9 @@ def slcan_lines(data):
 
 def recordings(data):
     with saved(data, ".log" if data.startswith(b"(") else ".jsonl") as path, suppress(BenchError):
-        events = list(open_recording(path).events())
+        events = list(file_loader(path).recording().events())
         for order in ("strict", "any"):
-            names = open_recording(path).header.devices
+            names = file_loader(path).recording().header.devices
             options = {name: {"order": order} for name in names}
             with suppress(Divergence), Bench(path, clock="virtual", options=options) as bench:
                 clients = {name: bench[name].connect() for name in bench}
@@ -80,7 +80,7 @@ def recordings(data):
                 bench.advance(1)
         if events and events[-1].time < 10:
             with suppress(Divergence):
-                Verifier().verify(open_recording(path))
+                Verifier().verify(file_loader(path).recording())
 
 
 @cache

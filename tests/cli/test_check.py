@@ -1,4 +1,7 @@
+import gzip
 import json
+import socket
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -64,9 +67,84 @@ def test_a_files_text_stays_text(saved):
     assert [line.partition(":")[0] for line in output.splitlines()] == ["d.json"] * 2
 
 
-def test_a_bench_file_is_not_called_broken():
+PSU = '[devices.psu]\nmodel = "reference-psu"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "said"),
+    [
+        (PSU + "values = { voltage_setpoint = 5 }", 0, "bench.toml: ok"),
+        (PSU + 'lnik = "pty:"', 1, 'devices.psu: unknown key "lnik"'),
+        (PSU + 'link = "tpc://127.0.0.1:0"', 1, "tpc"),
+        (PSU + "values = { voltage_setpont = 5 }", 1, 'did you mean "voltage_setpoint"'),
+        (PSU + 'faults = [{ kind = "dlay" }]', 1, 'did you mean "delay"'),
+        (PSU + '[devices.b]\nmodel = "absent.json"', 1, "devices.b: there is no file absent.json"),
+        (PSU + '[devices.b]\nmodel = "bench.toml"', 1, "devices.b: bench.toml is a bench file"),
+        ("[devices", 1, "not valid TOML"),
+    ],
+)
+def test_a_bench_file_is_checked(saved, text, status, said):
+    Path("bench.toml").write_text(text)
     result = check("bench.toml")
-    assert (result.exit_code, "otdp-sim run FILE -- true" in result.stderr) == (2, True)
+    assert result.exit_code == status
+    assert said in result.stdout
+
+
+def test_a_bench_files_links_are_not_opened(saved):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        Path("bench.toml").write_text(PSU + f'link = "tcp://127.0.0.1:{taken.getsockname()[1]}"')
+        assert check("bench.toml").stdout == "bench.toml: ok\n"
+
+
+def test_a_bench_files_code_is_not_imported_and_the_rest_is_checked(saved):
+    Path("eager.py").write_text("open('ran', 'w').close()")
+    text = '[devices.mine]\nmodel = "eager:Mine"\n' + PSU
+    Path("good.toml").write_text(text + 'values = { load_ohms = { signal = "follow", source = "mine.x" } }')
+    Path("bad.toml").write_text(text + "options = { strikt = true }")
+    good = check("good.toml")
+    assert (good.exit_code, "note: no code is imported, so mine and" in good.stdout) == (0, True)
+    assert 'unknown option "strikt"' in check("bad.toml").stdout
+    assert "eager.py is Python code" in check("eager.py").stdout
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "source,destination,volume_uL\na:A1,b:A1,1\n",
+        '\ufeffRun 7\r\n\r\n"Volume (µL)";"Note";"Source";"Destination"\r\n1;;a:A1;b:A1\r\n',
+        "source\tvolume_uL\n",
+    ],
+)
+def test_a_worklist_is_called_one(saved, text):
+    Path("w.csv").write_bytes(text.encode())
+    result = check("w.csv")
+    assert (result.exit_code, "this is a worklist" in result.stdout) == (1, True)
+    assert "w.csv is a worklist" in CliRunner().invoke(main, ["up", "w.csv"]).stderr
+
+
+ASC = b"date Mon Jan 5 10:00:00 2026\r\nbase hex  timestamps absolute\r\n 0.1 1 101 Rx d 1 01\r\n"
+CANDUMP = b"(1.000000) can0 101#01\n"
+CSV = b"timestamp,arbitration_id,extended,remote,error,dlc,data,source,volume\n1.5,0x101,0,0,0,1,AQ==,,\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", ASC),
+        ("a.txt", b"\xef\xbb\xbf" + ASC),
+        ("a.txt", ASC.splitlines(keepends=True)[-1]),
+        ("a.log", b'# "deck": x\n' + CANDUMP),
+        ("a.txt", b'# "deck": x\n' + CANDUMP),
+        ("a.csv", CSV),
+        *(("a.gz", gzip.compress(log, mtime=0)) for log in (ASC, CANDUMP, CSV)),
+    ],
+    ids=lambda argument: argument if isinstance(argument, str) else "",
+)
+def test_a_can_log_is_known_by_its_content(saved, name, content):
+    Path(name).write_bytes(content)
+    result = check(name)
+    assert (result.exit_code, "note: frames: 1 on channel" in result.stdout) == (0, True)
 
 
 def test_a_built_in_name_may_be_typed_in_any_case():

@@ -93,6 +93,7 @@ def test_a_busy_port_is_one_message_and_exit_2():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["run", "--record", "z.log.gz", "--", "true"], "write z.log, and gzip that"),
         (["up", "missing.toml"], "missing.toml: cannot read it"),
         (["up", "--link", "psu"], "DEVICE=LINK"),
         (["up", "--link", "pus=pty:"], 'did you mean "psu"'),

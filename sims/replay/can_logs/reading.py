@@ -3,30 +3,25 @@
 import io
 import re
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from sims.files import format_suffix, refuse_foreign
 from sims.replay.can_logs.asc import Asc
 from sims.replay.can_logs.candump import Candump
 from sims.replay.can_logs.items import STOPS_SHORT, Item, Loss
 from sims.replay.can_logs.packing import check_gzip, is_gzip, open_bytes
 from sims.replay.can_logs.tables import Csv
 from sims.replay.can_logs.trc import Trc
+from sims.replay.formats import BEGINNINGS, HEAD, format_suffix, refuse_foreign
 from virtual_bus.errors import BenchError, quote
 
 LONGEST_LINE = 1 << 16
 
 _TEXT: dict[str, type[Asc | Candump | Csv | Trc]] = {".asc": Asc, ".csv": Csv, ".log": Candump, ".trc": Trc}
-_BEGINNINGS = {
-    ".blf": re.compile(rb"LOGG.\0", re.S),
-    ".trc": re.compile(rb";\$FILEVERSION"),
-    ".asc": re.compile(rb"date .*\s+base (hex|dec)"),
-    ".log": re.compile(rb"\s*\(\d+\.\d+\) "),
-}
 
 
 def format_of(path: Path) -> str:
@@ -38,12 +33,12 @@ def format_of(path: Path) -> str:
         if is_gzip(path):
             check_gzip(path)
         with open_bytes(path) as file, suppress(EOFError):
-            head = file.read(256)
+            head = file.read(HEAD).removeprefix(BOM_UTF8)
     except (OSError, ValueError, zlib.error) as error:
         raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     refuse_foreign(path, head)
     named = format_suffix(path) if format_suffix(path) in (*_TEXT, ".blf") else ".log"
-    return next((suffix for suffix, beginning in _BEGINNINGS.items() if beginning.match(head)), named)
+    return next((suffix for suffix, beginning in BEGINNINGS.items() if re.match(beginning, head)), named)
 
 
 def read_items(path: Path, suffix: str) -> Iterator[tuple[int, Item]]:

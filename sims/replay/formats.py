@@ -1,27 +1,21 @@
-"""Which of our data formats a file is meant to be, even if it is not a valid one."""
+"""How the formats of traffic are told apart."""
 
 import re
 from pathlib import Path
-from typing import Literal
 
 from virtual_bus.errors import BenchError
 
-Kind = Literal["descriptor", "manifest", "vectors", "recording", "can log"]
-
 CAN_LOGS = (".asc", ".blf", ".csv", ".log", ".trc")
-LARGEST_VECTORS = 16 << 20
-
-_TELLING_KEYS: dict[str, Kind] = {
-    "otdp_version": "descriptor",
-    "descriptor_version": "descriptor",
-    "protocol_id": "manifest",
-    "deck": "manifest",
-    "resources": "manifest",
-    "vectors": "vectors",
-    "otdp_sim_recording": "recording",
+HEAD = 4096
+BEGINNINGS = {
+    ".blf": rb"LOGG[\s\S]\0",
+    ".trc": rb";\$FILEVERSION",
+    ".asc": rb"(\s*+(date |//).*+)*\s*+(base (hex|dec)|\d+\.\d+ +\d+ +\w+ +[RT]x )",
+    ".log": rb"(\s*+#.*+)*\s*+(\(\d+\.\d+\)\s|(\([\d.: -]+\)\s+)?\w+\s+[0-9A-F]{3,8}\s+\[\d\d?\])",
+    ".csv": rb'(?i:(.*\n)*?"?(timestamp\W+arbitration_id|time stamp\W+id\W+extended))',
 }
-_TELLING_KEY = re.compile(rf'"({"|".join(_TELLING_KEYS)})"\s*:')
-_CANDUMP = re.compile(r"\s*(\(\d+\.\d+\)\s+\S+\s+\w+#|(\([\d.: -]+\)\s+)?\w+\s+[0-9A-F]{3,8}\s+\[\d\d?\])")
+"""Patterns for the first `HEAD` bytes of a CAN log."""
+
 _FOREIGN = {
     rb"MDF {5}|UnFinMF ": "an ASAM MDF file (.mf4)",
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d": "a pcap capture",
@@ -42,18 +36,6 @@ _FOREIGN = {
 }
 
 
-def kind_of(path: Path) -> Kind:
-    """The first telling key decides. With none, the file's name does."""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        head = file.read(1 << 20)
-    if found := _TELLING_KEY.search(head):
-        return _TELLING_KEYS[found[1]]
-    if path.suffix.lower() == ".json":
-        return "descriptor"
-    can_log = format_suffix(path) in CAN_LOGS or _CANDUMP.match(head) or head.startswith("LOGG")
-    return "can log" if can_log else "recording"
-
-
 def format_suffix(path: Path) -> str:
     """That of `a.log.gz` is `.log`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -69,10 +51,3 @@ def refuse_foreign(path: Path, head: bytes) -> None:
                 f"{path} is {name}, which otdp-sim does not read; it reads recordings (.jsonl), and"
                 f" CAN logs ({', '.join(CAN_LOGS)}), which may be gzipped if they are named like a.log.gz"
             )
-
-
-def names_descriptors(vectors: Path) -> bool:
-    """Only such vectors can be played. Those in a descriptor's package may have any layout."""
-    with vectors.open("rb") as file:
-        head = file.read(LARGEST_VECTORS + 1)
-    return b'"descriptor"' in head or len(head) > LARGEST_VECTORS  # Their reader refuses so large a file.

@@ -1,0 +1,67 @@
+"""What every loader does: it checks one source, and builds models from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from virtual_bus.errors import BenchError
+from virtual_bus.model.device import Device
+
+if TYPE_CHECKING:
+    from otdp_host.admission.findings import Finding
+    from virtual_bus.recording import Recording
+
+Model = type[Device]
+Findings = Sequence["Finding | Remark"]
+
+BENCH_FILE = "a bench file"
+
+
+class Unreadable(BenchError):
+    """The file cannot be opened, so nothing is known of its content."""
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A finding that has no rule and no JSON path."""
+
+    text: str
+    severity: str = "error"
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {self.text}"
+
+
+class Loader:
+    kind: ClassVar[str]
+    """What a message calls the source."""
+    runs_code: ClassVar[bool] = False
+    """Such a source is never loaded for `check`, or on the word of a recording."""
+
+    def __init__(self, source: str, folder: Path) -> None:
+        self.source, self.folder, self.path = source, folder, folder / source
+
+    def models(self) -> list[Model]:
+        """One for each device in the source."""
+        raise BenchError(f"{self.path} is {self.kind}, which cannot be a device's model")
+
+    def recording(self, channel: str | None = None) -> "Recording":
+        raise BenchError(f"{self.path} is {self.kind}, not a recording, a CAN log or a file of vectors")
+
+    def check(self, channel: str | None) -> Findings:
+        """It may also raise the first error. `channel` chooses one bus of a CAN log."""
+        self.models()
+        return []
+
+    def model(self, name: str) -> Model:
+        """The only one, or else the one for the device of that name."""
+        named = {name_of(model): model for model in self.models()}
+        if len(named) > 1 and name not in named:
+            raise BenchError(f"it holds several devices; name this one after one of: {', '.join(named)}")
+        return named.get(name) or named.popitem()[1]
+
+
+def name_of(model: Model) -> str:
+    """What a device is called where only its model is given."""
+    return vars(model).get("default_name") or model.__name__.lower()

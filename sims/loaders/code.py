@@ -1,0 +1,75 @@
+"""Models that are classes: built in, installed as an entry point, or named as `module:Class`."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import pkgutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from sims.devices import BUILT_IN
+from sims.loaders.base import Loader, Model
+from virtual_bus import CanDevice, StreamDevice
+from virtual_bus.errors import BenchError, unknown
+
+
+class BuiltIn(Loader):
+    kind = "a built-in model"
+
+    def models(self) -> list[Model]:
+        return [pkgutil.resolve_name(BUILT_IN[self.source.lower()])]
+
+
+class Code(Loader):
+    kind = "Python code"
+    runs_code = True
+
+    def __init__(self, source: str, folder: Path) -> None:
+        """It also gets whatever no other loader knows, so it refuses what cannot name a class."""
+        super().__init__(source, folder)
+        self._installed = importlib.metadata.entry_points(group="otdp_sim.models")
+        if os.path.isfile(self.path):
+            raise BenchError(f"{source} is {self.kind}; name the class too, as in {source}:MyDevice")
+        if ":" not in source and source not in self._installed.names:
+            if Path(source).suffix or "/" in source:
+                raise BenchError(f"there is no file {self.path}")
+            raise unknown("model", source, [*BUILT_IN, *self._installed.names])
+
+    def models(self) -> list[Model]:
+        module, colon, name = self.source.rpartition(":")
+        try:
+            found = getattr(_import(module, self.folder), name) if colon else self._installed[name].load()
+        except (Exception, SystemExit) as error:
+            raise BenchError(f"cannot load {self.source}: {type(error).__name__}: {error}") from error
+        return [checked(found, self.source)]
+
+
+def checked(found: object, name: str) -> Model:
+    if isinstance(found, type) and issubclass(found, StreamDevice | CanDevice):
+        return found
+    raise BenchError(f"{name} is not a subclass of ScpiDevice, LineDevice, StreamDevice or CanDevice")
+
+
+def _import(module: str, folder: Path) -> ModuleType:
+    """Like a conftest.py, a bench file finds the modules that lie beside it."""
+    file = (folder / (module if module.endswith(".py") else f"{module}.py")).resolve()
+    home = str(file.parent)
+    if home not in sys.path:
+        sys.path.append(home)
+    importlib.invalidate_caches()
+    if not file.is_file():
+        return importlib.import_module(module)
+    rival = (
+        sys.modules[file.stem].__spec__ if file.stem in sys.modules else importlib.util.find_spec(file.stem)
+    )
+    if rival and rival.origin == str(file):
+        return importlib.import_module(file.stem)
+    # Another module has that name, perhaps one beside another bench file.
+    spec = importlib.util.spec_from_file_location(f"{file.stem}@{home}", file)
+    assert spec
+    assert spec.loader
+    loaded = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded

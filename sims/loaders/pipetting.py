@@ -1,0 +1,23 @@
+"""A liquid handler's files. A manifest is served as an OT-2."""
+
+from sims.loaders.base import Findings, Loader, Model, Remark
+from sims.pipetting.review import review
+from sims.pipetting.robot.device import model_for
+from sims.pipetting.robot.ot2 import read_layout
+
+
+class Manifest(Loader):
+    kind = "a manifest"
+
+    def models(self) -> list[Model]:
+        return [model_for(read_layout(self.path))]
+
+    def check(self, channel: str | None) -> Findings:
+        return review(self.path)[1]
+
+
+class Worklist(Loader):
+    kind = "a worklist"
+
+    def check(self, channel: str | None) -> Findings:
+        return [Remark("this is a worklist; check it on its deck with: otdp-sim pipette MANIFEST WORKLIST")]

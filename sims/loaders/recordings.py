@@ -1,0 +1,66 @@
+"""Files of traffic. Each gives a recording, and models that replay it."""
+
+from collections import deque
+
+from sims.loaders.base import Findings, Loader, Model, Remark
+from sims.replay.can_logs import CanLog
+from sims.replay.device import model_of_log, models_of
+from sims.replay.formats import refuse_foreign
+from sims.replay.vectors import names_descriptors, read_vectors
+from virtual_bus.errors import BenchError
+from virtual_bus.recording import Recording
+from virtual_bus.recording.reading import Reader
+
+
+class Traffic(Loader):
+    """It reads our own format. The loader of another overrides `read`."""
+
+    kind = "a recording"
+
+    def read(self) -> Recording:
+        with self.path.open("rb") as file:
+            refuse_foreign(self.path, file.read(256))
+        return Reader(self.path).recording
+
+    def recording(self, channel: str | None = None) -> Recording:
+        if channel:
+            raise BenchError(f"{self.path} is not a CAN log, so it has no channel to choose")
+        return self.read()
+
+    def models(self) -> list[Model]:
+        return models_of(self.read())
+
+    def check(self, channel: str | None) -> Findings:
+        deque(self.recording(channel).events(), maxlen=0)
+        return []
+
+
+class Log(Traffic):
+    kind = "a CAN log"
+
+    def recording(self, channel: str | None = None) -> Recording:
+        return CanLog(self.path).recording(channel)
+
+    def models(self) -> list[Model]:
+        return [model_of_log(CanLog(self.path))]
+
+    def check(self, channel: str | None) -> Findings:
+        (log := CanLog(self.path)).recording(channel)
+        return [Remark(log.summary(), "note")]
+
+
+class Vectors(Traffic):
+    kind = "a file of vectors"
+
+    def read(self) -> Recording:
+        return read_vectors(self.path)
+
+    def check(self, channel: str | None) -> Findings:
+        from otdp_host.admission import read_document
+        from otdp_host.admission.findings import Finding
+
+        if names_descriptors(self.path):
+            return super().check(channel)
+        read_document(self.path)
+        problem = "no vector names its descriptor, so only the JSON is checked"
+        return [Finding("support", "$.vectors", problem, "replay and verify need that name", "note")]

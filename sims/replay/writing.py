@@ -1,0 +1,23 @@
+"""Creates a recording in the format that its name asks for."""
+
+from pathlib import Path
+
+from sims.replay.formats import CAN_LOGS, format_suffix
+from virtual_bus.errors import BenchError
+from virtual_bus.recording import Header, Sink
+from virtual_bus.recording.writing import Writer
+
+
+def refuse_gzipped(path: Path) -> None:
+    if path.suffix.lower() == ".gz" and format_suffix(path) in CAN_LOGS:
+        raise BenchError(f"a CAN log is not written gzipped; write {path.stem}, and gzip that")
+
+
+def create_recording(path: Path, draft: Path, header: Header) -> Sink:
+    """It is written at `draft`, which is to become `path`."""
+    refuse_gzipped(path)
+    if path.suffix.lower() in CAN_LOGS and header.has_can:
+        from sims.replay.can_logs.writing import CanLogWriter
+
+        return CanLogWriter(draft, header)
+    return Writer(draft, header)
