@@ -16,7 +16,7 @@ from otdp_host import Driver, Operation
 from reference_capture import create_plugin
 from sims import Bench
 from sims.descriptors import descriptor_path
-from tests.otdp_host.rig import Transport, descriptor, document, opened, streaming, virtual
+from tests.otdp_host.rig import Wire, descriptor, document, opened, streaming, virtual
 from tests.otdp_host.test_vectors import VECTORS, play
 
 ADAPTER_PROJECT = Path(__file__).parents[2] / "drivers" / "reference-capture"
@@ -74,7 +74,7 @@ async def test_the_can_drivers_events_are_valid():
 
 @virtual
 async def test_a_gap_is_valid():
-    wire = Transport(
+    wire = Wire(
         b'{"operation_id":"op","verb":"stream_subscribe","status":"ok","data":{"subscription_id":"s"}}\n'
     )
     controller = await opened("controller", wire)
@@ -106,7 +106,7 @@ def test_every_frame_from_the_simulated_controller_is_valid():
 async def test_its_scaffolded_adapter_runs_unmodified_on_our_host(tmp_path, monkeypatch):
     subprocess.run([Path(sys.executable).with_name("benchweave-sdk"), "new", tmp_path / "new"], check=True)
     monkeypatch.syspath_prepend(tmp_path / "new" / "src")
-    wire = Transport(b"SDK Example,demo,SIM001,1.0.0\n", b"3.3\n")
+    wire = Wire(b"SDK Example,demo,SIM001,1.0.0\n", b"3.3\n")
     async with Driver(tmp_path / "new" / "src" / "example_plugin" / "descriptor.json", wire) as driver:
         assert (await driver.call("read", parameter="voltage")).data.value == 3.3
         silence = await driver.run(Operation("read", {"parameter": "voltage"}, timeout=0.1))
