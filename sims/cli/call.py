@@ -57,10 +57,8 @@ def call(
       otdp-sim call reference-psu --at tcp://127.0.0.1:5555 write parameter=voltage_setpoint value=5
       otdp-sim call reference-capture --at serial:/dev/ttyUSB0 capture sample_count=4 -o wave.f64
     """
-    try:
+    with refusing(AdmissionError, OSError):
         descriptor = admit(path := descriptor_path(source))
-    except (AdmissionError, OSError) as error:
-        raise Refusal(error) from None
     if (output and verb != "capture") or (count and verb != "stream_subscribe"):
         raise click.UsageError("--output goes with capture, and --count with stream_subscribe")
     package = [path, *(path.parent / vectors.path for vectors in descriptor.provenance.test_vectors)]
@@ -69,10 +67,8 @@ def call(
     arguments = _defaults(descriptor, verb) | _arguments(descriptor, pairs)
     operation = Operation(verb, arguments, id=f"op-{secrets.token_hex(4)}", timeout=timeout)
     driver = Driver(descriptor, at, serial=serial, firmware=firmware)
-    try:
+    with refusing(OpenError):
         succeeded = asyncio.run(_run(driver, operation, capture, count))
-    except OpenError as error:
-        raise Refusal(error) from None
     raise click.exceptions.Exit(0 if succeeded else 1)
 
 

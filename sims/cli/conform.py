@@ -13,7 +13,7 @@ from rich.text import Text
 
 from otdp_host import AdmissionError
 from sims.cli.reports import reporting
-from sims.cli.terminal import Refusal, say
+from sims.cli.terminal import Refusal, refusing, say
 from sims.conformance.baseline import Baseline
 from sims.conformance.cases import CASES
 from sims.conformance.report import LABEL, Report
@@ -22,7 +22,6 @@ from sims.conformance.runner import run_case
 from sims.conformance.subject import Subject
 from sims.conformance.sweep import Sweep
 from sims.junit import JUNIT, refused_xml
-from virtual_bus.errors import BenchError
 from virtual_bus.formatting import printable
 
 _COLOURS = {"passed": "green", "failed": "bold red", "not applicable": "dim"}
@@ -62,10 +61,8 @@ def conform(
 
 
 def _conform(descriptor: str, model: str | None, seeds: range) -> Report:
-    try:
+    with refusing(OSError, AdmissionError):
         subject = Subject.load(descriptor, model)
-    except (OSError, AdmissionError, BenchError) as error:
-        raise Refusal(error) from None
     baseline = Baseline(subject)
     results = [run_case(name, case, baseline) for name, case in CASES.items()]
     if seeds:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from sims.cli.terminal import Refusal
+from sims.cli.terminal import refusing
 from sims.cli.typed import parse_fault_key, parse_value
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
@@ -30,10 +30,8 @@ def controlling(action: Callable[..., None]) -> click.Command:
     )
     @functools.wraps(action)
     def command(control: str | None, **arguments: Any) -> None:
-        try:
+        with refusing():
             action(Client(control), **arguments)
-        except BenchError as error:
-            raise Refusal(error) from None
 
     return command
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sims.cli.terminal import Refusal, say
+from sims.cli.terminal import Refusal, refusing, say
 from virtual_bus.formatting import printable
 
 if TYPE_CHECKING:
@@ -90,14 +90,14 @@ def _at_the_keyboard() -> bool:
 
 
 def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, verbose: bool) -> None:
-    from sims import BenchError, ModelError
+    from sims import ModelError
     from sims.control.server import ControlServer
 
     signals = _Signals()
     signals.catch(_PASSED_SIGNALS if command else _STOP_SIGNALS)
     status = 0
     try:
-        with ExitStack() as stack:
+        with refusing(), ExitStack() as stack:
             bench = stack.enter_context(start())
             bench.engine.aborted.add_done_callback(signals.stop)
             control = stack.enter_context(ControlServer(bench))
@@ -116,8 +116,6 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
                 bench.check(finished=not signals.caught)
             else:
                 signals.wait(lambda: signals.caught)
-    except BenchError as error:
-        raise Refusal(error) from None
     except ModelError:  # It was shown when it happened.
         status = 1
     raise SystemExit(status)

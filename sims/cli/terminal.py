@@ -34,9 +34,10 @@ class Refusal(click.ClickException):
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
-    """A `BenchError` in the block is a `Refusal`."""
+def refusing(*also: type[Exception]) -> Iterator[None]:
+    """Turn a `BenchError` from the block, or an error of the types in `also`, into a `Refusal`."""
+    refused = (BenchError, *also)
     try:
         yield
-    except BenchError as error:
+    except refused as error:
         raise Refusal(error) from None

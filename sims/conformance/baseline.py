@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from otdp_host.envelopes import Identity
 from sims.conformance.requests import invalid_requests, valid_requests
@@ -85,7 +85,7 @@ class Baseline:
         self.identity = self._identify()
         self.observations = {request: self._observe(request) for request in self.valid}
         self.working = [request for request in self.valid if self.observations[request].worked]
-        self._triggers: dict[Request, re.Pattern[bytes] | None] = {}
+        self.trigger = cache(self._find_trigger)
         self.scales: dict[str, float] = {}
         """The largest number that each parameter is read at."""
         for request in self.valid:
@@ -118,13 +118,8 @@ class Baseline:
             self.observations[request].tagged for request in self.working if self._is_harmless(request)
         )
 
-    def trigger(self, request: Request) -> re.Pattern[bytes] | None:
-        """The one send of a request that changes the device's state, if it can be identified."""
-        if request not in self._triggers:
-            self._triggers[request] = self._find_trigger(request)
-        return self._triggers[request]
-
     def _find_trigger(self, request: Request) -> re.Pattern[bytes] | None:
+        """The one send of a request that changes the device's state, if it can be identified."""
         if request not in self.working or self._is_harmless(request):
             return None
         observation = self.observations[request]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from otdp_host.descriptor.connection import receive_limit
-from sims.conformance.baseline import Observation
+from sims.conformance.baseline import Baseline, Observation
 from sims.conformance.script import CANCELLED, EXPIRED, Effect, Injection, Request
 from sims.conformance.subject import Subject
 from virtual_bus.core.transport import QUEUE_BYTES
@@ -25,8 +25,9 @@ DECOYS = {
 }
 
 
-def injections_for(subject: Subject, request: Request, observation: Observation) -> list[Injection]:
-    catalogue = _Catalogue(subject, request, observation)
+def injections_for(baseline: Baseline, request: Request) -> list[Injection]:
+    observation = baseline.observations[request]
+    catalogue = _Catalogue(baseline.subject, request, observation)
     injections = [EXPIRED, CANCELLED, *catalogue.of_the_model()]
     if observation.sends or observation.replies:
         for spared in catalogue.starting_points():

@@ -54,29 +54,22 @@ class Report:
                         yield f"{label} {result.name}\n{self.explain(evidence)}"
 
     def as_json(self) -> str:
-        def listed(by_check: dict[str, Evidence]) -> list[dict[str, Any]]:
-            return [asdict(evidence) | {"repeat": self.repeat(evidence)} for evidence in by_check.values()]
-
         descriptor = self.subject.descriptor
-        cases = [
-            {
-                "name": result.name,
-                "status": result.status,
-                "reason": result.reason,
-                "trials": result.trials,
-            }
-            | {"failures": listed(result.failures), "warnings": listed(result.warnings)}
-            for result in self.results
-        ]
         document = {
             "evidence": "simulated",
             "descriptor": descriptor.id,
             "descriptor_version": descriptor.descriptor_version,
             "model": self.subject.device.label,
             "passed": self.count("passed") > 0 and not self.count("failed"),
-            "cases": cases,
+            "cases": list(map(self._case_as_json, self.results)),
         }
         return json.dumps(document, indent=2)
+
+    def _case_as_json(self, result: CaseResult) -> dict[str, Any]:
+        case = {key: getattr(result, key) for key in ("name", "status", "reason", "trials")}
+        for key, by_check in (("failures", result.failures), ("warnings", result.warnings)):
+            case[key] = [asdict(each) | {"repeat": self.repeat(each)} for each in by_check.values()]
+        return case
 
     def as_junit(self) -> bytes:
         def case(result: CaseResult) -> junit.Case:

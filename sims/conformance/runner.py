@@ -90,7 +90,7 @@ def injected(baseline: Baseline, names: Iterable[str], *verbs: str, unless: str 
     """Pair one request per topic with each named injection. `unless` is the reason if there is no pair."""
     found = False
     for request, *_ in by_topic(working(baseline, *verbs)):
-        for injection in injections_for(baseline.subject, request, baseline.observations[request]):
+        for injection in injections_for(baseline, request):
             if injection.name in names:
                 found = True
                 yield Step(request, injection)

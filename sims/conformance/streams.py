@@ -32,7 +32,7 @@ def _output(trace: Trace, act: Act) -> int:
 
 
 def _flows(trace: Trace) -> Iterator[Violation]:
-    """min_interval_ms promises no rate, so only a device that is seen to send can be owed events."""
+    """min_interval_ms promises no rate, so events are demanded only if the device is seen to send."""
     listening = [act for act in trace.acts if act.step.request is LISTEN]
     if trace.streams and not trace.streams[-1].events and all(_output(trace, act) for act in listening[-3:]):
         yield Violation("works", "the device kept sending, but no event came of it", listening[-1])
@@ -120,7 +120,7 @@ def unsubscribe(baseline: Baseline) -> Iterator[Trial]:
         yield from _ends(trace)
         before, after = (act for act in trace.acts if act.step.request is WAIT)
         if _output(trace, after) and not _output(trace, before):
-            yield Violation("stream-ends", "the device was never describe to stop sending", after)
+            yield Violation("stream-ends", "the device was never told to stop sending", after)
 
     subscribe = _subscribe(baseline)
     end = Step(next(r for r in baseline.valid if r.verb == "stream_unsubscribe"), must_work=True)

@@ -23,9 +23,7 @@ class Sweep:
         for request in baseline.working:
             if not request.heavy:
                 self._by_verb.setdefault(request.verb, []).append(request)
-                self._injections[request] = injections_for(
-                    baseline.subject, request, baseline.observations[request]
-                )
+                self._injections[request] = injections_for(baseline, request)
         # Reads reveal a driver's state, so they are chosen twice as often.
         self._verbs = [*self._by_verb, *["read"] * ("read" in self._by_verb)]
 

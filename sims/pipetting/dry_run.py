@@ -1,4 +1,4 @@
-"""Plays a worklist on the ledger and the timeline. Like a robot, it stops at the first thing it can't do."""
+"""Plays a worklist on the ledger, and times it. Like a robot, it stops at the first thing it can't do."""
 
 from collections import deque
 from collections.abc import Collection
@@ -6,16 +6,13 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
-import simpy
-
 from sims.pipetting import timing
 from sims.pipetting.ledger import Hazard, Ledger, Refused, Stroke
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.wells import Well, extent, top_of, well_named
 from sims.pipetting.worklist import Transfer, Worklist
 from virtual_bus.errors import quote, unknown
-from virtual_bus.model.device import Process
-from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
+from virtual_bus.time.timeline import SECOND, nanoseconds
 
 DEFAULT_RATE = Decimal(100)
 
@@ -56,8 +53,13 @@ class DryRun:
         self._well = cache(self._find_well)
         self._row_of_id: dict[str, int] = {}
         self._waste = top_of(manifest.waste)
-        self._timeline = Timeline()
-        self._timeline.run(simpy.Process(self._timeline, self._work()))
+        self._elapsed_ns = 0
+        for transfer in self.transfers:
+            try:
+                self._elapsed_ns += nanoseconds(self._do(transfer))
+            except Refused as refusal:
+                self.findings.append(RowFinding(transfer.row, transfer.transfer_id, refusal.hazard))
+                break
 
     @property
     def ok(self) -> bool:
@@ -65,7 +67,7 @@ class DryRun:
 
     @property
     def duration_s(self) -> float:
-        return self._timeline.ns / SECOND
+        return self._elapsed_ns / SECOND
 
     def summary(self) -> str:
         done, total = len(self.steps), len(self.transfers)
@@ -74,15 +76,6 @@ class DryRun:
             f"{outcome}{total} transfer{'s' * (total != 1)}, {done} tip{'s' * (done != 1)} used "
             f"({len(self.ledger.racked)} left), about {clock_time(self.duration_s)}"
         )
-
-    def _work(self) -> Process[None]:
-        for transfer in self.transfers:
-            try:
-                seconds = self._do(transfer)
-            except Refused as refusal:
-                self.findings.append(RowFinding(transfer.row, transfer.transfer_id, refusal.hazard))
-                return
-            yield self._timeline.timeout(nanoseconds(seconds))
 
     def _do(self, transfer: Transfer) -> float:
         """Make one transfer, and return its duration in seconds. It starts and ends above the waste."""

@@ -39,7 +39,6 @@ class _Vector(BaseModel):
     wire_request_utf8: str | None = None
     wire_response_utf8: str | None = None
     wire_steps: list[_Step] = Field(default_factory=list)
-    wire_format: str | None = None
     can_frame: _Frame | None = None
     fault: str | None = None
 

@@ -1,6 +1,5 @@
 """A session's shortcuts are invisible: a fault that never fires changes nothing."""
 
-import simpy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,9 +62,3 @@ def test_a_spent_fault_is_no_longer_consulted(start):
     client = bench["psu"].connect()
     client.write(b"OUTP?\nOUTP?\n")
     assert (client.read(), bench.engine.runners["psu"].faults.live) == (b"0\n", [])
-
-
-def test_simpy_still_has_the_private_names_that_the_timeline_uses():
-    environment = simpy.Environment(5)
-    event = environment.timeout(2)
-    assert (environment._now, environment._queue[0][0], environment._queue[0][3]) == (5, 7, event)

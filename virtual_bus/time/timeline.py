@@ -50,8 +50,6 @@ class Timeline(simpy.Environment):
     else:
         ns = property(attrgetter("_now"))  # It is read for every message, and this way runs no Python.
 
-    if not TYPE_CHECKING:
-
         def process(self, _):
             raise TypeError("use self.process, not env.process, which would outlast the device's power")
 

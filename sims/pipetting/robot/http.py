@@ -11,6 +11,7 @@ from virtual_bus import StreamDevice
 from virtual_bus.model.framing import Framer
 
 MOST_BYTES = 1 << 20
+_TOO_LONG = 413, "a request may be at most 1 MiB"
 _SLICE_BYTES = 4096
 """The parser is fed in slices, because whatever follows a request must be copied to the next parser."""
 
@@ -69,11 +70,7 @@ class Requests(Framer):
 
 def _check_size(size: int) -> None:
     if size > MOST_BYTES:
-        raise _too_long()
-
-
-def _too_long() -> HttpError:
-    return HttpError(413, "a request may be at most 1 MiB")
+        raise HttpError(*_TOO_LONG)
 
 
 class HttpDevice(StreamDevice):
@@ -95,7 +92,7 @@ class HttpDevice(StreamDevice):
         return self._encode(parser, status, document, with_body=method != "HEAD")
 
     def overrun(self) -> bytes:
-        return self._encode(h11.Connection(h11.SERVER), *self._refusal(_too_long()), with_body=True)
+        return self._encode(h11.Connection(h11.SERVER), *self._refusal(HttpError(*_TOO_LONG)), with_body=True)
 
     def _refusal(self, error: HttpError) -> tuple[int, Any]:
         self.note(f"{error.status.value}: {error}")

@@ -191,14 +191,6 @@ class UartJsonDevice(StreamDevice):
             self._emit(subscription, "telemetry", reading=self.read(parameter))
 
     def _emit(self, subscription: _Subscription, kind: str, **fields: Any) -> None:
-        self.send(
-            encode(
-                {
-                    "subscription_id": subscription.id,
-                    "sequence": subscription.sequence,
-                    "kind": kind,
-                    **fields,
-                }
-            )
-        )
+        event = {"subscription_id": subscription.id, "sequence": subscription.sequence, "kind": kind}
+        self.send(encode(event | fields))
         subscription.sequence += 1
