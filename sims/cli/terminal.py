@@ -36,7 +36,7 @@ class Refusal(click.ClickException):
 @contextmanager
 def refusing(*also: type[Exception]) -> Iterator[None]:
     """Turn a `BenchError` from the block, or an error of the types in `also`, into a `Refusal`."""
-    refused = (BenchError, *also)
+    refused: tuple[type[Exception], ...] = (BenchError, *also)
     try:
         yield
     except refused as error:
