@@ -1,6 +1,8 @@
 """Stock clients, opened as the manual says, and a bench in another process."""
 
 import json
+import os
+import resource
 import select
 import shutil
 import socket
@@ -90,6 +92,14 @@ def cli(*arguments):
 def otdp_sim(*arguments, **settings):
     command = [*OTDP_SIM, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE, **settings)
+
+
+def disk_of(size):
+    """Settings for a process whose files cannot grow past `size`. It must leave no cut-off bytecode behind."""
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    }
 
 
 @contextmanager

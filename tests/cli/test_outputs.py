@@ -14,7 +14,7 @@ import can
 import pytest
 
 from sims import Bench, BenchError
-from tests.clients import OTDP_SIM, PATIENCE, Socket, ask, cli, open_bus, otdp_sim, served
+from tests.clients import OTDP_SIM, PATIENCE, Socket, ask, cli, disk_of, open_bus, otdp_sim, served
 from tests.replay.recordings import events_of
 
 ROOT = Path(__file__).parents[2]
@@ -38,10 +38,6 @@ def folder(tmp_path, monkeypatch):
 
 def files():
     return {path.name: path.read_bytes() for path in Path().iterdir()}
-
-
-def disk_of(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 @pytest.mark.parametrize(
@@ -103,14 +99,14 @@ def test_a_full_disk_leaves_the_old_file(command):
     cli("verify", "b.jsonl", "--junit", "old.xml")
     cli("pipette", "manifest.json", "worklist.csv", "--report", "old.html")
     before = files()
-    result = otdp_sim(*command.split(), preexec_fn=disk_of(150))
+    result = otdp_sim(*command.split(), **disk_of(150))
     assert (result.returncode, files()) == (2, before)
 
 
 def test_a_full_disk_leaves_the_old_capture(bench):
     before, at = files(), bench["capture_device"].endpoint.url
     words = ["call", "reference-capture", "--at", at, "capture", "sample_count=4", "-o", "old.log"]
-    assert (otdp_sim(*words, preexec_fn=disk_of(16)).returncode, files()) == (2, before)
+    assert (otdp_sim(*words, **disk_of(16)).returncode, files()) == (2, before)
 
 
 @pytest.mark.parametrize("name", ["old.trc", "old.csv"])

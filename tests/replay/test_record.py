@@ -1,6 +1,5 @@
 """Recording on a bench and through the proxy."""
 
-import resource
 import select
 import socket
 import sys
@@ -11,7 +10,7 @@ import can
 import pytest
 
 from sims import Bench, BenchError
-from tests.clients import PATIENCE, PSU_IDENTITY, Socket, ask, connect, open_bus, otdp_sim, served
+from tests.clients import PATIENCE, PSU_IDENTITY, Socket, ask, connect, disk_of, open_bus, otdp_sim, served
 from tests.replay.recordings import events_of
 from virtual_bus import CanDevice, CanFrame, Packets, StreamDevice
 from virtual_bus.proxy import proxy_for
@@ -150,11 +149,8 @@ def test_a_killed_recorder_leaves_every_exchange_that_the_client_saw(bench, tmp_
 
 
 def test_a_full_disk_stops_the_bench_with_an_error_and_leaves_whole_lines(tmp_path):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
     result = otdp_sim(
-        "up", "reference-can", "--free-ports", "--record", tmp_path / "r.jsonl", preexec_fn=small_disk
+        "up", "reference-can", "--free-ports", "--record", tmp_path / "r.jsonl", **disk_of(1000)
     )
     assert result.returncode == 2
     assert result.stderr.endswith("r.jsonl stops short: File too large\n")

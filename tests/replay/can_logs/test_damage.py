@@ -10,7 +10,7 @@ import zlib
 import can
 import pytest
 
-from tests.clients import cli, otdp_sim
+from tests.clients import cli, disk_of, otdp_sim
 from tests.replay.can_logs.logs import convert_text
 
 COUNT = 8
@@ -106,11 +106,8 @@ def test_no_damage_to_a_packed_log_is_a_silent_loss(tmp_path, kind):
 
 @pytest.mark.parametrize("suffix", ["log", "asc", "blf", "csv", "trc"])
 def test_after_a_full_disk_the_whole_frames_are_usable(tmp_path, suffix):
-    def fill_up():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2001, 2001))
-
     log = tmp_path / f"a.{suffix}"
-    run = otdp_sim("up", "reference-can", "--speed", 100, "--record", log, preexec_fn=fill_up)
+    run = otdp_sim("up", "reference-can", "--speed", 100, "--record", log, **disk_of(2001))
     assert "stops short" in run.stderr
     content = log.read_bytes()
     for size in range(1900, 2002):  # The disk could as well have filled at any other byte of a frame.
