@@ -95,7 +95,7 @@ def otdp_sim(*arguments, **settings):
 
 
 def disk_of(size):
-    """Settings for a process whose files cannot grow past `size`. It must leave no cut-off bytecode behind."""
+    """Settings for a process whose files cannot pass `size`. It must not cache cut-off bytecode."""
     return {
         "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
         "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},

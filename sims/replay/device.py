@@ -8,7 +8,7 @@ from sims.replay.can_logs import DEVICE, CanLog
 from sims.replay.chunks import lines_of
 from sims.replay.lookup import Lookup
 from sims.replay.player import Client, Player
-from sims.replay.script import request_of, script
+from sims.replay.script import UNMATCHED, request_of, script
 from virtual_bus import CanDevice, CanFrame, Option, Reply, StreamDevice
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.model.device import Client as Connection
@@ -84,7 +84,7 @@ class _StreamReplay(_Replay, StreamDevice):
 
     def _event(self, event: BusEvent) -> Reply:
         """Match bus events only if the recording has some. Otherwise ignore them, so that any link works."""
-        if self.expects_events and event is not Control.EOF:
+        if self.expects_events and event not in (Control.EOF, Control.UNTERMINATED):
             return self.handle(request_of(event))
         return super()._event(event)
 
@@ -169,9 +169,9 @@ def model_of_log(log: CanLog) -> type[Device]:
 def models_of(recording: Recording) -> list[type[Device]]:
     """The whole file is read first, so that damage shows now and not in the middle of a test."""
     asked = {
-        (event.device, isinstance(event.data, BusEvent))
+        (event.device, event.data if event.data is Control.INTERRUPTED else isinstance(event.data, BusEvent))
         for event in recording.events()
-        if event.kind == "in" and event.data is not Control.END
+        if event.kind == "in" and event.data not in UNMATCHED
     }
     return [
         type(
@@ -185,7 +185,8 @@ def models_of(recording: Recording) -> list[type[Device]]:
                 else f"{device.link}://127.0.0.1:0",
                 "_bus": device.bus,
                 "expects_requests": (name, False) in asked,
-                "expects_events": (name, True) in asked,
+                "expects_events": (name, True) in asked or (name, Control.INTERRUPTED) in asked,
+                "_interruptible": (name, Control.INTERRUPTED) in asked,
             },
         )
         for name, device in recording.header.devices.items()

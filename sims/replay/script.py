@@ -14,6 +14,9 @@ from virtual_bus.model.events import BusEvent, Control, StatusByte
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Recording
 
+UNMATCHED = (Control.END, Control.UNTERMINATED)
+"""A replay matches bytes as they come, and has its reply ready before the client reads."""
+
 
 class Step(NamedTuple):
     event: Entry
@@ -56,7 +59,7 @@ def script(recording: Recording, device: str) -> Iterator[Step]:
         elif isinstance(data, BusEvent):
             if event.kind == "out":
                 yield Step(event, prompt=isinstance(data, StatusByte))
-            elif data is not Control.END:  # A replay matches bytes as they come, and needs no end.
+            elif data not in UNMATCHED:
                 turns[event.connection] = _Turn(event.ns)
                 yield Step(event._replace(data=request_of(data)))
         elif event.kind == "in":

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, DecimalException
 
-from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.events import Event, StatusByte
 from virtual_bus.patterns import Pattern
 from virtual_bus.recording.writing import as_text
 
+_MESSAGE_AVAILABLE, _SUMMARY = 16, 64
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)?")
 _NUMBER = re.compile(r"(?<![\w.])([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)")
 
@@ -22,9 +23,15 @@ class Comparison:
     absolute: Decimal | None = None
     relative: Decimal | None = None
 
-    def matches(self, expected: bytes | CanFrame, actual: bytes | CanFrame) -> bool:
+    def matches(self, expected: Event, actual: Event) -> bool:
         if expected == actual:
             return True
+        if isinstance(expected, StatusByte) and isinstance(actual, StatusByte):
+            # A recording does not say when the driver read its replies, on which MAV and its summary depend.
+            unknown = (
+                _MESSAGE_AVAILABLE | _SUMMARY if (expected.value ^ actual.value) & _MESSAGE_AVAILABLE else 0
+            )
+            return expected.value | unknown == actual.value | unknown
         if not isinstance(expected, bytes) or not isinstance(actual, bytes):
             return self._masked(str(expected)) == self._masked(str(actual))
         if (recorded := as_text(expected)) is None or (received := as_text(actual)) is None:

@@ -8,6 +8,8 @@ from virtual_bus.links.base import Link
 _LINKS = {
     "tcp": "tcp:TcpLink",
     "udp": "udp:UdpLink",
+    "vxi11": "vxi11:Vxi11Link",
+    "hislip": "hislip:HislipLink",
     "pty": "pty:PtyLink",
     "serial": "serial:SerialLink",
     "socat": "socat:SocatLink",

@@ -6,6 +6,7 @@ import re
 import socket
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from virtual_bus.core.transport import Connect
@@ -42,12 +43,13 @@ def bind(host: str, port: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
         server.bind((host, port))
     except (OSError, TypeError) as error:
         server.close()
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
+        cause, code = getattr(error, "strerror", error), getattr(error, "errno", None)
+        if code == errno.EADDRINUSE:
             remedy = "stop what holds it, name another port, or take a free one with port 0 or --free-ports"
             raise BenchError(f"port {port} on {host} is in use; {remedy}") from None
-        raise BenchError(
-            f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}"
-        ) from None
+        if code in (errno.EACCES, errno.EADDRNOTAVAIL):
+            cause = f"{cause}; under `otdp-sim run --isolate`, a link may have any address and port"
+        raise BenchError(f"cannot listen on {host}, port {port}: {cause}") from None
     return server
 
 
@@ -58,8 +60,8 @@ def reachable(server: socket.socket) -> tuple[str, int, str]:
     return host, port, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-class _Client(Stream):
-    def __init__(self, loop: Loop, client: socket.socket, gone: Callable[["_Client"], None]) -> None:
+class TcpStream(Stream):
+    def __init__(self, loop: Loop, client: socket.socket, gone: Callable[["TcpStream"], None]) -> None:
         def closed() -> None:
             client.close()
             gone(self)
@@ -68,6 +70,13 @@ class _Client(Stream):
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = client
         super().__init__(loop, client.fileno(), closed)
+
+    @property
+    def peer(self) -> str | None:
+        """The other end's host, for as long as it is there."""
+        with suppress(OSError):
+            return str(self._socket.getpeername()[0])
+        return None
 
     def _unanswered(self) -> None:
         # With Nagle's algorithm on, as PyVISA leaves it, the client's next write waits for this ACK.
@@ -84,7 +93,7 @@ class Listener:
 
     def __init__(self, link: Link, address: tuple[str, int], connect: Connect) -> None:
         self._loop, self._admit, self._connect = link.loop, link.admits, connect
-        self._clients: dict[_Client, None] = {}
+        self._clients: dict[TcpStream, None] = {}
         self._listening = self._complained = False
         self._server = bind(*address)
         link.resources.callback(self._close)
@@ -138,7 +147,7 @@ class Listener:
             accepted.close()
             return
         self._complained = False
-        client = _Client(self._loop, accepted, self._clients.pop)
+        client = TcpStream(self._loop, accepted, self._clients.pop)
         self._clients[client] = None
         client.attach(self._connect)
 

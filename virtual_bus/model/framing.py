@@ -84,11 +84,20 @@ class Packets(Framer):
         self._size = size
         self._limit = limit
         self._start = start
-        self._to_skip = 0
+        self._to_skip = self._missing = 0
+        self._parts: list[bytes] = []
         self.gap_s = gap_s if gap_s is None else _checked_gap(gap_s)
 
+    @property
+    def pending(self) -> bytes:  # type: ignore[override]
+        return b"".join(self._parts)
+
     def feed(self, data: bytes) -> Sequence[Framed]:
-        data = self.pending + data
+        self._parts.append(data)
+        self._missing -= len(data)
+        if self._missing > 0:
+            return []
+        data = self.pending
         messages: list[Framed] = []
         used = at = self._to_skip
         while len(data) - (at := self._seek(data, at)) >= self._header:
@@ -97,13 +106,14 @@ class Packets(Framer):
                 at += 1
                 continue
             if size <= self._limit and at + size > len(data):
+                self._missing = at + size - len(data)
                 break
             messages += [Skipped(data[used:at])] * (at > used)
             messages.append(data[at : at + size] if size <= self._limit else None)
             used = at = at + size
         messages += [Skipped(data[used:at])] * (at > used)
         self._to_skip = max(0, at - len(data))
-        self.pending = data[at:]
+        self._parts = [data[at:]]
         return messages
 
     def _seek(self, data: bytes, at: int) -> int:

@@ -38,6 +38,7 @@ class ScpiDevice(StreamDevice):
         "wrong_identity": "*IDN? names another model.",
     }
 
+    _interruptible = True
     _table: ClassVar[Table]
     _plans: dict[bytes, list[Step]]
     _reads: dict[bytes, Step]
