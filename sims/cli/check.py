@@ -64,6 +64,8 @@ def _counted(count: int, what: str) -> str:
 def _findings(name: str, channel: str | None) -> Findings:
     try:
         loader = file_loader(descriptor_path(name))
+        if loader.runs_code:
+            return [Remark(f"this is {loader.kind}, which is not imported")]
         return _bench_findings(name) if loader.kind == BENCH_FILE else loader.check(channel)
     except Unreadable:
         raise

@@ -1,9 +1,8 @@
 """What every loader does: it checks one source, and builds models from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from virtual_bus.errors import BenchError
 from virtual_bus.model.device import Device
@@ -22,8 +21,7 @@ class Unreadable(BenchError):
     """The file cannot be opened, so nothing is known of its content."""
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(NamedTuple):
     """A finding that has no rule and no JSON path."""
 
     text: str
@@ -36,11 +34,14 @@ class Remark:
 class Loader:
     kind: ClassVar[str]
     """What a message calls the source."""
-    runs_code: ClassVar[bool] = False
-    """Such a source is never loaded for `check`, or on the word of a recording."""
 
     def __init__(self, source: str, folder: Path) -> None:
         self.source, self.folder, self.path = source, folder, folder / source
+
+    @property
+    def runs_code(self) -> bool:
+        """Such a source is never loaded for `check`, or on the word of a recording."""
+        return False
 
     def models(self) -> list[Model]:
         """One for each device in the source."""

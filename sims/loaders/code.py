@@ -1,11 +1,11 @@
 """Models that are classes: built in, installed as an entry point, or named as `module:Class`."""
 
 import importlib
-import importlib.metadata
 import importlib.util
 import os
 import pkgutil
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
@@ -13,6 +13,8 @@ from sims.devices import BUILT_IN
 from sims.loaders.base import Loader, Model
 from virtual_bus import CanDevice, StreamDevice
 from virtual_bus.errors import BenchError, unknown
+
+_GROUP = "otdp_sim.models"
 
 
 class BuiltIn(Loader):
@@ -23,24 +25,30 @@ class BuiltIn(Loader):
 
 
 class Code(Loader):
-    kind = "Python code"
-    runs_code = True
+    """It also gets whatever no other loader knows."""
 
-    def __init__(self, source: str, folder: Path) -> None:
-        """It also gets whatever no other loader knows, so it refuses what cannot name a class."""
-        super().__init__(source, folder)
-        self._installed = importlib.metadata.entry_points(group="otdp_sim.models")
-        if os.path.isfile(self.path):
-            raise BenchError(f"{source} is {self.kind}; name the class too, as in {source}:MyDevice")
-        if ":" not in source and source not in self._installed.names:
-            if Path(source).suffix or "/" in source:
-                raise BenchError(f"there is no file {self.path}")
-            raise unknown("model", source, [*BUILT_IN, *self._installed.names])
+    kind = "Python code"
+
+    @property
+    def runs_code(self) -> bool:
+        return not os.path.isfile(self.path) and (
+            ":" in self.source or self.source in entry_points(group=_GROUP).names
+        )
 
     def models(self) -> list[Model]:
+        if os.path.isfile(self.path):
+            raise BenchError(f"{self.path} is {self.kind}; name the class too, as in {self.source}:MyDevice")
+        if not self.runs_code:
+            if Path(self.source).suffix or "/" in self.source:
+                raise BenchError(f"there is no file {self.path}")
+            raise unknown("model", self.source, [*BUILT_IN, *entry_points(group=_GROUP).names])
         module, colon, name = self.source.rpartition(":")
         try:
-            found = getattr(_import(module, self.folder), name) if colon else self._installed[name].load()
+            found = (
+                getattr(_import(module, self.folder), name)
+                if colon
+                else entry_points(group=_GROUP)[name].load()
+            )
         except (Exception, SystemExit) as error:
             raise BenchError(f"cannot load {self.source}: {type(error).__name__}: {error}") from error
         return [checked(found, self.source)]

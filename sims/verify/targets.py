@@ -1,14 +1,12 @@
 """The bench that a recording is verified against. No code that a recording names is ever imported."""
 
 import logging
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from sims.bench import Bench
 from sims.bench.config import BenchConfig, DeviceConfig, label_of
-from sims.devices import BUILT_IN
 from sims.loaders import find_loader
 from virtual_bus import CanDevice
 from virtual_bus.errors import BenchError, place, quote
@@ -78,9 +76,9 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
 def _named_model(device: RecordedDevice, name: str, folder: Path) -> DeviceConfig:
     if device.model is None:
         raise BenchError("it was a real device; name a model with --model, or its address with --at")
-    if device.model.lower() not in BUILT_IN and not os.path.isfile(folder / device.model):
+    if (loader := find_loader(device.model, folder)).runs_code:
         raise BenchError(
             f"its model {quote(device.model)} is neither built in nor a data file, and a recording is not "
             "trusted to name code; name it with --model"
         )
-    return DeviceConfig(find_loader(device.model, folder).model(name), device.model, name, folder)
+    return DeviceConfig(loader.model(name), device.model, name, folder)

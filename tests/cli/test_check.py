@@ -149,3 +149,11 @@ def test_a_can_log_is_known_by_its_content(saved, name, content):
 
 def test_a_built_in_name_may_be_typed_in_any_case():
     assert check("Reference-PSU").exit_code == 0
+
+
+def test_verify_passes_over_the_other_kinds_of_file_in_a_folder(saved):
+    Path("conftest.py").write_text("")
+    Path("bench.toml").write_text(PSU)
+    Path("w.csv").write_text("source,destination,volume_uL\n")
+    result = CliRunner().invoke(main, ["verify", ".", "--model", "reference-can"])
+    assert "there is no recording in ." in result.stderr
