@@ -4,11 +4,13 @@ import json
 import os
 import resource
 import select
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import can
@@ -22,6 +24,8 @@ from sims.cli import main
 PATIENCE = 30
 """Seconds to wait for something that must come. No test passes or fails by being quick."""
 
+NOBODY = 65534
+ROOT = Path(__file__).parents[1]
 OTDP_SIM = [sys.executable, "-m", "sims"]
 PSU_IDENTITY = "OTDP Reference,reference-psu,SIM001,1.0"
 
@@ -92,6 +96,30 @@ def cli(*arguments):
 def otdp_sim(*arguments, **settings):
     command = [*OTDP_SIM, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE, **settings)
+
+
+def as_ordinary_user(folder):
+    """What to put before a command, so that it runs in `folder` and not as root.
+
+    Under root it runs as nobody, who is given the folder. Python or the project may be inside a directory
+    that only root can enter. In the command's own mount namespace, a copy that holds just those covers it.
+    """
+    start = ["env", "-C", str(folder), f"HOME={folder}", f"XDG_RUNTIME_DIR={folder}"]
+    if os.getuid():
+        return start
+    os.chown(folder, NOBODY, NOBODY)
+    hidden = {}
+    for path in sorted({Path(each).resolve() for each in (sys.base_prefix, sys.prefix, ROOT, folder)}):
+        if closed := [parent for parent in path.parents if not parent.stat().st_mode & 1]:
+            hidden.setdefault(closed[-1], []).append(path)
+    steps = [["umask", "022"]]
+    for closed, paths in hidden.items():
+        steps += [["cd", closed], ["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", closed]]
+        for path in paths:  # The working directory is still the covered one.
+            steps += [["mkdir", "-p", path], ["mount", "-c", "--bind", path.relative_to(closed), path]]
+    script = "".join(f"{shlex.join(map(str, step))}; " for step in steps) + 'exec "$@"'
+    user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    return ["unshare", "--mount", "sh", "-ec", script, "sh", *user, *start]
 
 
 def disk_of(size):

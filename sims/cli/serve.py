@@ -15,6 +15,7 @@ from sims.cli.serving import (
     speed_option,
     verbose_option,
 )
+from sims.cli.terminal import refusing
 
 Function = Callable[..., None]
 
@@ -72,7 +73,10 @@ def up(**settings: Any) -> None:
 
 @click.command(cls=CommandLast)
 @bench_options
-def run(**settings: Any) -> None:
+@click.option(
+    "--isolate", is_flag=True, help="Use a network of their own, where a link may have any address and port."
+)
+def run(isolate: bool, **settings: Any) -> None:
     """Serve devices while a command runs, and exit with its status.
 
     The command finds their addresses in OTDP_SIM_JSON, in the file that OTDP_SIM_JSON_FILE names, and in
@@ -80,4 +84,9 @@ def run(**settings: Any) -> None:
     """
     if not settings["command"]:
         raise click.UsageError("put the command after --, as in: otdp-sim run -- pytest")
+    if isolate:
+        from virtual_bus.system import namespace
+
+        with refusing():
+            namespace.isolate()
     _serve(**settings)

@@ -1,6 +1,7 @@
 """The control addresses of the user's running benches.
 
-Each is a file that its bench keeps locked, so that one left by a killed bench is known to be stale.
+Each is a file that its bench keeps locked, so that one left by a killed bench is known to be stale. Its
+name says which network the bench is in, because an isolated one cannot be reached from any other.
 """
 
 import tempfile
@@ -9,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from virtual_bus.system.files import is_locked, lock, runtime_directory
+from virtual_bus.system.namespace import network_id
 
 
 @contextmanager
@@ -17,7 +19,7 @@ def registered(url: str) -> Iterator[None]:
     with tempfile.NamedTemporaryFile("w", dir=runtime_directory(), delete=False) as file:
         lock(file)
         print(url, file=file, flush=True)
-        entry = Path(file.name).rename(f"{file.name}.control")
+        entry = Path(file.name).rename(f"{file.name}.{network_id()}.control")
         try:
             yield
         finally:
@@ -28,8 +30,8 @@ def running() -> list[str]:
     urls = []
     for entry in runtime_directory().glob("*.control"):
         with suppress(FileNotFoundError), entry.open() as file:
-            if is_locked(file):
-                urls.append(file.read().strip())
-            else:
+            if not is_locked(file):
                 entry.unlink()
+            elif entry.name.endswith(f".{network_id()}.control"):
+                urls.append(file.read().strip())
     return sorted(urls)

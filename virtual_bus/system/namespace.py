@@ -1,0 +1,74 @@
+"""A network of the process's own, in which every address is local and from which nothing leads out."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import socket
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from virtual_bus.errors import BenchError
+
+_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_SIOCSIFFLAGS, _IFF_UP, _LOOPBACK_INDEX = 0x8914, 1, 1
+_RTM_NEWROUTE, _CREATE_AND_ACKNOWLEDGE = 24, 0x405
+_RT_TABLE_LOCAL, _RTPROT_BOOT, _RT_SCOPE_HOST, _RTN_LOCAL, _RTA_OIF = 255, 3, 254, 2, 4
+
+_REMEDY = """It needs user namespaces. To allow them:
+  on Ubuntu 24.04 and later:  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+  on other systems:           sudo sysctl user.max_user_namespaces=10000
+  in Docker:                  --security-opt seccomp=unconfined --security-opt apparmor=unconfined"""
+
+
+def isolate() -> None:
+    """Move this process, which must have only one thread, and all that it starts from now on."""
+    try:
+        try:
+            _unshare(_CLONE_NEWNET)  # Root needs no more, and in a user namespace would lose others' files.
+        except PermissionError:
+            _enter_user_namespace()
+        with socket.socket() as any_socket:
+            fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        _make_every_address_local(socket.AF_INET)
+    except OSError as error:
+        cause = "the limit on namespaces is reached" if error.errno == errno.ENOSPC else error.strerror
+        raise BenchError(f"--isolate cannot make a network namespace: {cause}. {_REMEDY}") from None
+    # A kernel may lack IPv6, and a container's /proc/sys is read-only. The bench's IPv4 needs neither.
+    with suppress(OSError):
+        Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+        Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
+        _make_every_address_local(socket.AF_INET6)
+
+
+def network_id() -> int:
+    """Processes can reach each other's loopback addresses only if they have the same."""
+    try:
+        return os.stat("/proc/self/ns/net").st_ino
+    except OSError:
+        return 0
+
+
+def _unshare(flags: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).unshare(flags):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _enter_user_namespace() -> None:
+    """The user keeps their own IDs, so a program that we start gets none of our new capabilities."""
+    user, group = os.geteuid(), os.getegid()
+    _unshare(_CLONE_NEWUSER | _CLONE_NEWNET)
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+
+
+def _make_every_address_local(family: int) -> None:
+    """The same as `ip route add local default dev lo`."""
+    route = struct.pack("B3x4B4x", family, _RT_TABLE_LOCAL, _RTPROT_BOOT, _RT_SCOPE_HOST, _RTN_LOCAL)
+    route += struct.pack("HHI", 8, _RTA_OIF, _LOOPBACK_INDEX)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        kernel.send(struct.pack("IHH8x", 16 + len(route), _RTM_NEWROUTE, _CREATE_AND_ACKNOWLEDGE) + route)
+        if code := -struct.unpack_from("16xi", kernel.recv(4096))[0]:
+            raise OSError(code, os.strerror(code))
