@@ -106,6 +106,7 @@ class ScopedTransport:
         if not isinstance(kind, str) or kind not in _KINDS:
             raise ValueError(f"a transaction's kind is one of {', '.join(_KINDS)}")
         request = _KINDS[kind].model_validate(transfer.transaction)
+        self._transport.deadline = operation.deadline
 
         async def transmit(send: Callable[[], Awaitable[T]]) -> T:
             if operation.dispatched_at is None:
@@ -123,7 +124,7 @@ class ScopedTransport:
         match request, self._transport, self._connection.settings:
             case StreamSend() | StreamReceive(), StreamTransport() as stream, _:
                 if isinstance(request, StreamReceive):
-                    self._check_receive(request)
+                    self._check_receive(request, stream)
                 if isinstance(request, StreamSend):
                     _check_size("data", len(data := request.data), self._send_limit)
                     await transmit(lambda: stream.send(data))
@@ -145,11 +146,11 @@ class ScopedTransport:
                 return {"data": await transmit(lambda: spi.transfer(data))}
         raise ValueError(f"a {self._connection.type} connection can't do {kind}")
 
-    def _check_receive(self, request: StreamReceive) -> None:
+    def _check_receive(self, request: StreamReceive, stream: StreamTransport) -> None:
         _check_size("max_bytes", request.max_bytes, self._receive_limit)
         if request.exact_bytes:
             _check_size("exact_bytes", request.exact_bytes, request.max_bytes)
-        elif request.termination == "eom":
+        elif request.termination == "eom" and not stream.marks_ends:
             raise ValueError("serial and raw TCP have no eom")
 
     async def _receive_frame(self, bus: CanTransport, max_bytes: int) -> dict[str, Any]:
@@ -164,6 +165,8 @@ class ScopedTransport:
 async def _receive(stream: StreamTransport, request: StreamReceive) -> bytes:
     if request.exact_bytes:
         return await stream.read_exactly(request.exact_bytes)
+    if request.termination == "eom":
+        return await stream.read_message(request.max_bytes)
     return await stream.read_line(TERMINATORS[request.termination], request.max_bytes)
 
 

@@ -31,7 +31,7 @@ _KINDS = {"enum": "string", "string": "string", "bool": "boolean"}
     "--at",
     metavar="URL",
     required=True,
-    help="tcp://HOST:PORT, serial:PATH, slcan://HOST:PORT or socketcan:NAME.",
+    help="tcp://HOST:PORT, serial:PATH, visa:RESOURCE, slcan://HOST:PORT or socketcan:NAME.",
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Save a capture here.")
 @click.option("--count", type=click.IntRange(1), help="Stop a stream after this many events.")

@@ -8,6 +8,7 @@ from virtual_bus.model.device import Device
 
 _BUILDERS = {
     "lan_scpi": scpi.build,
+    "usbtmc": scpi.build,
     "uart_scpi": scpi.build,
     "uart_json": uart_json.build,
     "can": passive_can.build,
@@ -21,5 +22,5 @@ def model_of(descriptor: Descriptor) -> type[Device]:
             "name a model (module:Class) or a recording of the device instead"
         )
     for note in unsupported(descriptor):
-        raise BenchError(f"{note.path}: {note.problem}; only raw TCP, UART and CAN devices can be served")
+        raise BenchError(f"{note.path}: {note.problem}, so no device can be made from it")
     return _BUILDERS[descriptor.transport.type](descriptor)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from otdp_host import Descriptor
 from otdp_host.descriptor import ErrorQueue, SelfTest
-from otdp_host.descriptor.connection import LanSettings, UartScpiSettings
+from otdp_host.descriptor.connection import LanSettings, ScpiSettings, UsbSettings
 from otdp_host.descriptor.parameter import Parameter, ScpiBinding
 from sims.described.values import Described, Settable, settable_model
 from sims.protocols.scpi import ScpiDevice, ScpiError, data, grammar
@@ -18,7 +18,7 @@ from sims.protocols.scpi.table import Step, count, plan_read
 from virtual_bus import Lines
 from virtual_bus.errors import BenchError
 
-_TERMINATORS = {"lf": b"\n", "crlf": b"\r\n"}
+_TERMINATORS = {"lf": b"\n", "crlf": b"\r\n", "transport_eom": b"\n"}
 _LONGEST_LINE = 1 << 20
 
 
@@ -58,7 +58,7 @@ class DescribedScpi(Settable, ScpiDevice):
 
 def build(descriptor: Descriptor) -> type[DescribedScpi]:
     settings = descriptor.transport.settings
-    assert isinstance(settings, LanSettings | UartScpiSettings)
+    assert isinstance(settings, ScpiSettings)
     values: dict[str, Described] = {}
     queries: dict[str, Described] = {}
     commands: list[tuple[str, Callable[[str], Step]]] = []
@@ -73,7 +73,6 @@ def build(descriptor: Descriptor) -> type[DescribedScpi]:
         commands.append((test.command, partial(_plan_plain, partial(_self_test, test))))
     if descriptor.diagnostics and (queue := descriptor.diagnostics.errors):
         commands.append((queue.command, partial(_plan_plain, partial(_next_error, queue))))
-    on_lan = isinstance(settings, LanSettings)
     model = settable_model(
         DescribedScpi,
         descriptor,
@@ -82,13 +81,20 @@ def build(descriptor: Descriptor) -> type[DescribedScpi]:
         command_terminator=_TERMINATORS[settings.write_termination],
         terminator=_TERMINATORS[settings.read_termination],
         line_limit=getattr(settings, "max_frame_bytes", _LONGEST_LINE),
-        default_link=f"tcp://127.0.0.1:{getattr(settings, 'port', 0)}" if on_lan else "pty:",
+        default_link=_default_link(settings),
     )
     # A query goes before a setting that would take it for a value, and `VOLT RANGE x` before `VOLT x`.
     commands.sort(key=lambda command: ("{value}" in command[0], -len(command[0])))
     for exact in (True, False):
         model._table.templates += [(_template(text, exact), planner) for text, planner in commands]
     return model
+
+
+def _default_link(settings: ScpiSettings) -> str:
+    """VXI-11 does all that USBTMC does, and a client can reach it without the kernel's help."""
+    if isinstance(settings, LanSettings):
+        return f"{'tcp' if settings.protocol == 'raw' else 'vxi11'}://127.0.0.1:{settings.port}"
+    return "vxi11://127.0.0.1:0" if isinstance(settings, UsbSettings) else "pty:"
 
 
 def _binding(parameter: Parameter) -> ScpiBinding:

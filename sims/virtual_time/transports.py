@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 import otdp_host
 import sims.protocols.i2c as i2c
@@ -10,6 +11,7 @@ from sims.bench import DeviceHandle
 from sims.virtual_time.loop import VirtualLoop
 from virtual_bus import CanFrame
 from virtual_bus.links.memory import MemoryNode, MemoryStream
+from virtual_bus.model.events import Control
 
 
 def connect(device: DeviceHandle, descriptor: otdp_host.Descriptor, loop: VirtualLoop) -> Transport:
@@ -17,6 +19,11 @@ def connect(device: DeviceHandle, descriptor: otdp_host.Descriptor, loop: Virtua
     client = device.connect()
     if isinstance(client, MemoryNode):
         return _Can(client, loop)
+    if (
+        descriptor.transport.type == "usbtmc"
+        or getattr(descriptor.transport.settings, "protocol", "") == "vxi11"
+    ):
+        return _Messages(client, loop)
     return _I2c(client, device, loop) if descriptor.transport.type == "i2c" else _Stream(client, loop)
 
 
@@ -39,6 +46,25 @@ class _Stream(otdp_host.StreamTransport):
 
     async def close(self) -> None:
         self._client.close()
+
+
+class _Messages(_Stream):
+    """As on VXI-11 and USBTMC, the end of each message is marked."""
+
+    marks_ends = True
+
+    def __init__(self, client: MemoryStream, loop: VirtualLoop) -> None:
+        super().__init__(client, loop)
+        client.mark_ends()
+        client.on_ready = self._collect
+
+    def _collect(self) -> None:
+        client, end = self._client, Control.END in self._client.events
+        client.events.clear()
+        if not self._loop.is_closed():
+            self._loop.call_soon(partial(self.feed, client.read(), end=end))
+            if client.closed:
+                self._loop.call_soon(self._take_in)
 
 
 class _Can(otdp_host.CanTransport):

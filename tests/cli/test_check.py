@@ -42,9 +42,11 @@ def test_a_finding_has_its_file_rule_path_and_remedy(saved):
 
 
 def test_what_we_do_not_run_passes_with_a_note(saved):
-    result = check(saved("psu", {"transport.settings.protocol": "vxi11"}))
+    result = check(
+        saved("capture", {"transport.type": "custom", "transport.settings": {"protocol_reference": "x"}})
+    )
     assert result.exit_code == 0
-    assert "note support at $.transport.settings.protocol: this host does not run VXI-11" in result.stdout
+    assert "note support at $.transport.type: this host does not run a custom transport" in result.stdout
 
 
 def test_the_adapter_is_not_imported(saved, tmp_path, monkeypatch):

@@ -60,15 +60,20 @@ async def test_commissioned_firmware_needs_a_record_before_control(firmware, sta
     assert (await psu.call("write", parameter="output_enabled", value=True)).status == status
 
 
-USB = {"vid": 1, "pid": 2, "write_termination": "lf", "read_termination": "lf", "max_response_bytes": 99}
+USB = {
+    "vid": 1,
+    "pid": 2,
+    "write_termination": "lf",
+    "read_termination": "transport_eom",
+    "max_response_bytes": 99,
+}
 PYTEST = {"distribution": "pytest", "version": "0.0.1"}
 
 
 @pytest.mark.parametrize(
     ("model", "edits", "at", "message"),
     [
-        ("psu", {"transport.settings.protocol": "vxi11"}, Wire, "does not run VXI-11"),
-        ("psu", {"transport.type": "usbtmc", "transport.settings": USB}, Wire, "does not run USBTMC"),
+        ("psu", {"transport.type": "usbtmc", "transport.settings": USB}, Wire, "S12: transport_eom needs"),
         (
             "capture",
             {"transport.type": "custom", "transport.settings": {"protocol_reference": "x"}},

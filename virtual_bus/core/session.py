@@ -18,7 +18,7 @@ from typing import Any, Literal
 from virtual_bus.core.delay_queue import DelayQueue
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
-from virtual_bus.model.device import Delivery, Process
+from virtual_bus.model.device import Delivery, Process, unfinished
 from virtual_bus.model.events import BusEvent, Control, Message
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framed, Skipped
@@ -292,7 +292,7 @@ class Session(Protocol):
     def _transmit(self, deliveries: Sequence[Delivery]) -> None:
         for delay, item in deliveries:
             self._outbound.put(delay, item)
-        if self._transport.marks_ends and deliveries:
+        if self._transport.marks_ends and deliveries and deliveries[-1][1] is not unfinished:
             self._outbound.put(0, Control.END)
 
     def _depart(self, item: Any) -> None:

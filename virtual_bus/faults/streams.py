@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from virtual_bus.errors import BenchError
 from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds, OneShotFault, Payload
-from virtual_bus.model.device import Client, Delivery
+from virtual_bus.model.device import Client, Delivery, unfinished
 from virtual_bus.time.timeline import nanoseconds
 
 LARGEST = 1 << 20
@@ -21,7 +21,7 @@ class Truncate(Fault):
     """How many bytes; by default half."""
 
     def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
-        return [(0, message[: len(message) // 2 if self.keep is None else self.keep])]
+        return [(0, message[: len(message) // 2 if self.keep is None else self.keep]), (0, unfinished)]
 
 
 class Replace(Payload, Fault):

@@ -88,6 +88,10 @@ class MemoryStream(_Client):
         """The bus events that the device has sent."""
         return self._transport.signals
 
+    def mark_ends(self) -> None:
+        """From now on, `Control.END` follows each of the device's messages among the `events`."""
+        self._transport.marks_ends = True
+
     def signal(self, event: BusEvent) -> None:
         self._call(lambda: self._transport.protocol.receive(event))
 

@@ -42,6 +42,10 @@ class Client(Protocol):
     def forget(self) -> None: ...
 
 
+def unfinished(client: Client) -> None:
+    """Among a message's deliveries, this withholds the END that a bus would send after it."""
+
+
 class Runner(Protocol):
     """What a device needs of whatever runs it."""
 

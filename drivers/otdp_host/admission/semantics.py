@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from otdp_host.admission.findings import Finding
 from otdp_host.descriptor import Descriptor, Permission
-from otdp_host.descriptor.connection import Custom, LanScpi
+from otdp_host.descriptor.connection import Custom
 from otdp_host.descriptor.parameter import Parameter
 from otdp_host.descriptor.patterns import pattern_problem
 from otdp_host.shapes import MAX_INTEGER, STRENGTH
@@ -31,10 +31,8 @@ def unsupported(descriptor: Descriptor) -> Iterator[Finding]:
     transport, needs = descriptor.transport, {}
     if descriptor.profiles or _PROFILE_FEATURES & set(descriptor.required_features):
         needs["$.required_features"] = "class profiles and invoke"
-    if transport.type in ("usbtmc", "custom"):
-        needs["$.transport.type"] = "USBTMC" if transport.type == "usbtmc" else "a custom transport"
-    if isinstance(transport, LanScpi) and transport.settings.protocol == "vxi11":
-        needs["$.transport.settings.protocol"] = "VXI-11"
+    if transport.type == "custom":
+        needs["$.transport.type"] = "a custom transport"
     for path, need in needs.items():
         yield Finding("support", path, f"this host does not run {need}", "use a host that does", "note")
 

@@ -52,16 +52,16 @@ class DeclarativePlugin(ABC):
         await self.services.transfer({"kind": "stream_send", "data": frame}, context)
 
     async def receive(self, termination: str, context: Context) -> str:
-        """The next line as text, without its line feed."""
+        """The next line or message as text, without its line feed."""
         transaction = {
             "kind": "stream_receive",
             "max_bytes": receive_limit(self.descriptor.transport),
-            "termination": termination,
+            "termination": termination.removeprefix("transport_"),
             "exact_bytes": None,
         }
         try:
             line: bytes = (await self.services.transfer(transaction, context))["data"]
-            return line[:-1].decode()
+            return line.removesuffix(b"\n").decode()
         except UnicodeDecodeError:
             raise Failure("PROTOCOL_ERROR", "the device sent bytes that are not UTF-8") from None
         except ValueError as error:

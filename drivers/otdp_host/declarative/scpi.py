@@ -1,4 +1,4 @@
-"""SCPI over raw TCP or a UART (§6.1).
+"""SCPI over raw TCP, VXI-11, USBTMC or a UART (§6.1).
 
 SCPI has no IDs, so a reply belongs to a query only while the two stay in step. Once a query has ended without
 a well-formed reply, its real reply may still come, and the driver sends nothing more.

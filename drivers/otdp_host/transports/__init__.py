@@ -19,6 +19,8 @@ class Transport(ABC):
 
     lost: str | None = None
     """Why the connection ended, once it has."""
+    deadline = 0.0
+    """Of the operation that is using it, on the loop's clock. It is for a wire whose calls need a timeout."""
 
     def __init__(self) -> None:
         self._news = asyncio.Event()
@@ -31,7 +33,8 @@ class Transport(ABC):
     async def close(self) -> None:
         """Let go of the wire. The host calls this once."""
 
-    async def _more_input(self) -> None:
+    async def _more_input(self, most: int) -> None:
+        """A wire that must ask for its input asks for at most this much."""
         if self.lost:
             raise ConnectionError(self.lost)
         self._news.clear()
@@ -41,25 +44,36 @@ class Transport(ABC):
 class StreamTransport(Transport):
     """Bytes in order, as over TCP or a UART."""
 
+    marks_ends = False
+    """Whether `feed` is told where each message ends, as on VXI-11 and USBTMC."""
+
     def __init__(self) -> None:
         super().__init__()
         self._unread = bytearray()
-        self._in_oversized_line = False
+        self._in_oversized_line = self._in_oversized_message = False
+        self._taken = 0
+        self._ends: deque[int] = deque()
+        """Where the unread messages end, counted in all the bytes that were ever fed."""
 
     @abstractmethod
     async def send(self, data: bytes) -> None: ...
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes, *, end: bool = False) -> None:
         if len(self._unread) + len(data) > MAX_UNREAD_BYTES:
             self.lose("more than 64 MiB of input went unread")
         if not self.lost:
             self._unread += data
+            if end and self._unread:
+                self._ends.append(self._taken + len(self._unread))
             self._news.set()
 
     def take(self, count: int | None = None) -> bytes:
         """Remove unread input, by default all of it, without waiting."""
         data = bytes(self._unread[:count])
         del self._unread[:count]
+        self._taken += len(data)
+        while self._ends and self._ends[0] <= self._taken:
+            self._ends.popleft()
         return data
 
     def holds(self, terminator: bytes) -> bool:
@@ -68,21 +82,39 @@ class StreamTransport(Transport):
 
     async def read_exactly(self, count: int) -> bytes:
         while len(self._unread) < count:
-            await self._more_input()
+            await self._more_input(count - len(self._unread))
         return self.take(count)
 
     async def read_line(self, terminator: bytes, limit: int) -> bytes:
         """The next line, terminator included. One over the limit raises ValueError, and is skipped whole."""
         while self._in_oversized_line and not self._skip_line(terminator):
-            await self._more_input()
+            await self._more_input(limit)
         searched = 0
         while (end := self._unread.find(terminator, searched, limit)) < 0:
             if len(self._unread) >= limit:
                 self._skip_line(terminator)
                 raise ValueError(f"the device sent a frame of more than {limit} bytes")
             searched = max(0, len(self._unread) - len(terminator))
-            await self._more_input()
+            await self._more_input(limit)
         return self.take(end + len(terminator))
+
+    async def read_message(self, limit: int) -> bytes:
+        """All up to the next end of a message. One over the limit raises ValueError, and is skipped whole."""
+        while not self._ends or self._in_oversized_message:
+            if self._in_oversized_message:
+                self._skip_message()
+            elif len(self._unread) > limit:
+                break
+            if not self._ends:
+                await self._more_input(limit + 1)
+        if not self._ends or self._ends[0] - self._taken > limit:
+            self._skip_message()
+            raise ValueError(f"the device sent a message of more than {limit} bytes")
+        return self.take(self._ends[0] - self._taken)
+
+    def _skip_message(self) -> None:
+        self._in_oversized_message = not self._ends
+        self.take(self._ends[0] - self._taken if self._ends else None)
 
     def _skip_line(self, terminator: bytes) -> bool:
         end = self._unread.find(terminator)
@@ -130,7 +162,7 @@ class CanTransport(Transport):
     async def read(self) -> tuple[CanDataFrame, float]:
         """The oldest unread frame, and the loop's time at its arrival."""
         while not self._unread:
-            await self._more_input()
+            await self._more_input(1)
         return self._unread.popleft()
 
 

@@ -10,6 +10,9 @@ _KINDS: dict[str, type] = {"can": CanTransport, "i2c": I2cTransport, "spi": SpiT
 _SCHEMES: dict[str, type] = {
     "tcp": StreamTransport,
     "serial": StreamTransport,
+    "visa": StreamTransport,
+    "vxi11": StreamTransport,
+    "hislip": StreamTransport,
     "slcan": CanTransport,
     "socketcan": CanTransport,
 }
@@ -20,11 +23,23 @@ _USUAL_SERIAL = {"baud": 115200, "data_bits": 8, "parity": "none", "stop_bits": 
 
 async def connect(at: str | Transport, connection: Connection) -> Transport:
     """Raise ValueError for an address that can't be right, and OSError if nothing answers there."""
+    transport = await _open(at, connection)
+    needs_ends = getattr(connection.settings, "read_termination", None) == "transport_eom"
+    if needs_ends and not getattr(transport, "marks_ends", False):
+        if isinstance(at, str):
+            await transport.close()
+        raise ValueError(
+            "S12: transport_eom needs a link that marks the end of a message, such as VXI-11 or USBTMC"
+        )
+    return transport
+
+
+async def _open(at: str | Transport, connection: Connection) -> Transport:
     scheme, _, rest = at.partition(":") if isinstance(at, str) else ("", "", "")
     scheme = scheme.lower()
     offered = _SCHEMES.get(scheme) if isinstance(at, str) else type(at)
     if offered is None or (isinstance(at, str) and not rest):
-        forms = "tcp://HOST:PORT, serial:PATH, slcan://HOST:PORT or socketcan:NAME"
+        forms = "tcp://HOST:PORT, serial:PATH, visa:RESOURCE, slcan://HOST:PORT or socketcan:NAME"
         raise ValueError(f'"{at}" is not an address; use {forms}')
     needed = _KINDS.get(connection.type, StreamTransport)
     if not issubclass(offered, needed):
@@ -34,7 +49,7 @@ async def connect(at: str | Transport, connection: Connection) -> Transport:
         )
     if isinstance(at, Transport):
         return at
-    # pyserial and python-can are imported only by those who use them.
+    # pyserial, PyVISA and python-can are imported only by those who use them.
     if isinstance(connection.settings, CanSettings):
         from otdp_host.transports.python_can import PythonCanTransport
 
@@ -47,7 +62,19 @@ async def connect(at: str | Transport, connection: Connection) -> Transport:
 
         path, _, query = rest.partition("?")
         return UartTransport(path, _serial_settings(connection, dict(parse_qsl(query))))
-    return await TcpTransport.connect(*_host_and_port(at))
+    if scheme == "tcp":
+        return await TcpTransport.connect(*_host_and_port(at))
+    from otdp_host.transports.visa import VisaTransport
+
+    return await VisaTransport.connect(rest if scheme == "visa" else _resource_name(at))
+
+
+def _resource_name(address: str) -> str:
+    url = urlsplit(address)
+    port, name = f",{url.port}" if url.port else "", url.path.strip("/")
+    if url.scheme == "hislip":
+        return f"TCPIP::{url.hostname}::{name or 'hislip0'}{port}::INSTR"
+    return f"TCPIP::{url.hostname}{port}::{name or 'inst0'}::INSTR"
 
 
 def _host_and_port(address: str) -> tuple[str, int]:
