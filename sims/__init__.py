@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from sims.bench import Bench, DeviceHandle, FaultHandle
     from sims.pipetting.robot.pylabrobot_deck import pylabrobot_deck
     from sims.protocols.i2c import I2cDevice
-    from sims.protocols.scpi import ScpiDevice, ScpiError
+    from sims.protocols.scpi import Block, ChannelList, Channels, ScpiDevice, ScpiError
     from virtual_bus.errors import BenchError, ModelError
     from virtual_bus.links.base import Endpoint
 
 __all__ = [
     "Bench",
     "BenchError",
+    "Block",
+    "ChannelList",
+    "Channels",
     "DeviceHandle",
     "Endpoint",
     "FaultHandle",
@@ -28,6 +31,9 @@ __all__ = [
 _HOMES = {
     "Bench": "sims.bench",
     "BenchError": "virtual_bus.errors",
+    "Block": "sims.protocols.scpi",
+    "ChannelList": "sims.protocols.scpi",
+    "Channels": "sims.protocols.scpi",
     "DeviceHandle": "sims.bench",
     "Endpoint": "virtual_bus.links.base",
     "FaultHandle": "sims.bench",

@@ -14,12 +14,13 @@ from otdp_host.descriptor.connection import LanSettings, ScpiSettings, UsbSettin
 from otdp_host.descriptor.parameter import Parameter, ScpiBinding
 from sims.described.values import Described, Settable, settable_model
 from sims.protocols.scpi import ScpiDevice, ScpiError, data, grammar
-from sims.protocols.scpi.table import Step, count, plan_read
+from sims.protocols.scpi.framer import ScpiFramer
+from sims.protocols.scpi.steps import Step, count, plan_read
 from virtual_bus import Lines
 from virtual_bus.errors import BenchError
+from virtual_bus.model.framing import Framer
 
 _TERMINATORS = {"lf": b"\n", "crlf": b"\r\n", "transport_eom": b"\n"}
-_LONGEST_LINE = 1 << 20
 
 
 def _template(command: str, exact: bool) -> re.Pattern[str]:
@@ -42,14 +43,13 @@ def _template(command: str, exact: bool) -> re.Pattern[str]:
 class DescribedScpi(Settable, ScpiDevice):
     names: ClassVar[tuple[str, str]]
     command_terminator: ClassVar[bytes]
-    line_limit: ClassVar[int]
 
-    def framer(self) -> Lines:
-        return Lines(self.command_terminator, self.line_limit)
+    def framer(self) -> Framer:
+        return (ScpiFramer if self._table.has_blocks else Lines)(self.command_terminator, self.line_limit)
 
     def identify(self) -> str:
         manufacturer, model = self.names
-        model = "another-model" if self.fault("wrong_identity") else model
+        model = "another-model" if self._runner.faults.live and self.fault("wrong_identity") else model
         return f"{manufacturer},{model},{self.serial},{self.firmware}"
 
     def reset(self) -> None:
@@ -80,13 +80,17 @@ def build(descriptor: Descriptor) -> type[DescribedScpi]:
         names=(descriptor.identity.manufacturer, descriptor.identity.model),
         command_terminator=_TERMINATORS[settings.write_termination],
         terminator=_TERMINATORS[settings.read_termination],
-        line_limit=getattr(settings, "max_frame_bytes", _LONGEST_LINE),
         default_link=_default_link(settings),
+        line_limit=getattr(settings, "max_frame_bytes", ScpiDevice.line_limit),
     )
     # A query goes before a setting that would take it for a value, and `VOLT RANGE x` before `VOLT x`.
     commands.sort(key=lambda command: ("{value}" in command[0], -len(command[0])))
     for exact in (True, False):
         model._table.templates += [(_template(text, exact), planner) for text, planner in commands]
+    # `#12` starts a block, unless the descriptor could mean it as text.
+    strings = (each for each in descriptor.parameters if each.type == "string" and _binding(each).set)
+    tokens = (token for each in descriptor.parameters for token in _tokens(each).values())
+    model._table.has_blocks = not any(strings) and "#" not in "".join([*dict(commands), *tokens])
     return model
 
 
@@ -116,7 +120,7 @@ def _plan_plain(step: Step, text: str) -> Step:
 
 def _plan_read(value: Described, text: str) -> Step:
     if value.numeric:
-        return plan_read(value, not value.measured, grammar.arguments(text))
+        return plan_read(value, grammar.arguments(text), adjustable=not value.measured)
     spell = tokens.__getitem__ if (tokens := _tokens(value.parameter)) else str
     return _plan_plain(lambda device: spell(getattr(device, value.attribute)), text)
 

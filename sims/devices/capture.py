@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from sims.protocols.scpi.data import decimal
+from sims.protocols.scpi.responses import decimal
 from virtual_bus import LineDevice, Reply, Value, command
 
 MOST_SAMPLES = 1024

@@ -1,10 +1,11 @@
 """A 0-10 V supply that speaks SCPI (OTDP §12, reference-psu)."""
 
 import re
+from collections.abc import Iterable
 from typing import ClassVar
 
 from sims.protocols.scpi import ScpiDevice
-from sims.protocols.scpi.table import Step, failing
+from sims.protocols.scpi.steps import Step, failing
 from virtual_bus import Option, Value
 
 _SECTION_12 = re.compile(
@@ -16,6 +17,7 @@ class Psu(ScpiDevice):
     default_name = "psu"
     default_link = "tcp://127.0.0.1:5555"
     identity = "OTDP Reference,reference-psu,SIM001,1.0"
+    line_limit = 4096
 
     strict = Option(False)
     """Take only the commands of §12, spelt as they are there."""
@@ -35,9 +37,9 @@ class Psu(ScpiDevice):
 
     def start(self) -> None:
         if self.strict:
-            self._plans, self._reads = {}, {}  # What the class remembers holds for the lenient supply.
+            self._plans, self._lone_steps = {}, {}  # What the class remembers holds for the lenient supply.
 
-    def _steps(self, line: bytes) -> list[Step]:
+    def _steps(self, line: bytes) -> Iterable[Step]:
         if self.strict and line.strip() and not _SECTION_12.fullmatch(line):
             return [failing(-113)]
         return super()._steps(line)

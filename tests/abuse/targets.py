@@ -20,6 +20,7 @@ from sims.pipetting.worklist import read_worklist
 from sims.replay.divergence import Divergence
 from sims.verify import Verifier
 from virtual_bus.links import slcan
+from virtual_bus.model.events import Control
 from virtual_bus.model.frames import CanFrame
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -38,6 +39,7 @@ def scpi(data):
         client = bench["psu"].connect()
         client.write(data + b"\n")
         assert client.read().isascii()
+        client.signal(Control.CLEAR)  # It may have left a block open.
         client.write(b"*OPC?\n")
         assert client.read() == b"1\n"
         assert 0 <= bench["psu"].get("voltage_setpoint") <= 10
@@ -117,6 +119,7 @@ def _request(verb, arguments):
 SEEDS = {
     scpi: [
         b":SOUR1:VOLT:LEV 1.5e3 mV;:OUTP ON;*IDN?;MEAS:VOLT?\r\nSYST:ERR:ALL?",
+        b'FORM REAL,64;:MMEM:DATA "#1",#210a\nVOLT 7\nb,(@1:3);*OPC;*WAI;DATA #0ab',
         b"VOLT MAX;VOLT? MIN;*ESE #H7F;*SRE #B11;*STB?;:STAT:OPER:ENAB 'a''b',\"c\"",
     ],
     envelopes: [

@@ -176,6 +176,7 @@ class DeviceRunner:
 
     def power_on(self) -> None:
         self.guard(self.device.start)
+        self.guard(self.device._after_start)
 
     def stop(self) -> None:
         self.guard(self.device.stop)

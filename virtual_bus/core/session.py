@@ -11,7 +11,7 @@ effect even if its client has gone, unless a fault cut the connection.
 """
 
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from enum import Enum
 from typing import Any, Literal
 
@@ -31,6 +31,7 @@ Work = Enum("Work", "IDLE HANDLING WAITING")
 """What the device is doing for this client: nothing, running a handler, or waiting in a process."""
 OPEN, PAUSED, CLOSING, GONE, CUT = State
 IDLE, HANDLING, WAITING = Work
+_ENDED = GONE, CUT
 
 
 class Session(Protocol):
@@ -63,7 +64,7 @@ class Session(Protocol):
 
     @property
     def gone(self) -> bool:
-        return self._state in (GONE, CUT)
+        return self._state in _ENDED
 
     @property
     def unread(self) -> bool:
@@ -83,6 +84,10 @@ class Session(Protocol):
             self._flush()
             self._log("out", event, self.number)
             self._transport.signal(event)
+
+    def when_sent(self, action: Callable[[], object]) -> None:
+        """Call back once the reply that is being made has left, however a fault delays it."""
+        Timer(self._runner.timeline, 0, lambda: self._outbound.put(0, lambda _: action()))
 
     def close(self) -> None:
         """Hang up, after the reply that is being made and all before it."""
@@ -113,6 +118,7 @@ class Session(Protocol):
             self._enqueue(requests)
         else:
             self._inbox.extend(requests)
+        del requests  # One may be large, and should not outlast its handling.
         self._serve()
 
     def resume(self) -> None:
@@ -180,6 +186,8 @@ class Session(Protocol):
 
     def _new_framer(self) -> None:
         self._framer = self._runner.framer()
+        if self._transport.marks_ends:
+            self._framer.marks_ends = True
         self._gap = nanoseconds(getattr(self._framer, "gap_s", None) or 0)
         if self._silence:
             self._silence.cancel()
@@ -217,8 +225,8 @@ class Session(Protocol):
     def _serve(self) -> None:
         """Answer as many waiting requests as there is room for."""
         if self._work is IDLE:
-            runner, faults, inbox, outbound = self._runner, self._faults, self._inbox, self._outbound
-            transport = self._transport
+            runner, faults, transport = self._runner, self._faults, self._transport
+            inbox, outbound = self._inbox, self._outbound
             room = QUEUE_BYTES - transport.queued - outbound.size
             earlier = faults.request  # A CAN device can hear an answer while it is still sending.
             self._work = HANDLING
@@ -230,11 +238,12 @@ class Session(Protocol):
                     if type(reply) is bytes and not (faults.live or outbound.size or transport.marks_ends):
                         self._outbox.append(reply)  # This is all that `_reply` would do.
                         room -= len(reply)
-                    else:
+                    elif reply is not None or faults.live:
                         room -= self._reply(request, reply)
                 except BaseException as error:
                     runner.failed(error)
                 if room <= 0:
+                    request = faults.request = None  # A large one is let go before its reply is copied.
                     self._flush()
                     room = self.room()
             faults.request = earlier
@@ -312,7 +321,7 @@ class Session(Protocol):
 
     def _flush(self) -> None:
         outbox, self._outbox = self._outbox, []
-        if (data := b"".join(outbox)) and self._state is not GONE and self._state is not CUT:
+        if (data := b"".join(outbox)) and self._state not in _ENDED:
             self._log("out", data, self.number)
             self._transport.write(data)
 
@@ -331,6 +340,7 @@ class Session(Protocol):
             return
         full = self.room() <= 0
         paused = full or len(self._inbox) > _WAITING_REQUESTS or self._inbound.size > QUEUE_BYTES
+        paused = paused or sum(len(each) for each in self._inbox if type(each) is bytes) > QUEUE_BYTES
         if paused != (self._state is PAUSED):
             self._state = PAUSED if paused else OPEN
             self._transport.throttle(paused)

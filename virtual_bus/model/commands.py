@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from virtual_bus.model.device import Process, Reply, StreamDevice
 from virtual_bus.model.framing import Framer, Lines
@@ -18,23 +18,32 @@ _FIELDS = {
 }
 
 
-def command(pattern: str) -> Callable[[F], F]:
-    """Marks a method as the answer to a command. Its annotations give the types of the arguments."""
+class Command(NamedTuple):
+    pattern: str
+    method: Callable[..., Any]
+    overlapped: bool = False
+
+
+def command(pattern: str, *, overlapped: bool = False) -> Callable[[F], F]:
+    """Marks a method as the answer to a command. Its annotations give the types of the arguments.
+
+    On a SCPI device, later commands run while an `overlapped` one is still at work.
+    """
 
     def mark(method: F) -> F:
-        vars(method).setdefault("patterns", []).append(pattern)
+        vars(method).setdefault("patterns", []).append((pattern, overlapped))
         return method
 
     return mark
 
 
-def marked_commands(model: type) -> Iterator[tuple[str, Callable[..., Any]]]:
+def marked_commands(model: type) -> Iterator[Command]:
     """Each pattern with its method, a subclass's first. An override keeps the patterns that it inherits."""
     for base in model.__mro__:
         for name, member in vars(base).items():
             if inspect.isfunction(member):
-                for pattern in vars(member).get("patterns", ()):
-                    yield pattern, getattr(model, name)
+                for pattern, overlapped in vars(member).get("patterns", ()):
+                    yield Command(pattern, getattr(model, name), overlapped)
 
 
 def parameters(method: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -43,10 +52,12 @@ def parameters(method: Callable[..., Any]) -> list[inspect.Parameter]:
     return [p.replace(annotation=str) if p.annotation is p.empty else p for p in rest]
 
 
-class _Command:
+class _Literal:
     """A literal pattern, in which `{name}` stands for the method's argument of that name."""
 
-    def __init__(self, pattern: str, method: Callable[..., Any]) -> None:
+    def __init__(self, pattern: str, method: Callable[..., Any], overlapped: bool) -> None:
+        if overlapped:
+            raise TypeError(f"{method.__qualname__}: only a ScpiDevice has overlapped commands; use process")
         self.method = method
         self._types = {parameter.name: parameter.annotation for parameter in parameters(method)}
         pieces = re.split(r"\{(\w+)\}", pattern)
@@ -70,11 +81,11 @@ class LineDevice(StreamDevice):
     terminator: ClassVar[bytes] = b"\n"
     line_limit: ClassVar[int] = 4096
 
-    _commands: ClassVar[list[_Command]]
+    _commands: ClassVar[list[_Literal]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls._commands = [_Command(pattern, method) for pattern, method in marked_commands(cls)]
+        cls._commands = [_Literal(*marked) for marked in marked_commands(cls)]
 
     def framer(self) -> Framer:
         return Lines(self.terminator, self.line_limit)

@@ -1,20 +1,21 @@
-"""A SCPI instrument, with the commands that all of them must have. Errors are queued, never sent."""
+"""A SCPI instrument, with the commands that all of them have."""
 
+import copy
 import re
-from collections.abc import Callable, Generator, Mapping
-from operator import attrgetter
-from types import GeneratorType
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
-from sims.protocols.scpi.data import respond
-from sims.protocols.scpi.status import OPERATION_COMPLETE, ScpiError, Status
-from sims.protocols.scpi.table import Step, Table
-from virtual_bus import StreamDevice, Value, command
-from virtual_bus.model.commands import marked_commands
-from virtual_bus.model.device import Process, Reply, inherited_table
+import simpy
 
-_REMEMBERED_LINES = 1024
-_REMEMBERED_LENGTH = 128
+from sims.protocols.scpi.channels import PerChannel, declare_channel_values
+from sims.protocols.scpi.exchange import MessageExchange, hook
+from sims.protocols.scpi.grammar import forms
+from sims.protocols.scpi.responses import Format
+from sims.protocols.scpi.status import ScpiError
+from sims.protocols.scpi.table import Table
+from virtual_bus import Value, command
+from virtual_bus.model.commands import Command, marked_commands
+from virtual_bus.model.device import Process, inherited_table
 
 
 def _mask(mask: int, bits: int) -> int:
@@ -23,13 +24,11 @@ def _mask(mask: int, bits: int) -> int:
     return mask
 
 
-class ScpiDevice(StreamDevice):
+class ScpiDevice(MessageExchange):
     identity: ClassVar[str] = "otdp-sim,instrument,0,0"
     """The answer to *IDN?: manufacturer, model, serial number and firmware."""
-    commands: ClassVar[Mapping[str, Value[Any] | None]] = {}
+    commands: ClassVar[Mapping[str, Value[Any] | PerChannel[Any] | None]] = {}
     """A header that reads and writes a value, or only reads it if the header ends in "?"."""
-    terminator: ClassVar[bytes] = b"\n"
-    """Ends a response. Both LF and CRLF end a command."""
 
     faults: ClassVar[Mapping[str, str | None]] = {
         "reject": "The line has no effect, and queues -200.",
@@ -38,42 +37,45 @@ class ScpiDevice(StreamDevice):
         "wrong_identity": "*IDN? names another model.",
     }
 
-    _interruptible = True
-    _table: ClassVar[Table]
-    _plans: dict[bytes, list[Step]]
-    _reads: dict[bytes, Step]
-    """The remembered lines that only read one value."""
+    _power_on_values: Mapping[str, Any] = {}
 
     def __init_subclass__(cls) -> None:
+        declare_channel_values(cls)
         super().__init_subclass__()
-        entries: list[tuple[str, Value[Any] | Callable[..., Any]]] = [*marked_commands(cls)]
+        cls._table = table = Table(cls)
+        marked, standard = [*marked_commands(cls)], [*marked_commands(ScpiDevice)]
+        # The first entry that fits a header takes it, so a model can replace a standard command.
+        for each in marked:
+            if each not in standard:
+                table.add_method(each)
         for header, listed in inherited_table(cls, "commands").items():
             # A subclass may have declared one of the table's values anew.
-            if not isinstance(value := getattr(cls, listed.attribute), Value):
+            if not isinstance(value := getattr(cls, listed.attribute), Value | PerChannel):
                 raise TypeError(
                     f"{cls.__name__}.{listed.attribute} must stay a Value, or commands needs {header!r}: None"
                 )
-            entries.append((header, value))
-        cls._table = Table(entries)
-        cls._plans, cls._reads = {}, {}
+            table.add_value(header, value)
+        if trigger := hook(cls, "trigger"):
+            overlapped = any(each.overlapped for each in marked if each.method is trigger)
+            table.add_method(Command("*TRG", lambda device: trigger(device), overlapped))
+        for each in standard:
+            table.add_method(each)
+        table.precede("*RST", cls._prepare_reset)
+        table.precede(":ABOR", cls.abort_operations)
 
-    def __init__(self) -> None:
-        self._status = Status()
-        self._responses: list[str] = []
+    def _after_start(self) -> None:
+        state, outside = vars(self), self._runner.settings
+        self._power_on_values = {
+            name: copy.deepcopy(state[value.attribute])
+            for name, value in self._values.items()
+            if value.attribute in state and name not in outside
+        }
 
-    def handle(self, request: bytes) -> Reply:
-        try:
-            if self._runner.faults.live and self.fault("reject"):
-                raise ScpiError(-200)
-            if read := self._reads.get(request):
-                return respond(read(self)).encode("utf-8", "surrogateescape") + self.terminator
-        except ScpiError as error:
-            self._queue(error)
-            return None
-        return self._run(self._plans.get(request) or self._plan(request), [])
-
-    def overrun(self) -> None:
-        self._queue(ScpiError(-363))
+    def _prepare_reset(self) -> None:
+        """The part of *RST that holds whatever a model's own `reset` does."""
+        self._overlapped.announce = False
+        self._overlapped.abort()
+        self._data_format = Format()
 
     def set_condition(self, *, operation: int | None = None, questionable: int | None = None) -> None:
         """Set the bits of a STATus condition register. One that rises is latched as an event."""
@@ -81,67 +83,35 @@ class ScpiDevice(StreamDevice):
             self._status.operation.update(operation)
         if questionable is not None:
             self._status.questionable.update(questionable)
+        self._review_status()
 
-    def _steps(self, line: bytes) -> list[Step]:
-        """What a line asks for. It is remembered, so it must not depend on the device's state."""
-        return self._table.plan(line)
+    def operations_complete(self) -> simpy.Event:
+        """An event to yield. It comes when no overlapped command is running."""
+        return self._overlapped.complete()
 
-    def _plan(self, line: bytes) -> list[Step]:
-        steps = self._steps(line)
-        if len(line) <= _REMEMBERED_LENGTH:
-            if len(self._plans) >= _REMEMBERED_LINES:
-                self._plans.clear()
-                self._reads.clear()
-            self._plans[line] = steps
-            if len(steps) == 1 and isinstance(steps[0], attrgetter):
-                self._reads[line] = steps[0]
-        return steps
-
-    def _run(self, steps: list[Step], responses: list[str]) -> Reply:
-        self._responses = responses
-        remaining = iter(steps)
-        for step in remaining:
-            try:
-                answer = step(self)
-            except ScpiError as error:
-                self._queue(error)
-                continue
-            if type(answer) is GeneratorType:
-                return self._resume(answer, list(remaining), responses)
-            if answer is not None:
-                responses.append(respond(answer))
-        if not responses:
-            return None
-        return ";".join(responses).encode("utf-8", "surrogateescape") + self.terminator
-
-    def _resume(
-        self, process: Process[object], rest: list[Step], responses: list[str]
-    ) -> Process[bytes | None]:
-        """Wait for a command that takes time, and go on with its line."""
-        try:
-            if (answer := (yield from process)) is not None:
-                responses.append(respond(answer))
-        except ScpiError as error:
-            self._queue(error)
-        reply = self._run(rest, responses)
-        return (yield from reply) if isinstance(reply, Generator) else reply
-
-    def _queue(self, error: ScpiError) -> None:
-        self._status.report(error)
-        self.note(f"queued {error}; SYST:ERR? reads it")
+    def abort_operations(self) -> None:
+        """Stop every overlapped command where it waits, as ABORt does. Its `finally` clauses run."""
+        self._overlapped.abort()
 
     # IEEE 488.2, section 10
 
     @command("*IDN?")
     def identify(self) -> str:
-        if self.fault("wrong_identity"):
+        if self._runner.faults.live and self.fault("wrong_identity"):
             return re.sub(",[^,]*", ",another-model", self.identity, count=1)
         return self.identity
 
     @command("*RST")
     def reset(self) -> None:
-        for value in self._table.settings:
-            setattr(self, value.attribute, value.default)
+        """What the table writes takes its default. Any other setting goes back to how it was switched on."""
+        for name, value in self._values.items():
+            if value in self._table.settings:
+                setattr(self, value.attribute, value.default)
+            elif not value.measured and isinstance(self._runner.settings.get(name), Mapping):
+                vars(self).pop(value.attribute, None)  # Its signal drives it again.
+            elif not value.measured:
+                at_power_on = copy.deepcopy(self._power_on_values.get(name, value.default))
+                setattr(self, value.attribute, self._runner.settings.get(name, at_power_on))
 
     @command("*TST?")
     def self_test(self) -> int:
@@ -153,6 +123,7 @@ class ScpiDevice(StreamDevice):
     @command("*CLS")
     def _clear_status(self) -> None:
         self._status.clear()
+        self._overlapped.announce = False
 
     @command("*ESE")
     def _enable_events(self, mask: int) -> None:
@@ -169,6 +140,7 @@ class ScpiDevice(StreamDevice):
     @command("*SRE")
     def _enable_service(self, mask: int) -> None:
         self._status.enable_service(_mask(mask, 8))
+        self._review_status()
 
     @command("*SRE?")
     def _enabled_service(self) -> int:
@@ -180,15 +152,20 @@ class ScpiDevice(StreamDevice):
 
     @command("*OPC")
     def _mark_complete(self) -> None:
-        self._status.standard.event |= OPERATION_COMPLETE
+        self._overlapped.announce = True
+        self._overlapped.settle()
 
     @command("*OPC?")
-    def _complete(self) -> int:
-        return 1
+    def _complete(self) -> Process[str] | str:
+        return self._await_operations("1") if self._overlapped.running else "1"
 
     @command("*WAI")
-    def _wait(self) -> None:
-        """Commands never overlap, so there is nothing to wait for."""
+    def _wait(self) -> Process[None] | None:
+        return self._await_operations(None) if self._overlapped.running else None
+
+    def _await_operations(self, answer: Any) -> Process[Any]:
+        yield self._overlapped.complete()
+        return answer
 
     @command("*OPT?")
     def _installed_options(self) -> int:
@@ -247,3 +224,28 @@ class ScpiDevice(StreamDevice):
     @command("STATus:QUEStionable:ENABle?")
     def _enabled_questionable(self) -> int:
         return self._status.questionable.enable
+
+    # SCPI-99, volume 2, sections 9 and 24.5
+
+    @command("ABORt")
+    def _abort_by_default(self) -> None:
+        """Operations are stopped ahead of this, or of a model's own ABORt."""
+
+    @command("FORMat[:DATA]")
+    def _choose_data_format(
+        self, kind: Literal["ASCii", "REAL", "INTeger", "UINTeger"], bits: int | None = None
+    ) -> None:
+        self._data_format.choose(forms(kind)[0], bits)
+
+    @command("FORMat[:DATA]?")
+    def _chosen_data_format(self) -> str:
+        chosen = self._data_format
+        return f"{chosen.kind},{chosen.bits}" if chosen.bits else chosen.kind
+
+    @command("FORMat:BORDer")
+    def _choose_byte_order(self, order: Literal["NORMal", "SWAPped"]) -> None:
+        self._data_format.swapped = order == "SWAPped"
+
+    @command("FORMat:BORDer?")
+    def _chosen_byte_order(self) -> str:
+        return "SWAP" if self._data_format.swapped else "NORM"

@@ -72,6 +72,10 @@ class Status:
         self.operation = Register()
         self.questionable = Register()
         self.service_enable = 0
+        self._reasons = 0
+        """The enabled bits of the status byte that were set at the last look."""
+        self._requesting = False
+        """RQS: service has been requested, and no poll has seen it yet."""
 
     def report(self, error: ScpiError) -> None:
         """In a full queue the oldest errors stay, and the last becomes -350."""
@@ -102,3 +106,15 @@ class Status:
             | _OPERATION * self.operation.summary
         )
         return byte | _MASTER_SUMMARY * bool(byte & self.service_enable)
+
+    def needs_service(self, message_available: bool) -> bool:
+        """Whether to request service now. A request is withdrawn when its reasons have gone (11.3.3)."""
+        earlier, self._reasons = self._reasons, self.byte(message_available) & self.service_enable
+        is_new = bool(self._reasons & ~earlier) and not self._requesting
+        self._requesting = is_new or (self._requesting and bool(self._reasons))
+        return is_new
+
+    def poll(self, message_available: bool) -> int:
+        """The status byte with RQS in the place of the master summary. Reading it clears RQS."""
+        requesting, self._requesting = self._requesting, False
+        return self.byte(message_available) & ~_MASTER_SUMMARY | _MASTER_SUMMARY * requesting

@@ -1,0 +1,79 @@
+"""The overlapped commands that are at work, and what waits for them (IEEE 488.2, 12)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import simpy
+
+from sims.protocols.scpi.status import ScpiError
+from virtual_bus.model.device import Device, Process
+
+MOST_OPERATIONS = 1024
+
+
+class Operations:
+    def __init__(
+        self, device: Device, report: Callable[[ScpiError], None], completed: Callable[[], None]
+    ) -> None:
+        self._device = device
+        self._report = report
+        self._completed = completed
+        self._idle: simpy.Event | None = None
+        self.running: dict[Process[Any], Process[None]] = {}
+        """Each command's process, with the one that carries it on."""
+        self.announce = False
+        """*OPC has asked for `completed` to be called when none is running."""
+
+    def start(self, process: Process[Any]) -> None:
+        """It runs at once as far as its first wait, so the next command sees what it has begun."""
+        if len(self.running) >= MOST_OPERATIONS:
+            raise ScpiError(-225)
+        try:
+            event = next(process)
+        except StopIteration:
+            return
+        self.running[process] = self._carry_on(process, event)
+        self._device.process(self.running[process])
+
+    def abort(self) -> None:
+        stopped, self.running = self.running, {}
+        for process, carrier in stopped.items():
+            self._device._runner.cancel(carrier)
+            self._device._runner.cancel(process)
+        self.settle()
+
+    def complete(self) -> simpy.Event:
+        if not self.running:
+            return self._device.sleep(0)
+        self._idle = self._idle or self._device.env.event()
+        return self._idle
+
+    def settle(self) -> None:
+        if self.running:
+            return
+        if self._idle:
+            self._idle.succeed()
+            self._idle = None
+        if self.announce:
+            self.announce = False
+            self._completed()
+
+    def _carry_on(self, process: Process[Any], event: simpy.Event) -> Process[None]:
+        try:
+            while True:
+                try:
+                    outcome = yield event
+                except Exception as error:
+                    event = process.throw(error)
+                else:
+                    event = process.send(outcome)
+        except StopIteration:
+            pass
+        except ScpiError as error:
+            self._report(error)
+        except GeneratorExit:  # It was aborted, or the power has gone.
+            self.running.pop(process, None)
+            process.close()
+        finally:
+            if self.running.pop(process, None):
+                self.settle()
