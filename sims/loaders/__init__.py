@@ -6,6 +6,7 @@ import re
 import zlib
 from codecs import BOM_UTF8
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -55,6 +56,7 @@ def file_loader(path: Path) -> Loader:
     return _loader(_recognise(path))(str(path), Path())
 
 
+@cache
 def _loader(home: str) -> type[Loader]:
     return cast("type[Loader]", pkgutil.resolve_name(f"{__name__}.{home}"))
 

@@ -288,7 +288,9 @@ class DeviceRunner:
 
     def send(self, message: Message, *, may_be_reply: bool) -> None:
         """To every client."""
-        deliveries = self.faults.on_output(message, self.faults.request if may_be_reply else None)
+        deliveries = [(0, message)]
+        if self.faults.live:
+            deliveries = self.faults.on_output(message, self.faults.request if may_be_reply else None)
         for client in self.clients:
             client.offer(deliveries)
 

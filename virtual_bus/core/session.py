@@ -300,7 +300,10 @@ class Session(Protocol):
 
     def _transmit(self, deliveries: Sequence[Delivery]) -> None:
         for delay, item in deliveries:
-            self._outbound.put(delay, item)
+            if delay or self._outbound.size:
+                self._outbound.put(delay, item)
+            else:
+                self._depart(item)
         if self._transport.marks_ends and deliveries and deliveries[-1][1] is not unfinished:
             self._outbound.put(0, Control.END)
 
@@ -308,16 +311,16 @@ class Session(Protocol):
         if type(item) is CanFrame:
             self._log("out", item, self.number)
             self._transport.write(item)
-        elif item is Control.END:
-            self._flush()
-            if not self.gone:
-                self._transport.signal(item)
-        elif callable(item):
-            item(self)
-        else:
+        elif isinstance(item, bytes):
             self._outbox.append(item)
             if self._work is not HANDLING:
                 self._flush()
+        elif callable(item):
+            item(self)
+        else:
+            self._flush()
+            if not self.gone:
+                self._transport.signal(item)
 
     def _flush(self) -> None:
         outbox, self._outbox = self._outbox, []

@@ -30,7 +30,7 @@ class MemoryTransport(Transport):
         self.signals: deque[BusEvent] = deque(maxlen=_KEPT)
         self.paused = self.closed = False
         self._put: Callable[[Any], None] = output.append if isinstance(output, deque) else output.extend
-        self._ready = ready
+        self.ready = ready
         self.protocol = Protocol()  # A device may hang up before `connect` has returned.
         self.protocol = connect(self)
         if self.closed:
@@ -39,11 +39,11 @@ class MemoryTransport(Transport):
     def write(self, data: Any) -> None:
         self._put(data)
         self.queued = len(self.output)
-        self._ready()
+        self.ready()
 
     def signal(self, event: BusEvent) -> None:
         self.signals.append(event)
-        self._ready()
+        self.ready()
 
     def throttle(self, paused: bool) -> None:
         self.paused = paused
@@ -54,7 +54,7 @@ class MemoryTransport(Transport):
         if not self.closed:
             self.closed = True
             self.protocol.lost()
-            self._ready()
+            self.ready()
 
     def taken(self) -> None:
         """The client has removed some of the output."""
@@ -67,10 +67,17 @@ class _Client:
     """Nothing here ever waits."""
 
     def __init__(self, connect: Connect, output: bytearray | deque[CanFrame], call: Call) -> None:
-        self.on_ready: Callable[[], object] = lambda: None
-        """Called where the bench lives when there is something to read, or the device has hung up."""
         self._call = call
-        self._transport = MemoryTransport(connect, output, lambda: self.on_ready())
+        self._transport = MemoryTransport(connect, output, lambda: None)
+
+    @property
+    def on_ready(self) -> Callable[[], object]:
+        """Called where the bench lives when there is something to read, or the device has hung up."""
+        return self._transport.ready
+
+    @on_ready.setter
+    def on_ready(self, callback: Callable[[], object]) -> None:
+        self._transport.ready = callback
 
     @property
     def closed(self) -> bool:

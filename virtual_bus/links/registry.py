@@ -1,6 +1,7 @@
 """Every kind of link, by its scheme. A new one is a module and a line here."""
 
 import pkgutil
+from functools import cache
 
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.links.base import Link
@@ -20,6 +21,7 @@ _LINKS = {
 }
 
 
+@cache
 def _load(scheme: str) -> type[Link]:
     kind: type[Link] = pkgutil.resolve_name(f"virtual_bus.links.{_LINKS[scheme]}")
     return kind
