@@ -61,6 +61,10 @@ def open_port(endpoint, baudrate=115200, **settings):
     return serial.Serial(endpoint.path, baudrate, timeout=PATIENCE, **settings)
 
 
+def open_rfc2217(endpoint, baudrate=115200, **settings):
+    return serial.serial_for_url(f"{endpoint.url}?timeout={PATIENCE}", baudrate, timeout=PATIENCE, **settings)
+
+
 def connect(endpoint):
     return Socket(endpoint) if endpoint.port else open_port(endpoint)
 

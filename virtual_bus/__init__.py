@@ -4,6 +4,7 @@ from virtual_bus.model.commands import LineDevice, command
 from virtual_bus.model.device import CanDevice, Process, Reply, StreamDevice
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Bursts, Lines, Packets
+from virtual_bus.model.modem import ModemLine
 from virtual_bus.model.values import Option, Value
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "CanFrame",
     "LineDevice",
     "Lines",
+    "ModemLine",
     "Option",
     "Packets",
     "Process",

@@ -21,7 +21,12 @@ def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
             "PyVISA",
             f'pyvisa.ResourceManager("@py").open_resource({json.dumps(endpoint.visa)}, {settings})',
         )
-    if endpoint.port:
+    if endpoint.url.startswith("rfc2217:"):
+        yield (
+            "pyserial",
+            f"serial.serial_for_url({json.dumps(endpoint.url)}, {endpoint.baud or 115200}, timeout=1)",
+        )
+    elif endpoint.port:
         yield "shell", f"nc {endpoint.host} {endpoint.port}"
     if endpoint.path and endpoint.visa:
         yield "pyserial", f"serial.Serial({json.dumps(endpoint.path)}, {endpoint.baud or 115200}, timeout=1)"

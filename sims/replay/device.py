@@ -13,7 +13,7 @@ from virtual_bus import CanDevice, CanFrame, Option, Reply, StreamDevice
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.model.device import Client as Connection
 from virtual_bus.model.device import Device
-from virtual_bus.model.events import BusEvent, Control
+from virtual_bus.model.events import BusEvent, Control, Message, ModemLines
 from virtual_bus.model.framing import Framer
 from virtual_bus.recording import Recording
 
@@ -166,10 +166,16 @@ def model_of_log(log: CanLog) -> type[Device]:
     return Replay
 
 
+def _kind_of_input(data: object) -> object:
+    if isinstance(data, Message):
+        return Message
+    return data if data is Control.INTERRUPTED else type(data)
+
+
 def models_of(recording: Recording) -> list[type[Device]]:
     """The whole file is read first, so that damage shows now and not in the middle of a test."""
     asked = {
-        (event.device, event.data if event.data is Control.INTERRUPTED else isinstance(event.data, BusEvent))
+        (event.device, _kind_of_input(event.data))
         for event in recording.events()
         if event.kind == "in" and event.data not in UNMATCHED
     }
@@ -184,8 +190,11 @@ def models_of(recording: Recording) -> list[type[Device]]:
                 if device.link in ("pty", "can")
                 else f"{device.link}://127.0.0.1:0",
                 "_bus": device.bus,
-                "expects_requests": (name, False) in asked,
-                "expects_events": (name, True) in asked or (name, Control.INTERRUPTED) in asked,
+                "expects_requests": (name, Message) in asked,
+                "expects_events": any(
+                    (name, kind) in asked for kind in (Control, Control.INTERRUPTED, ModemLines)
+                ),
+                "_has_modem_lines": (name, ModemLines) in asked,
                 "_interruptible": (name, Control.INTERRUPTED) in asked,
             },
         )

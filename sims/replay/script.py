@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sims.replay.chunks import TOGETHER_NS, joined, lines_of
 from sims.replay.ids import is_event
 from virtual_bus.core.traffic import Entry
-from virtual_bus.model.events import BusEvent, Control, StatusByte
+from virtual_bus.model.events import BusEvent, Control, ModemLines, StatusByte
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Recording
 
@@ -38,7 +38,7 @@ class _Turn:
 
     def is_reply(self, event: Entry) -> bool:
         right_behind = event.ns - self._since <= TOGETHER_NS
-        if event.kind == "close":
+        if event.kind == "close" or isinstance(event.data, ModemLines):
             return right_behind
         if is_event(event.data):
             return right_behind and not self._answered  # It stands between the request and its reply.
@@ -57,7 +57,9 @@ def script(recording: Recording, device: str) -> Iterator[Step]:
         if isinstance(data, CanFrame):
             yield Step(event._replace(data=request_of(data)) if event.kind == "in" else event)
         elif isinstance(data, BusEvent):
-            if event.kind == "out":
+            if event.kind == "out" and isinstance(data, ModemLines) and event.connection in turns:
+                yield Step(event, turns[event.connection].is_reply(event))
+            elif event.kind == "out":
                 yield Step(event, prompt=isinstance(data, StatusByte))
             elif data not in UNMATCHED:
                 turns[event.connection] = _Turn(event.ns)

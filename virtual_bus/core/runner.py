@@ -16,8 +16,9 @@ from virtual_bus.core.traffic import Kind, Log, Traffic
 from virtual_bus.errors import BenchError, ModelError, place, quote, unknown
 from virtual_bus.faults.selection import Faults
 from virtual_bus.model.device import Client, Device, Process
-from virtual_bus.model.events import Message
+from virtual_bus.model.events import Message, ModemLines
 from virtual_bus.model.framing import Framer
+from virtual_bus.model.modem import READY
 from virtual_bus.model.values import Value
 from virtual_bus.time.timeline import Timeline, Timer
 
@@ -58,6 +59,8 @@ class DeviceRunner:
         self.faults = Faults(self, model)
         self.clients: tuple[Client, ...] = ()
         self.client_numbers = count(1)
+        self.lines = READY
+        """The modem lines that the device asserts."""
         self.listened_to = False
         """Whether its CAN bus has ever had a client, or could have without our knowing."""
         self.signals: dict[str, Signal] = {}
@@ -170,6 +173,7 @@ class DeviceRunner:
         device._runner = self
         vars(device).update(self._options)
         self.device = device
+        self.drive(self.model._lines_at_power_on)
         for value in self.model._values.values():
             if value.name not in self.signals:
                 self._hold(value, self.settings.get(value.name))
@@ -293,6 +297,12 @@ class DeviceRunner:
             deliveries = self.faults.on_output(message, self.faults.request if may_be_reply else None)
         for client in self.clients:
             client.offer(deliveries)
+
+    def drive(self, lines: ModemLines) -> None:
+        if lines != self.lines:
+            self.lines = lines
+            for client in self.clients:
+                client.signal(lines)
 
     def fault(self, kind: str) -> bool:
         return bool(self.faults.live) and self.faults.triggers(kind)

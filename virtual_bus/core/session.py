@@ -19,9 +19,10 @@ from virtual_bus.core.delay_queue import DelayQueue
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
 from virtual_bus.model.device import Delivery, Process, unfinished
-from virtual_bus.model.events import BusEvent, Control, Message
+from virtual_bus.model.events import BusEvent, Control, Message, ModemLines
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framed, Skipped
+from virtual_bus.model.modem import READY
 from virtual_bus.time.timeline import Timer, nanoseconds
 
 _WAITING_REQUESTS = 256
@@ -40,6 +41,8 @@ class Session(Protocol):
         self.number = number
         self.closer: Literal["host", "device"] | None = None
         """Who ended it first."""
+        self.lines = self._latest_lines = ModemLines()
+        """The client's modem lines as the device has them. A change takes its turn among the requests."""
         self._runner = runner
         self._transport = transport
         self._faults = runner.faults
@@ -58,6 +61,8 @@ class Session(Protocol):
         runner.clients += (self,)
         if number:
             self._log("open", "", number)
+            if runner.lines != READY:
+                self.signal(runner.lines)
             self._tell(runner.device.connected)
 
     # For the model
@@ -160,6 +165,7 @@ class Session(Protocol):
     def forget(self) -> None:
         """Lose everything that is half done, as in a power cut."""
         self._drop_work()
+        self.lines = self._latest_lines
         if self._work is WAITING and self._process:
             self._runner.cancel(self._process)
             self._work = IDLE
@@ -175,6 +181,11 @@ class Session(Protocol):
             return
         if event is Control.UNTERMINATED and self._busy():
             return
+        if type(event) is ModemLines:
+            if not self._runner.model._has_modem_lines:
+                self._note(str(event))
+                return
+            self._latest_lines = event
         self._log("in", event, self.number)
         if event is Control.CLEAR:
             self.forget()
@@ -265,6 +276,9 @@ class Session(Protocol):
         if type(request) is Skipped:
             self._note(f"skipped {len(request.data)} bytes that are no message: {request.data[:80]!r}")
             return None
+        if type(request) is ModemLines:
+            self.lines = request
+            device._call_hook("lines_changed")
         return device.overrun() if request is None else device._event(request)
 
     def _tell(self, hook: Any, *arguments: object) -> None:
@@ -369,6 +383,8 @@ class Session(Protocol):
             self._note(f"discarded {pending[:80]!r}, which had no terminator")
         self._log("close", self.closer or "host", self.number)
         self._serve()
+        if self.lines.asserted:  # Closing a port drops its lines.
+            self._tell(runner.device._call_hook, "lines_changed")
         runner.guard(runner.device._disconnected, self)
 
     def _note(self, text: str) -> None:

@@ -196,9 +196,11 @@ class PtyLink(Link):
         settings, terminal = self._settings, self._terminal
         if settings is None or terminal is None:
             return super().connect(transport)
-        self._uart = Uart(
-            transport, self, settings, lambda: terminal.pty.baud() in (None, settings.baud), self._uart
-        )
+
+        def mismatch() -> str | None:
+            return None if terminal.pty.baud() in (None, settings.baud) else f"{settings.baud} baud"
+
+        self._uart = Uart(transport, self, settings, mismatch, self._uart)
         return self._uart
 
     def drain(self) -> None:

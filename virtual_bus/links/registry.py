@@ -11,6 +11,7 @@ _LINKS = {
     "udp": "udp:UdpLink",
     "vxi11": "vxi11:Vxi11Link",
     "hislip": "hislip:HislipLink",
+    "rfc2217": "rfc2217:Rfc2217Link",
     "pty": "pty:PtyLink",
     "serial": "serial:SerialLink",
     "socat": "socat:SocatLink",

@@ -1,7 +1,8 @@
-"""Serial line settings, and a line that behaves as they say: paced, and garbled at the wrong baud rate."""
+"""Serial line settings, and a line that behaves as they say: paced, and garbled at other settings."""
 
 import math
 import random
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,6 +13,7 @@ from virtual_bus.core import shared_line
 from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.links.base import Link
+from virtual_bus.model.events import BusEvent
 from virtual_bus.time.timeline import SECOND, Timeline, Timer
 
 _CHOICES: dict[str, dict[str, Any]] = {
@@ -101,15 +103,21 @@ class Uart(Transport, Protocol):
         transport: Transport,
         link: Link,
         settings: LineSettings,
-        agreed: Callable[[], bool],
+        mismatch: Callable[[], str | None],
         previous: "Uart | None",
     ) -> None:
-        """What the `previous` client wrote may still be on the line, and nothing overtakes it."""
+        """`mismatch` gives the settings that the client should have, if it has others.
+
+        What the `previous` client wrote may still be on the line, and nothing overtakes it.
+        """
         free_at = previous._inbound.due(len(previous._inbound.waiting)) if previous else 0
         self._transport = transport
         self._link, runner = link, link.runners[0]
-        self._agreed = agreed
-        self._baud = settings.baud
+        self._mismatch = mismatch
+        self.events = transport.events
+        self._arrived = 0
+        self._held: deque[tuple[int, BusEvent]] = deque()
+        """The client's events, each with the number of bytes that must have arrived before it."""
         self._static = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
         self._inbound: _Shifter = _Shifter(runner.timeline, settings.byte_ns, self._received, free_at)
         self._outbound = _Shifter(runner.timeline, settings.byte_ns, self._sent)
@@ -117,19 +125,32 @@ class Uart(Transport, Protocol):
         self._protocol = shared_line.connect(link.runners, self)
 
     def _as_heard(self, data: bytes) -> bytes:
-        if self._agreed():
+        if not (expected := self._mismatch()):
             return data
         if not self._explained:
             self._explained = True
-            self._link.note(f"garbled: the client's port is not at {self._baud} baud")
+            self._link.note(f"garbled: the client's port is not at {expected}")
         return bytes(self._static.randrange(0x80, 0x100) for _ in data)
 
-    def receive(self, data: bytes) -> None:
-        self._inbound.put(self._as_heard(data))
+    def receive(self, event: bytes | BusEvent) -> None:
+        if isinstance(event, bytes):
+            self._inbound.put(self._as_heard(event))
+        elif self._inbound.waiting:
+            self._held.append((self._arrived + len(self._inbound.waiting), event))
+        else:
+            self._protocol.receive(event)
         self.throttle(self._paused)
 
     def _received(self, data: bytes) -> None:
-        self._protocol.receive(data)
+        start, self._arrived = self._arrived, self._arrived + len(data)
+        while self._held and self._held[0][0] <= self._arrived:
+            position, event = self._held.popleft()
+            if position > start:
+                self._protocol.receive(data[: position - start])
+            self._protocol.receive(event)
+            data, start = data[position - start :], position
+        if data:
+            self._protocol.receive(data)
         if not self._lost:
             self.throttle(self._paused)
         elif not self._inbound.waiting:
@@ -160,6 +181,10 @@ class Uart(Transport, Protocol):
         if not self._lost:
             self._outbound.put(data)
 
+    def signal(self, event: BusEvent) -> None:
+        if not self._lost:
+            self._transport.signal(event)
+
     def _sent(self, data: bytes) -> None:
         if not self._lost:
             self._transport.write(self._as_heard(data))
@@ -167,7 +192,7 @@ class Uart(Transport, Protocol):
 
     def throttle(self, paused: bool) -> None:
         self._paused = paused
-        self._transport.throttle(paused or len(self._inbound.waiting) > _FIFO_BYTES)
+        self._transport.throttle(paused or len(self._inbound.waiting) + len(self._held) > _FIFO_BYTES)
 
     def close(self, reset: bool = False) -> None:
         self._transport.close(reset)

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 import simpy
 
-from virtual_bus.model.events import BusEvent, Control, Message, StatusByte
+from virtual_bus.model.events import BusEvent, Control, Message, ModemLines, StatusByte
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framer, Lines
+from virtual_bus.model.modem import READY, ModemLine
 from virtual_bus.model.values import Option, Value
 from virtual_bus.time.timeline import SECOND, Timeline, Timer, nanoseconds
 
@@ -28,6 +29,7 @@ class Client(Protocol):
 
     number: int
     closer: Literal["host", "device"] | None
+    lines: ModemLines
 
     @property
     def gone(self) -> bool: ...
@@ -103,6 +105,9 @@ class Device:
     """Whether a new message drops an unread reply, as IEEE 488.2 demands, on a link that can tell."""
     _proxy_for: ClassVar[str] = ""
     """The address of the real device that this one stands for."""
+    _has_modem_lines: ClassVar[bool] = False
+    """If not, a client's lines are only noted, and a recording of the device suits any link."""
+    _lines_at_power_on: ClassVar[ModemLines] = READY
 
     def __init_subclass__(cls) -> None:
         cls._faults = inherited_table(cls, "faults")
@@ -112,6 +117,11 @@ class Device:
             _refuse_hiding(cls, value)
         cls._values = {value.name: value for value in declared if not isinstance(value, Option)}
         cls._options = {value.name: value for value in declared if isinstance(value, Option)}
+        cls._lines_at_power_on = READY
+        for member in members.values():
+            if isinstance(member, ModemLine):
+                cls._has_modem_lines = True
+                cls._lines_at_power_on = member.applied(cls._lines_at_power_on, member.default)
 
     def start(self) -> None:
         """Called at power-on, with options and values in place."""
@@ -236,10 +246,13 @@ class StreamDevice(Device):
         elif event is Control.POLL:
             self.client.signal(StatusByte(_MESSAGE_AVAILABLE * self.client.unread))
         elif event is Control.TRIGGER or event is Control.CLEAR:
-            hook = getattr(type(self), event.name.lower(), None)
-            if isinstance(hook, FunctionType) and isinstance(process := hook(self), Generator):
-                self.process(process)
+            self._call_hook(event.name.lower())
         return None
+
+    def _call_hook(self, name: str) -> None:
+        hook = getattr(type(self), name, None)
+        if isinstance(hook, FunctionType) and isinstance(process := hook(self), Generator):
+            self.process(process)
 
 
 class CanDevice(Device):
