@@ -54,7 +54,7 @@ def real(argument: Argument, value: Value[float]) -> float:
 def parse(text: Argument, value: Value[Any]) -> Any:
     if isinstance(text, bytes):
         raise ScpiError(-168)
-    word = text.upper() if _WORD.fullmatch(text.upper()) else None
+    word = text.upper() if text[:1].isalpha() and _WORD.fullmatch(text.upper()) else None
     if value.type is str:
         return _text(text, word, value)
     if value.type is bool:

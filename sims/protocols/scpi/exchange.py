@@ -21,6 +21,7 @@ from virtual_bus.model.framing import Framer
 
 _REMEMBERED_LINES = 1024
 _REMEMBERED_LENGTH = 128
+_AT = ord("@")
 _CHANNEL_RANGE = re.compile(rb"@[^)]*:")
 """A short line that has one can still make a large plan."""
 
@@ -66,10 +67,9 @@ class MessageExchange(StreamDevice):
     def handle(self, request: bytes) -> Reply:
         step = self._lone_steps.get(request)
         if not step or self._runner.faults.live or self._status.service_enable:
-            steps = (
-                [failing(-200)] if self.fault("reject") else self._plans.get(request) or self._plan(request)
-            )
-            return self._run(steps, [])
+            if self._runner.faults.live and self.fault("reject"):
+                return self._run([failing(-200)], [])
+            return self._run(self._plans.get(request) or self._plan(request), [])
         try:  # Most lines are one command that has been seen before. This is all that `_run` would do for it.
             answer = step(self)
         except ScpiError as error:
@@ -110,7 +110,7 @@ class MessageExchange(StreamDevice):
         return self._table.plan(line)
 
     def _plan(self, line: bytes) -> Iterable[Step]:
-        if len(line) > _REMEMBERED_LENGTH or _CHANNEL_RANGE.search(line):
+        if len(line) > _REMEMBERED_LENGTH or (_AT in line and _CHANNEL_RANGE.search(line)):
             return self._steps(line)
         if len(self._plans) >= _REMEMBERED_LINES:
             self._plans.clear()
@@ -120,7 +120,7 @@ class MessageExchange(StreamDevice):
             self._lone_steps[line] = steps[0]
         return steps
 
-    def _run(self, steps: Iterable[Step], responses: list[bytes], *, resumed: bool = False) -> Reply:
+    def _run(self, steps: Iterable[Step], responses: list[bytes], resumed: bool = False) -> Reply:
         """Gives the reply. Once `resumed`, it gives the process of a command that takes time as it is."""
         for step in (steps := iter(steps)):
             self._responses = responses
@@ -131,6 +131,10 @@ class MessageExchange(StreamDevice):
                     return answer if resumed else self._resume(answer, steps, responses)
                 elif responses and responses[-1] == CLOSED:
                     raise ScpiError(-440)
+                elif type(answer) is float:
+                    responses += decimal(answer).encode(), SEPARATOR
+                elif type(answer) is bool or type(answer) is int:
+                    responses += b"%d" % answer, SEPARATOR
                 elif type(answer) is str:
                     responses += answer.encode("utf-8", "surrogateescape"), SEPARATOR
                 else:

@@ -29,8 +29,9 @@ HEADER = re.compile(r"(?:\[:?[A-Za-z]\w*+:?]|:?[A-Za-z]\w*+)++", re.ASCII)
 
 
 def _split(text: str, separator: str) -> list[str]:
-    pieces = _PIECE[separator].findall(text) if separator in text else [text]
-    return [piece.strip(" \t\r") for piece in pieces]
+    if separator not in text:
+        return [text.strip(" \t\r")]
+    return [piece.strip(" \t\r") for piece in _PIECE[separator].findall(text)]
 
 
 def _check_characters(text: str) -> None:
@@ -71,16 +72,17 @@ def commands(line: bytes) -> Iterator[list[str]]:
             path = rooted.split()[0].rpartition(":")[0]
 
 
-def parse(command: str, blocks: Sequence[bytes | ScpiError]) -> tuple[str, list[Argument]]:
+def parse(command: str, blocks: Sequence[bytes | ScpiError]) -> tuple[str, Sequence[Argument]]:
     """The header in upper case, such as `:SOUR:VOLT?` or `*RST`, and the arguments."""
     _check_characters(command)
     if not (found := _COMMAND.fullmatch(command)):
         raise ScpiError(-102)
-    return found[1].upper(), [_with_block(text, blocks) for text in arguments(found[2] or "")]
+    texts = _split_arguments(found[2]) if found[2] else []
+    return found[1].upper(), [_with_block(text, blocks) for text in texts] if blocks else texts
 
 
 def _with_block(text: str, blocks: Sequence[bytes | ScpiError]) -> Argument:
-    if not blocks or not _BLOCK_NUMBER.search(re.sub(STRING, '""', text)):
+    if not _BLOCK_NUMBER.search(re.sub(STRING, '""', text)):
         return text
     if not (found := _BLOCK_NUMBER.fullmatch(text)):
         raise ScpiError(-161)  # Something stands beside it, as when its length was given too short.
@@ -91,7 +93,11 @@ def _with_block(text: str, blocks: Sequence[bytes | ScpiError]) -> Argument:
 
 def arguments(text: str) -> list[str]:
     _check_characters(text)
-    if not all(pieces := _split(text, ",") if text else []):
+    return _split_arguments(text) if text else []
+
+
+def _split_arguments(text: str) -> list[str]:
+    if not all(pieces := _split(text, ",")):
         raise ScpiError(-102)
     return pieces
 

@@ -68,8 +68,6 @@ class Format:
 
     def encode(self, answer: Any) -> list[bytes]:
         """The pieces of a response, and what follows it. They are joined once, since a block can be large."""
-        if type(answer) is float or type(answer) is int or type(answer) is bool:
-            return [text(answer).encode(), SEPARATOR]
         if isinstance(answer, Block):
             return _block(self._block_bytes(answer.data), answer.indefinite)
         if isinstance(answer, bytes | bytearray):

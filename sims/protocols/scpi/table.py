@@ -14,6 +14,7 @@ from virtual_bus.model.commands import Command
 from virtual_bus.model.values import Value
 
 _REMEMBERED_HEADERS = 1024
+_HASH = ord("#")
 
 
 class Table:
@@ -67,7 +68,7 @@ class Table:
 
     def plan(self, line: bytes) -> Iterator[Step]:
         """A faulty command's step only raises. After a command error the rest of the line is dropped."""
-        line, blocks = grammar.cut_blocks(line) if self.has_blocks and b"#" in line else (line, [])
+        line, blocks = grammar.cut_blocks(line) if self.has_blocks and _HASH in line else (line, [])
         for spellings in grammar.commands(line):
             try:
                 step = self._step(spellings, blocks)
