@@ -7,13 +7,14 @@ import zlib
 from itertools import pairwise
 
 import pytest
+import serial
 from hypothesis import given
 from hypothesis import strategies as st
 from pyvisa.util import to_ieee_block
 
 from sims.descriptors import descriptor_path
 from sims.protocols.scpi.framer import ScpiFramer
-from tests.clients import Socket, ask, need, open_port, open_visa
+from tests.clients import PATIENCE, Socket, ask, need, open_port, open_visa
 from tests.scpi.instrument import Source
 from virtual_bus import Value
 from virtual_bus.model.events import Control
@@ -83,7 +84,7 @@ def by_visa(device, closing):
 
 def by_datagram(device, closing):
     client = closing(socket.socket(type=socket.SOCK_DGRAM))
-    client.settimeout(30)
+    client.settimeout(PATIENCE)
     client.connect((device.endpoint.host, device.endpoint.port))
     return lambda pieces, size: client.send(b"".join(pieces)) and client.recv(size + 1)
 
@@ -92,6 +93,7 @@ STREAMS = {
     "memory:": in_memory,
     "tcp://127.0.0.1:0": on_stream(Socket),
     "pty:": on_stream(open_port),
+    "rfc2217://127.0.0.1:0": on_stream(lambda at: serial.serial_for_url(at.url, timeout=PATIENCE)),
     "socat:PTY,link={directory}/source": on_stream(open_port),
 }
 MESSAGE_LINKS = {
