@@ -49,6 +49,9 @@ def start_bench(request: pytest.FixtureRequest, *sources: Any, **overrides: Any)
             raise
         raise pytest.fail.Exception(f"the bench cannot start: {error}", pytrace=False) from None
     resources.enter_context(bench)
+    environment = resources.enter_context(pytest.MonkeyPatch.context())
+    for name, value in bench.engine.variables.items():
+        environment.setenv(name, value)
     # Not sooner, because a driver's fixture may still have something to say as it closes.
     resources.callback(lambda: bench.check(finished=request.node.stash.get(PASSED, False)))
     if not _is_on_vcan(bench):

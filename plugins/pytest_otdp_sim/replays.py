@@ -40,14 +40,14 @@ def sim_replay(request: pytest.FixtureRequest) -> "DeviceHandle":
     path = request.path.parent / (
         marker.args[0] if marker.args else options.pop("path", _usual_path(request))
     )
-    link = options.pop("link", None)
+    wiring = {key: options.pop(key, None) for key in ("link", "known_as")}
     if proxy := request.config.stash.get(_PROXY, None):
         path.parent.mkdir(parents=True, exist_ok=True)
-        devices = {"device": {"model": proxy, "link": link}}
+        devices = {"device": {"model": proxy, **wiring}}
         return start_bench(request, devices=devices, clock="real", record=path, overwrite=True)["device"]
     if not path.is_file():
         pytest.fail(f"there is no recording {path}; make it with --sim-record URL", pytrace=False)
-    return start_bench(request, devices={"device": {"model": str(path), "link": link, "options": options}})[
+    return start_bench(request, devices={"device": {"model": str(path), **wiring, "options": options}})[
         "device"
     ]
 

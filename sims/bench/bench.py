@@ -28,8 +28,8 @@ class Bench:
     """Running from when it is made until it is closed. If it cannot start, nothing is left open.
 
     `sources` are bench files and models, and `devices` is a bench file's table of that name. With
-    neither, it is the reference bench. `links`, `values`, `options` and `faults` amend devices by name.
-    If `private`, default addresses are ones that no other bench has. If `vcan`, `can:` means vcan0.
+    neither, it is the reference bench. `links`, `known_as`, `values`, `options` and `faults` amend devices
+    by name. If `private`, default addresses are ones that no other bench has. If `vcan`, `can:` means vcan0.
     `record` names a file for the traffic, which must not exist unless `overwrite`.
     """
 
@@ -38,6 +38,7 @@ class Bench:
         *sources: Source,
         devices: Mapping[str, Any] | None = None,
         links: Mapping[str, str] | None = None,
+        known_as: Mapping[str, str | Sequence[str]] | None = None,
         values: Mapping[str, Mapping[str, Any]] | None = None,
         options: Mapping[str, Mapping[str, Any]] | None = None,
         faults: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
@@ -59,6 +60,7 @@ class Bench:
         config.set_time(clock=clock, speed=speed, seed=seed, epoch=epoch)
         for what, changes in (("links", links), ("values", values), ("options", options), ("faults", faults)):
             config.amend(what, changes)
+        config.amend("known_as", known_as)
 
         engine = self.engine = Engine(config, private=private)
         self._advancing = threading.RLock()

@@ -14,6 +14,7 @@ from sims.loaders import find_loader
 from sims.loaders.base import BENCH_FILE, Model, name_of
 from sims.loaders.code import checked
 from virtual_bus.errors import BenchError, place, quote, unknown
+from virtual_bus.visa_names import parse_name
 
 MOST_DEVICES = 10_000
 CLOCKS = ("real", "stepped", "virtual")
@@ -38,6 +39,12 @@ class DeviceConfig:
     options: Mapping[str, Any] = field(default_factory=dict)
     faults: Sequence[Mapping[str, Any]] = ()
     bus: str | None = None
+    known_as: Sequence[str] | None = None
+    """None leaves it the model's own names."""
+
+    @property
+    def visa_names(self) -> list[str]:
+        return list(self.model._known_as if self.known_as is None else self.known_as)
 
 
 def variable_name(device: str) -> str:
@@ -114,7 +121,9 @@ class BenchConfig:
                     model = loader.model(name)
                 where = f"{file}: devices.{name}" if file else name
                 settings = device.link, device.values, device.options, device.faults, device.bus
-                self.add(name, DeviceConfig(model, label_of(source), where, folder, *settings))
+                with place("known_as"):
+                    known_as = _visa_names(device.known_as)
+                self.add(name, DeviceConfig(model, label_of(source), where, folder, *settings, known_as))
 
     def add_reference(self) -> None:
         for name in BUILT_IN:
@@ -150,7 +159,7 @@ class BenchConfig:
             self.epoch = _instant(epoch)
 
     def amend(self, what: str, changes: Mapping[str, Any] | None) -> None:
-        """Replace links, or add values, options or faults, by device."""
+        """Replace links or VISA names, or add values, options or faults, by device."""
         for name, change in (changes or {}).items():
             with place(what):
                 if name not in self.devices:
@@ -162,6 +171,9 @@ def _amended(device: DeviceConfig, name: str, what: str, change: Any) -> DeviceC
     match what, change:
         case "links", str(link):
             return replace(device, link=link, folder=Path(), where=name)
+        case "known_as", _:
+            with place(name):
+                return replace(device, known_as=_visa_names(change))
         case "values", Mapping():
             return replace(device, values={**device.values, **plain(change)})
         case "options", Mapping():
@@ -170,6 +182,17 @@ def _amended(device: DeviceConfig, name: str, what: str, change: Any) -> DeviceC
             return replace(device, faults=[*device.faults, *faults])
     wanted = {"links": "a link", "faults": "a list of tables"}.get(what, "a table")
     raise BenchError(f"{name}: expected {wanted}, found {quote(change)}")
+
+
+def _visa_names(given: object) -> list[str] | None:
+    names = [given] if isinstance(given, str) else given
+    if names is None:
+        return None
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise BenchError(f"expected a VISA name or a list of them, found {quote(given)}")
+    for name in names:
+        parse_name(name)
+    return [name.strip() for name in names]
 
 
 def label_of(model: str | Model) -> str:

@@ -26,6 +26,9 @@ T = TypeVar("T")
 
 _KEPT_FAILURES = 10
 
+RUNNING: list["Engine"] = []
+"""The benches of this process that have real links, for the PyVISA backend. One joins once it has started."""
+
 logger = logging.getLogger("otdp_sim")
 
 
@@ -97,6 +100,11 @@ class Engine:
             raise BenchError("the bench is closed")
         return self.call(action)
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a driver's environment needs, so that the VISA names in its code lead to this bench."""
+        return {"PYVISA_LIBRARY": "@otdp"} if any(at.known_as for at in self.endpoints.values()) else {}
+
     def run_clock(self) -> None:
         if self.loop:
             self.loop.clock.run(self.config.speed if self.config.clock == "real" else 0)
@@ -146,8 +154,9 @@ class Engine:
             for runner in link.runners:
                 runner.loop, runner.link = self.loop, link
                 self.links[runner.name] = link
+                device = devices[runner.name]
                 self.endpoints[runner.name] = replace(
-                    link.endpoint_of(runner), model=devices[runner.name].label
+                    link.endpoint_of(runner), model=device.label, known_as=device.visa_names or None
                 )
         self._switch_on(list(self.runners.values()))
         for runner in self.runners.values():
@@ -161,6 +170,9 @@ class Engine:
         warn_of_lone_nodes(devices, wirings)
         if self.recorder:
             self.recorder.open(devices, self.links, self.timeline, resources)
+        if self.loop:
+            RUNNING.append(self)
+            resources.callback(RUNNING.remove, self)
         self.run_clock()
 
     def _set_values(self, runners: Sequence[DeviceRunner]) -> None:

@@ -174,8 +174,9 @@ class Recorder:
             if type(link) is MemoryLink
             else link
         )
-        wiring = {"link": kind.recorded_as if device.model._message is bytes else "can"}
+        wiring: dict[str, object] = {"link": kind.recorded_as if device.model._message is bytes else "can"}
         wiring |= {"bus": device.bus} if device.bus and not link.addressed else {}
+        wiring["known_as"] = device.visa_names
         if device.model._proxy_for:
             return RecordedDevice.parse(wiring)
         model, file = device.label, device.folder / device.label

@@ -1,7 +1,7 @@
 """Which devices share a link, and at what address."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sims.bench.config import DeviceConfig
@@ -9,6 +9,7 @@ from virtual_bus.errors import BenchError, place
 from virtual_bus.links.base import Link, Site
 from virtual_bus.links.memory import MemoryLink
 from virtual_bus.links.registry import find_link
+from virtual_bus.visa_names import VisaName, parse_name
 
 logger = logging.getLogger("otdp_sim")
 
@@ -27,12 +28,16 @@ def wire(devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virt
         if device.bus is not None:
             leaders.setdefault(device.bus, name)
     taken: set[str] = set()
+    implied: dict[str, list[VisaName]] = {}
+    for visa_name, owner in _owners(devices).items():
+        implied.setdefault(leaders.get(devices[owner].bus or "", owner), []).append(visa_name)
 
     def address(name: str, message: type) -> tuple[type[Link], str]:
         device = devices[name]
         if virtual and device.link is None:
             return MemoryLink, "memory:"
-        kind, url = find_link(device.model.default_link if device.link is None else device.link, message)
+        default = _suited(device.model.default_link, implied.get(name, []))
+        kind, url = find_link(default if device.link is None else device.link, message)
         if virtual:
             return kind, url
         site = Site(name, device.folder, private, vcan, default=device.link is None)
@@ -65,6 +70,32 @@ def wire(devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virt
                 url = own
         wirings.setdefault((name,) if virtual and kind.addressed else key, Wiring(kind, {})).urls[name] = url
     return [Wiring(MemoryLink if virtual else kind, urls) for kind, urls in wirings.values()]
+
+
+def _owners(devices: Mapping[str, DeviceConfig]) -> dict[VisaName, str]:
+    """The device that each VISA name means."""
+    owners: dict[VisaName, str] = {}
+    for name, device in devices.items():
+        for text in device.visa_names:
+            with place(f"{device.where}: known_as"):
+                if device.model._message is not bytes:
+                    raise BenchError("VISA cannot reach a CAN device")
+                if (rival := owners.setdefault(parse_name(text), name)) != name:
+                    raise BenchError(f"{rival} and {name} are both known as {text}; give each its own name")
+    return owners
+
+
+def _suited(default: str, names: Sequence[VisaName]) -> str:
+    """The model's default link if it can do what these names imply, and else one that can."""
+    if not names:
+        return default
+    if not all(name.is_stream for name in names):
+        suited = ["vxi11://127.0.0.1:0", "hislip://127.0.0.1:0"]
+    else:
+        suited = ["pty:" if any(name.interface == "ASRL" for name in names) else "tcp://127.0.0.1:0"]
+    return (
+        default if any(link.partition(":")[0] == default.partition(":")[0] for link in suited) else suited[0]
+    )
 
 
 def warn_of_lone_nodes(devices: Mapping[str, DeviceConfig], wirings: list[Wiring]) -> None:

@@ -14,6 +14,8 @@ from virtual_bus.links.base import Endpoint
 
 
 def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
+    for name in endpoint.known_as or ():
+        yield "PyVISA", f'pyvisa.ResourceManager("@otdp").open_resource({json.dumps(name)})'
     if endpoint.visa:
         settings = r'read_termination="\n", write_termination="\n"'
         settings += f", baud_rate={endpoint.baud}" if endpoint.baud else ""

@@ -21,6 +21,13 @@ from sims.cli.terminal import refusing
 if TYPE_CHECKING:
     from sims import Bench
 
+known_as_option = click.option(
+    "--known-as",
+    multiple=True,
+    metavar="[DEVICE=]RESOURCE",
+    help="A VISA name that the driver has hard-coded.",
+)
+
 
 @click.command(cls=CommandLast)
 @click.option("--to", "url", required=True, metavar="URL", help="The real device.")
@@ -28,10 +35,18 @@ if TYPE_CHECKING:
 @overwrite_option
 @click.option("--link", metavar="LINK", help="Where the driver connects.  [default: a free one of that kind]")
 @click.option("--name", default="device", show_default=True, help="The device's name in the recording.")
+@known_as_option
 @json_option
 @verbose_option
 def record(
-    url: str, output: str, overwrite: bool, link: str | None, name: str, command: list[str], **shown: bool
+    url: str,
+    output: str,
+    overwrite: bool,
+    link: str | None,
+    name: str,
+    known_as: tuple[str, ...],
+    command: list[str],
+    **shown: bool,
 ) -> None:
     """Stand between a driver and a real device, and write down what passes.
 
@@ -41,9 +56,11 @@ def record(
 
     def start() -> "Bench":
         from sims import Bench
+        from sims.cli.typed import lists_by_device
         from virtual_bus.proxy import proxy_for
 
-        devices = {name: {"model": proxy_for(url), "link": link}}
+        proxy, further = proxy_for(url), lists_by_device(known_as, [name], "--known-as").get(name, [])
+        devices = {name: {"model": proxy, "link": link, "known_as": [*proxy._known_as, *further]}}
         return Bench(devices=devices, record=output, overwrite=overwrite, _command=command)
 
     serve(start, command, **shown)
@@ -52,6 +69,7 @@ def record(
 @click.command(cls=CommandLast)
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--link", "links", multiple=True, metavar="[DEVICE=]LINK", help="Where the driver connects.")
+@known_as_option
 @click.option(
     "--order",
     type=click.Choice(["strict", "any"], case_sensitive=False),
@@ -71,6 +89,7 @@ def record(
 def replay(
     file: Path,
     links: tuple[str, ...],
+    known_as: tuple[str, ...],
     clock: str | None,
     speed: float | None,
     command: list[str],
@@ -87,7 +106,7 @@ def replay(
     def start() -> "Bench":
         from sims import Bench
         from sims.bench.config import DeviceConfig
-        from sims.cli.typed import by_device
+        from sims.cli.typed import by_device, lists_by_device
         from sims.loaders import file_loader
         from sims.loaders.recordings import Log
 
@@ -102,7 +121,10 @@ def replay(
                 model, str(file), str(file), options=own, bus=model._bus
             )
         moved = by_device(links, list(devices), "--link")
-        return Bench(devices=devices, links=moved, clock=clock, speed=speed, private=bool(command))
+        names = lists_by_device(known_as, list(devices), "--known-as")
+        return Bench(
+            devices=devices, links=moved, known_as=names, clock=clock, speed=speed, private=bool(command)
+        )
 
     serve(start, command, as_json=as_json, verbose=verbose)
 

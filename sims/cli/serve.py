@@ -9,6 +9,7 @@ from sims.cli.serving import (
     CommandLast,
     clock_option,
     json_option,
+    lists,
     overwrite_option,
     pairs,
     serve,
@@ -27,6 +28,13 @@ def bench_options(command: Function) -> Function:
         click.option("--free-ports", is_flag=True, help="Take addresses that no other bench has."),
         click.option(
             "--link", "links", multiple=True, metavar="DEVICE=LINK", callback=pairs, help="Move a device."
+        ),
+        click.option(
+            "--known-as",
+            multiple=True,
+            metavar="DEVICE=RESOURCE",
+            callback=lists,
+            help="A VISA name that a driver has hard-coded.",
         ),
         click.option("--record", metavar="FILE", help="Write the traffic to a recording."),
         overwrite_option,

@@ -49,6 +49,15 @@ def pairs(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]
     return dict(pair.split("=", 1) for pair in given)
 
 
+def lists(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    """As `pairs`, where a device may be named more than once."""
+    found: dict[str, list[str]] = {}
+    for pair in given:
+        for device, item in pairs(ctx, parameter, (pair,)).items():
+            found.setdefault(device, []).append(item)
+    return found
+
+
 class _Signals:
     """Stops the wait, or goes to the command once there is one."""
 
@@ -150,7 +159,7 @@ def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, be
     signal.signal(signal.SIGCHLD, lambda *_: None)
     with environment(addresses) as variables:
         try:
-            child = signals.child = subprocess.Popen(command, env=variables)
+            child = signals.child = subprocess.Popen(command, env=variables | bench.engine.variables)
         except OSError as error:
             raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
         if bench.engine.recorder:

@@ -39,6 +39,15 @@ def parse_fault_key(key: str, text: str, kind: str | None) -> dict[str, Any]:
         return {"hex": data.hex()} if key == "data" else {key: data.decode("latin-1")}
 
 
+def lists_by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, list[str]]:
+    """As `by_device`, where a device may be named more than once."""
+    found: dict[str, list[str]] = {}
+    for text in given:
+        for device, item in by_device([text], devices, option).items():
+            found.setdefault(device, []).append(item)
+    return found
+
+
 def by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, str]:
     """From DEVICE=ADDRESS. Where there is only one device, it need not be named."""
     addresses = {}

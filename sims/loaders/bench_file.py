@@ -27,6 +27,7 @@ class DeviceTable(Table):
     model: Any
     link: str | None = None
     bus: str | None = Field(None, min_length=1)
+    known_as: Any = None
     values: dict[str, Any] = Field(default_factory=dict)
     options: dict[str, Any] = Field(default_factory=dict)
     faults: list[dict[str, Any]] = Field(default_factory=list)

@@ -190,6 +190,7 @@ def models_of(recording: Recording) -> list[type[Device]]:
                 if device.link in ("pty", "can")
                 else f"{device.link}://127.0.0.1:0",
                 "_bus": device.bus,
+                "_known_as": tuple(device.known_as),
                 "expects_requests": (name, Message) in asked,
                 "expects_events": any(
                     (name, kind) in asked for kind in (Control, Control.INTERRUPTED, ModemLines)

@@ -30,6 +30,8 @@ class Endpoint:
     visa: str | None = None
     python_can: dict[str, Any] | None = None
     """The keyword arguments of `can.Bus`."""
+    known_as: list[str] | None = None
+    """The further names by which the PyVISA backend `@otdp` opens it."""
 
     def as_json(self) -> dict[str, Any]:
         return {"model": self.model} | {

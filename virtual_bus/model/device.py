@@ -101,6 +101,8 @@ class Device:
     _runner: Runner
     _bus: ClassVar[str | None] = None
     """The bus that it was on when it was recorded."""
+    _known_as: ClassVar[tuple[str, ...]] = ()
+    """Its VISA names, unless the bench gives it others."""
     _interruptible: ClassVar[bool] = False
     """Whether a new message drops an unread reply, as IEEE 488.2 demands, on a link that can tell."""
     _proxy_for: ClassVar[str] = ""

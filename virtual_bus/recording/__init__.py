@@ -22,6 +22,7 @@ class RecordedDevice(Table):
 
     link: str = Field("tcp", pattern="^[a-z0-9]+$")
     bus: str | None = None
+    known_as: list[str] = Field(default_factory=list)
     model: str | None = None
     values: dict[str, Any] = Field(default_factory=dict)
     options: dict[str, Any] = Field(default_factory=dict)
@@ -29,7 +30,7 @@ class RecordedDevice(Table):
 
     @property
     def format(self) -> int:
-        return 1 if self.link in ("tcp", "pty", "can") and self.bus is None else 2
+        return 1 if self.link in ("tcp", "pty", "can") and self.bus is None and not self.known_as else 2
 
 
 class Header(NamedTuple):

@@ -18,6 +18,7 @@ from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import FORMAT_KEY, FORMATS, Header, RecordedDevice, Recording
 from virtual_bus.schema import Table
 from virtual_bus.time.timeline import SECOND
+from virtual_bus.visa_names import parse_name
 
 LONGEST_LINE = 32 << 20
 LATEST_S = 10_000_000
@@ -127,6 +128,9 @@ def _header(fields: dict[str, Any]) -> Header:
     for name, table in header.devices.items():
         with place(f"devices.{name}"):
             device = devices[name] = RecordedDevice.parse(table)
+            with place("known_as"):
+                for text in device.known_as:
+                    parse_name(text)
             if device.format > 1 and device.link != "can":
                 with place("link"):
                     if find_link(f"{device.link}:", bytes)[0].recorded_as != device.link:

@@ -8,6 +8,7 @@ from sims.pipetting.manifest import Labware, TipRack, Vessel
 from sims.pipetting.robot.ot2 import fitting, read_layout
 from sims.pipetting.wells import Well, floor_of, pitch, wells_of
 from virtual_bus.errors import BenchError
+from virtual_bus.extras import needs_extra
 
 if TYPE_CHECKING:
     from pylabrobot import resources as plr
@@ -20,10 +21,8 @@ def pylabrobot_deck(manifest: str | os.PathLike[str]) -> "plr.OTDeck":
 
     Plates, reservoirs and tube racks are all `Plate`s. The waste is the deck's own `trash`.
     """
-    try:
+    with needs_extra("pylabrobot", "PyLabRobot"):
         from pylabrobot.resources import OTDeck
-    except ImportError as error:
-        raise BenchError("this needs PyLabRobot: pip install 'otdp-sim[pylabrobot]'") from error
     deck = OTDeck()
     for slot, labware in read_layout(Path(manifest)).slots.items():
         if deck.has_resource(labware.name):

@@ -1,0 +1,71 @@
+"""The attributes that a resource has by its name, whatever link its device is really on."""
+
+from typing import Any
+
+from pyvisa import attributes, constants
+from pyvisa.constants import InterfaceType, LineState
+from pyvisa.constants import ResourceAttribute as Attribute
+
+from virtual_bus.visa_names import VisaName
+
+_OF_MESSAGES = {Attribute.timeout_value, Attribute.termchar, Attribute.termchar_enabled}
+_OF_A_PTY = {
+    Attribute.asrl_baud_rate,
+    Attribute.asrl_stop_bits,
+    Attribute.asrl_flow_control,
+    Attribute.asrl_end_in,
+    Attribute.asrl_end_out,
+    Attribute.asrl_avalaible_number,
+}
+"""A pty has no parity, data bits or modem lines, and refuses to be given them."""
+_READY_LINES = (Attribute.asrl_cts_state, Attribute.asrl_dsr_state, Attribute.asrl_dcd_state)
+_DRIVEN_LINES = (Attribute.asrl_dtr_state, Attribute.asrl_rts_state, Attribute.gpib_ren_state)
+
+
+def interface_of(name: VisaName) -> InterfaceType:
+    return InterfaceType[name.interface.lower()]
+
+
+def board_of(name: VisaName) -> int | None:
+    """A serial port that is named by its path has no number."""
+    return int(board) if (board := name.parts.get("board", "0")).isdecimal() else None
+
+
+def passed_on(name: VisaName, address: VisaName) -> set[Attribute]:
+    """Those that change what crosses the link. PyVISA-py's session holds them."""
+    if name.interface == address.interface == "ASRL":
+        return _OF_MESSAGES | _OF_A_PTY | {Attribute.suppress_end_enabled}
+    if name.resource_class == address.resource_class == "SOCKET":
+        return _OF_MESSAGES | {Attribute.suppress_end_enabled}
+    if name.interface == "ASRL" or address.is_stream:  # Here the library decides when a read ends.
+        return _OF_MESSAGES - {Attribute.termchar_enabled}
+    return _OF_MESSAGES
+
+
+def implied(name: VisaName) -> dict[int, Any]:
+    """The starting value of each attribute that this kind of resource has."""
+    table: Any = attributes.AttributesPerResource
+    kinds = table[interface_of(name), name.resource_class] | table[attributes.AllSessionTypes]
+    parts = name.parts
+    known = {
+        Attribute.resource_name: name.canonical,
+        Attribute.resource_class: name.resource_class,
+        Attribute.resource_manufacturer_name: "otdp-sim",
+        Attribute.interface_type: interface_of(name),
+        Attribute.interface_number: board_of(name) or 0,
+        Attribute.gpib_primary_address: int(parts.get("primary", 0)),
+        Attribute.gpib_secondary_address: int(parts.get("secondary", constants.VI_NO_SEC_ADDR)),
+        Attribute.manufacturer_id: int(parts.get("vendor", "0"), 16),
+        Attribute.model_code: int(parts.get("product", "0"), 16),
+        Attribute.usb_serial_number: parts.get("serial"),
+        Attribute.usb_interface_number: int(parts.get("number", 0)),
+        Attribute.is_4882_compliant: True,
+        Attribute.tcpip_address: parts.get("host"),
+        Attribute.tcpip_hostname: parts.get("host"),
+        Attribute.tcpip_device_name: parts.get("device"),
+        Attribute.tcpip_is_hislip: parts.get("device", "").lower().startswith("hislip"),
+        Attribute.tcpip_port: int(parts.get("port", 0)),
+        **dict.fromkeys((*_READY_LINES, *_DRIVEN_LINES), LineState.asserted),
+    }
+    values = {kind.attribute_id: known.get(kind.attribute_id, kind.default) for kind in kinds}
+    return {key: value for key, value in values.items() if value is not attributes.NotAvailable}

@@ -1,0 +1,65 @@
+"""VISA resource names. One instrument's name has many spellings, and all of them parse to equal values."""
+
+import re
+from dataclasses import dataclass, field
+
+from virtual_bus.errors import BenchError, quote
+
+_NUMBER = r"0x[0-9a-f]{1,4}|\d{1,5}"
+_BOARD = r"(?P<board>\d{0,5})"
+_HOST = r"(?P<host>\[[^\]\s]+\](?:,\d+)?|[\w.,%-]+(?::\d+)?)"
+_USB = rf"USB{_BOARD}::(?P<vendor>{_NUMBER})::(?P<product>{_NUMBER})::(?P<serial>(?:[^:]|:(?!:))+)"
+_SYNTAX = {
+    ("GPIB", "INSTR"): rf"GPIB{_BOARD}::(?P<primary>\d{{1,5}})(?:::(?P<secondary>\d{{1,5}}))?",
+    ("USB", "INSTR"): rf"{_USB}(?:::(?P<number>\d{{1,3}}))?",
+    ("USB", "RAW"): rf"{_USB}(?:::(?P<number>\d{{1,3}}))?",
+    ("TCPIP", "INSTR"): rf"TCPIP{_BOARD}::{_HOST}(?:::(?P<device>[\w,.-]+(?:\[.*\])?))?",
+    ("TCPIP", "SOCKET"): rf"TCPIP{_BOARD}::{_HOST}::(?P<port>\d{{1,5}})",
+    ("ASRL", "INSTR"): r"(?:ASRL(?:COM)?|COM(?=\d)|(?=/))(?P<board>\d{0,5}|/(?:[^:]|:(?!:))+)",
+    ("VICP", "INSTR"): rf"VICP::{_HOST}",
+}
+_DEFAULTS = {"board": "0", "number": "0", "device": "inst0"}
+_NO_SECONDARY = "65535"
+_LONGEST = 256
+
+
+@dataclass(frozen=True)
+class VisaName:
+    interface: str = field(compare=False)
+    resource_class: str = field(compare=False)
+    parts: dict[str, str] = field(compare=False)
+    canonical: str = field(compare=False)
+    """As PyVISA spells it in full."""
+    _key: str
+    """VISA ignores letter case."""
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether it names a serial port or a raw socket, which has no END, clear, trigger or status byte."""
+        return self.interface == "ASRL" or self.resource_class == "SOCKET"
+
+
+def parse_name(text: str) -> VisaName:
+    body, suffix = text.strip(), "INSTR"
+    # PyVISA does not know a class in lower case, and adds ::INSTR behind it.
+    if ending := re.search(r"::(INSTR|SOCKET|RAW)(::INSTR)?$", body, re.I):
+        body, suffix = body[: ending.start()], ending[1].upper()
+    for (interface, resource_class), syntax in _SYNTAX.items() if len(body) <= _LONGEST else ():
+        if resource_class == suffix and (found := re.fullmatch(syntax, body, re.I | re.A)):
+            given = {key: _plain(key, part) for key, part in found.groupdict("").items()}
+            parts = {key: part for key, part in given.items() if part}
+            address = [part for key, part in parts.items() if key != "board"]
+            canonical = "::".join([interface + parts.get("board", ""), *address, suffix])
+            return VisaName(interface, suffix, parts, canonical, canonical.lower())
+    raise BenchError(
+        f"{quote(text)} is not the VISA name of an instrument; write one such as GPIB0::8::INSTR, COM3, "
+        "USB0::0x1AB1::0x0588::SERIAL::INSTR, TCPIP::HOST::INSTR or TCPIP::HOST::5025::SOCKET"
+    )
+
+
+def _plain(key: str, part: str) -> str:
+    if key in ("vendor", "product"):
+        return f"0x{int(part, 10 if part.isdecimal() else 16):04X}"
+    if key == "secondary" and part == _NO_SECONDARY:
+        return ""
+    return str(int(part)) if part.isdecimal() and key != "serial" else part or _DEFAULTS.get(key, "")
