@@ -213,6 +213,10 @@ class InstrumentLink(TcpLink):
         self.waiting: dict[Connection, None] = {}
         self._woken = False
         self.listener = Listener(self, parse_address(self.server(self.url)), self.connect)
+        self.name_devices()
+
+    def name_devices(self) -> None:
+        """Read each device's URL, and set `devices`."""
         self.settings = {runner: self._switches(urlsplit(url).query) for runner, url in self.urls.items()}
         given = {runner: urlsplit(url).path.strip("/").lower() for runner, url in self.urls.items()}
         free = (f"{self.default_name}{number}" for number in range(len(given)))

@@ -12,6 +12,7 @@ _LINKS = {
     "vxi11": "vxi11:Vxi11Link",
     "hislip": "hislip:HislipLink",
     "rfc2217": "rfc2217:Rfc2217Link",
+    "usbtmc": "usbtmc:UsbtmcLink",
     "pty": "pty:PtyLink",
     "serial": "serial:SerialLink",
     "socat": "socat:SocatLink",
