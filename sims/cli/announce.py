@@ -28,6 +28,8 @@ def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
             "pyserial",
             f"serial.serial_for_url({json.dumps(endpoint.url)}, {endpoint.baud or 115200}, timeout=1)",
         )
+    elif endpoint.url.startswith("usbtmc:"):
+        yield "shell", f"usbip --tcp-port {endpoint.port} list --remote {endpoint.host}"
     elif endpoint.port:
         yield "shell", f"nc {endpoint.host} {endpoint.port}"
     if endpoint.path and endpoint.visa:

@@ -16,6 +16,7 @@ from sims.descriptors import descriptor_path
 from sims.protocols.scpi.framer import ScpiFramer
 from tests.clients import PATIENCE, Socket, ask, need, open_port, open_visa
 from tests.scpi.instrument import Source
+from tests.usb_host import UsbHost
 from virtual_bus import Value
 from virtual_bus.model.events import Control
 
@@ -82,6 +83,17 @@ def by_visa(device, closing):
     return send
 
 
+def by_usb(device, closing):
+    host = closing(UsbHost(device.endpoint))
+
+    def send(pieces, _):
+        for number, piece in enumerate(pieces, 1):
+            host.send(piece, end=number == len(pieces))
+        return host.receive()
+
+    return send
+
+
 def by_datagram(device, closing):
     client = closing(socket.socket(type=socket.SOCK_DGRAM))
     client.settimeout(PATIENCE)
@@ -100,6 +112,7 @@ MESSAGE_LINKS = {
     "udp://127.0.0.1:0": by_datagram,
     "vxi11://127.0.0.1:0": by_visa,
     "hislip://127.0.0.1:0": by_visa,
+    "usbtmc://127.0.0.1:0": by_usb,
 }
 """These mark the end of a message, and split it as they please."""
 
