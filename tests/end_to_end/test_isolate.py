@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.clients import NOBODY, OTDP_SIM, PATIENCE, PSU_IDENTITY, as_ordinary_user, cli, need
+from tests.clients import NOBODY, OTDP_SIM, PATIENCE, PSU_IDENTITY, as_ordinary_user, cli, need, otdp_sim
 
 RACK = """
 [devices.left]
@@ -120,6 +120,14 @@ def test_control_commands_outside_do_not_count_an_isolated_bench():
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert json.loads(process.stdout.readline())["control"]
         assert "no bench is running" in cli("status").stderr
+
+
+def test_it_does_not_take_the_pty_of_a_bench_outside(start, tmp_path):
+    link = f"pty:{tmp_path}/port"
+    start("reference-psu", links={"psu": link})
+    result = otdp_sim("run", "reference-psu", "--isolate", "--link", f"psu={link}", "--", "true")
+    assert "belongs to a running bench" in result.stderr
+    assert (tmp_path / "port").exists()
 
 
 def test_where_namespaces_are_forbidden_it_gives_the_remedy_and_runs_nothing(command, tmp_path):

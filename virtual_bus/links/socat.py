@@ -13,7 +13,7 @@ from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, Site
 from virtual_bus.links.symlink import Symlink
 from virtual_bus.links.tcp import Listener, TcpLink
-from virtual_bus.system.linux import claim, die_with_parent
+from virtual_bus.system.linux import claim_path, die_with_parent
 
 _READY = ("starting data transfer loop", "listening on")
 _START_S = 10
@@ -71,7 +71,7 @@ class SocatLink(TcpLink):
         path = path and str(Path(path).absolute())
         symlink = Symlink(Path(path), resources) if path and address.upper().startswith("PTY") else None
         if path and not symlink:
-            if not claim(str(Path(path).parent.resolve() / Path(path).name), resources):
+            if not claim_path(Path(path), resources):
                 raise BenchError(f"{path} belongs to a running bench; stop it, or name another path")
             if os.path.lexists(path):  # socat would replace it without a word.
                 raise BenchError(f"{path} exists; remove it or name another path")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from virtual_bus.errors import BenchError
-from virtual_bus.system.linux import claim
+from virtual_bus.system.linux import claim_path
 
 _MARK = "/dev/pts/./"
 """The needless dot tells a link that a killed bench left behind from anybody else's."""
@@ -14,7 +14,7 @@ _MARK = "/dev/pts/./"
 class Symlink:
     def __init__(self, path: Path, resources: ExitStack) -> None:
         self.path = path
-        if not claim(str(path.parent.resolve() / path.name), resources):
+        if not claim_path(path, resources):
             raise BenchError(
                 f"{path} belongs to a running bench; stop it, name another path, or use --free-ports"
             )

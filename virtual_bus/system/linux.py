@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import fcntl
 import hashlib
 import os
 import select
@@ -11,11 +12,13 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
 _TFD_TIMER_ABSTIME = 1
 _PR_SET_PDEATHSIG = 1
+_FLOCK = struct.Struct("hhqqi4x")
 _IN_CLOSE, _IN_OPEN = 0x18, 0x20
 
 
@@ -56,6 +59,23 @@ def claim(thing: str, resources: ExitStack) -> bool:
     except OSError:
         return False
     return True
+
+
+def claim_path(path: Path, resources: ExitStack) -> bool:
+    """As `claim`, but also against a bench in another network namespace, which has other abstract sockets.
+
+    It locks one byte of the folder, chosen by the name. A folder takes only shared locks, so we then ask
+    whether anyone else has one.
+    """
+    byte = int.from_bytes(hashlib.sha256(os.fsencode(path.name)).digest()[:7])
+    try:
+        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        resources.callback(os.close, folder)
+        fcntl.fcntl(folder, fcntl.F_OFD_SETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, byte, 1, 0))
+        other = fcntl.fcntl(folder, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, byte, 1, 0))
+    except OSError:  # The folder is missing or unreadable, or its file system has no locks.
+        return claim(str(path.parent.resolve() / path.name), resources)
+    return bool(_FLOCK.unpack(other)[0] == fcntl.F_UNLCK)
 
 
 class Alarm:
