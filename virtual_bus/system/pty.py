@@ -7,9 +7,11 @@ import select
 import struct
 import termios
 import tty
+from contextlib import ExitStack
 from typing import Any
 
 from virtual_bus.errors import BenchError
+from virtual_bus.system.parity import any_parity
 
 TerminalError = termios.error
 DATA, FLUSHED = termios.TIOCPKT_DATA, termios.TIOCPKT_FLUSHREAD
@@ -29,6 +31,9 @@ class Pty:
                 f"cannot make a pty: {error.strerror}; see ulimit -n and kernel.pty.max"
             ) from None
         self.name = os.ttyname(slave)
+        self._resources = ExitStack()
+        self._resources.callback(os.close, self.master)
+        self._resources.enter_context(any_parity(self.name))
         tty.setraw(slave)
         os.close(slave)
         os.set_blocking(self.master, False)
@@ -81,4 +86,4 @@ class Pty:
         return attributes
 
     def close(self) -> None:
-        os.close(self.master)
+        self._resources.close()

@@ -1,0 +1,52 @@
+"""Lets a client in this process ask for parity or 7 bits on one of our ptys.
+
+Linux keeps a pty at 8N. Debian's C library reads the settings back, and fails a call that has changed
+nothing else. The master could only race the client, so while we have a pty, `termios.tcsetattr` is replaced
+by one that asks for 8N on ours. A call for any other terminal passes through untouched.
+"""
+
+import os
+import termios
+import threading
+import tty
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+_ours: set[tuple[int, int]] = set()
+_lock = threading.Lock()
+
+
+def _identity(terminal: str | int) -> tuple[int, int]:
+    status = os.stat(terminal)
+    return status.st_dev, status.st_rdev
+
+
+class _SetAttributes:
+    def __init__(self) -> None:
+        self.replaced = termios.tcsetattr
+
+    def __call__(self, fd: Any, when: int, attributes: list[Any], /) -> None:
+        # The real function reports a bad argument in its own way.
+        with suppress(OSError, AttributeError, LookupError, TypeError, ValueError, OverflowError):
+            if _identity(fd if isinstance(fd, int) else fd.fileno()) in _ours:
+                flags = attributes[tty.CFLAG] & ~(termios.PARENB | termios.CSIZE) | termios.CS8
+                attributes = [*attributes[: tty.CFLAG], flags, *attributes[tty.CFLAG + 1 :]]
+        self.replaced(fd, when, attributes)
+
+
+@contextmanager
+def any_parity(slave: str) -> Iterator[None]:
+    identity = _identity(slave)
+    with _lock:
+        if not _ours and not isinstance(termios.tcsetattr, _SetAttributes):
+            termios.tcsetattr = _SetAttributes()
+        _ours.add(identity)
+    try:
+        yield
+    finally:
+        with _lock:
+            _ours.remove(identity)
+            # If somebody has put their own function over ours, theirs stays.
+            if not _ours and isinstance(current := termios.tcsetattr, _SetAttributes):
+                termios.tcsetattr = current.replaced
