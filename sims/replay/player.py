@@ -54,7 +54,9 @@ class Player:
         self._timer: Timer | None = None
 
     def add_client(self, client: Client) -> None:
-        self._clients = [*(old for old in self._clients if old.pending or not old.gone), client]
+        self._clients = [old for old in self._clients if old.pending or not old.gone]
+        if client not in self._clients:
+            self._clients.append(client)
         self._play()
 
     def feed(self, client: Client, data: bytes) -> None:
@@ -97,13 +99,14 @@ class Player:
     def _play(self) -> None:
         while not self._diverged and (step := self._peek() or self._look_up()):
             event = step.event
+            self._ahead.popleft()  # First, because a CAN neighbour can answer before `send` has returned.
             if event.kind == "open":
                 self._opened_at[event.connection] = event.ns
             elif event.kind == "close" and event.data == "host":
                 self._release(event.connection)
             elif not (self._take(event) if event.kind == "in" else self._give(step)):
+                self._ahead.appendleft(step)
                 return
-            self._ahead.popleft()
 
     def _look_up(self) -> Step | None:
         """With no step left, look up the pending request, or report it as a divergence."""
