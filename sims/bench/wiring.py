@@ -43,7 +43,7 @@ def wire(devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virt
         site = Site(name, device.folder, private, vcan, default=device.link is None)
         whole = kind.complete(url, site)
         if site.default and whole in taken:
-            whole = kind.complete(url, site._replace(private=True))
+            whole = kind.complete(url, site._replace(private=True, vcan=vcan and not device.bus))
         taken.add(whole)
         return kind, whole
 

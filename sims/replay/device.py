@@ -80,6 +80,9 @@ class _StreamReplay(_Replay, StreamDevice):
             player.feed(client, request)
         finally:
             self._asking = None
+        if self.default_link.startswith("udp:"):  # Each recorded piece is a datagram of its own.
+            while len(self._reply) > 1:
+                self.client.send(self._reply.pop(0), request)
         return b"".join(self._reply) or None
 
     def _event(self, event: BusEvent) -> Reply:

@@ -52,7 +52,12 @@ class _Turn:
 def script(recording: Recording, device: str) -> Iterator[Step]:
     turns: dict[int, _Turn] = {}
     own = (event for event in recording.events() if event.device == device and event.kind != "control")
-    for event in joined(own, lambda chunk: chunk.kind == "in" or b'{"' in chunk.data or chunk.data == b"{"):
+    in_datagrams = recording.header.devices[device].link == "udp"
+
+    def needs_whole_lines(chunk: Entry) -> bool:
+        return chunk.kind == "in" or (not in_datagrams and (b'{"' in chunk.data or chunk.data == b"{"))
+
+    for event in joined(own, needs_whole_lines):
         data = event.data
         if isinstance(data, CanFrame):
             yield Step(event._replace(data=request_of(data)) if event.kind == "in" else event)

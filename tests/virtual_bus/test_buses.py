@@ -4,6 +4,8 @@ import can
 import pytest
 
 from sims import BenchError
+from sims.bench.config import BenchConfig
+from sims.bench.wiring import wire
 from tests.clients import PATIENCE, ask, cli, connect, is_quiet, open_bus
 from virtual_bus import CanDevice, CanFrame, Option, StreamDevice
 
@@ -107,3 +109,41 @@ def test_private_can_buses_stand_side_by_side(start, closing, caplog):
 def test_can_devices_that_end_up_apart_are_told_so(start, caplog):
     start(devices={"a": {"model": Relay}, "b": {"model": Relay}})
     assert 'a and b are on separate CAN buses; give them the same "bus"' in caplog.text
+
+
+def test_a_recording_of_a_line_that_one_device_has_cut_verifies(start, tmp_path):
+    path = tmp_path / "r.jsonl"
+    devices = {name: {"model": "reference-psu", "bus": "line", "link": "memory:"} for name in ("a", "b")}
+    with start(devices=devices, record=path) as bench:
+        bench["a"].inject("disconnect", on="*IDN?")
+        bench["a"].connect().write(b"*IDN?\n")
+        assert bench["b"].traffic.log[-1].kind == "close"
+    assert cli("verify", path).exit_code == 0
+
+
+@pytest.mark.parametrize("vcan", [False, True])
+def test_two_named_can_buses_never_meet_on_vcan0(vcan):
+    config = BenchConfig()
+    config.add_devices({name: {"model": Relay, "bus": name} for name in ("a", "b")})
+    first, second = wire(config.devices, private=False, vcan=vcan, virtual=False)
+    assert first.urls == {"a": "socketcan:vcan0" if vcan else "can:"}
+    assert second.urls == {"b": "slcan://127.0.0.1:0"}
+
+
+def test_can_devices_that_answer_each_other_are_replayed_on_one_bus(start, tmp_path):
+    def converse(bench):
+        node = bench["a"].connect()
+        bench.advance(0.25)
+        return [frame.id for frame in node.read()]
+
+    class Beacon(CanDevice):
+        def start(self):
+            self.every(0.1, lambda: self.send(CanFrame(1, b"")))
+
+    path = tmp_path / "r.jsonl"
+    devices = {"a": {"model": Beacon, "bus": "x"}, "b": {"model": Relay, "bus": "x"}}
+    with start(devices=devices, clock="virtual", record=path) as bench:
+        assert converse(bench) == [1, 2, 1, 2]
+    with start(path, clock="virtual") as replay:
+        assert converse(replay) == [1, 2, 1, 2]
+        replay.check(finished=True)

@@ -5,8 +5,10 @@ import socket
 import pytest
 
 from sims import BenchError
+from sims.cli.announce import announce
 from tests.clients import PATIENCE, PSU_IDENTITY, cli, is_quiet
 from tests.replay.recordings import events_of
+from virtual_bus import StreamDevice
 
 
 @pytest.fixture
@@ -67,3 +69,30 @@ def test_a_recording_replays_over_udp_and_verifies(start, dial, tmp_path):
     assert cli("verify", path).exit_code == 0
     path.write_text(path.read_text().replace('"2.5', '"2.6'))
     assert cli("verify", path).exit_code == 1
+
+
+class Acknowledger(StreamDevice):
+    default_link = "udp://127.0.0.1:0"
+
+    def handle(self, request):
+        self.client.send(b'{"ack": 1}')
+        return b'{"done": 1}'
+
+
+def test_a_replay_keeps_each_recorded_datagram_apart(start, dial, tmp_path):
+    def converse(bench):
+        client = dial(bench["acknowledger"])
+        client.send(b"go")
+        return [client.recv(999), client.recv(999)]
+
+    path = tmp_path / "r.jsonl"
+    with start(Acknowledger, record=path) as bench:
+        assert converse(bench) == [b'{"ack": 1}', b'{"done": 1}']
+    with start(path) as replay:
+        assert converse(replay) == [b'{"ack": 1}', b'{"done": 1}']
+
+
+def test_the_line_that_up_offers_for_the_shell_speaks_udp(start, capsys):
+    bench = supply(start)
+    announce(bench, "http://127.0.0.1:1")
+    assert f"nc -u 127.0.0.1 {bench['psu'].endpoint.port}" in capsys.readouterr().out

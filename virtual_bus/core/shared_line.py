@@ -24,12 +24,15 @@ class _SharedLine(Protocol):
         self.last_sender: tuple[DeviceRunner, int] | None = None
         """Who has sent since the client did, and when."""
         self._runners = runners
-        self._sessions = [connect([runner], _Tap(self, runner)) for runner in runners]
+        self._sessions = [
+            Session(runner, _Tap(self, runner), next(runner.client_numbers)) for runner in runners
+        ]
 
     def receive(self, event: Any, /) -> None:
         self.last_sender = None
         for session in self._sessions:
-            session.receive(event)
+            if not session.gone:  # A device before it may have cut the line.
+                session.receive(event)
 
     def resume(self) -> None:
         for session in self._sessions:
