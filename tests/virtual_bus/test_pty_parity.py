@@ -9,7 +9,7 @@ import pytest
 from pymodbus.client import ModbusSerialClient
 from pyvisa.constants import Parity
 
-from tests.clients import PATIENCE, PSU_IDENTITY, ask, open_port, open_visa
+from tests.clients import PATIENCE, PSU_IDENTITY, ask, open_port, open_rfc2217, open_visa
 from virtual_bus import Packets, StreamDevice
 
 TRIES = 20
@@ -77,3 +77,18 @@ def test_a_terminal_that_is_not_ours_gets_the_settings_that_were_asked_for(monke
         with start("reference-capture"):
             termios.tcsetattr(terminal, termios.TCSANOW, attributes)
     assert [flags[tty.CFLAG] & termios.PARENB for fd, _, flags in asked if fd is terminal] == [termios.PARENB]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:serial.rfc2217")
+def test_minimalmodbus_takes_an_open_rfc2217_port_as_the_manual_says(start):
+    link = "rfc2217://127.0.0.1:0?baud=19200&parity=even"
+    endpoint = start(Meter, links={"meter": link}, clock="real")["meter"].endpoint
+    with open_rfc2217(endpoint, 19200, parity="E") as port:
+        assert minimalmodbus.Instrument(port, 1).read_register(0) == 1
+
+
+def test_pymodbus_takes_8e1_on_a_socket_as_the_manual_says(start):
+    endpoint = start(Meter, links={"meter": "tcp://127.0.0.1:0"})["meter"].endpoint
+    url = f"socket://{endpoint.host}:{endpoint.port}"
+    with ModbusSerialClient(url, baudrate=19200, parity="E", timeout=PATIENCE, retries=0) as client:
+        assert client.read_holding_registers(0).registers == [1]
