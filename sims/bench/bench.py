@@ -52,11 +52,9 @@ class Bench:
         overwrite: bool = False,
         _command: Sequence[str] | None = None,
     ) -> None:
-        config = BenchConfig(sources)
+        config = BenchConfig(sources if sources or devices else list(BUILT_IN))
         if devices:
             config.add_devices(devices)
-        if not config.devices:
-            config.add_reference()
         config.set_time(clock=clock, speed=speed, seed=seed, epoch=epoch)
         for what, changes in (("links", links), ("values", values), ("options", options), ("faults", faults)):
             config.amend(what, changes)

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sims.devices import BUILT_IN
 from sims.loaders import find_loader
 from sims.loaders.base import BENCH_FILE, Model, name_of
 from sims.loaders.code import checked
@@ -124,10 +123,6 @@ class BenchConfig:
                 with place("known_as"):
                     known_as = _visa_names(device.known_as)
                 self.add(name, DeviceConfig(model, label_of(source), where, folder, *settings, known_as))
-
-    def add_reference(self) -> None:
-        for name in BUILT_IN:
-            self.add_source(name)
 
     def add(self, name: str, device: DeviceConfig) -> None:
         if not _NAME.fullmatch(name):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sims.bench.config import DeviceConfig, Source
+from sims.bench.config import DeviceConfig, Source, variable_name
 from sims.devices import BUILT_IN
 from sims.outputs import Output
 from sims.replay.formats import CAN_LOGS
@@ -110,7 +110,7 @@ class Recorder:
         runner.failed(
             BenchError(
                 f"nothing was recorded; a driver must connect to the proxy, not to {runner.model._proxy_for}"
-                f" (a command finds it in OTDP_SIM_{name.upper().replace('-', '_')}_URL and the like)"
+                f" (a command finds it in OTDP_SIM_{variable_name(name)}_URL and the like)"
             )
         )
 

@@ -50,14 +50,12 @@ def read_bench_file(path: Path) -> BenchTable:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise BenchError(f"a bench file may take at most {LARGEST_FILE >> 20} MiB")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if path.stat().st_size <= LARGEST_FILE:
+            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise BenchError(f"cannot read it: {error.strerror}") from None
     except UnicodeDecodeError:
         raise BenchError("it is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise (
-            error if isinstance(error, BenchError) else BenchError(f"it is not valid TOML: {error}")
-        ) from None
+        raise BenchError(f"it is not valid TOML: {error}") from None
+    raise BenchError(f"a bench file may take at most {LARGEST_FILE >> 20} MiB")

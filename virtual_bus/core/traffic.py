@@ -2,9 +2,9 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple
 
 from virtual_bus.formatting import log_line, printable
 from virtual_bus.model.events import Control
@@ -93,7 +93,7 @@ class Log:
         self.dropped = 0
 
 
-class Traffic(Sequence[Entry]):
+class Traffic(list[Entry]):
     """A snapshot of what crossed one device's wire: a sequence of its `in` and `out` entries."""
 
     def __init__(self, log: Log, framer: Callable[[], Framer], message: type) -> None:
@@ -101,7 +101,7 @@ class Traffic(Sequence[Entry]):
         """Every entry, with opens, closes, notes, faults and control calls."""
         self.dropped = log.dropped
         """How many older entries the log has let go."""
-        self._wire = [entry for entry in self.log if entry.kind in ("in", "out")]
+        super().__init__(entry for entry in self.log if entry.kind in ("in", "out"))
         self._framer = framer
         self._message = message
 
@@ -110,7 +110,7 @@ class Traffic(Sequence[Entry]):
         """What clients sent, as the device frames it. An unfinished message is included."""
         framers: dict[int, tuple[Framer, int]] = {}
         framed: list[Framed] = []
-        for entry in self._wire:
+        for entry in self:
             if entry.kind == "in":
                 framer, last = framers.get(entry.connection) or (self._framer(), entry.ns)
                 gap_s = getattr(framer, "gap_s", None)
@@ -127,28 +127,18 @@ class Traffic(Sequence[Entry]):
     def output(self) -> bytes | list[CanFrame]:
         """All that the device sent: bytes, or a list of frames."""
         sent: list[Any] = [
-            entry.data for entry in self._wire if entry.kind == "out" and type(entry.data) is self._message
+            entry.data for entry in self if entry.kind == "out" and type(entry.data) is self._message
         ]
         return b"".join(sent) if self._message is bytes else sent
 
-    def count(self, text: str | bytes) -> int:
+    def count(self, text: str | bytes) -> int:  # type: ignore[override]
         """How many requests contain `text`."""
         wanted = text.encode() if isinstance(text, str) else text
         return sum(wanted in (r if isinstance(r, bytes) else str(r).encode()) for r in self.requests)
 
     def __contains__(self, item: object) -> bool:
         """Text is looked for in the requests, as by `count`."""
-        return self.count(item) > 0 if isinstance(item, str | bytes) else item in self._wire
-
-    def __len__(self) -> int:
-        return len(self._wire)
-
-    @overload
-    def __getitem__(self, index: int) -> Entry: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Entry]: ...
-    def __getitem__(self, index: int | slice) -> Entry | list[Entry]:
-        return self._wire[index]
+        return self.count(item) > 0 if isinstance(item, str | bytes) else super().__contains__(item)
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.log)) or "<no traffic>"

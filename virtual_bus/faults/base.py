@@ -57,7 +57,7 @@ class Fault(Table):
     """Whether it acts on messages as they pass. If not, the model or the link asks for it."""
     needs_message: ClassVar[bool] = True
     """Whether it needs output to act on. If not, it also acts on a request that has no reply."""
-    on_requests: ClassVar[bool] = True
+    directions: ClassVar[tuple[str, ...]] = ("reply", "request", "unsolicited")
     applies_last: ClassVar[bool] = False
     """Whether it runs after other faults, which would take each piece of its output for a whole message."""
 
@@ -88,9 +88,7 @@ class Fault(Table):
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
     def check(self) -> None:
-        if (self.direction == "request" and not self.on_requests) or (
-            self.direction != "reply" and not self.in_path
-        ):
+        if self.direction not in self.directions:
             raise BenchError(f'direction: "{self.kind}" cannot take the direction "{self.direction}"')
 
     def acts_on_output(self, has_output: bool, is_reply: bool) -> bool:

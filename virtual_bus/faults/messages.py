@@ -73,3 +73,4 @@ class Declared(Fault):
     """A kind that the model declares, and carries out itself."""
 
     in_path = False
+    directions = ("reply",)

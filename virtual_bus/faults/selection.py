@@ -77,9 +77,8 @@ class Faults:
         deliveries: list[Delivery] = [(0, request)]
         self.live = [active for active in self.live if not active.spent]
         for active in self.live:
-            fault = active.fault
-            if fault.in_path and fault.direction == "request" and deliveries and active.triggers(request):
-                deliveries = fault.apply(deliveries, active)
+            if active.fault.direction == "request" and deliveries and active.triggers(request):
+                deliveries = active.fault.apply(deliveries, active)
         return deliveries
 
     def on_output(self, output: Message | None, request: Message | None) -> list[Delivery]:

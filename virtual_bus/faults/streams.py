@@ -46,7 +46,7 @@ class Oversize(Fault):
     """Pads a reply with zero digits, before its terminator."""
 
     size: int = Field(70_000, ge=1, le=LARGEST)
-    on_requests = False
+    directions = ("reply", "unsolicited")
 
     def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
         body = message.rstrip(b"\r\n")
@@ -59,7 +59,7 @@ class Split(Fault):
     size: PositiveInt = 1
     ms: Milliseconds = 10
     """The pause between two pieces."""
-    on_requests = False
+    directions = ("reply", "unsolicited")
     applies_last = True
 
     def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
@@ -70,12 +70,8 @@ class Split(Fault):
 class Echo(Fault):
     """Sends the request back ahead of the reply, as a two-wire RS-485 adapter does."""
 
-    needs_message = on_requests = False
+    directions = ("reply",)
     applies_last = True
-
-    def check(self) -> None:
-        if self.direction != "reply":
-            raise BenchError(f'direction: "echo" cannot take the direction "{self.direction}"')
 
     def acts_on_output(self, has_output: bool, is_reply: bool) -> bool:
         return is_reply
@@ -89,7 +85,7 @@ class Noise(Payload, OneShotFault):
 
     size: int = Field(8, ge=1, le=LARGEST)
     """How many random bytes, where no data is given."""
-    on_requests = False
+    directions = ("reply", "unsolicited")
 
     def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:
         return [(0, self.payload or active.random.randbytes(self.size)), *deliveries]
@@ -127,6 +123,7 @@ class Refuse(Fault):
     """
 
     in_path = False
+    directions = ("reply",)
 
     @property
     def counted(self) -> bool:
