@@ -50,7 +50,7 @@ def record(
 ) -> None:
     """Stand between a driver and a real device, and write down what passes.
 
-    URL is tcp://HOST:PORT, serial:PATH?baud=9600, socketcan:NAME or slcan://HOST:PORT.
+    URL is tcp://HOST:PORT, serial:PATH?baud=9600, visa:RESOURCE, socketcan:NAME or slcan://HOST:PORT.
     It records until interrupted, or while COMMAND runs.
     """
 

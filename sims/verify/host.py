@@ -14,13 +14,14 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place
 from virtual_bus.links.memory import MemoryTransport
-from virtual_bus.model.events import BusEvent
+from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.recording import Recording
 from virtual_bus.recording.writing import as_text
 from virtual_bus.time.timeline import nanoseconds
 
 _MOST_SURPLUS = 1 << 20
 """How many unexpected bytes or frames may pile up between two recorded events."""
+_MILLISECOND = 1_000_000
 _NOTHING = "(nothing)"
 
 
@@ -89,6 +90,7 @@ class Host:
         """Connect without asking the `refuse` fault, since a recorded connection was accepted."""
         link, runner = self._engine.links[device], self._engine.runners[device]
         end = self._engine.call(lambda: MemoryTransport(link.connect, output(runner), self._waiting.wake))
+        end.read_timeout_ms = 0  # This host tells when it reads.
         return self._ends.setdefault((device, connection), end)
 
     def _end(self, event: Entry) -> MemoryTransport:
@@ -103,7 +105,10 @@ class Host:
         # CAN traffic, which has no connection number, may come between requests at any time.
         if end.output and self._exact and not self._timeout and event.connection:
             self._surplus(event.device, end, "sent this before the request on this line")
-        self._engine.call(partial(end.protocol.receive, event.data))
+        if event.data is Control.UNTERMINATED:
+            self._engine.call(partial(_read, end, 0, lambda: end.output))
+        else:
+            self._engine.call(partial(end.protocol.receive, event.data))
 
     def _expect(self, event: Entry) -> None:
         end, expected = self._end(event), event.data
@@ -125,6 +130,9 @@ class Host:
                 return int(end.output.find(terminator)) + 1
             return len(expected) if len(end.output) >= len(expected) else 0
 
+        if self._engine.runners[device].model._speaks_when_read:
+            self._engine.call(partial(end.protocol.receive, Control.END))  # A request may have no terminator.
+            self._engine.call(partial(_read, end, self._timeout, length))
         self._waiting.until(lambda: length() or end.closed, self._timeout)
         self._compare(device, expected, self._take(end, length() or len(end.output)))
 
@@ -193,6 +201,13 @@ class Host:
         self._bench.check()  # If a model has raised an exception, report that instead.
         if not self._lenient:
             raise self._histories[device].divergence(self._event.serial, f"{device} {what}", expected, actual)
+
+
+def _read(end: MemoryTransport, timeout_ns: int, has_output: Callable[[], object]) -> None:
+    """Begin a read, as the controller of an instrument bus does."""
+    if not has_output():
+        end.read_timeout_ms = timeout_ns // _MILLISECOND
+        end.protocol.receive(Control.UNTERMINATED)
 
 
 def _is_text_output(event: Entry) -> bool:

@@ -76,6 +76,10 @@ class Session(Protocol):
         """Whether there is output that the client has not taken."""
         return bool(self._outbox or self._transport.queued)
 
+    @property
+    def read_timeout_ms(self) -> int | None:
+        return self._transport.read_timeout_ms
+
     def room(self) -> int:
         return QUEUE_BYTES - self._transport.queued - self._outbound.size
 
@@ -178,6 +182,10 @@ class Session(Protocol):
     def _receive_event(self, event: BusEvent) -> None:
         if event is Control.END:
             self._end_message(event)
+            return
+        if event is Control.UNTERMINATED and self._runner.model._speaks_when_read:
+            self._enqueue([event])
+            self._serve()
             return
         if event is Control.UNTERMINATED and self._busy():
             return

@@ -16,6 +16,8 @@ class Transport:
     """Bytes that were written and that the client has not taken yet."""
     marks_ends = False
     """Whether it wants `Control.END` after each of the device's messages."""
+    read_timeout_ms: int | None = None
+    """The timeout of the client's latest read. It is None if the link does not tell."""
     events: tuple[type, ...] = ()
     """The types of bus event that it carries to the client."""
 

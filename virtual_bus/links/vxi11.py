@@ -37,6 +37,7 @@ class _DeviceLink(Channel):
 
     connection: "_Client"
     aborted = False
+    read_timeout_ms = 0
     handle: bytes | None = None
     """What a service request carries, if the client wants them."""
 
@@ -149,6 +150,7 @@ class _Client(rpc.RpcConnection):
             return error, 0, b""
         channel, most = self._links[number], min(wanted, QUEUE_BYTES)
         terminator = bytes([character % 256]) if flags & _TERMINATOR_SET else b""
+        channel.read_timeout_ms = io_ms
         channel.address_to_talk()
         error = yield from self._until(channel, lambda: channel.readable(most, terminator) is not None, io_ms)
         ready = channel.readable(most, terminator)

@@ -1,64 +1,23 @@
-"""Devices that pass everything on to real ones, so that the log and the faults work on those too.
-
-These are the only devices that do I/O, and they need the real clock.
-"""
+"""Proxies for a TCP port and a serial port."""
 
 import logging
 import socket
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import simpy
 
-from virtual_bus.core.can_bus import CanBus, Node
-from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol
-from virtual_bus.errors import BenchError, place, unknown
-from virtual_bus.links import slcan
+from virtual_bus.errors import BenchError
 from virtual_bus.links.stream import READ_BYTES, Stream, open_stream
-from virtual_bus.links.tcp import parse_address
-from virtual_bus.model.device import CanDevice, Client, Device, Process, Reply, StreamDevice
+from virtual_bus.model.device import Client, Process, Reply
 from virtual_bus.model.events import BusEvent, Control
-from virtual_bus.model.frames import CanFrame
-from virtual_bus.model.framing import Framer, Lines
+from virtual_bus.model.framing import Framer
+from virtual_bus.proxy.base import ByteProxy
 from virtual_bus.system.linux import peer_has_closed
-from virtual_bus.time.loop import Loop
 
-_CONNECT_S = 5
 _GREETING_S = 0.25
-_LINGER_S = 5
-"""For how long a client that has sent its last byte still gets replies."""
 
 logger = logging.getLogger("otdp_sim")
-
-
-class _Proxy(Device):
-    _runner: DeviceRunner
-
-    def __init__(self) -> None:
-        self._resources = ExitStack()
-
-    def start(self) -> None:
-        if self._runner.loop is None:
-            raise BenchError(f"{self._proxy_for} is real, and cannot run in virtual time")
-        self._loop: Loop = self._runner.loop
-        with place(self._proxy_for):
-            self._reach()
-
-    def stop(self) -> None:
-        self._resources.close()
-
-    def _reach(self) -> None:
-        raise NotImplementedError
-
-    def _dial(self) -> socket.socket:
-        try:
-            far = socket.create_connection(parse_address(self._proxy_for), _CONNECT_S)
-        except (OSError, UnicodeError) as error:
-            raise BenchError(f"cannot connect: {getattr(error, 'strerror', None) or error}") from None
-        far.setblocking(False)
-        far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return far
 
 
 class _FarEnd(Protocol):
@@ -96,7 +55,7 @@ class _FarEnd(Protocol):
             self.client.close()
 
 
-class _StreamProxy(_Proxy, StreamDevice):
+class _StreamProxy(ByteProxy):
     def _far_end(self, client: Client) -> _FarEnd | None:
         raise NotImplementedError
 
@@ -116,12 +75,6 @@ class _StreamProxy(_Proxy, StreamDevice):
     def _wait(self, event: simpy.Event) -> Process[None]:
         yield event
 
-    def _event(self, event: BusEvent) -> Reply:
-        if event is not Control.EOF:
-            return super()._event(event)
-        self.after(_LINGER_S, self.client.close)
-        return None
-
     def _writable(self, client: Client) -> None:
         if far := self._far_end(client):
             far.regulate()
@@ -129,7 +82,7 @@ class _StreamProxy(_Proxy, StreamDevice):
     _disconnected = _writable
 
 
-class _TcpProxy(_StreamProxy):
+class TcpProxy(_StreamProxy):
     """Each client has a connection of its own. The first is opened at the start, to check the address."""
 
     def _reach(self) -> None:
@@ -194,7 +147,7 @@ def _unread(link: socket.socket) -> bytes:
         return b""
 
 
-class _SerialProxy(_StreamProxy):
+class SerialProxy(_StreamProxy):
     """The port stays open throughout. Its output goes to the client that came or spoke last."""
 
     default_link = "pty:"
@@ -211,66 +164,3 @@ class _SerialProxy(_StreamProxy):
 
     def _far_end(self, client: Client) -> _FarEnd:
         return self._port
-
-
-class _SlcanHost(Protocol):
-    """Our side of a real slcan adapter, which may add a timestamp of four digits to each frame."""
-
-    def __init__(self, stream: Stream, proxy: CanDevice) -> None:
-        self._stream, self._proxy = stream, proxy
-        self._lines = Lines(b"\r", slcan.LONGEST_LINE + 4)
-        stream.attach(lambda _: self)
-        stream.write(b"O\r")
-
-    def receive(self, data: bytes) -> None:
-        for framed in self._lines.feed(data):
-            line = b"<too long>" if framed is None else framed.lstrip(b"\n\a")
-            if frame := slcan.decode(line) or slcan.decode(line[:-4]):
-                self._proxy.send(frame)
-            elif line not in (b"", b"z", b"Z"):  # The adapter acknowledges with z or Z.
-                self._proxy.note(f"ignored {line!r} from the adapter, which is no frame")
-
-    def transmit(self, frame: CanFrame) -> None:
-        if frame.error or self._stream.queued > QUEUE_BYTES:
-            self._proxy.note(f"the adapter cannot take {frame}, so it was dropped")
-        else:
-            self._stream.write(slcan.encode(frame))
-
-    def finished(self) -> None:
-        self._stream.abandon()
-
-
-class _CanProxy(_Proxy, CanDevice):
-    """It transmits on the real bus only what a client sends to it."""
-
-    default_link = "slcan://127.0.0.1:0"
-
-    def _reach(self) -> None:
-        if self._proxy_for.startswith("socketcan:"):
-            from virtual_bus.links.socketcan import Socketcan
-
-            Socketcan(self._proxy_for, far := CanBus(), self._loop, self._resources)
-            self._transmit: Callable[[CanFrame], None] = Node(far, self.send).write
-        else:
-            link = self._resources.enter_context(self._dial())
-            stream = open_stream(self._loop, link.fileno(), self._proxy_for, self._resources)
-            self._transmit = _SlcanHost(stream, self).transmit
-
-    def handle(self, frame: CanFrame) -> None:
-        self._transmit(frame)
-
-
-_PROXIES: dict[str, type[_Proxy]] = {
-    "tcp": _TcpProxy,
-    "serial": _SerialProxy,
-    "socketcan": _CanProxy,
-    "slcan": _CanProxy,
-}
-
-
-def proxy_for(url: str) -> type[Device]:
-    """Make a model that forwards to the real device at this address."""
-    scheme, _, rest = url.strip().partition(":")
-    if scheme.lower() not in _PROXIES:
-        raise unknown("kind of address", f"{scheme}:", (f"{known}:" for known in _PROXIES))
-    return type("Proxy", (_PROXIES[scheme.lower()],), {"_proxy_for": f"{scheme.lower()}:{rest}"})

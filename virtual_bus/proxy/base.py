@@ -1,0 +1,56 @@
+"""What every proxy does: it reaches its real device at power-on, and lets go of it at power-off."""
+
+import socket
+from contextlib import ExitStack
+
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.errors import BenchError, place
+from virtual_bus.links.tcp import parse_address
+from virtual_bus.model.device import Device, Reply, StreamDevice
+from virtual_bus.model.events import BusEvent, Control
+from virtual_bus.time.loop import Loop
+
+_CONNECT_S = 5
+_LINGER_S = 5
+"""For how long a client that has sent its last byte still gets replies."""
+
+
+class Proxy(Device):
+    _runner: DeviceRunner
+
+    @classmethod
+    def model_for(cls, url: str) -> type["Proxy"]:
+        return type("Proxy", (cls,), {"_proxy_for": url})
+
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+
+    def start(self) -> None:
+        if self._runner.loop is None:
+            raise BenchError(f"{self._proxy_for} is real, and cannot run in virtual time")
+        self._loop: Loop = self._runner.loop
+        with place(self._proxy_for):
+            self._reach()
+
+    def stop(self) -> None:
+        self._resources.close()
+
+    def _reach(self) -> None:
+        raise NotImplementedError
+
+    def _dial(self) -> socket.socket:
+        try:
+            far = socket.create_connection(parse_address(self._proxy_for), _CONNECT_S)
+        except (OSError, UnicodeError) as error:
+            raise BenchError(f"cannot connect: {getattr(error, 'strerror', None) or error}") from None
+        far.setblocking(False)
+        far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return far
+
+
+class ByteProxy(Proxy, StreamDevice):
+    def _event(self, event: BusEvent) -> Reply:
+        if event is not Control.EOF:
+            return super()._event(event)
+        self.after(_LINGER_S, self.client.close)
+        return None

@@ -1,0 +1,276 @@
+"""Proxies for `visa:RESOURCE`: any instrument that the user's PyVISA can open.
+
+An instrument on a bus speaks only when it is read, and takes a read with no reply for an error (-420). So
+it is read when the client reads, with the client's timeout. All clients share one VISA session.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+import simpy
+
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.transport import QUEUE_BYTES
+from virtual_bus.errors import BenchError, place
+from virtual_bus.extras import needs_extra
+from virtual_bus.model.device import Client, Process, Reply
+from virtual_bus.model.events import BusEvent, Control, StatusByte
+from virtual_bus.model.framing import Framed, Framer
+from virtual_bus.proxy.base import ByteProxy, Proxy
+from virtual_bus.visa_names import VisaName, parse_name
+
+with needs_extra("visa", "PyVISA"):
+    from pyvisa.highlevel import open_visa_library
+
+    from virtual_bus.proxy.visa_resource import USUAL_TIMEOUT_MS, Instrument, Job
+
+LONGEST_MESSAGE = 257 << 20
+"""The largest SCPI block, with room for its command."""
+_HEAD = 4096
+_BLOCK = re.compile(rb"""(?:[^"'#]|"[^"]*"|'[^']*'|#\D)*+#([1-9])(\d+)""")
+"""A message as far as the length of its first definite block."""
+_JOB_BYTES = 256
+"""What a waiting job costs besides its content."""
+_MESSAGE_AVAILABLE = 16
+_AHEAD_MS = 5
+
+logger = logging.getLogger("otdp_sim")
+
+
+class VisaProxy(ByteProxy):
+    """It opens its instrument once, before its own bench can be found, so `@otdp` cannot lead it there."""
+
+    _name: ClassVar[VisaName]
+    _library: ClassVar[Any]
+    _instruments: ClassVar[WeakKeyDictionary[DeviceRunner, Instrument]] = WeakKeyDictionary()
+
+    @classmethod
+    def model_for(cls, url: str) -> type[Proxy]:
+        """The library is chosen here, before a fixture can set PYVISA_LIBRARY for the driver."""
+        with place(url):
+            name = parse_name(resource := _resource_at(url))
+            try:
+                library = open_visa_library()
+            except (OSError, ValueError) as error:
+                raise BenchError(f"{error} For PyVISA-py: pip install 'otdp-sim[visa]'") from None
+        members = {"_proxy_for": url, "_known_as": (resource,), "_name": name, "_library": library}
+        return type("Proxy", (_PortProxy if name.is_stream else _BusProxy,), members)
+
+    def _reach(self) -> None:
+        runner, self._backlog = self._runner, 0
+        self._caught_up: simpy.Event | None = None
+        if runner not in self._instruments:
+            # PyVISA-py takes COM3 only in its full form.
+            spelling = self._name.canonical if self._name.interface == "ASRL" else self._known_as[0]
+            self._instruments[runner] = Instrument(self._library, self._name, spelling, self._loop)
+            runner.link.resources.callback(lambda: self._instruments.pop(runner).close())
+        self._instrument = self._instruments[runner]
+
+    def _event(self, event: BusEvent) -> Reply:
+        client = self.client
+        if event is Control.POLL and not self._name.is_stream:
+
+            def answer(status: int) -> None:
+                client.signal(StatusByte(status | _MESSAGE_AVAILABLE * client.unread))
+
+            self._submit("poll", self._instrument.poll, answer)
+        elif event is Control.CLEAR:
+            self._submit("clear", self._instrument.clear)
+        elif event is Control.TRIGGER:
+            self._submit("trigger", self._instrument.trigger)
+            return self._keep_pace()
+        else:
+            return super()._event(event)
+        return None
+
+    def _submit(
+        self, verb: str, action: Callable[[], Any], then: Callable[[Any], object] | None = None, size: int = 0
+    ) -> None:
+        client = self.client
+
+        def done(outcome: object) -> None:
+            self._backlog -= size + _JOB_BYTES
+            if self._caught_up is not None and self._backlog <= QUEUE_BYTES:
+                self._caught_up.succeed()
+                self._caught_up = None
+            if isinstance(outcome, Exception):
+                self._report(verb, outcome)
+                if verb in ("write", "read"):  # The client has no other way to learn of it.
+                    client.close()
+            elif then:
+                then(outcome)
+
+        self._backlog += size + _JOB_BYTES
+        self._instrument.submit(Job(action, done))
+
+    def _keep_pace(self) -> Process[None] | None:
+        """Hold the client's next request while the instrument is too far behind."""
+        if self._backlog <= QUEUE_BYTES:
+            return None
+        event = self._caught_up = self.env.event() if self._caught_up is None else self._caught_up
+
+        def wait() -> Process[None]:
+            yield event
+
+        return wait()
+
+    def _report(self, verb: str, error: Exception) -> None:
+        problem = f"cannot {verb}: {str(error) or 'the VISA library lacks that'}"
+        self.note(problem)
+        logger.warning("%s: %s", self._proxy_for, problem)
+
+
+class _PortProxy(VisaProxy):
+    """A serial port or a raw socket, whose output goes to the client that came or spoke last."""
+
+    def _reach(self) -> None:
+        super()._reach()
+        self._request: bytes | None = None
+        self._turn_to(next(reversed(self._runner.clients), None))
+
+    def framer(self) -> Framer:
+        return Framer()
+
+    def connected(self) -> None:
+        self._turn_to(self.client)
+
+    def handle(self, request: bytes) -> Reply:
+        self._request = request
+        self._turn_to(self.client)
+        self._submit("write", partial(self._instrument.write, request), size=len(request))
+        return self._keep_pace()
+
+    def _turn_to(self, client: Client | None) -> None:
+        self._hearer = client
+        listening = client is not None and not client.gone and client.room() > 0
+        self._instrument.listener = self._heard if listening else None
+
+    def _heard(self, outcome: bytes | Exception) -> None:
+        if (client := self._hearer) is None:
+            return
+        if isinstance(outcome, Exception):
+            self._report("read", outcome)
+            self._turn_to(None)
+            client.close()
+        elif outcome:
+            client.send(outcome, self._request)
+            self._turn_to(client)
+
+    def _writable(self, client: Client) -> None:
+        self._turn_to(self._hearer)
+
+    _disconnected = _writable
+
+
+class _Messages(Framer):
+    """Whole messages with their terminators, since each write to an instrument ends with END."""
+
+    def __init__(self) -> None:
+        self._held = bytearray()
+        self._too_long = False
+
+    @property
+    def pending(self) -> bytes:  # type: ignore[override]
+        return bytes(self._held)
+
+    def feed(self, data: bytes) -> Sequence[Framed]:
+        self._too_long |= len(self._held) + len(data) > LONGEST_MESSAGE
+        self._held += b"" if self._too_long else data
+        if not data.endswith((b"\n", b"\r")):
+            return []
+        if not self._too_long and (block := _BLOCK.match(self._held, 0, _HEAD)):
+            digits = int(block[1])
+            if len(self._held) <= block.start(2) + digits + int(block[2][:digits]):
+                return []  # This line end is data.
+        return self.end()
+
+    def end(self) -> Sequence[Framed]:
+        messages: Sequence[Framed] = [None] if self._too_long else [self.pending] * bool(self._held)
+        self._held.clear()
+        self._too_long = False
+        return messages
+
+
+@dataclass(eq=False)
+class _Read:
+    client: Client
+    request: bytes | None
+    after_writes: int
+    wanted: bool = True
+
+
+class _BusProxy(VisaProxy):
+    """A GPIB, USB or LAN instrument."""
+
+    _interruptible = True
+    _speaks_when_read = True
+
+    def _reach(self) -> None:
+        super()._reach()
+        self._reads: list[_Read] = []
+        self._request: bytes | None = None
+        self._writes = 0
+
+    def framer(self) -> Framer:
+        return _Messages()
+
+    def handle(self, request: bytes) -> Reply:
+        self._request, self._writes = request[:_HEAD], self._writes + 1
+        self._submit("write", partial(self._instrument.write, request), size=len(request))
+        block = _BLOCK.match(request, 0, _HEAD)
+        if self.client.read_timeout_ms is None and b"?" in request[: block.start(1) if block else None]:
+            self._read()  # This link does not tell when its client reads.
+        return self._keep_pace()
+
+    def _event(self, event: BusEvent) -> Reply:
+        if event is Control.UNTERMINATED:
+            if not self.client.unread:
+                self._read()
+            return self._keep_pace()
+        if event is Control.CLEAR:
+            self._disconnected(self.client)
+        return super()._event(event)
+
+    def _disconnected(self, client: Client) -> None:
+        for read in self._reads:
+            read.wanted &= read.client is not client
+
+    def _read(self) -> None:
+        read, timeout_ms = _Read(self.client, self._request, self._writes), self.client.read_timeout_ms
+        timeout_ms = USUAL_TIMEOUT_MS if timeout_ms is None else timeout_ms
+
+        def give_up() -> None:
+            if read.wanted:
+                self._runner.log.add("in", Control.UNTERMINATED, read.client.number)
+
+        def deliver(data: bytes) -> None:
+            self._reads.remove(read)
+            if data and read.wanted:
+                timer.cancel()
+                for later in self._reads:  # A client that has tried again is waiting for this same reply.
+                    later.wanted &= (later.client, later.after_writes) != (read.client, read.after_writes)
+                read.client.send(data, read.request)
+
+        # Only a read that gets nothing is logged, and that just before the client can send its next request.
+        timer = self.after(max(0, timeout_ms - _AHEAD_MS) / 1000, give_up)
+        self._reads.append(read)
+        self._submit("read", lambda: self._instrument.read(timeout_ms) if read.wanted else b"", deliver)
+
+
+def _resource_at(url: str) -> str:
+    """The URL of an instrument bus's endpoint is taken too."""
+    scheme, _, rest = url.partition(":")
+    if scheme == "visa":
+        return rest.strip()
+    address = urlsplit(url)
+    host, colon, port = address.netloc.partition(":")
+    device, port = address.path.strip("/"), f",{port}" * bool(colon)
+    if scheme == "hislip":
+        return f"TCPIP::{host}::{device or 'hislip0'}{port}::INSTR"
+    return f"TCPIP::{host}{port}::{device or 'inst0'}::INSTR"
