@@ -88,7 +88,11 @@ class _StreamReplay(_Replay, StreamDevice):
     def _event(self, event: BusEvent) -> Reply:
         """Match bus events only if the recording has some. Otherwise ignore them, so that any link works."""
         if self.expects_events and event not in (Control.EOF, Control.UNTERMINATED):
-            return self.handle(request_of(event))
+            reply = self.handle(request_of(event))
+            if reply and event in (Control.CLEAR, Control.POLL):  # These take no reply from a handler.
+                self.client.send(reply)
+                return None
+            return reply
         return super()._event(event)
 
     def _disconnected(self, connection: Connection) -> None:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
@@ -19,6 +19,7 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES
 from virtual_bus.errors import BenchError, place
 from virtual_bus.extras import needs_extra
+from virtual_bus.links.base import Link
 from virtual_bus.model.device import Client, Process, Reply
 from virtual_bus.model.events import BusEvent, Control, StatusByte
 from virtual_bus.model.framing import Framed, Framer
@@ -69,7 +70,7 @@ class VisaProxy(ByteProxy):
             # PyVISA-py takes COM3 only in its full form.
             spelling = self._name.canonical if self._name.interface == "ASRL" else self._known_as[0]
             self._instruments[runner] = Instrument(self._library, self._name, spelling, self._loop)
-            runner.link.resources.callback(lambda: self._instruments.pop(runner).close())
+            cast("Link", runner.link).resources.callback(lambda: self._instruments.pop(runner).close())
         self._instrument = self._instruments[runner]
 
     def _event(self, event: BusEvent) -> Reply:
