@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks import costs, pipetting, recordings, sweep, timing, wire
+from benchmarks import costs, dbc, pipetting, recordings, sweep, timing, wire
 from benchmarks.rows import HEADER
 
 PARTS = {
     "wire": wire,
     "timing": timing,
+    "dbc": dbc,
     "costs": costs,
     "recordings": recordings,
     "sweep": sweep,

@@ -33,6 +33,8 @@ _TWO_HEADINGS = rb'(?i)(.*\n)*?((.*?[,;\t|])?[ "]*(source|destination|volume)[^,
 LOADERS = {
     "code:BuiltIn": Marks(name="|".join(BUILT_IN)),
     "code:Code": Marks(suffixes=(".py",)),
+    "lewis:Lewis": Marks(name="lewis:.+"),
+    "dbc:Dbc": Marks(suffixes=(".dbc",)),
     "bench_file:BenchFile": Marks(name=r".*\.toml", suffixes=(".toml",)),
     "descriptor:Descriptor": Marks(keys=("otdp_version", "descriptor_version"), suffixes=(".json",)),
     "pipetting:Manifest": Marks(keys=("protocol_id", "deck", "resources")),

@@ -45,7 +45,7 @@ class Code(Loader):
         module, colon, name = self.source.rpartition(":")
         try:
             found = (
-                getattr(_import(module, self.folder), name)
+                getattr(import_beside(module, self.folder), name)
                 if colon
                 else entry_points(group=_GROUP)[name].load()
             )
@@ -60,7 +60,7 @@ def checked(found: object, name: str) -> Model:
     raise BenchError(f"{name} is not a subclass of ScpiDevice, LineDevice, StreamDevice or CanDevice")
 
 
-def _import(module: str, folder: Path) -> ModuleType:
+def import_beside(module: str, folder: Path) -> ModuleType:
     """Like a conftest.py, a bench file finds the modules that lie beside it."""
     file = (folder / (module if module.endswith(".py") else f"{module}.py")).resolve()
     home = str(file.parent)

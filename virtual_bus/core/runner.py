@@ -118,6 +118,7 @@ class DeviceRunner:
             self.settings.pop(name, None)
         else:
             self.settings[name] = setting
+        self.guard(self.device._was_set, name)
 
     def signal(self, name: str) -> "Signal | None":
         """The signal that drives a value, unless the model has written over it."""

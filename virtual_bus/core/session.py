@@ -215,7 +215,8 @@ class Session(Protocol):
     def _await_silence(self) -> None:
         if self._silence:
             self._silence.cancel()
-        self._silence = Timer(self._runner.timeline, self._gap, self._end_message)
+        settled = getattr(self._framer, "settled", False)
+        self._silence = None if settled else Timer(self._runner.timeline, self._gap, self._end_message)
 
     def _end_message(self, mark: Control | None = None) -> None:
         rest: list[Framed] = []

@@ -58,6 +58,7 @@ class Runner(Protocol):
     faults: Any
     """While its `live` is empty, no fault can be triggered."""
     settings: dict[str, Any]
+    signals: dict[str, Any]
     client: Client
     clients: tuple[Client, ...]
 
@@ -144,6 +145,9 @@ class Device:
 
     def _after_start(self) -> None:
         """`start` has run."""
+
+    def _was_set(self, name: str) -> None:
+        """A value has been set from outside, perhaps before `start`."""
 
     def _finish(self) -> None:
         """The test is over. Fail if it has left something undone."""

@@ -23,6 +23,8 @@ class Framer:
     """What has been removed from the end of each message."""
     gap_s: float | None = None
     """A silence of this length calls `end`."""
+    settled = False
+    """Whether silence would change nothing just now, so that none need be awaited."""
     marks_ends = False
     """The session sets it where the link marks the end of every message, and so calls `end`."""
 

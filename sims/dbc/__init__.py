@@ -1,0 +1,1 @@
+"""The rest of a CAN bus, from a database that cantools has read."""

@@ -1,0 +1,174 @@
+"""Runs a lewis device and its stream interface on the bench's timeline, in place of lewis's own runtime."""
+
+import inspect
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+from virtual_bus import Bursts, Lines, Option, StreamDevice, Value
+from virtual_bus.errors import BenchError, quote
+from virtual_bus.model.device import Reply
+from virtual_bus.model.framing import Framed, Framer
+
+CYCLE_S = 0.1
+"""lewis's default."""
+LONGEST_REQUEST = 65_536
+
+
+class _Unterminated(bytes):
+    """A request whose terminator did not come within the interface's `readtimeout`."""
+
+
+class _TimedLines(Lines):
+    @property
+    def settled(self) -> bool:  # type: ignore[override]
+        return not (self.pending or self._skipping)
+
+    def end(self) -> Sequence[Framed]:
+        rest = super().end()
+        return [_Unterminated(self.pending)] if rest and not self.marks_ends else rest
+
+
+class _Attribute(Value[Any]):
+    """It lives in the lewis device, which may go on to change it."""
+
+    def __init__(self, name: str, default: Any) -> None:
+        super().__init__(default, name=name)
+        self.compute = lambda device: getattr(device.simulated, name, None)
+
+    def check(self, found: Any) -> Any:
+        """Authors often start a quantity at a bare 0."""
+        fraction = self.type is int and type(found) is float and math.isfinite(found) and found % 1
+        return found if fraction else super().check(found)
+
+
+class LewisDevice(StreamDevice):
+    builder: ClassVar[Any]
+    protocol: str
+    setup: str
+
+    _started = False
+
+    @cached_property
+    def simulated(self) -> Any:
+        return self.builder.create_device(self.setup)
+
+    @cached_property
+    def interface(self) -> Any:
+        interface = self.builder.create_interface(self.protocol)
+        interface.device = self.simulated
+        interface.handler = SimpleNamespace(unsolicited_reply=self._volunteer)
+        if isinstance(interface.commands, set | frozenset):  # A set's order differs from run to run.
+            interface.bound_commands.sort(key=lambda c: (-len(c.matcher.pattern), c.matcher.pattern))
+        return interface
+
+    def start(self) -> None:
+        self.interface  # noqa: B018 - a command that cannot be bound fails the start, not the first request
+        self._at_power_on = _plain_attributes(self.simulated)
+        self._started = True
+        for name in self._runner.settings:
+            self._was_set(name)
+        self._cycle(0)
+        self.every(CYCLE_S, self._cycle)
+
+    def framer(self) -> Framer:
+        terminator, gap_s = _encoded(self.interface.in_terminator), self.interface.readtimeout / 1000
+        if not terminator:
+            return Bursts(gap_s, LONGEST_REQUEST) if gap_s else Framer()
+        lines = _TimedLines(terminator, LONGEST_REQUEST)
+        lines.gap_s = gap_s or None
+        return lines
+
+    def handle(self, request: bytes) -> Reply:
+        with self._driven(self._runner.signals):
+            try:
+                for command in self.interface.bound_commands:
+                    if command.can_process(request):
+                        reply = command.process_request(request)
+                        break
+                else:
+                    raise RuntimeError("no command matches the request")
+            except Exception as error:
+                return self._refuse(request, error)
+            return self._terminated(reply)
+
+    def _event(self, event: Any) -> Reply:
+        if isinstance(event, _Unterminated):
+            return self._refuse(bytes(event), RuntimeError("the terminator did not come in time"))
+        return super()._event(event)
+
+    def _refuse(self, request: bytes, error: Exception) -> bytes | None:
+        self.note(f"{request[:80]!r} goes to handle_error: {error!r}")
+        return self._terminated(self.interface.handle_error(request, error))
+
+    def _volunteer(self, reply: object) -> None:
+        if (data := self._terminated(reply)) is not None:
+            self.send(data)
+
+    def _terminated(self, reply: object) -> bytes | None:
+        if isinstance(reply, str | bytes | bytearray):
+            return _encoded(reply) + _encoded(self.interface.out_terminator)
+        if reply is not None:
+            self.note(f"no reply: the interface gave {quote(reply)}, which is neither text nor bytes")
+        return None
+
+    def _cycle(self, seconds: float = CYCLE_S) -> None:
+        # Noise alone stays out of the state, where it would add up.
+        with self._driven(name for name in self._runner.signals if "signal" in self._runner.settings[name]):
+            self.simulated.process(seconds)
+
+    @contextmanager
+    def _driven(self, names: Iterable[str]) -> Iterator[None]:
+        """Within the block, these attributes have their signals' levels."""
+        own = {name: getattr(self.simulated, name) for name in names}
+        levels = {name: getattr(self, self._values[name].attribute) for name in own}
+        for name, level in levels.items():
+            setattr(self.simulated, name, level)
+        try:
+            yield
+        finally:
+            for name, level in levels.items():
+                if getattr(self.simulated, name) is level:
+                    setattr(self.simulated, name, own[name])
+
+    def _was_set(self, name: str) -> None:
+        if self._started and name not in self._runner.signals:
+            constant = vars(self).pop(self._values[name].attribute, self._at_power_on.get(name))
+            setattr(self.simulated, name, constant)
+
+
+def _encoded(text: str | bytes | bytearray) -> bytes:
+    return text.encode() if isinstance(text, str) else bytes(text)
+
+
+def _plain_attributes(device: object) -> dict[str, Any]:
+    """No property is evaluated."""
+    found = {name: inspect.getattr_static(device, name, None) for name in dir(device) if name[0] != "_"}
+    return {name: level for name, level in found.items() if type(level) in (bool, int, float, str)}
+
+
+def model_of(builder: Any, protocols: Sequence[str]) -> type[LewisDevice]:
+    """Its values are the attributes of all setups, since the setup is chosen later."""
+    attributes: dict[str, Any] = {}
+    setups, problems = [], []
+    for setup in sorted(builder.setups, key=lambda name: (name != "default", name)):
+        try:
+            attributes = _plain_attributes(builder.create_device(setup)) | attributes
+        except Exception as error:  # As in lewis, that matters only if it is chosen.
+            problems.append(f"its setup {quote(setup)} raised {type(error).__name__}: {error}")
+        else:
+            setups.append(setup)
+    if not setups:
+        raise BenchError(problems[0])
+    protocols = sorted(protocols, key=lambda name: (name != "stream", name))
+    members = {
+        "default_name": builder.name.partition("@")[0],
+        "builder": builder,
+        "protocol": Option(protocols[0], choices=protocols),
+        "setup": Option(setups[0], choices=list(builder.setups)),
+    }
+    values = {f"lewis.{name}": _Attribute(name, default) for name, default in sorted(attributes.items())}
+    return type("Lewis", (LewisDevice,), members | values)
