@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from sims.bench import Bench, DeviceHandle, FaultHandle
     from sims.pipetting.robot.pylabrobot_deck import pylabrobot_deck
     from sims.protocols.i2c import I2cDevice
+    from sims.protocols.modbus import ModbusDevice
     from sims.protocols.scpi import Block, ChannelList, Channels, ScpiDevice, ScpiError
     from virtual_bus.errors import BenchError, ModelError
     from virtual_bus.links.base import Endpoint
@@ -21,6 +22,7 @@ __all__ = [
     "Endpoint",
     "FaultHandle",
     "I2cDevice",
+    "ModbusDevice",
     "ModelError",
     "ScpiDevice",
     "ScpiError",
@@ -38,6 +40,7 @@ _HOMES = {
     "Endpoint": "virtual_bus.links.base",
     "FaultHandle": "sims.bench",
     "I2cDevice": "sims.protocols.i2c",
+    "ModbusDevice": "sims.protocols.modbus",
     "ModelError": "virtual_bus.errors",
     "ScpiDevice": "sims.protocols.scpi",
     "ScpiError": "sims.protocols.scpi",

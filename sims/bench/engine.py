@@ -54,9 +54,9 @@ class Engine:
         self._running = False
         for name, device in config.devices.items():
             with place(device.where):
-                runner = DeviceRunner(
-                    name, device.model, device.options, self.timeline, self.runners, self._failed
-                )
+                options = dict(device.options)
+                model = device.model._configured(options, device.folder)
+                runner = DeviceRunner(name, model, options, self.timeline, self.runners, self._failed)
             runner.initial = device.values
             self.runners[name] = runner
         self._set_values(list(self.runners.values()))

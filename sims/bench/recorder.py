@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sims.bench.config import DeviceConfig, Source, variable_name
-from sims.devices import BUILT_IN
+from sims.devices import MODELS
 from sims.outputs import Output
 from sims.replay.formats import CAN_LOGS
 from sims.replay.writing import create_recording, refuse_gzipped
@@ -180,9 +180,9 @@ class Recorder:
         if device.model._proxy_for:
             return RecordedDevice.parse(wiring)
         model, file = device.label, device.folder / device.label
-        if model.lower() not in BUILT_IN and os.path.isfile(file):
+        if model.lower() not in MODELS and os.path.isfile(file):
             model = os.path.relpath(file, self._path.parent)
-        settings = {"values": {**device.values}, "options": {**device.options}}
+        settings = {"values": {**device.values}, "options": {**device.options, **runner.device._settled}}
         faults = [armed.fault.table() for armed in runner.faults.armed]
         return RecordedDevice.parse({**wiring, "model": model, "faults": faults, **settings})
 

@@ -13,8 +13,8 @@ from sims.cli.terminal import Refusal, say
 from sims.pipetting.dry_run import DryRun, RowFinding
 from sims.pipetting.report import CONFIRMATION, PAGE, render, render_refusal, well_rows
 from sims.pipetting.review import review
-from sims.pipetting.sheet import SheetError
 from sims.pipetting.worklist import read_worklist
+from sims.sheet import SheetError
 
 _MOST_WARNINGS = 20
 

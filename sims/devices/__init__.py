@@ -6,3 +6,6 @@ BUILT_IN = {
     "reference-can": "sims.devices.can_sensor:CanSensor",
     "reference-capture": "sims.devices.capture:Capture",
 }
+
+MODELS = BUILT_IN | {"modbus": "sims.protocols.modbus:ModbusDevice"}
+"""Every model that has a name of its own."""

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from sims.devices import BUILT_IN
+from sims.devices import MODELS
 from sims.loaders.base import Loader, Unreadable
 from sims.replay.formats import BEGINNINGS, CAN_LOGS, HEAD, format_suffix
 
@@ -31,7 +31,7 @@ class Marks(NamedTuple):
 _TWO_HEADINGS = rb'(?i)(.*\n)*?((.*?[,;\t|])?[ "]*(source|destination|volume)[^,;\t|\n]*+){2}'
 
 LOADERS = {
-    "code:BuiltIn": Marks(name="|".join(BUILT_IN)),
+    "code:BuiltIn": Marks(name="|".join(MODELS)),
     "code:Code": Marks(suffixes=(".py",)),
     "lewis:Lewis": Marks(name="lewis:.+"),
     "dbc:Dbc": Marks(suffixes=(".dbc",)),

@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
-from sims.devices import BUILT_IN
+from sims.devices import MODELS
 from sims.loaders.base import Loader, Model
 from virtual_bus import CanDevice, StreamDevice
 from virtual_bus.errors import BenchError, unknown
@@ -21,7 +21,7 @@ class BuiltIn(Loader):
     kind = "a built-in model"
 
     def models(self) -> list[Model]:
-        return [pkgutil.resolve_name(BUILT_IN[self.source.lower()])]
+        return [pkgutil.resolve_name(MODELS[self.source.lower()])]
 
 
 class Code(Loader):
@@ -41,7 +41,7 @@ class Code(Loader):
         if not self.runs_code:
             if Path(self.source).suffix or "/" in self.source:
                 raise BenchError(f"there is no file {self.path}")
-            raise unknown("model", self.source, [*BUILT_IN, *entry_points(group=_GROUP).names])
+            raise unknown("model", self.source, [*MODELS, *entry_points(group=_GROUP).names])
         module, colon, name = self.source.rpartition(":")
         try:
             found = (

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sims.pipetting.sheet import Numbers, Sheet, SheetError, heading_key, read_sheet
+from sims.sheet import Numbers, Sheet, SheetError, heading_key, read_sheet
 from virtual_bus.errors import quote
 
 _MOST_CAUSES = 20

@@ -15,9 +15,9 @@ from sims.descriptors import VECTORS
 from sims.loaders import file_loader
 from sims.pipetting.dry_run import DryRun
 from sims.pipetting.review import review
-from sims.pipetting.sheet import SheetError
 from sims.pipetting.worklist import read_worklist
 from sims.replay.divergence import Divergence
+from sims.sheet import SheetError
 from sims.verify import Verifier
 from virtual_bus.links import slcan
 from virtual_bus.model.events import Control

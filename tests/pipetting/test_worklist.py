@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from sims.pipetting import sheet
-from sims.pipetting.sheet import SheetError
 from sims.pipetting.worklist import read_worklist
+from sims.sheet import SheetError
 
 HEADER = "source,destination,volume_uL"
 

@@ -306,7 +306,7 @@ class DeviceRunner:
                 client.signal(lines)
 
     def fault(self, kind: str) -> bool:
-        return bool(self.faults.live) and self.faults.triggers(kind)
+        return bool(self.faults.live) and self.faults.triggered(kind) is not None
 
     def note(self, text: str, kind: Kind = "note") -> None:
         self.log.add(kind, text)

@@ -1,9 +1,8 @@
 """Every kind of fault, by name. A new one is a class and a line here."""
 
-from collections.abc import Mapping
-
 from virtual_bus.faults import can, messages, streams
 from virtual_bus.faults.base import Fault
+from virtual_bus.model.device import Device
 from virtual_bus.model.frames import CanFrame
 
 _ANY: dict[str, type[Fault]] = {
@@ -36,5 +35,6 @@ _BY_MESSAGE: dict[type, dict[str, type[Fault]]] = {
 }
 
 
-def kinds_for(message: type, declared: Mapping[str, str]) -> dict[str, type[Fault]]:
-    return _ANY | _BY_MESSAGE[message] | dict.fromkeys(declared, messages.Declared)
+def kinds_for(model: type[Device]) -> dict[str, type[Fault]]:
+    declared = {kind: model._fault_kinds.get(kind, messages.Declared) for kind in model._faults}
+    return _ANY | _BY_MESSAGE[model._message] | declared

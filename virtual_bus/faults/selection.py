@@ -31,7 +31,7 @@ class Faults:
         """What can be armed on this device, whatever its link."""
         from virtual_bus.faults.catalogue import kinds_for
 
-        return kinds_for(self._model._message, self._model._faults)
+        return kinds_for(self._model)
 
     def arm(self, table: Mapping[str, Any]) -> "ActiveFault":
         from virtual_bus.faults.base import ActiveFault
@@ -68,9 +68,10 @@ class Faults:
         self.clear()
         self._ranks.clear()
 
-    def triggers(self, kind: str) -> bool:
-        """Whether a fault of this kind triggers now. The caller, a model or a link, carries it out."""
-        return any(active.fault.kind == kind and active.triggers(self.request) for active in self.live)
+    def triggered(self, kind: str) -> "Fault | None":
+        """The fault of this kind that triggers now. The caller, a model or a link, carries it out."""
+        of_kind = (active for active in self.live if active.fault.kind == kind)
+        return next((active.fault for active in of_kind if active.triggers(self.request)), None)
 
     def on_request(self, request: Message) -> list[Delivery]:
         """What the device gets in place of `request`."""

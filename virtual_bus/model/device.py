@@ -1,7 +1,8 @@
 """What a model inherits. A device does no I/O and reads no wall clock: it is handed messages and time."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from types import FunctionType
+from pathlib import Path
+from types import FunctionType, MappingProxyType
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 import simpy
@@ -97,6 +98,10 @@ class Device:
     """The model's own kinds of fault, each with a line on what it does. They add to its base's."""
 
     _faults: ClassVar[dict[str, str]]
+    _fault_kinds: ClassVar[Mapping[str, Any]] = {}
+    """The classes of those of its faults that take settings."""
+    _settled: Mapping[str, Any] = MappingProxyType({})
+    """Options that depend on its link or on a file, as a recording must keep them."""
     _values: ClassVar[dict[str, Value[Any]]]
     _options: ClassVar[dict[str, Value[Any]]]
     _message: ClassVar[type]
@@ -129,6 +134,11 @@ class Device:
             if isinstance(member, ModemLine):
                 cls._has_modem_lines = True
                 cls._lines_at_power_on = member.applied(cls._lines_at_power_on, member.default)
+
+    @classmethod
+    def _configured(cls, options: dict[str, Any], folder: Path) -> type[Self]:
+        """A model whose values depend on its options takes those out, and gives a subclass."""
+        return cls
 
     def start(self) -> None:
         """Called at power-on, with options and values in place."""

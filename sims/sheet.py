@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -45,8 +45,11 @@ class Sheet:
         return len(self.titles) + 1
 
 
-def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
-    """The header is the first row with all of the `required` headings, and it tells the separator."""
+def read_sheet(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Sheet:
+    """The header is the first row with all of the `required` headings, and it tells the separator.
+
+    `aliases` gives the heading that another one stands for, by that one's `heading_key`.
+    """
     # Text that is not UTF-8 is harmless in an ignored column. In a name or a number it is refused later.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MOST_CHARACTERS + 1)
@@ -55,7 +58,7 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
     if "\0" in text:
         raise SheetError("this is not UTF-8 text (a workbook, or UTF-16?); save it as CSV UTF-8")
     lines = io.StringIO(text.replace("\ufeff", ""))  # Files that were joined bring a byte-order mark each.
-    separator, (*titles, headings) = _find_header(lines, required)
+    separator, (*titles, headings) = _find_header(lines, required, aliases or {})
     rows: list[tuple[int, list[str]]] = []
     number = len(titles) + 1
     try:
@@ -71,7 +74,9 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
     return Sheet(separator, headings, titles, rows)
 
 
-def _find_header(lines: io.StringIO, required: Sequence[str]) -> tuple[str, list[list[str]]]:
+def _find_header(
+    lines: io.StringIO, required: Sequence[str], aliases: Mapping[str, str]
+) -> tuple[str, list[list[str]]]:
     """The separator, and the rows down to the header. `lines` is left just below it."""
     candidates = []
     for separator in _SEPARATORS:
@@ -80,7 +85,7 @@ def _find_header(lines: io.StringIO, required: Sequence[str]) -> tuple[str, list
         with suppress(csv.Error):  # With the wrong separator, a cell can run on past the size limit.
             for cells in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _TITLE_ROWS):
                 rows.append([cell.strip() for cell in cells])
-                keys = set(map(heading_key, cells))
+                keys = {heading_key(aliases.get(key, key)) for key in map(heading_key, cells)}
                 missing = [name for name in required if heading_key(name) not in keys]
                 if len(missing) < len(required):
                     candidates.append((missing, lines.tell(), separator, rows.copy()))

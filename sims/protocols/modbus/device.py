@@ -1,0 +1,227 @@
+"""A Modbus server whose registers are named values."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self, cast
+
+from pydantic import Field
+
+from sims.protocols.modbus.framing import FRAMINGS
+from sims.protocols.modbus.register_map import read_map
+from sims.protocols.modbus.registers import BIT_TABLES, Register, lay_out
+from virtual_bus import Option, StreamDevice
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.errors import BenchError, unknown
+from virtual_bus.faults.messages import Declared
+from virtual_bus.links.base import Link
+from virtual_bus.model.framing import Framer
+
+BROADCAST, DIRECT = 0, 255
+ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE = 1, 2, 3
+_COIL_ON = 0xFF00
+_READ_IDENTIFICATION, _ONE_OBJECT, _BASIC_CONFORMITY = 14, 4, 0x81
+_LONGEST_OBJECT = 80
+
+
+class _Refusal(Exception):
+    """Its one argument is the exception code."""
+
+
+class _ExceptionReply(Declared):
+    code: int = Field(4, ge=1, le=255)
+
+
+def _require(condition: object, code: int = ILLEGAL_VALUE) -> None:
+    if not condition:
+        raise _Refusal(code)
+
+
+class ModbusDevice(StreamDevice):
+    """Each of its `registers` stands for the value of that name, which is made if the class has none."""
+
+    default_name = "modbus"
+    default_link = "tcp://127.0.0.1:5020"
+    registers: ClassVar[Sequence[Mapping[str, Any]]] = ()
+
+    unit = Option(1, minimum=1, maximum=255)
+    framing = Option("auto", choices=("auto", *FRAMINGS))
+    identity = Option("otdp-sim,modbus,1.0")
+    """The vendor, the product code and the revision, for function 43."""
+    fill_gaps = Option(False)
+    """An address with no register reads as zero, and is no error."""
+
+    faults: ClassVar = {
+        "exception": "The request has no effect, and gets the exception `code`.",
+        "bad_crc": "The reply has a wrong CRC or LRC.",
+        "wrong_unit": "The reply names the next unit.",
+    }
+
+    _fault_kinds: ClassVar = {"exception": _ExceptionReply}
+    _runner: DeviceRunner
+    _map: ClassVar[list[Register]] = []
+    _tables: ClassVar[dict[str, dict[int, Register]]] = lay_out([])
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "registers" in vars(cls):
+            cls._map = read_map(cls.registers, Path(), "zero")
+        cls._tables = lay_out(cls._map)
+        for register in cls._map:
+            if register.name not in cls._values:
+                value = cls._values[register.name] = register.new_value()
+                is_free = register.name.isidentifier() and not hasattr(cls, register.name)
+                value.attribute = register.name if is_free else f"register {register.name}"
+                setattr(cls, value.attribute, value)
+
+    @classmethod
+    def _configured(cls, options: dict[str, Any], folder: Path) -> type[Self]:
+        for name in options.keys() - (known := [*cls._options, "registers", "numbering"]):
+            raise unknown("option", name, known)
+        numbering = options.pop("numbering", None)
+        if "registers" not in options:
+            return cls
+        return type(cls.__name__, (cls,), {"_map": read_map(options.pop("registers"), folder, numbering)})
+
+    @property
+    def _settled(self) -> Mapping[str, Any]:  # type: ignore[override]
+        registers = [register.model_dump(exclude_defaults=True) for register in self._map]
+        return {"framing": self._framing, "registers": registers, "numbering": "zero"}
+
+    def written(self, name: str) -> None:
+        """A client has written this value. All values of its request are in place by now."""
+
+    # Frames
+
+    @property
+    def _link(self) -> Link:
+        return cast(Link, self._runner.link)
+
+    @property
+    def _framing(self) -> str:
+        if self.framing != "auto":
+            return self.framing
+        return "tcp" if self._link.url.startswith(("tcp:", "udp:", "memory:")) else "rtu"
+
+    def framer(self) -> Framer:
+        return FRAMINGS[self._framing].framer()
+
+    def handle(self, request: bytes) -> bytes | None:
+        framing = self._framing
+        if (message := FRAMINGS[framing].unwrap(request)) is None:
+            self.note(f"ignored {request[:80]!r}, which is no valid frame of Modbus {framing.upper()}")
+            return None
+        unit, alone = message[0], len(self._link.runners) == 1
+        if unit != self.unit and not (alone and framing == "tcp" and unit in (BROADCAST, DIRECT)):
+            if unit == BROADCAST:
+                self._answer(message[1], message[2:])
+            elif alone:
+                self.note(f"ignored a request for unit {unit}; this is unit {self.unit}")
+            return None
+        reply = self._answer(message[1], message[2:])
+        sender = (unit + self.fault("wrong_unit")) % 256
+        return FRAMINGS[framing].wrap(bytes([sender]) + reply, request, damaged=self.fault("bad_crc"))
+
+    def _answer(self, function: int, data: bytes) -> bytes:
+        try:
+            if isinstance(fault := self._runner.faults.triggered("exception"), _ExceptionReply):
+                raise _Refusal(fault.code)
+            _require(function in _FUNCTIONS, ILLEGAL_FUNCTION)
+            method, table = _FUNCTIONS[function]
+            return bytes([function]) + method(self, table, data)
+        except (_Refusal, struct.error) as error:
+            return bytes([function | 0x80, error.args[0] if type(error) is _Refusal else ILLEGAL_VALUE])
+
+    # Functions. Each checks its quantity, then its addresses, as the diagrams of §6 do.
+
+    def _read(self, table: str, data: bytes) -> bytes:
+        address, count = struct.unpack(">HH", data)
+        _require(1 <= count <= (2000 if table in BIT_TABLES else 125))
+        words = self._fetch(table, address, count)
+        if table in BIT_TABLES:
+            packed = sum(bit << at for at, bit in enumerate(words)).to_bytes((count + 7) // 8, "little")
+        else:
+            packed = struct.pack(f">{count}H", *words)
+        return bytes([len(packed)]) + packed
+
+    def _write_one(self, table: str, data: bytes) -> bytes:
+        address, word = struct.unpack(">HH", data)
+        _require(table == "holding" or word in (0, _COIL_ON))
+        self._store(table, address, [word])
+        return data
+
+    def _write_many(self, table: str, data: bytes) -> bytes:
+        (address, count, size), packed = struct.unpack_from(">HHB", data), data[5:]
+        if table == "coil":
+            _require(1 <= count <= 1968 and len(packed) == size == (count + 7) // 8)
+            self._store(table, address, [packed[at // 8] >> at % 8 & 1 for at in range(count)])
+        else:
+            _require(1 <= count <= 123 and len(packed) == size)
+            self._store(table, address, struct.unpack(f">{count}H", packed))
+        return data[:4]
+
+    def _write_and_read(self, table: str, data: bytes) -> bytes:
+        _require(struct.unpack_from(">H", data, 6)[0] <= 121)
+        self._read(table, data[:4])  # If the read is refused, nothing is written.
+        self._write_many(table, data[4:])
+        return self._read(table, data[:4])
+
+    def _identify(self, _table: str, data: bytes) -> bytes:
+        _require(data[:1] == bytes([_READ_IDENTIFICATION]), ILLEGAL_FUNCTION)
+        _, access, first = struct.unpack("BBB", data)
+        _require(1 <= access <= _ONE_OBJECT)
+        _require(first < 3 or access != _ONE_OBJECT, ILLEGAL_ADDRESS)
+        texts = [text.encode()[:_LONGEST_OBJECT] for text in [*self.identity.split(",", 2), "", ""]]
+        wanted = [first] if access == _ONE_OBJECT else range(first if first < 3 else 0, 3)
+        objects = (bytes([number, len(texts[number])]) + texts[number] for number in wanted)
+        return data[:2] + bytes([_BASIC_CONFORMITY, 0, 0, len(wanted)]) + b"".join(objects)
+
+    # Registers
+
+    def _fetch(self, table: str, address: int, count: int) -> list[int]:
+        """Each value is read once, so that its words belong together."""
+        registers, words = self._tables[table], list[int]()
+        _require(address + count <= 0x10000, ILLEGAL_ADDRESS)
+        while (at := address + len(words)) < address + count:
+            register = registers.get(at)
+            _require(register or self.fill_gaps, ILLEGAL_ADDRESS)
+            words += self._words(register)[at - register.address :] if register else [0]
+        return words[:count]
+
+    def _words(self, register: Register) -> list[int]:
+        return register.encode(getattr(self, self._values[register.name].attribute))
+
+    def _store(self, table: str, address: int, words: Sequence[int]) -> None:
+        """All values change, or none. A write may cover only a part of one."""
+        drafts: dict[str, tuple[Register, list[int]]] = {}
+        for at, word in enumerate(words, address):
+            if (register := self._tables[table].get(at)) is None:
+                raise _Refusal(ILLEGAL_ADDRESS)
+            if register.name not in drafts:
+                drafts[register.name] = register, self._words(register)
+            drafts[register.name][1][at - register.address] = word
+        try:
+            news = {
+                name: self._values[name].check(each.decode(draft)) for name, (each, draft) in drafts.items()
+            }
+        except BenchError as error:
+            self.note(f"refused a write: {error}")
+            raise _Refusal(ILLEGAL_VALUE) from None
+        for name, new in news.items():
+            setattr(self, self._values[name].attribute, new)
+        for name in news:
+            self.written(name)
+
+
+_FUNCTIONS: dict[int, tuple[Callable[[ModbusDevice, str, bytes], bytes], str]] = {
+    1: (ModbusDevice._read, "coil"),
+    2: (ModbusDevice._read, "discrete"),
+    3: (ModbusDevice._read, "holding"),
+    4: (ModbusDevice._read, "input"),
+    5: (ModbusDevice._write_one, "coil"),
+    6: (ModbusDevice._write_one, "holding"),
+    15: (ModbusDevice._write_many, "coil"),
+    16: (ModbusDevice._write_many, "holding"),
+    23: (ModbusDevice._write_and_read, "holding"),
+    43: (ModbusDevice._identify, ""),
+}
