@@ -1,7 +1,10 @@
-"""The flag of every command that reads a CAN log."""
+"""The flag of every command that reads a file which may hold several conversations."""
 
 import click
 
 channel_option = click.option(
-    "--channel", metavar="NAME", help="One bus of a CAN log, named as in the log: can0, or 1."
+    "--channel",
+    "--port",
+    metavar="NAME",
+    help="One bus of a CAN log, as in can0 or 1; or the device's [HOST:]PORT in a packet capture.",
 )

@@ -34,7 +34,7 @@ def check(files: tuple[str, ...], channel: str | None) -> None:
 
     A bench file is started in memory, with no link opened, and without the devices that are code.
     A descriptor is held to its schema and rules S01-S19, and a manifest to its schema, rules and geometry.
-    A recording, a CAN log or a file of OTDP vectors is read through, up to the first damage.
+    A recording, a capture, a CAN log or a file of OTDP vectors is read through, up to the first damage.
     A FILE can also be a built-in model's name. Errors fail the check; warnings and notes don't.
     """
     status = 0

@@ -97,7 +97,7 @@ def replay(
     verbose: bool,
     **options: Any,
 ) -> None:
-    """Play the device's side of a recording, a CAN log or a file of OTDP vectors.
+    """Play the device's side of a recording, a capture, a CAN log or a file of OTDP vectors.
 
     It serves until interrupted, or while COMMAND runs. A request that was not recorded gives exit
     status 1, and so does one that COMMAND has left out.
@@ -109,11 +109,14 @@ def replay(
         from sims.cli.typed import by_device, lists_by_device
         from sims.loaders import file_loader
         from sims.loaders.recordings import Log
+        from sims.replay.device import models_of
 
         loader, devices = file_loader(file), {}
-        if not isinstance(loader, Log):
-            loader.recording(options["channel"])  # It refuses a channel, and a file that holds no traffic.
-        for model in loader.models():
+        # For a CAN log, the channel is an option of the model.
+        models = (
+            loader.models() if isinstance(loader, Log) else models_of(loader.recording(options["channel"]))
+        )
+        for model in models:
             own = {
                 key: given for key, given in options.items() if key in model._options and given is not None
             }
@@ -135,7 +138,7 @@ def replay(
 @channel_option
 @overwrite_option
 def convert(source: Path, target: Path, channel: str | None, overwrite: bool) -> None:
-    """Copy a recording, a CAN log or a file of OTDP vectors into another format.
+    """Copy a recording, a capture, a CAN log or a file of OTDP vectors into another format.
 
     TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
     """

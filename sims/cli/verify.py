@@ -83,7 +83,7 @@ def verify(
 ) -> None:
     """Send the recorded requests again, and compare the replies. Timestamps are ignored.
 
-    A PATH is a recording, a CAN log, a file of OTDP vectors, or a folder of them.
+    A PATH is a recording, a capture, a CAN log, a file of OTDP vectors, or a folder of them.
     """
     if model and at:
         raise click.UsageError("give --model or --at, not both")

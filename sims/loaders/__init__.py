@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from sims.devices import MODELS
 from sims.loaders.base import Loader, Unreadable
-from sims.replay.formats import BEGINNINGS, CAN_LOGS, HEAD, format_suffix
+from sims.replay.formats import BEGINNINGS, CAN_LOGS, HEAD, PACKET_CAPTURE, SPY_LOG, format_suffix
 
 
 class Marks(NamedTuple):
@@ -39,7 +39,9 @@ LOADERS = {
     "descriptor:Descriptor": Marks(keys=("otdp_version", "descriptor_version"), suffixes=(".json",)),
     "pipetting:Manifest": Marks(keys=("protocol_id", "deck", "resources")),
     "recordings:Traffic": Marks(keys=("otdp_sim_recording",)),
-    "recordings:Vectors": Marks(keys=("vectors",)),
+    "recordings:Vectors": Marks(keys=("vectors", "exchanges")),
+    "captures:PacketCapture": Marks(beginning=PACKET_CAPTURE, suffixes=(".pcap", ".pcapng")),
+    "captures:SpyLog": Marks(beginning=SPY_LOG),
     "recordings:Log": Marks(beginning=b"|".join(BEGINNINGS.values()), suffixes=CAN_LOGS),
     "pipetting:Worklist": Marks(beginning=_TWO_HEADINGS),
 }

@@ -6,6 +6,7 @@ from sims.loaders.base import Findings, Loader, Model, Remark
 from sims.replay.can_logs import CanLog
 from sims.replay.device import model_of_log, models_of
 from sims.replay.formats import refuse_foreign
+from sims.replay.package_vectors import read_package_vectors
 from sims.replay.vectors import names_descriptors, read_vectors
 from virtual_bus.errors import BenchError
 from virtual_bus.recording import Recording
@@ -24,7 +25,9 @@ class Traffic(Loader):
 
     def recording(self, channel: str | None = None) -> Recording:
         if channel:
-            raise BenchError(f"{self.path} is not a CAN log, so it has no channel to choose")
+            raise BenchError(
+                f"{self.path} is not a CAN log or a capture, so it has no channel to choose, and no port"
+            )
         return self.read()
 
     def models(self) -> list[Model]:
@@ -53,7 +56,7 @@ class Vectors(Traffic):
     kind = "a file of vectors"
 
     def read(self) -> Recording:
-        return read_vectors(self.path)
+        return (read_vectors if names_descriptors(self.path) else read_package_vectors)(self.path)
 
     def check(self, channel: str | None) -> Findings:
         from otdp_host.admission import read_document
@@ -62,5 +65,8 @@ class Vectors(Traffic):
         if names_descriptors(self.path):
             return super().check(channel)
         read_document(self.path)
-        problem = "no vector names its descriptor, so only the JSON is checked"
-        return [Finding("support", "$.vectors", problem, "replay and verify need that name", "note")]
+        try:
+            return super().check(channel)
+        except BenchError as error:
+            problem = "its layout is not one that can be replayed, so only the JSON is checked"
+            return [Finding("support", "$.vectors", problem, str(error), "note")]

@@ -7,9 +7,11 @@ from itertools import takewhile
 from virtual_bus.core.traffic import Entry, spelt
 from virtual_bus.errors import ModelError
 from virtual_bus.recording import Recording
+from virtual_bus.recording.writing import as_text
 
 _SHOWN_EVENTS = 6
 _SHOWN_AHEAD = 100
+_SHOWN_HEX = 24
 
 
 class Divergence(ModelError):
@@ -29,12 +31,33 @@ class History:
         lines = [f"{self._recording.place(serial) if serial else self._recording.path}: {cause}"]
         for event in self._events:
             mark = {"in": "<-", "out": "->"}.get(event.kind, event.kind)
-            lines.append(f"  {f'{self._recording.unit} {event.serial}':>12}  {mark} {event.text}")
+            lines.append(f"  {f'{self._recording.unit} {event.serial}':>12}  {mark} {_shown(event.data)}")
         cut = ""
         if isinstance(expected, bytes) and isinstance(actual, bytes):
             # Only the start of a long message is shown, so begin near the difference.
             same = sum(takewhile(bool, map(operator.eq, expected, actual)))
+            if as_text(expected) is None or as_text(actual) is None:
+                return Divergence("\n".join([*lines, *_in_hexadecimal(expected, actual, same)]))
             if (start := same - _SHOWN_AHEAD) > _SHOWN_AHEAD:
-                cut, expected, actual = f"({start} bytes) ...", expected[start:], actual[start:]
-        lines += [f"  {'expected':>12}  {cut}{spelt(expected)}", f"  {'actual':>12}  {cut}{spelt(actual)}"]
+                cut, expected, actual = f"({start} bytes) ...", spelt(expected[start:]), spelt(actual[start:])
+        lines += [f"  {'expected':>12}  {cut}{_shown(expected)}", f"  {'actual':>12}  {cut}{_shown(actual)}"]
         return Divergence("\n".join(lines))
+
+
+def _shown(data: object) -> str:
+    return _hex(data, 0) if isinstance(data, bytes) and as_text(data) is None else spelt(data)
+
+
+def _hex(data: bytes, start: int) -> str:
+    rest = len(data) - start - _SHOWN_HEX
+    return data[start : start + _SHOWN_HEX].hex(" ") + f" ... ({rest} more bytes)" * (rest > 0)
+
+
+def _in_hexadecimal(expected: bytes, actual: bytes, offset: int) -> list[str]:
+    start = 0 if offset < _SHOWN_HEX else offset - _SHOWN_HEX // 3
+    cut = f"({start} bytes) ... " * bool(start)
+    return [
+        f"  {'expected':>12}  {cut}{_hex(expected, start)}",
+        f"  {'actual':>12}  {cut}{_hex(actual, start)}",
+        f"{' ' * (16 + len(cut) + 3 * (offset - start))}^^ the first difference, at offset {offset}",
+    ]

@@ -15,11 +15,13 @@ BEGINNINGS = {
     ".csv": rb'(?i:(.*\n)*?"?(timestamp\W+arbitration_id|time stamp\W+id\W+extended))',
 }
 """Patterns for the first `HEAD` bytes of a CAN log."""
+PACKET_CAPTURE = (
+    rb"[\xd4\x4d][\xc3\x3c]\xb2\xa1|\xa1\xb2[\xc3\x3c][\xd4\x4d]|\n\r\r\n[\s\S]{4}(M<\+\x1a|\x1a\+<M)"
+)
+SPY_LOG = rb"(.*+\n)*?[ \t]*+(\x1b\[\d+m)*+\d{6}\.\d{3} (TX|RX|Q-[RT]X|BRK|RTS|DTR|CTS|DSR) "
 
 _FOREIGN = {
     rb"MDF {5}|UnFinMF ": "an ASAM MDF file (.mf4)",
-    rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d": "a pcap capture",
-    rb"\n\r\r\n.{4}(\x4d\x3c\x2b\x1a|\x1a\x2b\x3c\x4d)": "a pcapng capture",
     rb"SQLite format 3": "an SQLite database",
     rb"\*\*\*BUSMASTER": "a BUSMASTER log",
     rb"\s*Kvaser Memorator|\s*Chn +Identifier +Flg": "a Kvaser log",
@@ -48,6 +50,7 @@ def refuse_foreign(path: Path, head: bytes) -> None:
     for beginning, name in _FOREIGN.items():
         if re.match(beginning, head, re.S):
             raise BenchError(
-                f"{path} is {name}, which otdp-sim does not read; it reads recordings (.jsonl), and"
-                f" CAN logs ({', '.join(CAN_LOGS)}), which may be gzipped if they are named like a.log.gz"
+                f"{path} is {name}, which otdp-sim does not read; it reads recordings (.jsonl), pcap and"
+                f" pcapng captures, and CAN logs ({', '.join(CAN_LOGS)}),"
+                " which may be gzipped if they are named like a.log.gz"
             )

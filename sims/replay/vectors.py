@@ -4,7 +4,7 @@ import json
 import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -17,6 +17,8 @@ from virtual_bus.schema import explain
 from virtual_bus.time.timeline import nanoseconds
 
 LARGEST_VECTORS = 16 << 20
+
+Layout = TypeVar("Layout", bound=BaseModel)
 
 
 class _Step(BaseModel):
@@ -53,8 +55,9 @@ class _Vectors(BaseModel):
 
 
 def read_vectors(path: Path) -> Recording:
+    """In the layout of OTDP's own, where each vector names its descriptor."""
     with place(path):
-        vectors = _read(path)
+        vectors = read_layout(path, _Vectors).vectors
         devices: dict[str, RecordedDevice] = {}
         events: list[Entry] = []
         ns = 0
@@ -73,17 +76,17 @@ def read_vectors(path: Path) -> Recording:
 
 
 def names_descriptors(path: Path) -> bool:
-    """Only such vectors can be played. Those in a descriptor's package may have any layout."""
+    """Those that do not belong to a descriptor's package, where they may have any layout."""
     with path.open("rb") as file:
         head = file.read(LARGEST_VECTORS + 1)
     return b'"descriptor"' in head or len(head) > LARGEST_VECTORS  # Their reader refuses so large a file.
 
 
-def _read(path: Path) -> list[_Vector]:
+def read_layout(path: Path, layout: type[Layout]) -> Layout:
     if path.stat().st_size > LARGEST_VECTORS:
         raise BenchError(f"a file of vectors may take at most {LARGEST_VECTORS >> 20} MiB")
     try:
-        return _Vectors.model_validate_json(path.read_text(encoding="utf-8-sig")).vectors
+        return layout.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise BenchError("it is not UTF-8 text; save it as UTF-8") from None
     except ValidationError as error:

@@ -9,8 +9,9 @@ from virtual_bus.recording.writing import Writer
 
 
 def refuse_gzipped(path: Path) -> None:
-    if path.suffix.lower() == ".gz" and format_suffix(path) in CAN_LOGS:
-        raise BenchError(f"a CAN log is not written gzipped; write {path.stem}, and gzip that")
+    if path.suffix.lower() == ".gz":
+        what = "CAN log" if format_suffix(path) in CAN_LOGS else "recording"
+        raise BenchError(f"a {what} is not written gzipped; write {path.stem}, and gzip that")
 
 
 def create_recording(path: Path, draft: Path, header: Header) -> Sink:

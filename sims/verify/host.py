@@ -105,6 +105,8 @@ class Host:
         # CAN traffic, which has no connection number, may come between requests at any time.
         if end.output and self._exact and not self._timeout and event.connection:
             self._surplus(event.device, end, "sent this before the request on this line")
+        if event.data is Control.CLEAR and not self._exact:  # A capture lacks a reply that was never read.
+            self._take(end, len(end.output))
         if event.data is Control.UNTERMINATED:
             self._engine.call(partial(_read, end, 0, lambda: end.output))
         else:

@@ -94,6 +94,10 @@ def test_a_busy_port_is_one_message_and_exit_2():
     ("arguments", "message"),
     [
         (["run", "--record", "z.log.gz", "--", "true"], "write z.log, and gzip that"),
+        (
+            ["run", "--record", "a.jsonl.gz", "--", "true"],
+            "a recording is not written gzipped; write a.jsonl",
+        ),
         (["up", "missing.toml"], "missing.toml: cannot read it"),
         (["up", "--link", "psu"], "DEVICE=LINK"),
         (["up", "--link", "pus=pty:"], 'did you mean "psu"'),

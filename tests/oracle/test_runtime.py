@@ -114,6 +114,16 @@ async def test_its_scaffolded_adapter_runs_unmodified_on_our_host(tmp_path, monk
     assert (wire.sent, wire.closes) == ([b"ID?\n", b"V?\n", b"V?\n"], 1)
 
 
+async def test_its_scaffolded_vectors_replay_for_its_adapter(tmp_path, monkeypatch):
+    subprocess.run([Path(sys.executable).with_name("benchweave-sdk"), "new", tmp_path / "new"], check=True)
+    monkeypatch.syspath_prepend(tmp_path / "new" / "src")
+    package = tmp_path / "new" / "src" / "example_plugin"
+    with Bench(package / "vectors.json") as bench:
+        async with Driver(package / "descriptor.json", bench["device"].endpoint.url) as driver:
+            assert (await driver.call("read", parameter="voltage")).data.value == 3.3
+        bench.check(finished=True)
+
+
 async def test_our_adapter_passes_its_lifecycle_check():
     await conformance.check_lifecycle(create_plugin, document("capture", {"otdp_version": "0.2.4"}))
 

@@ -145,7 +145,7 @@ def test_a_folder_gives_junit_and_the_worst_status(tmp_path):
     result = cli("verify", tmp_path, "--junit", tmp_path / "junit.xml")
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     assert (result.exit_code, suite.get("tests"), suite.get("failures")) == (1, "2", "1")
-    assert r"\x1b<1>" in suite.find("testcase/failure").text
+    assert "expected  1b 3c 31 3e 0a" in suite.find("testcase/failure").text
     assert "\x1b" not in result.stdout
     (tmp_path / "torn.jsonl").write_text("{\n{")
     assert cli("verify", tmp_path).exit_code == 2

@@ -12,6 +12,7 @@ from pathlib import Path
 from sims.replay.can_logs.items import Logged, Loss, NoFrame
 from sims.replay.can_logs.reading import format_of, read_items
 from sims.replay.can_logs.tables import HEADERS
+from sims.replay.problems import Problems
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.recording import Header, RecordedDevice, Recording
@@ -21,37 +22,15 @@ DEVICE = "can"
 MOST_CHANNELS = 256
 
 _JITTER_US = 5000
-_PLACES_SHOWN = 10
 
 logger = logging.getLogger("otdp_sim")
-
-
-class _Problems:
-    """Reports each problem once, with its first places and a count, so that a long log stays readable."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._places: dict[str, list[tuple[int, str]]] = defaultdict(list)
-
-    def add(self, number: int, problem: str, found: str = "") -> None:
-        self._counts[problem] += 1
-        if self._counts[problem] <= _PLACES_SHOWN:
-            self._places[problem].append((number, found))
-
-    def lines(self, prefix: str) -> Iterator[str]:
-        for problem, ((first, found), *others) in self._places.items():
-            text = f"{prefix}{first}: {problem}" + (f": {quote(found)}" if found else "")
-            if others:
-                count, numbers = self._counts[problem], ", ".join(str(number) for number, _ in others)
-                text += f" ({count} in all; also at {numbers}{', ...' * (count > _PLACES_SHOWN)})"
-            yield text
 
 
 class _Times:
     """Converts a log's times to ones that start at zero and never go back."""
 
     def __init__(self) -> None:
-        self.problems = _Problems()
+        self.problems = Problems()
         self.frames = self._now = self._shift = 0
 
     def next(self, number: int, microseconds: int) -> int:
@@ -75,7 +54,7 @@ class CanLog:
     def __init__(self, path: Path) -> None:
         self._path, self._format = path, format_of(path)
         self._prefix = f"{path}: object " if self._format == ".blf" else f"{path}:"
-        self._problems, self._merged = _Problems(), _Times()
+        self._problems, self._merged = Problems(), _Times()
         self._channels: dict[str, _Times] = defaultdict(_Times)
         self._others: Counter[str] = Counter()
         self._warned: set[str] = set()

@@ -1,0 +1,1 @@
+"""Packet captures. These modules need dpkt, the `pcap` extra."""

@@ -1,0 +1,29 @@
+"""What the reader of another tool's file has to warn of."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from virtual_bus.errors import quote
+
+_PLACES_SHOWN = 10
+
+
+class Problems:
+    """Reports each problem once, with its first places and a count, so that a long log stays readable."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, list[tuple[int, str]]] = defaultdict(list)
+
+    def add(self, number: int, problem: str, found: str = "") -> None:
+        self._counts[problem] += 1
+        if self._counts[problem] <= _PLACES_SHOWN:
+            self._places[problem].append((number, found))
+
+    def lines(self, prefix: str) -> Iterator[str]:
+        for problem, ((first, found), *others) in self._places.items():
+            text = f"{prefix}{first}: {problem}" + (f": {quote(found)}" if found else "")
+            if others:
+                count, numbers = self._counts[problem], ", ".join(str(number) for number, _ in others)
+                text += f" ({count} in all; also at {numbers}{', ...' * (count > _PLACES_SHOWN)})"
+            yield text
