@@ -22,9 +22,10 @@ from virtual_bus.model.modem import READY
 from virtual_bus.model.values import Value
 from virtual_bus.time.timeline import Timeline, Timer
 
-if TYPE_CHECKING:  # They need pydantic or an event loop, which not every bench loads.
+if TYPE_CHECKING:  # They need pydantic, numpy or an event loop, which not every bench loads.
     from virtual_bus.faults.base import LinkControl
-    from virtual_bus.model.signals import Signal
+    from virtual_bus.model.signals import Signal, Source
+    from virtual_bus.model.waveforms import Waveform
     from virtual_bus.time.loop import Loop
 
 
@@ -124,6 +125,26 @@ class DeviceRunner:
         """The signal that drives a value, unless the model has written over it."""
         return None if self.value(name).attribute in vars(self.device) else self.signals.get(name)
 
+    def waveform(self, name: str) -> "Waveform":
+        """A number or boolean as a function of time, for as long as nothing on the bench is changed."""
+        from virtual_bus.model.waveforms import Waveform
+
+        value = self.value(name)
+        if value.attribute in vars(self.device):
+            return Waveform(float(getattr(self.device, value.attribute)))
+        if signal := self.signals.get(name):
+            resolution = value.resolution or (1 if value.type is int else None)
+            return signal.waveform().sensed(value.minimum, value.maximum, resolution)
+        return self._own_waveform(value)
+
+    def _own(self, value: Value[Any]) -> Any:
+        return value.compute(self.device) if value.compute else value.default
+
+    def _own_waveform(self, value: Value[Any]) -> "Waveform":
+        from virtual_bus.model.waveforms import Waveform
+
+        return value.waveform(self.device) if value.waveform else Waveform(float(self._own(value)))
+
     def _hold(self, value: Value[Any], constant: Any) -> None:
         if constant is not None or not value.compute:
             setattr(self.device, value.attribute, value.default if constant is None else constant)
@@ -131,17 +152,17 @@ class DeviceRunner:
             vars(self.device).pop(value.attribute, None)
 
     def _signal(self, value: Value[Any], table: Mapping[str, Any]) -> "Signal":
-        from virtual_bus.model.signals import Follow, Signal, parse_shape
-
-        def own() -> Any:
-            return value.compute(self.device) if value.compute else value.default
+        from virtual_bus.model.signals import Follow, Lowpass, Signal, Source, parse_shape
 
         shape = parse_shape(table)
         shape.check(value)
-        source = self._follow(value, shape.source) if isinstance(shape, Follow) else own
+        own = Source(partial(self._own, value), partial(self._own_waveform, value))
+        source = self._follow(value, shape.source) if isinstance(shape, Follow | Lowpass) else own
         return Signal(shape, source, self.timeline, f"{self.name}.{value.name}", value.default)
 
-    def _follow(self, follower: Value[Any], source: str) -> Callable[[], Any]:
+    def _follow(self, follower: Value[Any], source: str) -> "Source":
+        from virtual_bus.model.signals import Source
+
         runner, value = self._find(source)
         alike = (
             value.numeric
@@ -154,7 +175,9 @@ class DeviceRunner:
         while led is not follower or leader is not self:
             signal = leader.signals.get(led.name)
             if not (further := signal and getattr(signal.shape, "source", None)):
-                return lambda: getattr(runner.device, value.attribute)
+                return Source(
+                    lambda: getattr(runner.device, value.attribute), partial(runner.waveform, value.name)
+                )
             leader, led = self._find(further)
         raise BenchError(f"following {source} would lead in a circle")
 

@@ -6,20 +6,27 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, Strict, field_validator
 
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.model.values import LARGEST_LEVEL, Value
 from virtual_bus.schema import Table
-from virtual_bus.time.timeline import Timeline, nanoseconds
+from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
 
 if TYPE_CHECKING:
     import numpy
 
+    from virtual_bus.model.waveforms import Waveform
+
 Seconds = Annotated[float, Field(ge=1e-9, le=1e9)]
 Instant = Annotated[float, Field(ge=0, le=1e9)]
+
+
+def _whole(seconds: float) -> float:
+    """To the nearest nanosecond."""
+    return nanoseconds(seconds) / SECOND
 
 
 class Shape(Table):
@@ -32,6 +39,10 @@ class Shape(Table):
 
     def at(self, ns: int, source: Callable[[], Any]) -> Any:
         return source()
+
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        """What `at` gives, for all times at once. Time 0 is the simulated nanosecond `start`."""
+        return source
 
     def check(self, value: Value[Any]) -> None:
         """Refuse a shape that `value` cannot take."""
@@ -58,6 +69,9 @@ class Constant(Shape):
     def at(self, ns: int, source: Callable[[], Any]) -> Any:
         return self.value
 
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        return type(source)(float(self.value))
+
     def levels(self) -> Iterable[Any]:
         return (self.value,)
 
@@ -74,6 +88,10 @@ class Ramp(Shape):
             return self.stop
         return self.start + (self.stop - self.start) * (ns % duration) / duration
 
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        times = [0, _whole(self.duration_s)]
+        return source.through(times, [self.start, self.stop], repeat=self.repeat).delayed(start)
+
     def levels(self) -> Iterable[float]:
         return (self.start, self.stop)
 
@@ -88,6 +106,10 @@ class Sine(Shape):
         period = nanoseconds(self.period_s)
         angle = math.tau * (ns % period) / period + math.radians(self.phase_deg)
         return self.offset + self.amplitude * math.sin(angle)
+
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        sine = source.sine(self.amplitude, _whole(self.period_s), self.phase_deg)
+        return sine.scaled(1, self.offset).delayed(start)
 
     def levels(self) -> Iterable[float]:
         return (self.offset - self.amplitude, self.offset + self.amplitude)
@@ -111,6 +133,11 @@ class Steps(Shape):
         passed = bisect.bisect_right(self.steps, ns, key=lambda step: nanoseconds(step[0]))
         return self.steps[passed - 1][1] if passed else source()
 
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        times = [_whole(seconds) for seconds, _ in self.steps]
+        levels = [source.clean().level(start / SECOND), *self.levels()]
+        return source.held([0, *times, times[-1]], levels).delayed(start)
+
     def levels(self) -> Iterable[Any]:
         return (level for _, level in self.steps)
 
@@ -125,6 +152,18 @@ class Samples(Shape):
     def at(self, ns: int, source: Callable[[], Any]) -> float:
         index, count = ns // nanoseconds(self.interval_s), len(self.samples)
         return self.samples[index % count if self.repeat else min(index, count - 1)]
+
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        return self._curve.delayed(start)
+
+    @cached_property
+    def _curve(self) -> "Waveform":
+        import numpy
+
+        from virtual_bus.model.waveforms import Waveform
+
+        times = numpy.arange(len(self.samples) + 1) * _whole(self.interval_s)
+        return Waveform.held(times, self.samples, repeat=self.repeat)
 
     def levels(self) -> Iterable[float]:
         return self.samples
@@ -141,6 +180,19 @@ class Follow(Shape):
         level = source()
         return level * self.gain + self.offset if type(level) in (int, float) else level
 
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        return source.scaled(self.gain, self.offset)
+
+
+class Lowpass(Shape):
+    """A first-order filter. Its level depends on the source's past, so it is read from its waveform."""
+
+    source: str
+    cutoff_hz: Annotated[float, Field(ge=1e-6, le=1e12)]
+
+    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+        return source.lowpass(self.cutoff_hz)
+
 
 SHAPES: dict[str, type[Shape]] = {
     "constant": Constant,
@@ -149,6 +201,7 @@ SHAPES: dict[str, type[Shape]] = {
     "steps": Steps,
     "table": Samples,
     "follow": Follow,
+    "lowpass": Lowpass,
 }
 
 
@@ -162,37 +215,66 @@ def parse_shape(table: Mapping[str, Any]) -> Shape:
     return SHAPES[name].parse(table)
 
 
-class Signal:
-    """A shape that has been set going. Call it for the level now."""
+class NoiseStream:
+    """Call it for a seeded generator. The back door has its own, so that looking changes nothing."""
 
-    def __init__(
-        self, shape: Shape, source: Callable[[], Any], timeline: Timeline, name: str, rest: Any
-    ) -> None:
-        self.shape = shape
-        self._source = source
+    def __init__(self, timeline: Timeline, name: str) -> None:
         self._timeline = timeline
         self._name = name
-        self._start = timeline.ns
-        self._rest = rest
-        self._reading = False
 
     @cached_property
-    def _streams(self) -> list["numpy.random.Generator"]:
-        """One for the wire and one for the back door, so that looking changes nothing."""
+    def _generators(self) -> list["numpy.random.Generator"]:
         import numpy
 
         digest = hashlib.sha256(f"{self._timeline.seed}/{self._name}".encode()).digest()
         return [numpy.random.default_rng([looking, *digest]) for looking in (0, 1)]
 
+    def __call__(self) -> "numpy.random.Generator":
+        return self._generators[self._timeline.observing]
+
+
+class Source(NamedTuple):
+    """What a shape works on: the model's own value, or the one that it follows."""
+
+    level: Callable[[], Any]
+    waveform: Callable[[], "Waveform"]
+
+
+class Signal:
+    """A shape that has been set going. Call it for the level now."""
+
+    def __init__(self, shape: Shape, source: Source, timeline: Timeline, name: str, rest: Any) -> None:
+        self.shape = shape
+        self._source = source
+        self._timeline = timeline
+        self._noise = NoiseStream(timeline, name)
+        self._start = timeline.ns
+        self._rest = rest
+        self._reading = False
+
     def __call__(self) -> Any:
         if self._reading:  # A model's own arithmetic has led back here.
             return self._rest
-        timeline = self._timeline
+        ns = self._timeline.ns + self._timeline.lookahead
+        if isinstance(self.shape, Lowpass):
+            return self.waveform().level(ns / SECOND)
         self._reading = True
         try:
-            level = self.shape.at(timeline.ns + timeline.lookahead - self._start, self._source)
+            level = self.shape.at(ns - self._start, self._source.level)
         finally:
             self._reading = False
         if self.shape.noise:
-            level += self._streams[timeline.observing].normal(0, self.shape.noise)
+            level += self._noise().normal(0, self.shape.noise)
         return level
+
+    def waveform(self) -> "Waveform":
+        from virtual_bus.model.waveforms import Waveform
+
+        if self._reading:
+            return Waveform(float(self._rest))
+        self._reading = True
+        try:
+            shaped = self.shape.waveform(self._source.waveform(), self._start)
+        finally:
+            self._reading = False
+        return shaped.noisy(self.shape.noise, self._noise)

@@ -44,6 +44,8 @@ class Value(Generic[T]):
         self.measured = measured
         self.name = name
         self.compute: Callable[[Any], T] | None = None
+        self.waveform: Callable[[Any], Any] | None = None
+        """Of a computed value that is a known function of time, what gives its `Waveform`."""
 
     @staticmethod
     def computed(kind: type[T], *, unit: str | None = None) -> Callable[[Callable[[Any], T]], "Value[T]"]:

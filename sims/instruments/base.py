@@ -1,0 +1,53 @@
+"""What every instrument has. Nothing here imports numpy until a waveform or noise is asked for."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from sims.protocols.scpi import ScpiDevice
+from virtual_bus import Option, Value
+from virtual_bus.time.timeline import SECOND
+
+if TYPE_CHECKING:
+    from virtual_bus.core.runner import DeviceRunner
+    from virtual_bus.model.signals import NoiseStream
+    from virtual_bus.model.waveforms import Waveform
+
+
+def terminal(default: float = 0.0, unit: str = "V") -> Value[float]:
+    """An input, to which a bench wires a constant or a signal."""
+    return Value(default, unit=unit, measured=True)
+
+
+def emitted(waveform: "Callable[[Any], Waveform]") -> Value[float]:
+    """Decorates a method that gives an output's voltage as a function of time."""
+
+    def level(device: "Instrument") -> float:
+        timeline = device._runner.timeline
+        return waveform(device).level((timeline.ns + timeline.lookahead) / SECOND)
+
+    value = Value.computed(float, unit="V")(level)
+    value.waveform = waveform
+    return value
+
+
+class Instrument(ScpiDevice):
+    """A model's `identity` is the default of the option of that name."""
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(cls.identity, str):
+            option = Option(cls.identity)
+            option.__set_name__(cls, "identity")
+            cls.identity = option  # type: ignore[assignment]
+        super().__init_subclass__()
+
+    def waveform(self, name: str) -> "Waveform":
+        """One of the values as a function of time, for as long as nothing on the bench is changed."""
+        return cast("DeviceRunner", self._runner).waveform(name)
+
+    @cached_property
+    def noise(self) -> "NoiseStream":
+        """Call it for the instrument's own seeded numpy generator."""
+        from virtual_bus.model.signals import NoiseStream
+
+        return NoiseStream(self._runner.timeline, cast("DeviceRunner", self._runner).name)
