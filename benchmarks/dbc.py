@@ -42,17 +42,18 @@ def measure(peers: Path) -> Iterator[Row]:
         address = "127.0.0.1", urlsplit(bench.devices["bus"]["url"]).port
         with socket.create_connection(address, timeout=5) as link:
             began, used = time.perf_counter(), bench.cpu_s()
-            frames, lags = 0, []
+            frames, rest, arrivals = 0, b"", []
             while frames < RATE * SECONDS:
                 data = link.recv(1 << 16)
                 assert data, "the bench has gone"
-                frames += data.count(b"\r")
-                lags.append((frames, time.perf_counter() - began - frames / RATE))
+                whole, end, rest = (rest + data).rpartition(b"\r")
+                frames += whole.count(b"\r") + len(end)
+                arrivals += [time.perf_counter()] * whole.count(b"t000")
             elapsed = time.perf_counter() - began
             load = (bench.cpu_s() - used) / elapsed
-    # A lost frame would show as drift too: 0.25 ms each.
-    early = statistics.median(lag for count, lag in lags if RATE < count <= 3 * RATE)
-    drift = statistics.median(lag for count, lag in lags if count > RATE * (SECONDS - 2)) - early
+    # The drift is that of the first message, in which one lost frame would show as 10 ms.
+    lags = [moment - index * CYCLES_MS[0] / 1000 for index, moment in enumerate(arrivals)]
+    drift = statistics.median(lags[-200:]) - statistics.median(lags[:200])
     yield Row(
         f"A DBC of {RATE:,} frames a second, for {SECONDS} s",
         f"{frames / elapsed:,.0f}/s on {load:.0%} of a core, drift {drift * 1e3:.2f} ms",

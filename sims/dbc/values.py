@@ -34,6 +34,8 @@ class SignalValue(Value[Any]):
         self.message, self.signal = message, signal
         self.pages: Sequence[int] = ()
         """If it is a multiplexer, the raw numbers that select something."""
+        self._last: tuple[Level | None, float] = None, 0
+        """A level and its raw number. Most stay the same from frame to frame."""
         self._scale, self._offset = signal.scale, signal.offset
         self._whole = not signal.is_float and self._scale % 1 == self._offset % 1 == 0
         if self._whole:
@@ -69,6 +71,12 @@ class SignalValue(Value[Any]):
         return self._names[raw] if raw in self._names else self._number(raw)
 
     def raw(self, level: Level) -> Any:
+        last = self._last
+        if last[0] is not level:
+            last = self._last = level, self._convert(level)
+        return last[1]
+
+    def _convert(self, level: Level) -> float:
         if isinstance(level, str):
             return self._raws[level]
         if self._whole and isinstance(level, int):  # A float would lose the low bits of 64.
@@ -96,8 +104,9 @@ class SignalValue(Value[Any]):
         return self.level(raw)
 
     def _nearest(self, sample: Any) -> Level:
-        sample = (
-            self.check(sample) if isinstance(sample, str) else min(max(sample, self.minimum), self.maximum)
-        )
-        raw = self.raw(sample)
+        if isinstance(sample, str):
+            return self.check(sample)
+        if math.isnan(sample):  # It follows a float that a client has sent.
+            sample = 0
+        raw = self.raw(min(max(sample, self.minimum), self.maximum))
         return self.level(min(self.pages, key=lambda page: abs(page - raw)) if self.pages else raw)

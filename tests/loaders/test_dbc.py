@@ -215,6 +215,23 @@ def test_faults_and_a_reset_work_as_on_any_device(play):
         assert payloads(vehicle, 0x100) == ["800C820000000002"]
 
 
+def test_a_power_cycle_returns_to_the_start_values(play):
+    bench, vehicle = play(values={"EngineState.Gear": "Drive"}, counters="EngineState.Alive")
+    vehicle.set("EngineState.Speed", 0)
+    bench.advance(0.02)
+    vehicle.inject("power_cycle")
+    bench.advance(0.01)
+    assert payloads(vehicle, 0x100) == ["0000820000030000", "0000820000030001", "800C820000030000"]
+
+
+def test_following_a_float_that_is_not_a_number_sends_zero(play):
+    follow = {"signal": "follow", "source": "vehicle.Pack.Current"}
+    bench, vehicle = play(values={"EngineState.Speed": follow}, without="Battery")
+    vehicle.connect().write(CanFrame(0x200, b"\xff" * 12, fd=True))
+    bench.advance(0.01)
+    assert payloads(vehicle, 0x100) == ["0000820000000000"]
+
+
 def test_a_recording_verifies_against_its_database(start, tmp_path):
     options = {"vehicle": {"without": ["Dash"], "counters": ["EngineState.Alive"]}}
     file = tmp_path / "drive.jsonl"

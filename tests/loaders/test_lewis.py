@@ -164,6 +164,9 @@ def test_an_attribute_that_was_set_is_the_devices_to_change(start, closing):
     assert bath.get("set_point_temperature") == 50
     bath.set("set_point_temperature", None)
     assert ask_julabo(client, b"IN_SP_00") == b"24.0\r\n"
+    bath.inject("power_cycle")
+    assert ask_julabo(client, b"IN_PV_00") == b"30.0\r\n"
+    bath.set("temperature", 5)
     bath.reset()
     assert ask_julabo(client, b"IN_PV_00") == b"30.0\r\n"
 
