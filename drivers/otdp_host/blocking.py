@@ -40,6 +40,9 @@ class BlockingDriver:
         self.descriptor = self._driver.descriptor
         self.artifacts = self._driver.artifacts
         self.evidence = self._driver.evidence
+        self.arrays = self._driver.arrays
+        self.add_dataset = self._driver.add_dataset
+        self.add_waveform = self._driver.add_waveform
 
     def __enter__(self) -> Self:
         self.open()
@@ -67,6 +70,9 @@ class BlockingDriver:
 
     def call(self, verb: str, /, **arguments: Any) -> Result:
         return self.run(Operation(verb, arguments))
+
+    def invoke(self, action: str, /, **given: Any) -> Result:
+        return self._runner.run(self._driver.invoke(action, **given))
 
     def run(self, operation: Operation) -> Result:
         return self._runner.run(self._driver.run(operation))

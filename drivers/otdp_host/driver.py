@@ -8,17 +8,23 @@ import itertools
 import math
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from copy import deepcopy
 from datetime import UTC, datetime
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from otdp_host import plugins
 from otdp_host.admission import admit
 from otdp_host.admission.semantics import unsupported
 from otdp_host.artifacts import ArtifactWriter
+from otdp_host.datasets.manifest import Dataset
+from otdp_host.datasets.store import Store
 from otdp_host.descriptor import Descriptor
-from otdp_host.envelopes import CaptureArguments, Event, Identity, Manifest, Result
+from otdp_host.envelopes import CaptureArguments, Event, Identity, Invoked, Manifest, Result
 from otdp_host.operation import Context, Failure, Operation
+from otdp_host.profiles.actions import Actions
+from otdp_host.profiles.invocation import Invocation, policy_of
+from otdp_host.profiles.uploads import waveform
 from otdp_host.requests import checked_arguments
 from otdp_host.results import Commissioning, check_identity, checked_result
 from otdp_host.services import Evidence, Services
@@ -27,6 +33,9 @@ from otdp_host.subscriptions import Subscription, Subscriptions
 from otdp_host.transports import Transport
 from otdp_host.transports.address import connect
 from otdp_host.validation import summarise
+
+if TYPE_CHECKING:
+    from otdp_host.datasets.arrays import Array
 
 LIFECYCLE_TIMEOUT_S = 5
 POLL_BUDGET_S = 0.05
@@ -68,11 +77,13 @@ class Driver:
         self.descriptor = descriptor if isinstance(descriptor, Descriptor) else admit(descriptor)
         self.identity: Identity | None = None
         self.artifacts: dict[str, bytes] = {}
-        """Each published capture, by its artifact ID. Pop what you no longer need."""
+        """Each published capture and payload, by its artifact ID. Pop what you no longer need."""
         self.evidence: deque[Evidence] = deque(maxlen=MAX_EVIDENCE)
         self._at, self._factory, self._utc, self._observe = at, factory, utc, observe
         self._record = Commissioning(serial, firmware)
         self._subscriptions = Subscriptions(self.descriptor)
+        self._store = Store(self.descriptor.channels_by_id, self.artifacts)
+        self._actions = Actions(self.descriptor, self._store, self._new_id)
         self._turn = asyncio.Lock()
         self._running: set[Operation] = set()
         self._state = "new"
@@ -139,6 +150,24 @@ class Driver:
         """Run one operation, as in `call("read", parameter="voltage")`."""
         return await self.run(Operation(verb, arguments))
 
+    async def invoke(self, action: str, /, **given: Any) -> Result:
+        """Run an action by its ID or the end of its name, with the current IDs unless they are given."""
+        return await self.run(Operation("invoke", self._actions.spelt_out(action, given)))
+
+    def arrays(self, dataset: Result | str) -> "dict[str, Array]":
+        """The variables of an action's result, or of a dataset's ID, as numpy arrays with axes and units."""
+        from otdp_host.datasets.arrays import arrays
+
+        return arrays(self._dataset(dataset), self.artifacts)
+
+    def add_dataset(self, manifest: dict[str, Any]) -> str:
+        """Check a dataset of the caller's, and hold it for an action such as `upload`. Return its ID."""
+        return self._store.add(manifest)
+
+    def add_waveform(self, samples: Iterable[float], sample_rate_hz: float) -> str:
+        """The same, for samples from -1 to 1."""
+        return self.add_dataset(waveform(self._new_id("dataset"), samples, sample_rate_hz))
+
     async def run(self, operation: Operation) -> Result:
         """Run an operation that the caller keeps hold of, to cancel it or to study it afterwards."""
         if operation.verb not in _VERBS:
@@ -148,6 +177,9 @@ class Driver:
         loop = asyncio.get_running_loop()
         operation.id = operation.id or self._new_id("op")
         operation.policy = self.descriptor.policies.get(operation.verb)
+        if operation.policy and operation.verb == "invoke":
+            operation.arguments = self._actions.with_new_ids(operation.arguments)
+            operation.policy = policy_of(self.descriptor, operation.arguments)
         allowed = operation.policy.timeout_ms / 1000 if operation.policy else 0
         operation.deadline = loop.time() + min(
             allowed, math.inf if operation.timeout is None else operation.timeout
@@ -158,7 +190,10 @@ class Driver:
             operation.require_time()
             await operation.within_deadline(self._turn.acquire())
             try:
-                operation.result = await self._execute(operation, arguments)
+                if isinstance(arguments, Invocation):
+                    operation.result = await self._invoke(operation, arguments)
+                else:
+                    operation.result = await self._execute(operation, arguments)
             finally:
                 self._turn.release()
         except TimeoutError:
@@ -198,7 +233,7 @@ class Driver:
         request = {"operation_id": operation.id, "verb": operation.verb}
         if self._subscriptions.already_closed(arguments):
             return Result.model_validate({**request, "status": "ok", "data": arguments})
-        self._require_ready(operation.verb)
+        self._require_ready(operation.verb, controls=operation.verb in ("write", "reset"))
         writer = None
         if isinstance(arguments, CaptureArguments):
             writer = self._services.writer = ArtifactWriter(arguments, self._new_id("artifact"))
@@ -217,21 +252,52 @@ class Driver:
             # The caller has gone, but the device may have started a stream, which closing must end.
             abandoned = operation.failed(Failure("CANCELLED", "abandoned"))
             self._subscriptions.note(arguments, abandoned, operation.started_at)
+            self._actions.note_core(operation, arguments, abandoned)
             raise
         finally:
             self._services.writer = None
         if result.error and result.error.code == "IDENTITY_MISMATCH" and operation.verb == "identify":
             self.identity, self._mismatch = None, result.error.message
         self._subscriptions.note(arguments, result, operation.started_at)
+        self._actions.note_core(operation, arguments, result)
         return result
 
-    def _require_ready(self, verb: str) -> None:
+    async def _invoke(self, operation: Operation, call: Invocation) -> Result:
+        request = {"operation_id": operation.id, "verb": "invoke"}
+        if retained := self._actions.retained(call):
+            return Result.model_validate({**request, "status": "ok", "data": retained})
+        self._require_ready("invoke", controls=operation.changes_state and not call.is_protective)
+        draft = self._services.draft = self._actions.begin(call, operation, self._services.monotonic())
+        envelope = {**request, "arguments": {"action_id": call.action_id, "input": deepcopy(call.input)}}
+        try:
+            await self._supervise(operation, lambda context: self._plugin.execute(envelope, context))
+            result = checked_result(self.descriptor, operation, None)
+            if result.ok:
+                result = self._actions.checked(call, draft, result)
+        except Failure as failure:
+            result = operation.failed(failure)
+        finally:
+            self._services.draft = None
+        self._actions.lifecycle.note(call, result, operation.started_at)
+        return result
+
+    def _dataset(self, source: Result | str) -> Dataset:
+        if isinstance(source, str):
+            return self._store[source]
+        if source.error:
+            raise ValueError(f"there is no dataset: {source.error.code}: {source.error.message}")
+        answer = source.data.result if isinstance(source.data, Invoked) else None
+        if not isinstance(answer, dict) or "dataset_id" not in answer:
+            raise ValueError("this result holds no dataset")
+        return self._store[answer["dataset_id"]]
+
+    def _require_ready(self, verb: str, *, controls: bool) -> None:
         if reason := self._unusable or self._transport.lost:
             raise Failure("TRANSPORT_ERROR", reason)
         if self._mismatch and verb != "identify":
             raise Failure("IDENTITY_MISMATCH", self._mismatch)
         unrecorded = self.descriptor.identity.firmware_policy == "commissioned" and not self._record.firmware
-        if unrecorded and verb in ("write", "reset"):
+        if unrecorded and controls:
             raise Failure("IDENTITY_MISMATCH", "S13: give the commissioned firmware version before control")
 
     async def _poll(self, subscription: Subscription, until: float) -> None:

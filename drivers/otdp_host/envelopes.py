@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from otdp_host.shapes import (
+    AboveZero,
     CaptureFormat,
     Closed,
     Completion,
@@ -15,7 +16,6 @@ from otdp_host.shapes import (
     Extensible,
     Name,
     NonEmpty,
-    Number,
     Omittable,
     Positive,
     Scalar,
@@ -42,14 +42,14 @@ ErrorCode = Literal[
 _RFC3339_UTC = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]00:00)", re.ASCII | re.IGNORECASE)
 
 
-def _utc(text: str) -> str:
+def require_utc(text: str) -> str:
     if not _RFC3339_UTC.fullmatch(text):
         raise ValueError("Input should be an RFC 3339 time in UTC")
     datetime.fromisoformat(text.upper())
     return text
 
 
-Timestamp = Annotated[str, AfterValidator(_utc)]
+Timestamp = Annotated[str, AfterValidator(require_utc)]
 
 
 def timestamp(moment: datetime) -> str:
@@ -81,6 +81,16 @@ class SubscribeArguments(Extensible):
     subscription_id: Text
     parameters: NonEmpty[Distinct[Name]]
     min_interval_ms: Positive
+
+
+class InvokeArguments(Closed):
+    action_id: Text
+    input: dict[str, Any]
+
+
+class Invoked(Closed):
+    action_id: Text
+    result: Any
 
 
 class Identity(Extensible):
@@ -139,7 +149,7 @@ class Manifest(Extensible):
     byte_length: Count
     sha256: Sha256
     sample_count: Omittable[Positive] = None
-    sample_interval_s: Omittable[Annotated[Number, Field(gt=0)]] = None
+    sample_interval_s: Omittable[AboveZero] = None
     unit: Omittable[Text] = None
     started_at: Timestamp
 
@@ -154,7 +164,7 @@ class ResetReceipt(Extensible):
     acknowledged: Annotated[bool, Field(ge=True)]
 
 
-# For each verb that we run: the shape of its arguments, and of its data on success.
+# For each verb: the shape of its arguments, and of its data on success.
 SHAPES: dict[str, tuple[type[Closed], type[Closed]]] = {
     "identify": (Extensible, Identity),
     "read": (ReadArguments, Reading),
@@ -165,6 +175,7 @@ SHAPES: dict[str, tuple[type[Closed], type[Closed]]] = {
     "stream_subscribe": (SubscribeArguments, SubscriptionId),
     "stream_unsubscribe": (SubscriptionId, SubscriptionId),
     "reset": (Extensible, ResetReceipt),
+    "invoke": (InvokeArguments, Invoked),
 }
 
 

@@ -56,6 +56,8 @@ class Operation:
     dispatched_at: float | None = field(default=None, init=False)
     """When the plugin marked dispatch."""
     finished_at: float | None = field(default=None, init=False)
+    dataset_id: str | None = field(default=None, init=False)
+    """The ID that the host reserved, for an action that gives a dataset."""
     transfers: list[Transfer] = field(default_factory=list, init=False)
     returned: object = field(default=None, init=False)
     """What the plugin itself returned, before the host checked it."""
@@ -126,14 +128,16 @@ class Operation:
 class Context:
     """The OperationContext of §8: the plugin's view of an operation."""
 
-    dataset_id = None
-
     def __init__(self, operation: Operation) -> None:
         self.operation = operation
 
     @property
     def operation_id(self) -> str:
         return self.operation.id
+
+    @property
+    def dataset_id(self) -> str | None:
+        return self.operation.dataset_id
 
     @property
     def deadline_monotonic(self) -> float:

@@ -3,16 +3,24 @@
 from otdp_host.artifacts import MAX_ARTIFACT_BYTES, SAMPLE_BYTES
 from otdp_host.descriptor import Descriptor
 from otdp_host.descriptor.parameter import Parameter
-from otdp_host.envelopes import SHAPES, CaptureArguments, ReadArguments, SubscribeArguments, WriteArguments
+from otdp_host.envelopes import (
+    SHAPES,
+    CaptureArguments,
+    InvokeArguments,
+    ReadArguments,
+    SubscribeArguments,
+    WriteArguments,
+)
 from otdp_host.operation import Failure
+from otdp_host.profiles.invocation import Invocation, checked_invocation
 from otdp_host.shapes import MAX_INTEGER, Closed
 from otdp_host.strict_json import show
 from otdp_host.validation import summarise
 
 
-def checked_arguments(descriptor: Descriptor, verb: str, arguments: object) -> Closed:
+def checked_arguments(descriptor: Descriptor, verb: str, arguments: object) -> Closed | Invocation:
     """The arguments, typed. Raise Failure if the descriptor doesn't allow the request."""
-    if verb not in descriptor.policies or verb not in SHAPES:
+    if verb not in descriptor.policies:
         offered = ", ".join(descriptor.capabilities)
         raise Failure("UNSUPPORTED", f"{descriptor.identity.model} has no {verb}; it has {offered}")
     shape = SHAPES[verb][0]
@@ -22,6 +30,8 @@ def checked_arguments(descriptor: Descriptor, verb: str, arguments: object) -> C
         keys = ", ".join(shape.model_fields) or "no arguments"
         raise _invalid(f"{summarise(error)} ({verb} takes {keys})") from None
     match typed:
+        case InvokeArguments():
+            return checked_invocation(descriptor, typed)
         case ReadArguments():
             _parameter(descriptor, typed.parameter, "r")
         case WriteArguments():

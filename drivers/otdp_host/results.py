@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from otdp_host.datasets.manifest import DatasetError
+from otdp_host.datasets.store import QuotaError
 from otdp_host.descriptor import Descriptor
 from otdp_host.descriptor.parameter import Parameter
 from otdp_host.envelopes import Identity, Manifest, Reading, Result, SubscriptionId, WriteReceipt
@@ -22,6 +24,9 @@ class Commissioning:
 
 def checked_result(descriptor: Descriptor, operation: Operation, manifest: Manifest | None) -> Result:
     """What the plugin returned, typed. Raise Failure if it breaks the contract."""
+    if isinstance(operation.raised, DatasetError | QuotaError):  # These are the host's own words.
+        is_quota = isinstance(operation.raised, QuotaError)
+        raise Failure("RESOURCE_LIMIT" if is_quota else "PROTOCOL_ERROR", str(operation.raised))
     if operation.raised:
         # The exception's text may hold secrets (§5). `operation.raised` keeps it for the author.
         raise Failure("INTERNAL_ERROR", f"the plugin raised {type(operation.raised).__name__}")

@@ -1,4 +1,4 @@
-"""The HostServices of §8: all that a plugin can reach. Each service works only within a live context."""
+"""The HostServices of §8 and §14: all that a plugin can reach. Each works only within a live context."""
 
 import asyncio
 from collections import deque
@@ -9,6 +9,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from otdp_host.artifacts import ArtifactWriter
+from otdp_host.datasets.manifest import Encoding
+from otdp_host.datasets.store import Draft
 from otdp_host.descriptor import Descriptor, Permission
 from otdp_host.envelopes import DeviceError, timestamp
 from otdp_host.operation import Context, Operation, Transfer
@@ -51,6 +53,7 @@ class Services:
         self._loop = asyncio.get_running_loop()
         self._released = False
         self.writer: ArtifactWriter | None = None
+        self.draft: Draft | None = None
 
     def monotonic(self) -> float:
         return self._loop.time()
@@ -93,6 +96,28 @@ class Services:
         if self.writer and self.writer.request.capture_id == capture_id:
             self.writer.abort()
 
+    async def dataset_publish(self, manifest: dict[str, Any], context: Context) -> dict[str, Any]:
+        return self._draft_of(context).publish(manifest)
+
+    async def dataset_lookup(self, dataset_id: str, context: Context) -> dict[str, Any]:
+        return self._draft_of(context).store[dataset_id].to_dict()
+
+    async def artifact_read(self, artifact_id: str, offset: int, length: int, context: Context) -> bytes:
+        return self._draft_of(context, "artifact_reader").read(artifact_id, offset, length)
+
+    async def payload_create(self, encoding: Encoding, byte_limit: int, context: Context) -> str:
+        return self._draft_of(context, "artifact_writer").create(encoding, byte_limit)
+
+    async def payload_append(self, artifact_id: str, data: bytes, context: Context) -> None:
+        self._draft_of(context, "artifact_writer").append(artifact_id, data)
+
+    async def payload_finalise(self, artifact_id: str, context: Context) -> dict[str, Any]:
+        return self._draft_of(context, "artifact_writer").finalise(artifact_id)
+
+    async def payload_abort(self, artifact_id: str) -> None:
+        if self.draft:
+            self.draft.abort(artifact_id)
+
     # The rest is not part of §8. The host and its declarative drivers use it; adapters must not.
 
     def take_unread(self) -> bytes:
@@ -122,6 +147,12 @@ class Services:
         if permission and not self._descriptor.permits(permission):
             raise RuntimeError(f"the descriptor doesn't grant {permission}")
         return context.operation
+
+    def _draft_of(self, context: Context, permission: Permission | None = None) -> Draft:
+        self._live(context, permission).require_time()
+        if not self.draft:
+            raise ValueError("datasets and payloads belong to invoke")
+        return self.draft
 
     def _writer_of(self, capture_id: str, context: Context) -> ArtifactWriter:
         self._live(context, "artifact_writer").require_time()

@@ -81,6 +81,8 @@ NonEmpty = Annotated[T, Field(min_length=1)]
 
 Number = Annotated[int | float, BeforeValidator(_number)]
 Scalar = Annotated[bool | int | float | str, BeforeValidator(_scalar)]
+AboveZero = Annotated[Number, Field(gt=0)]
+AtLeastZero = Annotated[Number, Field(ge=0)]
 Count = Whole[Annotated[int, Field(ge=0)]]
 Positive = Whole[Annotated[int, Field(ge=1)]]
 Text = NonEmpty[str]

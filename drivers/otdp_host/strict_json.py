@@ -53,6 +53,14 @@ def loads(text: str) -> Any:
     return document
 
 
+def copy(value: object) -> Any:
+    """A value as it would arrive if it were sent as JSON. Raise ValueError if it can't be."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, RecursionError):
+        raise ValueError("a number is not finite, or a value is not JSON") from None
+
+
 def walk(document: object) -> Iterator[tuple[Place, object]]:
     """Every value of a document with its place, in reading order."""
     stack: list[tuple[Place, object]] = [((), document)]

@@ -71,7 +71,7 @@ def identity_mismatch(baseline: Baseline) -> Iterator[Trial]:
     for change in changes:
         document = subject.descriptor.to_dict()
         document["identity"] |= change
-        yield Trial([], refused, Descriptor.parse(document))
+        yield Trial([], refused, Descriptor.parse(document, subject.descriptor.contract_documents))
     raise NotApplicable('the model declares no fault "wrong_identity"')
 
 

@@ -11,12 +11,12 @@ import benchweave_sdk
 import pytest
 from jsonschema import Draft202012Validator
 
-from otdp_host import AdmissionError, Driver, OpenError, admit
+from otdp_host import AdmissionError, admit
 from otdp_host.admission.structure import structural_findings
 from otdp_host.strict_json import walk
 from sims.descriptors import descriptor_path
 from sims.devices import BUILT_IN
-from tests.otdp_host.rig import UART_SCPI, Wire, document, errors, retyped
+from tests.otdp_host.rig import UART_SCPI, document, errors, retyped
 
 STANDARDS = Path(benchweave_sdk.__file__).parent / "standards" / "otdp"
 VERSIONS = ("0.2.0", "0.2.1", "0.2.2", "0.2.3", "0.2.4")
@@ -114,11 +114,6 @@ def test_a_published_descriptor_is_admitted_unless_its_vectors_are_missing(path)
             "reference-rawlink",
             ["S14"],
         )
-
-
-async def test_a_class_profile_is_refused_by_name_on_opening():
-    with pytest.raises(OpenError, match="does not run class profiles and invoke"):
-        await Driver(STANDARDS / "0.2.4" / "examples" / "class-dmm.json", Wire()).open()
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -276,7 +276,7 @@ def test_an_expression_outside_the_grammar_is_refused(expression):
 
 
 def test_parentheses_nest_32_deep():
-    assert operands("(" * 32 + "x" + ")" * 32) == {"x"}
+    assert operands("(" * 32 + "x" + ")" * 32) == ["x"]
     with pytest.raises(ValueError, match="32 deep"):
         operands("(" * 33 + "x" + ")" * 33)
 

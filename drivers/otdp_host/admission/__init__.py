@@ -1,13 +1,15 @@
 """Admission (§9, §10): structure first, then meaning. It reads only the package, and imports no code."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from otdp_host import strict_json
-from otdp_host.admission import bindings, derivations, package, semantics
+from otdp_host.admission import bindings, classes, derivations, package, semantics
 from otdp_host.admission.findings import AdmissionError, Finding
 from otdp_host.admission.structure import structural_findings
 from otdp_host.descriptor import Descriptor
+from otdp_host.profiles.standard import CATALOG_DIGESTS
 
 MAX_DEPTH = 64
 
@@ -17,7 +19,7 @@ def admit(path: str | os.PathLike[str]) -> Descriptor:
     document = read_document(Path(path))
     if errors := [finding for finding in review(document, Path(path).parent) if finding.severity == "error"]:
         raise AdmissionError(path, errors)
-    return Descriptor.parse(document)
+    return _parse(document, Path(path).parent)
 
 
 def read_document(path: Path, limit_mib: int = 1) -> object:
@@ -48,11 +50,22 @@ def review(document: object, folder: Path) -> list[Finding]:
     """Every structural finding, or else every semantic one, for a descriptor whose package is `folder`."""
     if findings := structural_findings(document):
         return findings
-    descriptor = Descriptor.parse(document)
+    descriptor = _parse(document, folder)
     findings = [
         *semantics.findings(descriptor),
         *bindings.findings(descriptor),
         *package.findings(descriptor, folder),
         *derivations.findings(descriptor),
+        *classes.findings(descriptor, folder),
     ]
     return [*sorted(findings, key=lambda finding: finding.rule), *semantics.unsupported(descriptor)]
+
+
+def _parse(document: object, folder: Path) -> Descriptor:
+    """A contract that can't be read defines nothing, which C01 reports where it matters."""
+    descriptor = Descriptor.parse(document)
+    for pin in descriptor.contracts or ():
+        if pin.sha256 not in CATALOG_DIGESTS and not package.absence(folder, pin.path):
+            with suppress(AdmissionError):
+                descriptor.contract_documents[pin.id] = read_document(folder / pin.path)
+    return descriptor

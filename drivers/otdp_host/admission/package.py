@@ -1,6 +1,7 @@
 """S14 and S18: a descriptor refers only to its own package, pins what it needs, and holds no secrets."""
 
 import hashlib
+import json
 import os
 import re
 import sys
@@ -11,6 +12,7 @@ from otdp_host.admission.findings import Finding
 from otdp_host.descriptor import Adapter, Descriptor
 from otdp_host.descriptor.connection import Custom
 from otdp_host.descriptor.pins import ConfigurationFile, Pin
+from otdp_host.profiles.standard import CATALOG_DIGESTS, MEASUREMENT_DIGESTS
 from otdp_host.shapes import EXTENSION
 from otdp_host.strict_json import json_path, show, walk
 
@@ -30,12 +32,16 @@ _SAFETY = re.compile(r"safety|interlock|override|bypass", re.IGNORECASE)
 
 def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
     for index, source in enumerate(descriptor.provenance.sources):
-        if not _URL.match(source.reference) and _absence(folder, source.reference.partition("#")[0]):
+        if not _URL.match(source.reference) and absence(folder, source.reference.partition("#")[0]):
             at, problem = f"$.provenance.sources[{index}].reference", f"{show(source.reference)} isn't here"
             yield Finding("S14", at, problem, "add it to the package, or cite it by URL", "warning")
     for index, vectors in enumerate(descriptor.provenance.test_vectors):
-        if absence := _absence(folder, vectors.path):
-            yield _misplaced(f"$.provenance.test_vectors[{index}].path", vectors.path, absence)
+        at = f"$.provenance.test_vectors[{index}].path"
+        if why := absence(folder, vectors.path):
+            yield _misplaced(at, vectors.path, why)
+        elif _is_empty(opening(folder, vectors.path, 4096) or b""):
+            remedy = "add vectors of success and of failure (§11)"
+            yield Finding("S14", at, f"{show(vectors.path)} holds no test vectors", remedy)
     for at, pin in _pins(descriptor):
         yield from _pinned_file(folder, pin, at)
     if descriptor.integration.adapter:
@@ -43,7 +49,7 @@ def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
     yield from _contents(descriptor)
 
 
-def _absence(folder: Path, name: str) -> str | None:
+def absence(folder: Path, name: str) -> str | None:
     """Why `name` is not a file of the package, with symbolic links followed."""
     if "\0" in name:
         return "is missing"
@@ -53,8 +59,25 @@ def _absence(folder: Path, name: str) -> str | None:
     return None if os.path.isfile(target) else "is missing"
 
 
-def _misplaced(at: str, name: str, absence: str) -> Finding:
-    return Finding("S14", at, f"{show(name)} {absence}", "keep it in the descriptor's folder, or below")
+def opening(folder: Path, name: str, size: int) -> bytes | None:
+    """The first bytes of a file of the package."""
+    if absence(folder, name):
+        return None
+    with (folder / name).open("rb") as file:
+        return file.read(size)
+
+
+def _is_empty(content: bytes) -> bool:
+    """OTDP gives vectors no format, so a file that isn't JSON is given the benefit of the doubt."""
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        return not content.strip()
+    return not (document.get("vectors", document) if isinstance(document, dict) else document)
+
+
+def _misplaced(at: str, name: str, why: str) -> Finding:
+    return Finding("S14", at, f"{show(name)} {why}", "keep it in the descriptor's folder, or below")
 
 
 def _pins(descriptor: Descriptor) -> Iterator[tuple[str, Pin]]:
@@ -69,12 +92,14 @@ def _pins(descriptor: Descriptor) -> Iterator[tuple[str, Pin]]:
 
 
 def _pinned_file(folder: Path, pin: Pin, at: str) -> Iterator[Finding]:
-    absence = _absence(folder, pin.path)
-    if absence == "is missing" and not isinstance(pin, ConfigurationFile):
+    why = absence(folder, pin.path)
+    if why == "is missing" and pin.sha256 in CATALOG_DIGESTS | MEASUREMENT_DIGESTS:
+        return
+    if why == "is missing" and not isinstance(pin, ConfigurationFile):
         remedy = "a host that runs this contract will need it"
         yield Finding("S14", f"{at}.path", f"{show(pin.path)} is missing", remedy, "warning")
-    elif absence:
-        yield _misplaced(f"{at}.path", pin.path, absence)
+    elif why:
+        yield _misplaced(f"{at}.path", pin.path, why)
     else:
         with (folder / pin.path).open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != pin.sha256:

@@ -28,13 +28,9 @@ def findings(descriptor: Descriptor) -> Iterator[Finding]:
 
 def unsupported(descriptor: Descriptor) -> Iterator[Finding]:
     """What a valid descriptor needs that this host doesn't run."""
-    transport, needs = descriptor.transport, {}
-    if descriptor.profiles or _PROFILE_FEATURES & set(descriptor.required_features):
-        needs["$.required_features"] = "class profiles and invoke"
-    if transport.type == "custom":
-        needs["$.transport.type"] = "a custom transport"
-    for path, need in needs.items():
-        yield Finding("support", path, f"this host does not run {need}", "use a host that does", "note")
+    if descriptor.transport.type == "custom":
+        problem = "this host does not run a custom transport"
+        yield Finding("support", "$.transport.type", problem, "use a host that does", "note")
 
 
 def _names(descriptor: Descriptor) -> Iterator[Finding]:

@@ -193,16 +193,27 @@ class Descriptor(Extensible):
     decoders: Omittable[NonEmpty[list[Pin]]] = None
 
     _text: str = PrivateAttr()
+    _contract_documents: dict[str, Any] = PrivateAttr()
 
     @classmethod
-    def parse(cls, document: object) -> "Descriptor":
+    def parse(cls, document: object, contract_documents: dict[str, Any] | None = None) -> "Descriptor":
         descriptor = cls.model_validate(document)
         descriptor._text = json.dumps(document)
+        descriptor._contract_documents = contract_documents or {}
         return descriptor
 
     def to_dict(self) -> dict[str, Any]:
         """A fresh copy of the document as it was written, extensions included."""
         return dict(json.loads(self._text))
+
+    @property
+    def contract_documents(self) -> dict[str, Any]:
+        """What admission read from the pinned contracts, by their IDs."""
+        return self._contract_documents
+
+    @cached_property
+    def channels_by_id(self) -> dict[str, Channel]:
+        return {channel.id: channel for channel in self.channels or ()}
 
     @cached_property
     def by_name(self) -> dict[str, Parameter]:

@@ -26,11 +26,11 @@ def pattern_problem(pattern: str) -> str | None:
     for escape in _ESCAPE.findall(pattern):
         if escape[1].isalnum() and escape[1] not in "dDwWsStnrxu":
             return f"the escape {escape} is not portable"
-    outline = re.sub(r"\[[^]]*\]", "_", _ESCAPE.sub("_", pattern))
+    outline = _outline(pattern)
     if re.search(r"\(\?(?!:)|\(\*|\{(?!\d+(,\d*)?\})", outline):
         return "look-around, flags, named groups and braces without a count are not portable"
     try:
-        if _unrolled_size(outline) > LARGEST_UNROLLED:
+        if too_large(pattern):
             return "its repeats make it too large"
         _compile(pattern)
     except (regex.error, RecursionError, OverflowError, ValueError):
@@ -41,6 +41,14 @@ def pattern_problem(pattern: str) -> str | None:
     if not all(branch.startswith("^") and branch.endswith("$") for branch in outline.split("|")):
         return "it is not anchored at both ends"
     return None
+
+
+def too_large(pattern: str) -> bool:
+    return _unrolled_size(_outline(pattern)) > LARGEST_UNROLLED
+
+
+def _outline(pattern: str) -> str:
+    return re.sub(r"\[[^]]*\]", "_", _ESCAPE.sub("_", pattern))
 
 
 def _unrolled_size(outline: str) -> int:

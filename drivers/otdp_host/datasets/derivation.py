@@ -1,0 +1,106 @@
+"""Computing derived variables (S19). A bad element becomes null; a contradiction refuses the whole."""
+
+import math
+import operator
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from otdp_host.datasets.expressions import operands, postfix
+from otdp_host.datasets.manifest import Dataset, DatasetError, Variable
+from otdp_host.descriptor import DerivedVariable
+
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+def derive(dataset: Dataset, declarations: Sequence[DerivedVariable]) -> Dataset:
+    """The dataset with each declared variable appended."""
+    variables = {variable.id: variable for variable in dataset.variables}
+    if len(variables) != len(dataset.variables):
+        raise _refusal("duplicate_variable", "two variables have one ID")
+    check_markers(dataset)
+    for declared in declarations:
+        if declared.id in variables:
+            raise _refusal("id_collision", f"the dataset already has {declared.id}")
+        marker = {"expression": declared.expression, "operand_ids": operands(declared.expression)}
+        variables[declared.id] = Variable.model_validate(
+            declared.model_dump(exclude={"expression"})
+            | {"dtype": "float64", "uncertainty": {"status": "unknown"}, "calibration": {"status": "unknown"}}
+            | _computed(declared.expression, variables)
+            | {"derivation": {"kind": "expression", **marker}}
+        )
+    return dataset.model_copy(update={"variables": list(variables.values())})
+
+
+def check_markers(dataset: Dataset) -> None:
+    for variable in dataset.variables:
+        if marker := variable.derivation:
+            with suppress(ValueError):
+                if (
+                    sorted(marker.operand_ids) == sorted(operands(marker.expression))
+                    and not variable.artifact
+                ):
+                    continue
+            raise _refusal("marker_mismatch", f"{variable.id} is not inline, or misstates its operands")
+
+
+def _computed(expression: str, variables: dict[str, Variable]) -> dict[str, Any]:
+    names, program = operands(expression), postfix(expression)
+    if missing := [name for name in names if name not in variables or variables[name].is_unresolved]:
+        empty: dict[str, Any] = {"channel_ids": [], "dimensions": [], "values": [], "status": "invalid"}
+        return empty | {"status_reason": f"derivation_operand_missing: {', '.join(missing)}"}
+    used = [variables[name] for name in names]
+    _check_operands(used, program, variables)
+    values: list[float | None] = []
+    reasons: dict[str, None] = {}
+    for row in zip(*(variable.values or [] for variable in used), strict=True):
+        values.append(None)
+        if None in row:
+            reasons[f"derivation_null_operand: {names[row.index(None)]}"] = None
+            continue
+        try:
+            values[-1] = _evaluate(program, dict(zip(names, row, strict=True)))
+        except ZeroDivisionError:
+            reasons[f"derivation_division_by_zero: {expression}"] = None
+        except OverflowError:
+            reasons[f"derivation_non_finite_result: {expression}"] = None
+    channels = list(dict.fromkeys(channel for variable in used for channel in variable.channel_ids))
+    found = {"channel_ids": channels, "dimensions": used[0].dimensions, "values": values, "status": "valid"}
+    if reasons:
+        status = "invalid" if values.count(None) == len(values) else "partial"
+        return found | {"status": status, "status_reason": "; ".join(reasons)}
+    return found
+
+
+def _check_operands(used: list[Variable], program: list[str], variables: dict[str, Variable]) -> None:
+    for variable in used:
+        values = variable.values
+        if variable.dtype != "float64" or values is None:
+            raise _refusal("dtype_mismatch", f"{variable.id} is not inline float64")
+        if any(isinstance(value, int) and abs(value) > 2**53 for value in values):
+            raise _refusal("dtype_mismatch", f"{variable.id} has an integer that float64 would round")
+        if (variable.dimensions, len(values)) != (used[0].dimensions, len(used[0].values or [])):
+            raise _refusal("shape_mismatch", f"{used[0].id} and {variable.id} differ in shape")
+    for left, right, token in zip(program, program[1:], program[2:], strict=False):
+        joins_two_names = token in ("+", "-") and left[0].isalpha() and right[0].isalpha()
+        if joins_two_names and variables[left].unit != variables[right].unit:
+            raise _refusal("unit_mismatch", f"{left} and {right} differ in unit")
+
+
+def _evaluate(program: list[str], row: dict[str, float]) -> float:
+    stack: list[float] = []
+    for token in program:
+        if token in _OPERATORS:
+            right = stack.pop()
+            stack[-1] = _OPERATORS[token](stack[-1], right)
+        elif token == "-u":
+            stack[-1] = -stack[-1]
+        elif token != "+u":
+            stack.append(float(row.get(token, token)))
+        if not math.isfinite(stack[-1]):
+            raise OverflowError
+    return stack[0]
+
+
+def _refusal(reason: str, problem: str) -> DatasetError:
+    return DatasetError(f"S19: derivation_{reason}: {problem}")

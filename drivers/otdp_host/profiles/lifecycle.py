@@ -1,0 +1,202 @@
+"""What the host knows of an instrument's state, and what that allows (C05-C07).
+
+An ID is used once. Whatever may have reached the device counts as if it had, until a result says otherwise.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from otdp_host.descriptor import Descriptor
+from otdp_host.envelopes import Result
+from otdp_host.profiles import inputs
+from otdp_host.profiles.invocation import Invocation, channels_of, refusal
+from otdp_host.strict_json import show
+
+
+class State(StrEnum):
+    ARMED = "armed"
+    RUNNING = "running"
+    COMPLETE = "complete"
+    ABORTED = "aborted"
+    UNKNOWN = "in an unknown state"
+
+
+ACTIVE = (State.ARMED, State.RUNNING, State.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    device_class: str
+    effective: inputs.Configure
+    channels: frozenset[str]
+
+
+@dataclass
+class Acquisition:
+    configuration: Configuration
+    state: State
+    deadline: float
+    dataset_id: str | None = None
+    """Set once it has been fetched whole. From then on it needs nothing of the device."""
+
+
+class Lifecycle:
+    def __init__(self, descriptor: Descriptor) -> None:
+        self._descriptor = descriptor
+        self.configurations: dict[str, Configuration] = {}
+        """The current ones, oldest first."""
+        self.acquisitions: dict[str, Acquisition] = {}
+        """Those that the device holds, oldest first."""
+        self.fetched: dict[str, Acquisition] = {}
+        self._enabled: set[str] = set()
+        self._waveforms: dict[str, str] = {}
+        self._used: set[tuple[str, str]] = set()
+
+    def check(self, call: Invocation, now: float) -> None:
+        """Raise Failure unless the action may run."""
+        typed = call.typed
+        if (issued := _issued(typed)) and issued in self._used:
+            raise refusal("C05", f"the {issued[0]} ID {show(issued[1])} has been used; give a new one")
+        match typed:
+            case inputs.Configure():
+                self._check_configure(call)
+            case inputs.Upload() if typed.channel in self._enabled:
+                raise refusal("C06", f"{typed.channel} may be on; disable it before an upload")
+            case inputs.Output(enabled=True):
+                if isinstance(self._configuration(call).effective, inputs.Sweep):
+                    raise refusal("C06", "a sweep is started by arm, not by output")
+            case inputs.Measure(configuration_id=str()):
+                self._configuration(call)
+            case inputs.Arm():
+                configuration = self._configuration(call)
+                if not isinstance(configuration.effective, inputs.Triggered):
+                    raise refusal("C07", "only the configuration of a sweep can be armed")
+                self._require_idle("C07", configuration.channels)
+            case inputs.OnAcquisition():
+                self._check_progress(call, self.acquisition(call), now)
+
+    def acquisition(self, call: Invocation) -> Acquisition:
+        name = call.input["acquisition_id"]
+        found = self.acquisitions.get(name) or (
+            None if call.contract.name == "abort" else self.fetched.get(name)
+        )
+        if not found or found.configuration.device_class != call.contract.device_class:
+            raise refusal("C05", f"{show(name)} is not a current acquisition; arm first, in the same session")
+        return found
+
+    def note(self, call: Invocation, result: Result, now: float) -> None:
+        """Take account of an action that was handed to the adapter at `now`."""
+        if result.error and result.error.dispatch_state == "not_dispatched":
+            return
+        typed, name = call.typed, call.contract.name
+        answer: Any = result.data.result if result.ok else None
+        if issued := _issued(typed):
+            self._used.add(issued)
+        match typed:
+            case inputs.Configure():
+                self.invalidate(channels := self._claimed(call))
+                if answer:
+                    effective = type(typed).model_validate(answer["effective_configuration"])
+                    configuration = Configuration(call.contract.device_class, effective, channels)
+                    self.configurations[typed.configuration_id] = configuration
+            case inputs.Output(enabled=True):
+                self._enabled.add(typed.channel)
+            case inputs.Output() if answer:
+                self._enabled.discard(typed.channel)
+            case inputs.Upload() if answer:
+                self._waveforms[answer["waveform_id"]] = typed.channel
+            case inputs.Arm() if answer or (result.error and result.error.code != "DEVICE_REJECTED"):
+                configuration = self.configurations[typed.configuration_id]
+                self._drop_acquisitions(configuration.channels)
+                state = State(answer["state"]) if answer else State.UNKNOWN
+                deadline = now + min(typed.max_duration_ms, 2**53) / 1000
+                self.acquisitions[typed.acquisition_id] = Acquisition(configuration, state, deadline)
+            case inputs.Fetch() if answer and answer["status"] == "complete":
+                acquisition = self.fetched[typed.acquisition_id] = self.acquisition(call)
+                acquisition.state, acquisition.dataset_id = State.COMPLETE, answer["dataset_id"]
+            case inputs.OnAcquisition() if name in ("trigger", "abort"):
+                acquisition = self.acquisition(call)
+                if acquisition.state in ACTIVE and (answer or result.status == "unknown"):
+                    acquisition.state = State(answer["state"]) if answer else State.UNKNOWN
+            case _ if name == "open_all":
+                self.invalidate(self._claimed(call))
+
+    def invalidate(self, channels: Collection[str]) -> None:
+        """These channels' settings may have changed."""
+        self.configurations = {
+            n: c for n, c in self.configurations.items() if c.channels.isdisjoint(channels)
+        }
+        self._drop_acquisitions(channels)
+
+    def reset(self, *, confirmed: bool) -> None:
+        self.invalidate(self._descriptor.channels_by_id)
+        self._waveforms.clear()
+        if confirmed:
+            self._enabled.clear()
+
+    def _drop_acquisitions(self, channels: Collection[str]) -> None:
+        held = self.acquisitions.items()
+        self.acquisitions = {
+            name: each for name, each in held if each.configuration.channels.isdisjoint(channels)
+        }
+
+    def _claimed(self, call: Invocation) -> frozenset[str]:
+        """A route is the whole matrix's, and a sample clock or a sweep is shared by a class's channels."""
+        if isinstance(call.typed, inputs.OnChannel):
+            return frozenset(call.typed.channel_ids())
+        return frozenset(channels_of(self._descriptor, call.contract.device_class))
+
+    def _configuration(self, call: Invocation) -> Configuration:
+        name, named = call.input["configuration_id"], set(call.typed.channel_ids())
+        found = self.configurations.get(name)
+        if not found or found.device_class != call.contract.device_class:
+            problem = f"{show(name)} is not a current configuration; configure first, in the same session"
+            raise refusal("C05", problem)
+        # A supply's reading means the same whatever its other channels are set to. A meter's does not.
+        strangers = named - found.channels
+        if strangers and (strangers == named or isinstance(call.typed, inputs.MeasureConfigured)):
+            raise refusal("C05", f"{show(name)} is not the configuration of {', '.join(sorted(strangers))}")
+        return found
+
+    def _check_configure(self, call: Invocation) -> None:
+        typed, channels = call.typed, self._claimed(call)
+        if live := channels & self._enabled:
+            raise refusal("C06", f"{', '.join(sorted(live))} may be on; disable it before configuring")
+        if isinstance(typed, inputs.Sourcing | inputs.Vna):
+            self._require_idle("C06", channels)
+        waveform = call.input.get("waveform_id")
+        if waveform and self._waveforms.get(waveform) not in channels:
+            raise refusal("C10", f"{show(waveform)} is not a waveform of this channel; upload one first")
+
+    def _require_idle(self, rule: str, channels: frozenset[str]) -> None:
+        for name, other in self.acquisitions.items():
+            if other.state in ACTIVE and other.configuration.channels & channels:
+                raise refusal(rule, f"the acquisition {show(name)} is {other.state}; fetch or abort it first")
+
+    def _check_progress(self, call: Invocation, acquisition: Acquisition, now: float) -> None:
+        typed, state, effective = call.typed, acquisition.state, acquisition.configuration.effective
+        assert isinstance(effective, inputs.Triggered)
+        if call.contract.name == "trigger":
+            if effective.trigger.kind != "software":
+                raise refusal("C07", f"this acquisition's trigger is {effective.trigger.kind}, not software")
+            if state is not State.ARMED:
+                raise refusal("C07", f"the acquisition is {state}, not armed")
+            if now > acquisition.deadline:
+                raise refusal("C07", "the acquisition is past its max_duration_ms; abort it")
+        elif isinstance(typed, inputs.Fetch):
+            if state is State.ABORTED and not typed.allow_partial:
+                raise refusal("C07", "the acquisition was aborted, so a fetch needs allow_partial")
+        elif isinstance(typed, inputs.Decode | inputs.DecodeAnnotated):
+            if state is not State.COMPLETE:
+                raise refusal("C07", f"the acquisition is {state}; fetch it whole before decoding")
+            if absent := set(typed.channel_ids()) - set(effective.channel_ids()):
+                raise refusal("C04", f"the acquisition did not sample {', '.join(sorted(absent))}")
+
+
+def _issued(typed: inputs.Input) -> tuple[str, str] | None:
+    """The ID that an action brings into being."""
+    if isinstance(typed, inputs.Arm):
+        return "acquisition", typed.acquisition_id
+    return ("configuration", typed.configuration_id) if isinstance(typed, inputs.Configure) else None

@@ -1,0 +1,95 @@
+"""Whether what an action gave agrees with what was asked of it (C08)."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from otdp_host.descriptor import Descriptor
+from otdp_host.operation import Failure
+from otdp_host.profiles import inputs
+from otdp_host.profiles.invocation import Invocation, channels_of
+from otdp_host.shapes import STRENGTH, is_number
+from otdp_host.strict_json import Place, json_path, show
+from otdp_host.validation import summarise
+
+# An instrument has only certain values of these, and reports the one that it took.
+_STEPPED = {
+    *("value", "seconds", "nplc", "range_v", "threshold_v", "level_v", "averaging_count"),
+    *("sample_rate_hz", "sample_count", "pretrigger_fraction", "points"),
+    *("rbw_hz", "vbw_hz", "if_bandwidth_hz", "attenuation_db"),
+}
+RELATIVE_TOLERANCE = 0.01
+ABSOLUTE_TOLERANCE = 1e-3
+_FINE_TOLERANCES = {"level": 1e-9, "compliance_abs": 1e-9}
+
+
+def breach(problem: str) -> Failure:
+    return Failure("PROTOCOL_ERROR", f"C08: {problem}")
+
+
+def check_outcome(descriptor: Descriptor, call: Invocation, answer: Any, uploaded_samples: int) -> None:
+    """Raise Failure unless `answer` is a fitting result of a standard action that gives no dataset."""
+    typed, gives = call.typed, call.contract.gives
+    assert gives
+    try:
+        gives.model_validate(answer)
+        if isinstance(typed, inputs.Configure):
+            type(typed).model_validate(answer["effective_configuration"])
+    except ValueError as error:
+        raise breach(f"the result is malformed: {summarise(error)}") from None
+    for key in ("configuration_id", "acquisition_id", "channel", "parameter"):
+        echoes = (answer, answer.get("effective_configuration", {}))
+        if any(echo[key] != call.input[key] for echo in echoes if key in echo):
+            raise breach(f"the result has another {key}")
+    required = descriptor.policies["invoke"].completion
+    match typed:
+        case inputs.Route():
+            if set(inputs.Route.model_validate(answer["effective_configuration"]).connections) != set(
+                typed.connections
+            ):
+                raise _rejected("the connections are not those that were asked for")
+        case inputs.Configure():
+            for difference in _differences(call.input, answer["effective_configuration"], ()):
+                raise _rejected(difference)
+        case inputs.Output() if answer["enabled"] != typed.enabled:
+            raise _rejected(f"{typed.channel} is {'on' if answer['enabled'] else 'off'}")
+        case inputs.Upload():
+            if answer["sample_count"] != uploaded_samples:
+                raise _rejected(f"{answer['sample_count']} of the {uploaded_samples} samples were taken")
+        case inputs.SetControl():
+            parameter, value = descriptor.by_name[typed.parameter], answer["effective_value"]
+            assert parameter.write_policy
+            required = max(required, parameter.write_policy.completion, key=STRENGTH.__getitem__)
+            if problem := parameter.type_problem(value):
+                raise breach(problem)
+            if not parameter.write_policy.confirms(typed.value, value):
+                raise _rejected(f"{parameter.name} became {show(value)}, not {show(typed.value)}")
+    ends = {end for connection in answer.get("connections", ()) for end in connection.values()}
+    if not ends <= set(channels_of(descriptor, "switch_matrix")):
+        raise breach("a connection ends at something that is no switch channel")
+    if ends and call.contract.name == "open_all":
+        raise _rejected(f"{', '.join(sorted(ends))} are still connected")
+    if STRENGTH[answer.get("assurance", required)] < STRENGTH[required]:
+        raise breach(f"the assurance is only {answer['assurance']}, but {required} is required")
+
+
+def _differences(asked: Any, found: Any, place: Place) -> Iterator[str]:
+    if isinstance(asked, dict):
+        for key, value in asked.items():
+            yield from _differences(value, found.get(key), (*place, key))
+    elif isinstance(asked, list) and len(asked) == len(found):
+        for index, pair in enumerate(zip(asked, found, strict=True)):
+            yield from _differences(*pair, (*place, index))
+    elif asked != found and not (is_number(asked) and is_number(found) and _is_near(asked, found, place)):
+        yield f"{json_path(place).removeprefix('$.')} became {show(found)}, not {show(asked)}"
+
+
+def _is_near(asked: float, found: float, place: Place) -> bool:
+    if place[-1] in _STEPPED or (place[0], place[-1]) == ("channels", "offset_v"):
+        return True
+    tolerance = _FINE_TOLERANCES.get(str(place[-1]), ABSOLUTE_TOLERANCE)
+    return math.isclose(asked, found, rel_tol=RELATIVE_TOLERANCE, abs_tol=tolerance)
+
+
+def _rejected(problem: str) -> Failure:
+    return Failure("DEVICE_REJECTED", f"C08: {problem}")
