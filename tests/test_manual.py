@@ -17,7 +17,7 @@ from tests.clients import PATIENCE, need
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-BLOCK = re.compile(r"^```(python|toml|sh|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|toml|yaml|sh|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def run(*command):

@@ -31,6 +31,11 @@ class Pattern:
     def search(self, text: str) -> bool:
         return self._limited(self._compiled.search, text) is not None
 
+    def groups(self, text: str) -> tuple[str, ...] | None:
+        """Of the first match, if there is one."""
+        found = self._limited(self._compiled.search, text)
+        return None if found is None else tuple(found.groups())
+
     def sub(self, replacement: str, text: str) -> str:
         return str(self._limited(self._compiled.sub, replacement, text))
 

@@ -1,10 +1,12 @@
 """Which simulated devices there are, and which of them a name means. No name leads anywhere else."""
 
+import atexit
 import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from sims.bench import Bench
 from sims.bench.engine import RUNNING
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
@@ -13,19 +15,23 @@ from virtual_bus.visa_names import VisaName, parse_name
 Device = tuple[str, dict[str, Any]]
 """A device's name, and the fields of its endpoint."""
 
+_served: dict[str, Bench] = {}
 
-def listed() -> list[str]:
+
+def listed(file: str | None) -> list[str]:
     """A name that ends in its resource class is listed as it was written, and any other in full."""
-    names = (name for _, fields in _devices() for name in (*fields.get("known_as", ()), *_own_name(fields)))
+    names = (
+        name for _, fields in _devices(file) for name in (*fields.get("known_as", ()), *_own_name(fields))
+    )
     spelt = (
         name if re.search("::(INSTR|SOCKET|RAW)$", name) else parse_name(name).canonical for name in names
     )
     return list(dict.fromkeys(spelt))
 
 
-def resolve(name: VisaName) -> VisaName:
+def resolve(name: VisaName, file: str | None) -> VisaName:
     """Where the device with this name really is. A `known_as` outranks another device's `visa` name."""
-    devices = _devices()
+    devices = _devices(file)
     found = [device for device in devices if name in map(parse_name, device[1].get("known_as", ()))]
     found = found or [device for device in devices if name in map(parse_name, _own_name(device[1]))]
     if not found:
@@ -42,8 +48,18 @@ def resolve(name: VisaName) -> VisaName:
     raise BenchError(f"{device} is at {fields['url']}, which @otdp cannot open; leave out its link")
 
 
-def _devices() -> list[Device]:
-    if engines := list(RUNNING):
+def serve(file: str) -> None:
+    """For `FILE@otdp`. Its bench lasts as long as the process, and is hidden from any other library."""
+    if file in _served:
+        _served[file].reset()
+        return
+    bench = _served[file] = Bench(file)
+    atexit.register(bench.engine.shut_down)
+
+
+def _devices(file: str | None) -> list[Device]:
+    hidden = [bench.engine for bench in _served.values()]
+    if engines := [_served[file].engine] if file else [each for each in RUNNING if each not in hidden]:
         return [(name, at.as_json()) for engine in engines for name, at in engine.endpoints.items()]
     try:
         return list(Client(os.environ.get("OTDP_SIM_CONTROL")).call("GET", "status")["devices"].items())

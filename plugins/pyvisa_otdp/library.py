@@ -1,6 +1,7 @@
 """PyVISA-py's library, with every name led to a simulated device, and made to act as that name implies."""
 
 import logging
+import os
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -49,12 +50,15 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
     def _init(self) -> None:
         super()._init()
         self._opened: dict[int, _Opened] = {}
+        self._file = None if self.library_path == "otdp" else os.path.abspath(self.library_path)
+        if self._file:
+            directory.serve(self._file)
 
     # Names
 
     def list_resources(self, session: int, query: str = "?*::INSTR") -> tuple[str, ...]:
         try:
-            return rname.filter(directory.listed(), query)
+            return rname.filter(directory.listed(self._file), query)
         except BenchError as error:
             logger.warning("@otdp: %s", error)
             return ()
@@ -71,7 +75,7 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
     def open(self, session: int, resource_name: str, *settings: Any, **named: Any) -> tuple[int, StatusCode]:
         try:
             name = parse_name(resource_name)
-            address = directory.resolve(name)
+            address = directory.resolve(name, self._file)
             handle, status = super().open(session, address.canonical, *settings, **named)
         except (BenchError, OSError) as cause:
             error = VisaIOError(StatusCode.error_resource_not_found)

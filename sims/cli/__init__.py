@@ -22,6 +22,7 @@ COMMANDS = {
     "record": "sims.cli.record:record",
     "replay": "sims.cli.record:replay",
     "convert": "sims.cli.record:convert",
+    "learn": "sims.cli.learn:learn",
     "verify": "sims.cli.verify:verify",
     "conform": "sims.cli.conform:conform",
     "pipette": "sims.cli.pipette:pipette",

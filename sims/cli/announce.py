@@ -30,7 +30,7 @@ def _clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
         )
     elif endpoint.url.startswith("usbtmc:"):
         yield "shell", f"usbip --tcp-port {endpoint.port} list --remote {endpoint.host}"
-    elif endpoint.port:
+    elif endpoint.port and not endpoint.url.startswith(("vxi11:", "hislip:")):
         yield "shell", f"nc {'-u ' * endpoint.url.startswith('udp:')}{endpoint.host} {endpoint.port}"
     if endpoint.path and endpoint.visa:
         yield "pyserial", f"serial.Serial({json.dumps(endpoint.path)}, {endpoint.baud or 115200}, timeout=1)"

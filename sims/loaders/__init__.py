@@ -36,6 +36,7 @@ LOADERS = {
     "lewis:Lewis": Marks(name="lewis:.+"),
     "dbc:Dbc": Marks(suffixes=(".dbc",)),
     "bench_file:BenchFile": Marks(name=r".*\.toml", suffixes=(".toml",)),
+    "pyvisa_file:PyvisaFile": Marks(suffixes=(".yaml", ".yml")),
     "descriptor:Descriptor": Marks(keys=("otdp_version", "descriptor_version"), suffixes=(".json",)),
     "pipetting:Manifest": Marks(keys=("protocol_id", "deck", "resources")),
     "recordings:Traffic": Marks(keys=("otdp_sim_recording",)),

@@ -53,6 +53,12 @@ class Lookup:
         return in_envelope or any(key.startswith(pending) for key in self._exchanges)
 
     @property
+    def exchanges(self) -> list[list[Step]]:
+        """Each request with its output, in the order of the recording."""
+        every = (exchange for answers in self._exchanges.values() for exchange in answers)
+        return sorted(every, key=lambda exchange: exchange[0].event.serial)
+
+    @property
     def requests(self) -> list[bytes]:
         return [answers[0][0].event.data for answers in self._exchanges.values()]
 

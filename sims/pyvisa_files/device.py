@@ -1,0 +1,162 @@
+"""The device that a pyvisa-sim definition describes. It tries each kind of entry in pyvisa-sim's order."""
+
+import random
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from sims.pyvisa_files.templates import Command, Response
+from virtual_bus import Lines, StreamDevice, Value
+from virtual_bus.errors import BenchError
+from virtual_bus.model.framing import Framer
+
+LONGEST_LINE = 16 << 20
+_KEPT_ERRORS = 1000
+
+Answer = bytes | None
+"""None is no reply. An empty one still has its terminator."""
+
+
+class Property(Value[Any]):
+    typed = False
+    """Without specs it holds whatever its setter has read."""
+
+    def take(self, found: Any) -> Any:
+        """A setter's value, as it is stored. Raises ValueError if the specs refuse it."""
+        if not self.typed:
+            return found
+        if self.numeric and isinstance(found, list | dict):
+            raise ValueError("a number needs a setter with one field")
+        value = self.type(found)
+        if self.choices and value not in self.choices:
+            raise ValueError(f"{value!r} is not among the valid values")
+        if self.numeric and (value < self.minimum or value > self.maximum):
+            raise ValueError(f"{value} is outside {self.minimum} to {self.maximum}")
+        return value
+
+
+class Setter(NamedTuple):
+    command: Command
+    properties: Mapping[str, Property]
+    """By the channel's ID."""
+    accepted: Answer
+    refused: Answer
+
+
+@dataclass
+class Component:
+    """A device's own entries, or those of one group of channels. The device itself has the one ID ""."""
+
+    ids: list[str]
+    selected_by: Property | None = None
+    """If there is one, it says which channel a command means."""
+    queries: dict[tuple[str, bytes], tuple[Answer | Response, Property | None]] = field(default_factory=dict)
+    """By the selected channel's ID, which is "" where the query itself names the channel."""
+    setters: list[Setter] = field(default_factory=list)
+
+
+class _Unknown(Exception):
+    """No entry takes the query."""
+
+
+class DefinedDevice(StreamDevice):
+    eom: ClassVar[tuple[bytes, bytes]]
+    """What ends a query, and what ends a response."""
+    delimiter: ClassVar[bytes]
+    main: ClassVar[Component]
+    groups: ClassVar[list[Component]]
+    error: ClassVar[Answer]
+    status_registers: ClassVar[Mapping[bytes, int]]
+    """By query, the bits that an error sets."""
+    error_queues: ClassVar[Mapping[bytes, tuple[bytes, Answer]]]
+    """By query, the answer when it is empty, and what an error adds."""
+
+    def start(self) -> None:
+        runner: Any = self._runner
+        self._random = random.Random(f"{runner.timeline.seed}/{runner.name}/responses")
+        self._status = dict.fromkeys(self.status_registers, 0)
+        self._errors = {query: deque[bytes](maxlen=_KEPT_ERRORS) for query in self.error_queues}
+
+    def framer(self) -> Framer:
+        return Lines(self.eom[0], LONGEST_LINE) if self.eom[0] else Framer()
+
+    def handle(self, request: bytes) -> bytes | None:
+        """Each query of a line gets a message of its own."""
+        reply = None
+        for query in request.split(self.delimiter) if self.delimiter else [request]:
+            try:
+                answer = self._answer(query)
+            except _Unknown:
+                self.note(f"no entry takes {query[:80]!r}")
+                answer = self._fail()
+            if answer is not None:
+                if reply is not None:
+                    self.client.send(reply, request)
+                reply = answer + self.eom[1]
+        return reply
+
+    def _answer(self, query: bytes) -> Answer:
+        if entry := self.main.queries.get(("", query)):
+            return self._respond(*entry)
+        if query in self._status:
+            bits, self._status[query] = self._status[query], 0
+            return b"%d" % bits
+        if query in self._errors:
+            return self._errors[query].popleft() if self._errors[query] else self.error_queues[query][0]
+        with suppress(_Unknown):
+            return self._set(self.main, "", query)
+        for group in self.groups:
+            with suppress(_Unknown):
+                if (answer := self._ask_group(group, query)) != b"":
+                    return answer
+        raise _Unknown
+
+    def _ask_group(self, group: Component, query: bytes) -> Answer:
+        selected = getattr(self, group.selected_by.attribute) if group.selected_by else ""
+        if group.selected_by and selected not in group.ids:
+            raise _Unknown
+        if entry := group.queries.get((selected, query)):
+            return self._respond(*entry)
+        return self._set(group, selected or "".join(group.ids[-1:]), query)
+
+    def _respond(self, response: Answer | Response, source: Property | None) -> Answer:
+        if isinstance(response, Response):
+            return response.render(source and getattr(self, source.attribute), self._random)
+        return response
+
+    def _set(self, component: Component, channel: str, query: bytes) -> Answer:
+        text = query.decode(errors="replace")
+        for setter in component.setters:
+            try:
+                found = setter.command.parse(text)
+            except BenchError:
+                raise
+            except ValueError:
+                continue
+            if found is None:
+                continue
+            if component is not self.main:
+                if isinstance(found, dict) and "ch_id" in found:
+                    channel, found = found["ch_id"], found.get("0", "")
+                found = str(found)
+            target = setter.properties.get(channel)
+            try:
+                value = (target or setter.properties[""]).take(found)
+            except (ValueError, OverflowError):
+                if setter.refused is not None or component is not self.main:
+                    return self._fail() if setter.refused is None else setter.refused
+            else:
+                if target:
+                    setattr(self, target.attribute, value)
+                return setter.accepted
+        raise _Unknown
+
+    def _fail(self) -> Answer:
+        for query, bits in self.status_registers.items():
+            self._status[query] |= bits
+        for query, (_, entry) in self.error_queues.items():
+            if entry is not None:
+                self._errors[query].append(entry)
+        return self.error

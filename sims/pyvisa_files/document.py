@@ -1,0 +1,104 @@
+"""A YAML file in which every scalar is text, as pyvisa-sim reads it, and every node knows its place.
+
+An alias is never expanded in memory, and what is read through aliases is counted against a limit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+import yaml
+
+from virtual_bus.errors import BenchError
+
+LARGEST_FILE = 2 << 20
+MOST_ENTRIES = 500_000
+
+
+@dataclass
+class Reading:
+    """One file, and those that it names."""
+
+    entries: int = 0
+    ignored: dict[str, None] = field(default_factory=dict)
+    """The keys that mean nothing where they stand, each with its place."""
+    files: dict[Path, "Node"] = field(default_factory=dict)
+
+    def open(self, path: Path) -> "Node":
+        if path not in self.files:
+            self.files[path] = Node(_compose(path), path, self)
+        return self.files[path]
+
+    def count(self, entries: int, node: "Node") -> None:
+        self.entries += entries
+        if self.entries > MOST_ENTRIES:
+            node.refuse(f"with its aliases and channels written out, the file passes {MOST_ENTRIES} entries")
+
+
+def _compose(path: Path) -> yaml.Node:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise BenchError(f"{path}: a pyvisa-sim file may take at most {LARGEST_FILE >> 20} MiB; split it")
+        root: yaml.Node | None = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+    except OSError as error:
+        raise BenchError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BenchError(f"{path}:{line}: {error.problem}; check the indentation and the quotes") from None
+    except yaml.YAMLError as error:
+        raise BenchError(f"{path}: {str(error).splitlines()[0]}; save it as UTF-8 text") from None
+    except RecursionError:
+        raise BenchError(f"{path}: it is nested too deeply") from None
+    if root is None:
+        raise BenchError(f"{path}: the file is empty")
+    return root
+
+
+@dataclass
+class Node:
+    _node: yaml.Node
+    path: Path
+    reading: Reading
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self._node.start_mark.line + 1}"
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self._node, yaml.ScalarNode)
+
+    @property
+    def text(self) -> str:
+        if not self.is_text:
+            self.refuse('expected text; put it in quotes, as in "{:d}"')
+        self.reading.count(len(self._node.value) // 100, self)
+        return str(self._node.value)
+
+    def refuse(self, problem: str) -> NoReturn:
+        raise BenchError(f"{self.place}: {problem}")
+
+    def __iter__(self) -> Iterator["Node"]:
+        return map(self._child, self._children(yaml.SequenceNode, "a list, with a - before each item"))
+
+    def table(self, *known: str, needs: tuple[str, ...] = ()) -> dict[str, "Node"]:
+        """If any keys are `known`, the others are reported."""
+        table = {}
+        for key, value in self._children(yaml.MappingNode, "lines of KEY: VALUE"):
+            table[name := self._child(key).text] = self._child(value)
+            if known and name not in (*known, *needs):
+                self.reading.ignored[f'"{name}" at {self._child(key).place}'] = None
+        for name in needs:
+            if name not in table:
+                self.refuse(f'the key "{name}" is missing')
+        return table
+
+    def _children(self, kind: type[yaml.Node], expected: str) -> list:  # type: ignore[type-arg]
+        if self._node.value and not isinstance(self._node, kind):
+            self.refuse(f"expected {expected}")
+        self.reading.count(len(self._node.value), self)
+        return list(self._node.value)
+
+    def _child(self, node: yaml.Node) -> "Node":
+        return Node(node, self.path, self.reading)

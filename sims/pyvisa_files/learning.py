@@ -1,0 +1,235 @@
+"""What the exchanges of a text protocol show: fixed answers, settings with their readbacks, and measurements.
+
+Nothing is made up. What fits none of those is listed, and a command that was never seen stays an error.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_ONE_NUMBER = re.compile(rf"(.*?)({_NUMBER})([^\d?]*)")
+_LAST_WORD = re.compile(r"(.*[ =])([^ =?]+)()")
+_LONGEST_SETTING = 200
+_MOST_CANDIDATES = 32
+"""Of the queries that follow a setting, so many are tried as its readback."""
+
+
+class Exchange(NamedTuple):
+    """One request and its reply, without their terminators."""
+
+    serial: int
+    request: str
+    reply: str | None
+
+
+@dataclass
+class Learnt:
+    dialogues: list[dict[str, str]] = field(default_factory=list)
+    properties: dict[str, dict[str, Any]] = field(default_factory=dict)
+    measurements: int = 0
+    tolerance: float = 0
+    """How far a random reply can be from a recorded one."""
+    unexplained: list[tuple[int, str]] = field(default_factory=list)
+
+
+class _Parts(NamedTuple):
+    before: str
+    value: str
+    after: str
+
+
+def _split(text: str) -> _Parts | None:
+    """Around the last number, or else the last word."""
+    if len(text) > _LONGEST_SETTING:
+        return None
+    number, word = _ONE_NUMBER.fullmatch(text), _LAST_WORD.fullmatch(text)
+    in_header = number and word and number.end(2) <= word.start(2) and not number[1].endswith((" ", "="))
+    found = word if in_header or (word and word[2][0] in "\"'") else number or word
+    return _Parts(*found.groups()) if found else None
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, text))
+
+
+def _number_formats(sample: str) -> Iterator[str]:
+    """The format specs that could have written this number."""
+    places = len(re.sub(r"[^.]*\.?|[eE].*", "", sample, count=1).lower().partition("e")[0])
+    for sign in ("", "+"):
+        yield from (f"{sign}.15g", *(f"{sign}.{places}{letter}" for letter in "feE"))
+        yield from (f"{sign}0{len(sample)}.{places}f", sign, f"{sign}g", f"{sign}.15G")
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _header(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+
+
+class _Readback(NamedTuple):
+    rank: tuple[bool, int]
+    query: str
+    template: str
+    default: str
+    refused: set[str]
+    """The commands that never had an effect."""
+    misses: list[Exchange]
+
+
+class _Setting:
+    def __init__(self, before: str, after: str) -> None:
+        self.before, self.after = before, after
+        self.commands: list[Exchange] = []
+        self.followers: Counter[str] = Counter()
+
+    def value(self, command: Exchange) -> str:
+        return command.request[len(self.before) : len(command.request) - len(self.after)]
+
+    def readback(self, queries: Sequence[Exchange], kind: type) -> _Readback | None:
+        """It takes evidence: the two have one header, or the replies were seen to change with the setting."""
+        query = queries[0].request
+        related = _header(query) == _header(self.before + self.after)
+        history = sorted([*self.commands, *queries])
+        best = None
+        for before, spec, after in self._templates(history, query, kind):
+            template = f"{_escaped(before)}{{{spec and ':'}{spec}}}{_escaped(after)}"
+            first = (queries[0].reply or "").removeprefix(before).removesuffix(after)
+            shown, pending = queries[0].reply, None
+            hits, changes, taken, ignored, misses = 0, 0, set(), set(), []
+            for exchange in history:
+                if exchange.request != query:
+                    pending = exchange
+                    continue
+                if pending and template.format(kind(self.value(pending))) == exchange.reply:
+                    hits, changes = hits + 1, changes + (exchange.reply != shown)
+                    taken.add(pending.request)
+                elif exchange.reply != shown:
+                    misses.append(exchange)
+                elif pending:
+                    ignored.add(pending.request)
+                shown, pending = exchange.reply, None
+            explained = hits > len(misses) if related else changes and not misses and hits > len(ignored)
+            rank = related, hits - len(misses)
+            if explained and (kind is str or _is_number(first)) and (best is None or rank > best.rank):
+                best = _Readback(rank, query, template, first, ignored - taken, misses)
+        return best
+
+    def _templates(self, history: Sequence[Exchange], query: str, kind: type) -> Iterator[_Parts]:
+        """Ways in which the first few replies after a command could hold its value."""
+        pairs = [pair for pair in pairwise(history) if pair[0].request != query == pair[1].request]
+        for command, answer in pairs[:3]:
+            reply, value = answer.reply or "", self.value(command)
+            if kind is str and value in reply:
+                yield _Parts(reply.rpartition(value)[0], "", reply.rpartition(value)[2])
+            elif (
+                kind is not str and len(reply) <= _LONGEST_SETTING and (found := _ONE_NUMBER.fullmatch(reply))
+            ):
+                yield from (_Parts(found[1], spec, found[3]) for spec in _number_formats(found[2]))
+
+
+def learn(exchanges: Sequence[Exchange]) -> Learnt:
+    by_request: dict[str, list[Exchange]] = defaultdict(list)
+    settings: dict[tuple[str, str], _Setting] = {}
+    recent: dict[_Setting, None] = {}
+    for exchange in exchanges:
+        by_request[exchange.request].append(exchange)
+        for setting in recent if exchange.reply is not None else ():
+            setting.followers[exchange.request] += 1
+        if "?" not in exchange.request and (parts := _split(exchange.request)) and parts.before:
+            setting = settings.setdefault((parts.before, parts.after), _Setting(parts.before, parts.after))
+            setting.commands.append(exchange)
+            recent = dict.fromkeys([setting, *recent][:_MOST_CANDIDATES])
+    learnt = Learnt()
+    by_header = {
+        _header(request): request for request, each in by_request.items() if each[0].reply is not None
+    }
+    # pyvisa-sim takes the first setter that fits, so `VOLT RANGE {}` must stand before `VOLT {}`.
+    for setting in sorted(settings.values(), key=lambda each: -len(each.before + each.after)):
+        _learn_setting(setting, by_request, by_header, learnt)
+    for request, repeats in by_request.items():
+        _learn_answer(request, repeats, learnt)
+    return learnt
+
+
+def _learn_setting(
+    setting: _Setting, by_request: dict[str, list[Exchange]], by_header: dict[str, str], learnt: Learnt
+) -> None:
+    """It removes from `by_request` what it explains."""
+    reply = Counter(command.reply for command in setting.commands).most_common(1)[0][0]
+    commands = [each for each in setting.commands if each.reply == reply and each.request in by_request]
+    numeric = [command for command in commands if _is_number(setting.value(command))]
+    kind, setting.commands = (float, numeric) if numeric else (str, commands)
+    own = {command.request for command in setting.commands}
+    likely = [by_header.get(_header(setting.before + setting.after))]
+    likely += [query for query, _ in setting.followers.most_common(_MOST_CANDIDATES)]
+    queries = [
+        by_request[query] for query in dict.fromkeys(likely) if query in by_request and query not in own
+    ]
+    found = [each for query in queries if own and (each := setting.readback(query, kind))]
+    best = max(found, key=lambda each: each.rank, default=None)
+    if not best and (len(own) < 2 or kind is str or reply is not None):
+        return
+    entry: dict[str, Any] = {"default": best.default if best else setting.value(setting.commands[0])}
+    if best:
+        entry["getter"] = {"q": best.query, "r": best.template}
+        del by_request[best.query]
+        for miss in best.misses:
+            learnt.unexplained.append(
+                (miss.serial, f"{miss.request!r} gave {miss.reply!r}, which nothing had set")
+            )
+    entry["setter"] = {"q": f"{_escaped(setting.before)}{{}}{_escaped(setting.after)}"}
+    entry["setter"] |= {} if reply is None else {"r": reply}
+    entry["specs"] = {"type": kind.__name__}
+    _add_property(_header(setting.before), entry, learnt)
+    for request in own - (best.refused if best else set()):
+        del by_request[request]
+
+
+def _add_property(name: str, entry: dict[str, Any], learnt: Learnt) -> None:
+    is_free = name and name not in learnt.properties
+    learnt.properties[name if is_free else f"{name}_{len(learnt.properties)}"] = entry
+
+
+def _learn_answer(request: str, repeats: Sequence[Exchange], learnt: Learnt) -> None:
+    replies = Counter(exchange.reply for exchange in repeats)
+    usual = replies.most_common(1)[0][0]
+    if len(replies) > 1 and (measured := _measurement([reply or "" for reply in replies], learnt)):
+        usual = measured
+    elif len(replies) > 1:
+        odd = next(exchange for exchange in repeats if exchange.reply != usual)
+        problem = (
+            f"{request!r} had {len(replies)} different replies, such as {odd.reply!r}; it gets {usual!r}"
+        )
+        learnt.unexplained.append((odd.serial, problem))
+    learnt.dialogues.append({"q": request} | ({} if usual is None else {"r": usual}))
+
+
+def _measurement(replies: Sequence[str], learnt: Learnt) -> str | None:
+    """A random reply, if these differ only in one number. A mere 0 and 1 are states, not measurements."""
+    found = [len(reply) <= _LONGEST_SETTING and _ONE_NUMBER.fullmatch(reply) for reply in replies]
+    parts = [_Parts(*each.groups()) for each in found if each]
+    if len(parts) < len(replies) or len({(each.before, each.after) for each in parts}) > 1:
+        return None
+    texts = [each.value for each in parts]
+    least, most = min(numbers := list(map(float, texts))), max(numbers)
+    if {*texts} <= {"0", "1"} or not math.isfinite(most - least):
+        return None
+    specs = [spec for spec in _number_formats(max(texts, key=len)) if spec[-1:] in ("f", "e", "E")]
+    spec = max(specs, key=lambda spec: sum(format(float(text), spec) == text for text in texts))
+    sign = "-" * (most < 0)
+    if sign:  # pyvisa-sim reads no negative bound but a whole number.
+        least, most, spec = -most, -least, spec.removeprefix("+")
+    bounds = [
+        str(math.floor(bound)) if bound < 0 else f"{bound:.20f}"[:20].rstrip("0") for bound in (least, most)
+    ]
+    learnt.measurements += 1
+    learnt.tolerance = max(learnt.tolerance, most - float(bounds[0]))
+    before, _, after = map(_escaped, parts[0])
+    return f"{before}{sign}{{RANDOM({', '.join(bounds)}, 1):{spec}}}{after}"

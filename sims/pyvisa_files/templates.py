@@ -1,0 +1,103 @@
+"""pyvisa-sim's format strings: one that makes a reply, and one that takes a value out of a command."""
+
+import random
+import re
+from collections.abc import Callable
+from functools import partial
+from string import Formatter
+from typing import Any
+
+from virtual_bus.errors import BenchError, quote
+from virtual_bus.patterns import Pattern
+
+MOST_RANDOM = 100_000
+_RANDOM = re.compile(r"RANDOM\(([^,()]+), ?([^,()]+), ?(\d+)\)")
+_SPEC = re.compile(r"(?:.?[<>=^])?(?P<sign>[-+ ])?(?P<prefix>#)?\d{0,3},?(?:\.\d{1,3})?(?P<type>[a-zA-Z%])?")
+_DECIMAL = r"[0-9]+\.?[0-9]+"
+"""So `{:f}` does not take a number of one digit, as in pyvisa-sim."""
+_FIELDS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "s": (".*?", str),
+    "d": ("[0-9]+?", int),
+    "b": ("[01]+?", partial(int, base=2)),
+    "o": ("[0-7]+?", partial(int, base=8)),
+    "x": ("[0-9a-f]+?", partial(int, base=16)),
+    "X": ("[0-9A-F]+?", partial(int, base=16)),
+    **dict.fromkeys("fF", (_DECIMAL, float)),
+    **{letter: (f"{_DECIMAL}(?:{letter}[-+]?[0-9]+)?", float) for letter in "eE"},
+    **dict.fromkeys("gG", (f"{_DECIMAL}(?:[eE][-+]?[0-9]+)?", float)),
+    "%": (f"{_DECIMAL}%", lambda text: float(text[:-1]) / 100),
+}
+_SIGNS = {None: "-?", "-": "-?", "+": "[-+]", " ": "[- ]"}
+
+
+def fields(template: str) -> list[tuple[str, str | None, re.Match[str]]]:
+    """Each literal with the field behind it. No field can reach an attribute, or be very wide."""
+    try:
+        parts = list(Formatter().parse(template))
+    except ValueError as error:
+        raise BenchError(f"{quote(template)}: {error}; write a brace that is only text twice") from None
+    found = []
+    for literal, name, spec, _ in parts:
+        if not (matched := _SPEC.fullmatch(spec or "")) or not re.fullmatch(r"\w*(\[\w+\])*", name or ""):
+            raise BenchError(f"{quote(template)} has a field that is not like {{}}, {{:d}} or {{0:.3f}}")
+        found.append((literal, name, matched))
+    return found
+
+
+class Response:
+    def __init__(self, template: str, place: str) -> None:
+        self.place = place
+        self._template, self._draws = _RANDOM.sub("", template), None
+        if "RANDOM" in template:
+            try:
+                least, most, count = _RANDOM.findall(template)[0]
+                self._draws = float(least), float(most), int(count)
+            except (IndexError, ValueError):
+                raise BenchError("write a random reply as {RANDOM(MIN, MAX, COUNT):.2f}") from None
+            if self._draws[2] > MOST_RANDOM or self._draws[2] * len(template) > 100 * MOST_RANDOM:
+                raise BenchError(f"a random reply may hold at most {MOST_RANDOM} numbers")
+        fields(self._template)
+
+    def render(self, value: object, source: random.Random) -> bytes:
+        try:
+            if self._draws is None:
+                return self._template.format(value).encode()
+            least, most, count = self._draws
+            return ", ".join(
+                self._template.format(source.uniform(least, most)) for _ in range(count)
+            ).encode()
+        except (ValueError, LookupError, TypeError) as error:
+            raise BenchError(
+                f"{self.place}: {quote(self._template)} cannot show {quote(value)} ({error}); "
+                "check the property's default and the type in its specs"
+            ) from None
+
+
+class Command:
+    def __init__(self, template: str) -> None:
+        self._fields: list[tuple[str, Callable[[str], Any]]] = []
+        pattern, parts, unnamed = "", fields(template), 0
+        for literal, name, spec in parts:
+            pattern += re.escape(literal)
+            if name is None:
+                continue
+            if (letter := spec["type"] or "s") not in _FIELDS:
+                raise BenchError(f"a setter cannot read the type {letter}; use one of {''.join(_FIELDS)}")
+            syntax, convert = _FIELDS[letter]
+            syntax = _SIGNS[spec["sign"]] + f"0{letter}" * bool(spec["prefix"]) + syntax
+            pattern += syntax if name == "_" else f"({syntax})"
+            if name != "_":
+                self._fields.append((name or str(unnamed), convert))
+                unnamed += not name
+        self._start = parts[0][0] if parts else ""
+        self._pattern = Pattern(f"^{pattern}$")
+
+    def parse(self, text: str) -> Any:
+        """Its one value, a list of several, or a table if they have names. None for another command."""
+        if not text.startswith(self._start) or (groups := self._pattern.groups(text)) is None:
+            return None
+        pairs = zip(self._fields, groups, strict=True)
+        values = {name: convert(group) for (name, convert), group in pairs}
+        if values and values.keys() == set(map(str, range(len(values)))):
+            return [values[str(index)] for index in range(len(values))] if len(values) > 1 else values["0"]
+        return values
