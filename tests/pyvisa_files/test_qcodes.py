@@ -41,8 +41,8 @@ def test_each_reply_is_that_of_pyvisa_sim(path):
             "tektronix:TektronixDPO7000",
             "Tektronix_DPO7200xx",
             "TCPIP::0.0.0.0::INSTR",
-            "horizontal.unit",
-            "h",
+            "data.source",
+            "CH2",
         ),
     ],
 )
