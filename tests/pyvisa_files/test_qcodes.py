@@ -37,13 +37,7 @@ def test_each_reply_is_that_of_pyvisa_sim(path):
         ("rohde_schwarz:RohdeSchwarzSGS100A", "RSSGS100A", "GPIB::1::INSTR", "frequency", 1e9),
         ("weinschel:Weinschel8320", "Weinschel_8320", "GPIB::1::INSTR", "attenuation", 6),
         ("yokogawa:YokogawaGS200", "Yokogawa_GS200", "GPIB::1::INSTR", "output", "on"),
-        (
-            "tektronix:TektronixDPO7000",
-            "Tektronix_DPO7200xx",
-            "TCPIP::0.0.0.0::INSTR",
-            "data.source",
-            "CH2",
-        ),
+        ("Keysight:KeysightN9030B", "Keysight_N9030B", "GPIB::1::INSTR", "sa.npts", 2001),
     ],
 )
 def test_a_qcodes_driver_sets_and_reads_back(closing, driver, file, address, parameter, value):
