@@ -17,8 +17,8 @@ from sims.pipetting.manifest import Labware, Resource, Vessel
 L = TypeVar("L", bound=Labware)
 L_co = TypeVar("L_co", bound=Labware, covariant=True)
 
-_ROW_NAMES = [*ascii_uppercase, *(first + second for first in ascii_uppercase for second in ascii_uppercase)]
-_ROW_OF = {name: row for row, name in enumerate(_ROW_NAMES)}
+ROW_NAMES = [*ascii_uppercase, *(first + second for first in ascii_uppercase for second in ascii_uppercase)]
+_ROW_OF = {name: row for row, name in enumerate(ROW_NAMES)}
 _NAME = re.compile(r"([A-Z]{1,2})0*([1-9][0-9]{0,2})")
 
 _COLUMN_PITCH_MM = {12: 9.0, 24: 4.5, 48: 2.25}
@@ -59,7 +59,7 @@ class Well(Generic[L_co]):
 
 
 def well_name(row: int, column: int) -> str:
-    return f"{_ROW_NAMES[row]}{column + 1}"
+    return f"{ROW_NAMES[row]}{column + 1}"
 
 
 def top_of(resource: Resource) -> Point:

@@ -1,6 +1,7 @@
 // One device's card: its address, its values and its faults.
 
 import { attempt, call, make, parse, stamp } from "./api.js";
+import { Deck } from "./deck.js";
 import { Faults } from "./faults.js";
 import { Plot } from "./plot.js";
 
@@ -14,7 +15,9 @@ export class Device {
     card.querySelector(".model").textContent = facts.model;
     card.querySelector(".address").textContent = facts.url;
     card.querySelector(".reset").onclick = () => act("POST", "reset");
-    this.values = Object.entries(facts.values).map(
+    this.deck = Deck.of(facts.values);
+    if (this.deck) card.querySelector(".values").before(this.deck.element);
+    this.values = Object.entries(facts.values).filter(([key]) => !this.deck?.replaces(key)).map(
       ([key, value]) => new Value(key, value, (to) => act("PUT", `values/${encodeURIComponent(key)}`, { value: to })),
     );
     card.querySelector(".values").append(...this.values.map((value) => value.element));
@@ -23,6 +26,7 @@ export class Device {
 
   show(facts, now) {
     for (const value of this.values) value.show(facts.values[value.name], now);
+    this.deck?.show(facts.values);
     this.faults.show(facts.faults);
     const failure = this.element.querySelector(".failure");
     failure.hidden = !facts.failure;

@@ -13,7 +13,7 @@ from sims.pipetting.ledger import Hazard, Refused
 from sims.pipetting.robot.gantry import Gantry
 from sims.pipetting.robot.http import HttpDevice, HttpError
 from sims.pipetting.robot.messages import Definition, Message
-from sims.pipetting.robot.ot2 import PIPETTES, Layout
+from sims.pipetting.robot.ot2 import PIPETTES, Layout, outline
 from sims.pipetting.robot.run import COMMANDS, MOST_LOADED, Run
 from virtual_bus import Option, Value
 from virtual_bus.errors import quote, unknown
@@ -64,6 +64,10 @@ class Robot(HttpDevice):
         self._command_numbers = count(1)
 
     # The back door
+
+    @Value.computed(list)
+    def deck(self) -> list[dict[str, Any]]:
+        return [outline(slot, labware) for slot, labware in self.layout.slots.items()]
 
     @Value.computed(dict, unit="uL")
     def volumes_uL(self) -> dict[str, float]:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
-from sims.pipetting.manifest import Labware, Location, Manifest, TipRack, plain
+from sims.pipetting.manifest import Labware, Location, Manifest, TipGrid, TipRack, plain
 from sims.pipetting.review import review
-from sims.pipetting.wells import Point
+from sims.pipetting.wells import ROW_NAMES, Point, pitch
 from virtual_bus.errors import BenchError
 
 Corner = tuple[Decimal, Decimal]
@@ -50,6 +51,25 @@ class Layout:
         if others:
             return left, others[0]
         return left, left if self.manifest.constraints.channels > 1 else "none"
+
+
+def outline(slot: int, labware: Labware) -> dict[str, Any]:
+    """What the live page needs to draw a piece of labware, in mm."""
+    at, size, grid = labware.location_mm, labware.size_mm, labware.grid
+    capacity = grid.tip_capacity_uL if isinstance(grid, TipGrid) else grid.well_capacity_uL
+    return {
+        "slot": slot,
+        "name": labware.name,
+        "kind": labware.kind,
+        "x": float(at.x),
+        "y": float(at.y),
+        "width": float(size.x),
+        "depth": float(size.y),
+        "rows": ROW_NAMES[: grid.rows],
+        "columns": grid.columns,
+        "pitch": list(pitch(labware)),
+        "capacity_uL": float(capacity),
+    }
 
 
 def is_over_trash(point: Point) -> bool:
