@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from sims.cli.channel import channel_option
 from sims.cli.serving import overwrite_option
 from sims.cli.terminal import refusing
 from sims.loaders import file_loader
@@ -24,8 +25,9 @@ _MOST_LISTED = 50
 @click.option(
     "-o", "--output", "target", required=True, type=Path, metavar="FILE.yaml", help="The new model."
 )
+@channel_option
 @overwrite_option
-def learn(paths: tuple[Path, ...], target: Path, overwrite: bool) -> None:
+def learn(paths: tuple[Path, ...], target: Path, channel: str | None, overwrite: bool) -> None:
     """Write a pyvisa-sim file from recordings of a text protocol, and verify it against them.
 
     The exit status is 1 if the model differs from a recording. The file is written all the same.
@@ -34,7 +36,7 @@ def learn(paths: tuple[Path, ...], target: Path, overwrite: bool) -> None:
         if target.suffix.lower() not in (".yaml", ".yml"):
             raise BenchError(f"{target}: the name of a pyvisa-sim file ends in .yaml")
         output = Output(target, paths, overwrite)
-        lesson = Lesson([file_loader(path).recording() for path in paths])
+        lesson = Lesson([file_loader(path).recording(channel) for path in paths])
         text = lesson.as_yaml()
         for problem in lesson.unexplained[:_MOST_LISTED]:
             click.echo(printable(f"not explained: {problem}"))

@@ -8,12 +8,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ONE_NUMBER = re.compile(rf"(.*?)({_NUMBER})([^\d?]*)")
 _LAST_WORD = re.compile(r"(.*[ =])([^ =?]+)()")
+_LITERAL = re.compile(r"""(.*?[ =])("[^"]*"|'[^']*'|(?:0x|#H)[0-9A-F]+)()""", re.I)
+_CHANNEL_LIST = re.compile(r"(.*?)(,\s*\(@[\d,: ]*\))?\Z", re.S)
 _LONGEST_SETTING = 200
 _MOST_CANDIDATES = 32
 """Of the queries that follow a setting, so many are tried as its readback."""
@@ -44,13 +47,15 @@ class _Parts(NamedTuple):
 
 
 def _split(text: str) -> _Parts | None:
-    """Around the last number, or else the last word."""
+    """Around the last number, or else the last word. A channel list behind it only says whose it is."""
     if len(text) > _LONGEST_SETTING:
         return None
+    text, channels = _CHANNEL_LIST.findall(text)[0]
     number, word = _ONE_NUMBER.fullmatch(text), _LAST_WORD.fullmatch(text)
     in_header = number and word and number.end(2) <= word.start(2) and not number[1].endswith((" ", "="))
     found = word if in_header or (word and word[2][0] in "\"'") else number or word
-    return _Parts(*found.groups()) if found else None
+    found = _LITERAL.fullmatch(text) or found
+    return _Parts(found[1], found[2], found[3] + channels) if found else None
 
 
 def _is_number(text: str) -> bool:
@@ -147,6 +152,10 @@ def learn(exchanges: Sequence[Exchange]) -> Learnt:
             setting.commands.append(exchange)
             recent = dict.fromkeys([setting, *recent][:_MOST_CANDIDATES])
     learnt = Learnt()
+    commands: dict[str, list[Exchange]] = defaultdict(list)
+    for setting in settings.values():
+        for header in {_header(setting.before), _header(setting.before + setting.after)}:
+            commands[header] += setting.commands
     by_header = {
         _header(request): request for request, each in by_request.items() if each[0].reply is not None
     }
@@ -154,7 +163,7 @@ def learn(exchanges: Sequence[Exchange]) -> Learnt:
     for setting in sorted(settings.values(), key=lambda each: -len(each.before + each.after)):
         _learn_setting(setting, by_request, by_header, learnt)
     for request, repeats in by_request.items():
-        _learn_answer(request, repeats, learnt)
+        _learn_answer(request, repeats, commands[_header(request)], learnt)
     return learnt
 
 
@@ -197,10 +206,21 @@ def _add_property(name: str, entry: dict[str, Any], learnt: Learnt) -> None:
     learnt.properties[name if is_free else f"{name}_{len(learnt.properties)}"] = entry
 
 
-def _learn_answer(request: str, repeats: Sequence[Exchange], learnt: Learnt) -> None:
+def _learn_answer(
+    request: str, repeats: Sequence[Exchange], commands: Sequence[Exchange], learnt: Learnt
+) -> None:
+    """A reply that changes only after the `commands` with its own header is a readback, and not random."""
     replies = Counter(exchange.reply for exchange in repeats)
     usual = replies.most_common(1)[0][0]
-    if len(replies) > 1 and (measured := _measurement([reply or "" for reply in replies], learnt)):
+    if "RANDOM" in (usual or ""):
+        problem = f"{request!r} is left out, as pyvisa-sim takes the word RANDOM in a reply for its own"
+        learnt.unexplained.append((repeats[0].serial, problem))
+        return
+    history = sorted([*commands, *repeats], key=lambda each: each.serial) if len(replies) > 1 else ()
+    drifts = any(
+        one.request == request == then.request and one.reply != then.reply for one, then in pairwise(history)
+    )
+    if drifts and (measured := _measurement([reply or "" for reply in replies], learnt)):
         usual = measured
     elif len(replies) > 1:
         odd = next(exchange for exchange in repeats if exchange.reply != usual)
@@ -213,23 +233,23 @@ def _learn_answer(request: str, repeats: Sequence[Exchange], learnt: Learnt) -> 
 
 def _measurement(replies: Sequence[str], learnt: Learnt) -> str | None:
     """A random reply, if these differ only in one number. A mere 0 and 1 are states, not measurements."""
-    found = [len(reply) <= _LONGEST_SETTING and _ONE_NUMBER.fullmatch(reply) for reply in replies]
-    parts = [_Parts(*each.groups()) for each in found if each]
-    if len(parts) < len(replies) or len({(each.before, each.after) for each in parts}) > 1:
+    pieces = [re.split(f"({_NUMBER})", reply) for reply in replies if len(reply) <= _LONGEST_SETTING]
+    if len(pieces) < len(replies) or len(set(map(len, pieces))) > 1:
         return None
-    texts = [each.value for each in parts]
+    varying = [at for at, column in enumerate(zip(*pieces, strict=True)) if len(set(column)) > 1]
+    if len(varying) != 1 or not (at := varying[0]) % 2:
+        return None
+    texts = [each[at] for each in pieces]
     least, most = min(numbers := list(map(float, texts))), max(numbers)
     if {*texts} <= {"0", "1"} or not math.isfinite(most - least):
         return None
     specs = [spec for spec in _number_formats(max(texts, key=len)) if spec[-1:] in ("f", "e", "E")]
     spec = max(specs, key=lambda spec: sum(format(float(text), spec) == text for text in texts))
-    sign = "-" * (most < 0)
-    if sign:  # pyvisa-sim reads no negative bound but a whole number.
-        least, most, spec = -most, -least, spec.removeprefix("+")
-    bounds = [
-        str(math.floor(bound)) if bound < 0 else f"{bound:.20f}"[:20].rstrip("0") for bound in (least, most)
-    ]
     learnt.measurements += 1
-    learnt.tolerance = max(learnt.tolerance, most - float(bounds[0]))
-    before, _, after = map(_escaped, parts[0])
+    learnt.tolerance = max(learnt.tolerance, most - least)
+    sign = "-" * (least < 0 and most <= 0)
+    if sign:  # pyvisa-sim reads no negative bound but a whole number, and no exponent.
+        least, most, spec = abs(most), -least, spec.removeprefix("+")
+    bounds = [f"{Decimal(str(math.ceil(bound) if bound < 0 else bound)):f}" for bound in (least, most)]
+    before, after = (_escaped("".join(part)) for part in (pieces[0][:at], pieces[0][at + 1 :]))
     return f"{before}{sign}{{RANDOM({', '.join(bounds)}, 1):{spec}}}{after}"

@@ -18,7 +18,11 @@ from virtual_bus.visa_names import parse_name
 
 _SERIALS = 1 << 40
 """The exchanges of each recording are numbered from a multiple of this."""
-_RESOURCES = {"tcp": "TCPIP::127.0.0.1::{port}::SOCKET", "pty": "ASRL{number}::INSTR"}
+_RESOURCES = {
+    "tcp": "TCPIP::127.0.0.1::{port}::SOCKET",
+    "pty": "ASRL{number}::INSTR",
+    "rfc2217": "ASRL{number}::INSTR",
+}
 
 
 @dataclass
@@ -100,7 +104,9 @@ class Lesson:
         learnt = self.devices[name] = learn(exchanges)
         for serial, problem in sorted(learnt.unexplained):
             self._note(serial, problem)
-        definition = {"eom": {kind: {"q": asking, "r": answering}}, "error": "ERROR", "delimiter": delimiter}
+        # pyvisa-sim understands no request without a terminator. Where a bus ends each, we need none.
+        eom = {"q": asking or "\n" * kind.startswith(("GPIB", "USB", "TCPIP INSTR")), "r": answering}
+        definition = {"eom": {kind: eom}, "error": "ERROR", "delimiter": delimiter}
         return definition | {"dialogues": learnt.dialogues, "properties": learnt.properties}
 
 

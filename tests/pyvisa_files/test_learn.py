@@ -7,6 +7,7 @@ import pyvisa
 import yaml
 
 from tests.clients import PSU_IDENTITY, cli, open_visa
+from tests.replay.captures.packets import Tcp, pcap
 
 
 @pytest.fixture
@@ -61,6 +62,9 @@ def test_a_model_of_the_reference_supply_verifies_and_takes_a_new_voltage(start,
         ([("SOUR2:FUNC SIN", None), ("SOUR2:FUNC?", "SIN")], "SOUR2:FUNC SQU", "SOUR2:FUNC?", "SQU"),
         ([("V1 1;V2 2", None), ("V1?", "V1 1.00"), ("V2?", "V2 2.00")], "V2 -4", "V2?", "V2 -4.00"),
         ([("P12", None), ("P?", "12"), ("P7", None), ("P?", "7")], "P300", "P?", "300"),
+        ([("VOLT 5,(@1)", None), ("VOLT? (@1)", "+5.0E+00")], "VOLT 7,(@1)", "VOLT? (@1)", "+7.0E+00"),
+        ([('DISP "step 1"', None), ("DISP?", '"step 1"')], 'DISP "all done"', "DISP?", '"all done"'),
+        ([("M 0x10", None), ("M?", "0x10"), ("M 0x2F", None), ("M?", "0x2F")], "M 0xA3", "M?", "0xA3"),
     ],
 )
 def test_a_setting_keeps_its_format_and_terminators(learn, tmp_path, pairs, command, query, reply):
@@ -77,14 +81,57 @@ def test_a_coincidence_is_no_readback(learn):
     assert (device["properties"], device["dialogues"]) == ({}, [{"q": "*OPC?", "r": "1"}, {"q": "OUTP 1"}])
 
 
-@pytest.mark.parametrize("readings", [(20.15, 20.42, 20.3), (-1.25, -1.5), (-0.5, 0.25)])
-def test_a_measurement_varies_within_what_was_seen(learn, tmp_path, readings):
-    result, _ = learn(*[("T?", f"{reading:.2f} K") for reading in readings])
+@pytest.mark.parametrize(
+    "readings", [(20.15, 20.42, 20.3), (-1.25, -1.5), (-2e-9, 0), (-1e-9, 2e-9), (-2.5, 1), (2e30, 3e30)]
+)
+@pytest.mark.parametrize("rest", [" K", "VDC,0"])
+def test_a_measurement_varies_within_what_was_seen(learn, tmp_path, readings, rest):
+    result, _ = learn(*[("T?", f"{reading:.3E}{rest}") for reading in readings])
     assert (result.exit_code, "--tolerance" in result.output) == (0, True), result.output
     with simulated(tmp_path / "box.yaml") as box:
-        drawn = {float(box.query("T?").removesuffix(" K")) for _ in range(30)}
-    least = -1 if min(readings) < 0 < max(readings) else min(readings)
-    assert least <= min(drawn) < max(drawn) <= max(readings)
+        drawn = {float(box.query("T?").removesuffix(rest)) for _ in range(30)}
+    assert min(readings) <= min(drawn) < max(drawn) <= max(readings)
+
+
+def test_a_readback_that_is_not_understood_is_no_measurement(learn):
+    result, _ = learn(("FREQ 1KHZ", None), ("FREQ?", "1000"), ("FREQ 2KHZ", None), ("FREQ?", "2000"))
+    assert result.exit_code == 1
+    assert "not explained: r.jsonl:6: 'FREQ?' had 2 different replies" in result.output
+
+
+def test_a_reading_that_creeps_towards_its_setting_is_a_measurement(learn):
+    result, _ = learn(("TEMP 50", None), ("TEMP?", "20.5"), ("TEMP?", "21.5"))
+    assert (result.exit_code, "measurements: 1" in result.output) == (0, True)
+
+
+def test_a_reply_with_the_word_random_does_not_spoil_the_file(learn, tmp_path):
+    result, _ = learn(("A?", "1"), ("MODE?", "RANDOM"))
+    assert "not explained: r.jsonl:4: " in result.output
+    assert cli("check", tmp_path / "box.yaml").exit_code == 0
+
+
+def test_the_port_chooses_one_conversation_of_a_capture(tmp_path):
+    other = Tcp(device=("192.0.2.51", 80)).session(b"B?\n", b"2\n")
+    (tmp_path / "a.pcap").write_bytes(pcap([*Tcp().session(b"A?\n", b"1\n"), *other]))
+    result = cli("learn", tmp_path / "a.pcap", "--port", 5025, "-o", tmp_path / "a.yaml")
+    assert result.exit_code == 0, result.output
+    with simulated(tmp_path / "a.yaml") as box:
+        assert (box.query("A?"), box.query("B?")) == ("1", "ERROR")
+
+
+def test_requests_that_only_the_bus_ended_give_a_file_that_pyvisa_sim_can_run(start, tmp_path):
+    recording, model = tmp_path / "psu.jsonl", tmp_path / "psu.yaml"
+
+    def identity(bench):
+        with open_visa(bench["psu"].endpoint) as psu:
+            psu.write_termination = ""
+            return psu.query("*IDN?")
+
+    with start("reference-psu", links={"psu": "vxi11://127.0.0.1:0"}, record=recording) as bench:
+        identity(bench)
+    assert cli("learn", recording, "-o", model).exit_code == 0
+    with simulated(model) as theirs:
+        assert theirs.query("*IDN?") == identity(start(model)) == PSU_IDENTITY
 
 
 def test_what_it_cannot_explain_is_listed_and_fails_the_check(learn):
