@@ -19,7 +19,13 @@ _served: dict[str, Bench] = {}
 
 
 def listed(file: str | None) -> list[str]:
-    """A name that ends in its resource class is listed as it was written, and any other in full."""
+    """A name that ends in its resource class is listed as it was written, and any other in full.
+
+    A file's devices are listed as pyvisa-sim does it: in full, and only by the names that the file gives.
+    """
+    if file:
+        given = (fields.get("known_as") or _own_name(fields) for _, fields in _devices(file))
+        return [parse_name(name).canonical for names in given for name in names]
     names = (
         name for _, fields in _devices(file) for name in (*fields.get("known_as", ()), *_own_name(fields))
     )

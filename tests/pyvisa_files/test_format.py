@@ -104,6 +104,11 @@ def test_a_file_is_a_library_of_its_own(start, rack):
         assert source.query("F?") == "55.00\n"
 
 
+def test_a_file_lists_what_pyvisa_sim_lists(rack):
+    ours, theirs = (pyvisa.ResourceManager(f"{rack}@{backend}") for backend in ("otdp", "sim"))
+    assert ours.list_resources("?*") == theirs.list_resources("?*")
+
+
 def test_a_bundled_device_is_found(start, tmp_path):
     text = (
         "spec: '1.0'\nresources: {GPIB::8::INSTR: {device: device 1, filename: default.yaml, bundled: true}}"
