@@ -11,7 +11,7 @@ from sims.bench.config import BenchConfig
 from sims.cli.channel import channel_option
 from sims.cli.terminal import Refusal, say
 from sims.descriptors import descriptor_path
-from sims.loaders import file_loader
+from sims.loaders import file_loader, find_loader
 from sims.loaders.base import BENCH_FILE, Findings, Remark, Unreadable
 from virtual_bus.errors import BenchError
 from virtual_bus.formatting import printable
@@ -63,7 +63,7 @@ def _counted(count: int, what: str) -> str:
 
 def _findings(name: str, channel: str | None) -> Findings:
     try:
-        loader = file_loader(descriptor_path(name))
+        loader = find_loader(name) if name.startswith("lewis:") else file_loader(descriptor_path(name))
         if loader.runs_code:
             return [Remark(f"this is {loader.kind}, which is not imported")]
         return _bench_findings(name) if loader.kind == BENCH_FILE else loader.check(channel)

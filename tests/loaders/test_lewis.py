@@ -262,3 +262,7 @@ def test_without_lewis_the_extra_is_named(start, monkeypatch):
     monkeypatch.setitem(sys.modules, "lewis.adapters.stream", None)
     with pytest.raises(BenchError, match=r"otdp-sim\[lewis\]"):
         start(JULABO)
+
+
+def test_check_says_that_a_package_is_code():
+    assert "this is a lewis device, which is not imported" in cli("check", "lewis:no.such_oven").output
