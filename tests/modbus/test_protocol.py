@@ -250,3 +250,12 @@ def test_a_recording_of_rtu_replays_and_verifies_without_its_csv_file(start, tmp
     registers.unlink()
     assert converse(start(tmp_path / "r.jsonl")) == NO_LIMIT
     assert cli("verify", tmp_path / "r.jsonl").exit_code == 0
+
+
+def test_a_scaled_counter_of_64_bits_takes_a_large_number(meter):
+    device = meter(
+        registers=[{"name": "e", "table": "holding", "address": 0, "type": "uint64", "scale": 0.001}]
+    )
+    words = (123_456_789_012_345).to_bytes(8).hex()
+    assert exchange(device, f"10 0000 0004 08 {words}").hex() == "1000000004"
+    assert (device.get("e"), exchange(device, "03 0000 0004").hex()) == (123_456_789_012.345, f"0308{words}")

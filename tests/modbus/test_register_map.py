@@ -49,6 +49,12 @@ def test_modicon_numbers_name_their_tables(load, caplog):
     assert 'these columns are ignored: "Access"' in caplog.text
 
 
+def test_a_dash_is_an_empty_cell_and_a_value_may_be_hexadecimal(load):
+    rows = "a,40001,-,-,-,0x01FF\nb,40002,N/A,n/a,\u2013,-\n"
+    device = load(f"name,address,scale,length,word order,value\n{rows}")
+    assert [read(device, 3, at) for at in (0, 1)] == ["030201ff", "03020000"]
+
+
 def test_a_high_address_is_taken_as_it_stands_when_asked(load):
     assert read(load("name,table,address\nmark,holding,40000\n", numbering="zero"), 3, 40000) == "03020000"
 

@@ -111,11 +111,10 @@ class Value(Generic[T]):
             raise BenchError(f"{number:.15g} is outside {span.rstrip()}")
 
     def _check_resolution(self, number: float) -> None:
-        if self.resolution and abs(math.remainder(number, self.resolution)) > self.resolution / 1e4:
-            nearest = round(number / self.resolution) * self.resolution
-            raise BenchError(
-                f"{number} is not a multiple of {self.resolution} (the nearest is {nearest:.15g})"
-            )
+        step = self.resolution
+        if step and abs(math.remainder(number, step)) > step / 1e4 + 2 * math.ulp(number):
+            nearest = round(number / step) * step
+            raise BenchError(f"{number} is not a multiple of {step} (the nearest is {nearest:.15g})")
 
     def _nearest(self, sample: Any) -> Any:
         """What a sensor makes of a signal: it saturates, and has a finite resolution."""

@@ -46,6 +46,8 @@ _WORDS = {
     | _spellings(bool="bit boolean", float32="float f32 real", float64="double f64", text="string ascii"),
     "word_order": _spellings(big="big_endian abcd", little="little_endian cdab"),
 }
+_BLANK = re.compile(r"[-\u2013\u2014]|n/a", re.I)
+"""What manuals print in a cell that does not apply."""
 _TRUTH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 logger = logging.getLogger("otdp_sim")
@@ -138,6 +140,7 @@ def _read_csv(path: Path) -> dict[str, dict[str, Any]]:
         if any(cells[len(keys) :]):
             raise BenchError(f"{path}: row {number} has more cells than the header; check its separators")
         row: dict[str, Any] = {key: cell for key, cell in zip(keys, cells, strict=False) if key and cell}
+        row = {key: cell for key, cell in row.items() if key == "name" or not _BLANK.fullmatch(cell)}
         if sum(map(bool, cells)) == 1 and not re.search(r"\d", row.get("address", "")):
             logger.warning("%s: row %d is taken for a heading, and skipped", path, number)
         else:
@@ -161,5 +164,7 @@ def _read_csv(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def _number(numbers: Numbers, cell: str) -> float:
+    if re.fullmatch(r"0x[0-9a-f]{1,16}", cell, re.I):
+        return int(cell, 16)
     number = numbers.read(cell)
     return int(number) if number == int(number) else float(number)
