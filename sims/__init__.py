@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sims.protocols.i2c import I2cDevice
     from sims.protocols.modbus import ModbusDevice
     from sims.protocols.scpi import Block, ChannelList, Channels, ScpiDevice, ScpiError
+    from sims.protocols.spi import SpiDevice
     from virtual_bus.errors import BenchError, ModelError
     from virtual_bus.links.base import Endpoint
 
@@ -26,6 +27,7 @@ __all__ = [
     "ModelError",
     "ScpiDevice",
     "ScpiError",
+    "SpiDevice",
     "pylabrobot_deck",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "ModelError": "virtual_bus.errors",
     "ScpiDevice": "sims.protocols.scpi",
     "ScpiError": "sims.protocols.scpi",
+    "SpiDevice": "sims.protocols.spi",
     "pylabrobot_deck": "sims.pipetting.robot.pylabrobot_deck",
 }
 

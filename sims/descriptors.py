@@ -1,6 +1,7 @@
-"""Where a descriptor is, given its path or the name of a built-in model."""
+"""Where a descriptor is, given its path or the name of a built-in model, and where its adapter may be."""
 
 import os
+import sys
 from pathlib import Path
 
 from sims.devices import BUILT_IN
@@ -17,3 +18,9 @@ def descriptor_path(name: str) -> Path:
     if not os.path.exists(name):
         raise FileNotFoundError(f"{name}: no such file, and no such built-in model ({', '.join(BUILT_IN)})")
     return Path(name)
+
+
+def find_adapter_beside(path: Path) -> None:
+    """Let the modules in a descriptor's folder be imported. An installed package of the same name wins."""
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)

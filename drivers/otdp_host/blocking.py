@@ -40,6 +40,8 @@ class BlockingDriver:
         self.descriptor = self._driver.descriptor
         self.artifacts = self._driver.artifacts
         self.evidence = self._driver.evidence
+        self.invoke_arguments = self._driver.invoke_arguments
+        self.dataset = self._driver.dataset
         self.arrays = self._driver.arrays
         self.add_dataset = self._driver.add_dataset
         self.add_waveform = self._driver.add_waveform

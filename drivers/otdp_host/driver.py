@@ -152,13 +152,28 @@ class Driver:
 
     async def invoke(self, action: str, /, **given: Any) -> Result:
         """Run an action by its ID or the end of its name, with the current IDs unless they are given."""
-        return await self.run(Operation("invoke", self._actions.spelt_out(action, given)))
+        return await self.run(Operation("invoke", self.invoke_arguments(action, given)))
+
+    def invoke_arguments(self, action: str, given: dict[str, Any]) -> dict[str, Any]:
+        """What `invoke` would send now, for an Operation of your own."""
+        return self._actions.spelt_out(action, given)
+
+    def dataset(self, source: Result | str) -> Dataset:
+        """The typed manifest of an action's result, or of a dataset's ID. Raise ValueError without one."""
+        if isinstance(source, str):
+            return self._store[source]
+        if source.error:
+            raise ValueError(f"there is no dataset: {source.error.code}: {source.error.message}")
+        answer = source.data.result if isinstance(source.data, Invoked) else None
+        if not isinstance(answer, dict) or "dataset_id" not in answer:
+            raise ValueError("this result holds no dataset")
+        return self._store[answer["dataset_id"]]
 
     def arrays(self, dataset: Result | str) -> "dict[str, Array]":
         """The variables of an action's result, or of a dataset's ID, as numpy arrays with axes and units."""
         from otdp_host.datasets.arrays import arrays
 
-        return arrays(self._dataset(dataset), self.artifacts)
+        return arrays(self.dataset(dataset), self.artifacts)
 
     def add_dataset(self, manifest: dict[str, Any]) -> str:
         """Check a dataset of the caller's, and hold it for an action such as `upload`. Return its ID."""
@@ -280,16 +295,6 @@ class Driver:
             self._services.draft = None
         self._actions.lifecycle.note(call, result, operation.started_at)
         return result
-
-    def _dataset(self, source: Result | str) -> Dataset:
-        if isinstance(source, str):
-            return self._store[source]
-        if source.error:
-            raise ValueError(f"there is no dataset: {source.error.code}: {source.error.message}")
-        answer = source.data.result if isinstance(source.data, Invoked) else None
-        if not isinstance(answer, dict) or "dataset_id" not in answer:
-            raise ValueError("this result holds no dataset")
-        return self._store[answer["dataset_id"]]
 
     def _require_ready(self, verb: str, *, controls: bool) -> None:
         if reason := self._unusable or self._transport.lost:

@@ -56,9 +56,14 @@ def loads(text: str) -> Any:
 def copy(value: object) -> Any:
     """A value as it would arrive if it were sent as JSON. Raise ValueError if it can't be."""
     try:
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError, RecursionError):
+        return json.loads(json.dumps(value, allow_nan=False), parse_int=_within_float64)
+    except (TypeError, ValueError, OverflowError, RecursionError):
         raise ValueError("a number is not finite, or a value is not JSON") from None
+
+
+def _within_float64(token: str) -> int:
+    float(number := int(token))
+    return number
 
 
 def walk(document: object) -> Iterator[tuple[Place, object]]:

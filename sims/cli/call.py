@@ -12,14 +12,15 @@ import click
 from otdp_host import AdmissionError, Descriptor, Driver, Event, OpenError, Operation, Result, admit
 from otdp_host.artifacts import MAX_ARTIFACT_BYTES
 from otdp_host.operation import Failure
+from otdp_host.profiles.invocation import Invocation
 from otdp_host.requests import checked_arguments
 from otdp_host.shapes import Verb
 from sims.cli.terminal import Refusal, refusing, say
 from sims.cli.typed import parse_value
-from sims.descriptors import descriptor_path
+from sims.descriptors import descriptor_path, find_adapter_beside
 from sims.outputs import Output
 
-_TEXT_ARGUMENTS = ("parameter", "format", "capture_id", "subscription_id")
+_TEXT_ARGUMENTS = ("parameter", "format", "capture_id", "subscription_id", "action_id")
 _KINDS = {"enum": "string", "string": "string", "bool": "boolean"}
 
 
@@ -33,7 +34,12 @@ _KINDS = {"enum": "string", "string": "string", "bool": "boolean"}
     required=True,
     help="tcp://HOST:PORT, serial:PATH, visa:RESOURCE, slcan://HOST:PORT or socketcan:NAME.",
 )
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Save a capture here.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save a capture's bytes here, or the last action's dataset as numpy's .npz.",
+)
 @click.option("--count", type=click.IntRange(1), help="Stop a stream after this many events.")
 @click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Shorten the verb's deadline.")
 @click.option("--serial", help="The serial number that the device must have.")
@@ -52,27 +58,44 @@ def call(
     """Check a device's identity, run one OTDP operation on it, and print the result envelope.
 
     DESCRIPTOR is a path or a built-in model's name. A stream prints its events until interrupted.
+    With invoke, each action_id begins another action, and they run in turn on one connection.
 
     \b
       otdp-sim call reference-psu --at tcp://127.0.0.1:5555 write parameter=voltage_setpoint value=5
       otdp-sim call reference-capture --at serial:/dev/ttyUSB0 capture sample_count=4 -o wave.f64
+      otdp-sim call psu.json --at tcp://127.0.0.1:5025 invoke action_id=measure input='{"channels":["ch1"]}'
     """
     with refusing(AdmissionError, OSError):
         descriptor = admit(path := descriptor_path(source))
-    if (output and verb != "capture") or (count and verb != "stream_subscribe"):
-        raise click.UsageError("--output goes with capture, and --count with stream_subscribe")
+    if (output and verb not in ("capture", "invoke")) or (count and verb != "stream_subscribe"):
+        raise click.UsageError("--output goes with capture or invoke, and --count with stream_subscribe")
     package = [path, *(path.parent / vectors.path for vectors in descriptor.provenance.test_vectors)]
+    package += [path.parent / contract.path for contract in descriptor.contracts or ()]
     with refusing():
-        capture = Output(output, package) if output else None
-    arguments = _defaults(descriptor, verb) | _arguments(descriptor, pairs)
-    operation = Operation(verb, arguments, id=f"op-{secrets.token_hex(4)}", timeout=timeout)
+        file = Output(output, package) if output else None
+    groups = _by_action(pairs) if verb == "invoke" else [list(pairs)]
+    requests = [_defaults(descriptor, verb) | _arguments(descriptor, group) for group in groups]
+    operations = [
+        Operation(verb, each, id=f"op-{secrets.token_hex(4)}", timeout=timeout) for each in requests
+    ]
+    if descriptor.integration.adapter:
+        find_adapter_beside(path)
     driver = Driver(descriptor, at, serial=serial, firmware=firmware)
     with refusing(OpenError):
-        succeeded = asyncio.run(_run(driver, operation, capture, count))
+        succeeded = asyncio.run(_run(driver, operations, file, count))
     raise click.exceptions.Exit(0 if succeeded else 1)
 
 
-def _arguments(descriptor: Descriptor, pairs: tuple[str, ...]) -> dict[str, Any]:
+def _by_action(pairs: tuple[str, ...]) -> list[list[str]]:
+    groups: list[list[str]] = [[]]
+    for pair in pairs:
+        if pair.startswith("action_id=") and any(each.startswith("action_id=") for each in groups[-1]):
+            groups.append([])
+        groups[-1].append(pair)
+    return groups
+
+
+def _arguments(descriptor: Descriptor, pairs: list[str]) -> dict[str, Any]:
     """A shell has only text, so the descriptor says which values are text."""
     texts: dict[str, str] = {}
     for pair in pairs:
@@ -87,6 +110,8 @@ def _arguments(descriptor: Descriptor, pairs: tuple[str, ...]) -> dict[str, Any]
     arguments = {key: parse_value(text, kinds.get(key)) for key, text in texts.items()}
     if isinstance(names := arguments.get("parameters"), str):
         arguments["parameters"] = names.replace(",", " ").split()
+    if not isinstance(arguments.get("input", {}), dict):
+        raise Refusal("""input must be a JSON object, in quotes for the shell: input='{"channel": "ch1"}'""")
     return arguments
 
 
@@ -103,46 +128,74 @@ def _defaults(descriptor: Descriptor, verb: str) -> dict[str, Any]:
             "parameters": [parameter.name for parameter in descriptor.parameters if parameter.read_policy],
             "min_interval_ms": descriptor.stream_limits.min_interval_ms,
         }
-    return {}
+    return {"input": {}} if verb == "invoke" else {}
 
 
-async def _run(driver: Driver, operation: Operation, output: Output | None, count: int | None) -> bool:
-    try:
-        checked_arguments(driver.descriptor, operation.verb, operation.arguments)
-    except Failure as failure:  # Not even the identity check is sent for a request that can't be right.
-        _print(operation.failed(failure))
-        return False
+async def _run(driver: Driver, operations: list[Operation], output: Output | None, count: int | None) -> bool:
+    for operation in operations:
+        try:
+            checked = checked_arguments(driver.descriptor, operation.verb, _spelt_out(driver, operation))
+        except Failure as failure:  # Not even the identity check is sent for a request that can't be right.
+            _print(operation.failed(failure))
+            return False
+    if output and isinstance(checked, Invocation) and not checked.makes_dataset:
+        raise Refusal(f"--output saves a dataset, and {checked.action_id} gives none")
     # A signal must not skip the unsubscribe, or a UART device would go on streaming to nobody.
     interrupted = asyncio.Event()
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
-        asyncio.get_running_loop().add_signal_handler(number, _interrupt, operation, interrupted)
+        asyncio.get_running_loop().add_signal_handler(number, _interrupt, operations, interrupted)
     await driver.open(identify=False)
     try:
-        result = await _identify_and_run(driver, operation)
-        _print(result)
+        result = await _identify_and_run(driver, operations)
         if not result.ok:
             for evidence in driver.evidence:
                 say(f"device error read before the failure: {evidence.code} {evidence.message}")
         elif output:
             with refusing():
-                output.write(driver.artifacts[result.data.artifact_id])
-        elif operation.verb == "stream_subscribe":
+                output.write(_content(driver, result))
+        elif result.verb == "stream_subscribe":
             return await _follow(driver, result.data.subscription_id, count, interrupted)
         return result.ok
     finally:
         await driver.close()
 
 
-def _interrupt(operation: Operation, interrupted: asyncio.Event) -> None:
-    operation.cancel()
+def _spelt_out(driver: Driver, operation: Operation) -> dict[str, Any]:
+    """An action may go by a short name, and leave out the IDs that the actions before it issued."""
+    given = operation.arguments
+    if operation.verb != "invoke" or not isinstance(given.get("action_id"), str):
+        return given
+    return given | driver.invoke_arguments(given["action_id"], given["input"])
+
+
+def _interrupt(operations: list[Operation], interrupted: asyncio.Event) -> None:
+    for operation in operations:
+        operation.cancel()
     interrupted.set()
 
 
-async def _identify_and_run(driver: Driver, operation: Operation) -> Result:
-    if operation.verb != "identify" and (error := (await driver.call("identify")).error):
-        return operation.failed(Failure(error.code, f"the identity check failed: {error.message}"))
-    return await driver.run(operation)
+async def _identify_and_run(driver: Driver, operations: list[Operation]) -> Result:
+    """Print each result up to the first failure, and return the last."""
+    first = operations[0]
+    if first.verb != "identify" and (error := (await driver.call("identify")).error):
+        _print(result := first.failed(Failure(error.code, f"the identity check failed: {error.message}")))
+        return result
+    for operation in operations:
+        operation.arguments = _spelt_out(driver, operation)
+        _print(result := await driver.run(operation))
+        if not result.ok:
+            break
+    return result
+
+
+def _content(driver: Driver, result: Result) -> bytes:
+    if result.verb == "capture":
+        return driver.artifacts[result.data.artifact_id]
+    from otdp_host.datasets.arrays import as_npz
+
+    with refusing(ValueError):
+        return as_npz(driver.dataset(result), driver.artifacts)
 
 
 async def _follow(

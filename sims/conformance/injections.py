@@ -93,7 +93,7 @@ class _Catalogue:
             if self._timeout_ms + _LATENESS_MS <= 86_400_000:
                 yield withheld
                 yield injection("slow reply", SURVIVABLE, "delay", ms=self._timeout_ms / 8, times=1)
-        if self._transport.type not in ("can", "i2c"):
+        if self._transport.type not in ("can", "i2c", "spi"):
             yield injection("disconnection", lost, "disconnect")
         if not replies:
             return
@@ -107,7 +107,7 @@ class _Catalogue:
                 # An adapter's protocol may well allow frames of either format, and of several lengths.
                 allowed = self._subject.is_adapter and kind in ("fd", "wrong_length")
                 yield injection(name, SURVIVABLE if allowed else lost, kind)
-        elif self._transport.type != "i2c":
+        elif self._transport.type not in ("i2c", "spi"):
             yield injection("noise", HIDDEN, "noise", times=1)
             yield injection(
                 "reply in pieces", SURVIVABLE, "split", size=len(min(replies, key=len)) // 3 + 1, ms=0.1

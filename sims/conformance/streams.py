@@ -103,7 +103,7 @@ def teardown(baseline: Baseline) -> Iterator[Trial]:
     yield Trial([subscribe, Step(LISTEN), Step(OPEN, must_work=True), subscribe, *_LISTENING], _flows)
     if (reset := baseline.find("reset")) in baseline.working and reset:
         yield Trial([subscribe, Step(LISTEN), Step(reset), *_LISTENING], _ends)
-    if baseline.subject.descriptor.transport.type not in ("can", "i2c"):
+    if baseline.subject.descriptor.transport.type not in ("can", "i2c", "spi"):
         cut = Injection("disconnection", Effect.SURVIVABLE, {"kind": "disconnect"})
         yield Trial([subscribe, Step(LISTEN), Step(LISTEN, cut), Step(LISTEN)])
 

@@ -104,8 +104,6 @@ def _is_alike(value: Value[Any], parameter: Parameter) -> bool:
 def _require_runnable(descriptor: Descriptor) -> None:
     for note in unsupported(descriptor):
         raise BenchError(note.problem)
-    if descriptor.transport.type == "spi":
-        raise BenchError("there is no simulated SPI link; test this adapter on an SpiTransport of your own")
 
 
 def _default_device(descriptor: Descriptor) -> DeviceConfig:

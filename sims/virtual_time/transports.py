@@ -1,17 +1,21 @@
 """The host's transports, on memory links. Input arrives on the loop's next turn, as from a socket."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 import otdp_host
 import sims.protocols.i2c as i2c
+import sims.protocols.spi as spi
 from otdp_host.transports import Transport
 from sims.bench import DeviceHandle
 from sims.virtual_time.loop import VirtualLoop
 from virtual_bus import CanFrame
 from virtual_bus.links.memory import MemoryNode, MemoryStream
 from virtual_bus.model.events import Control
+
+T = TypeVar("T")
 
 
 def connect(device: DeviceHandle, descriptor: otdp_host.Descriptor, loop: VirtualLoop) -> Transport:
@@ -24,7 +28,9 @@ def connect(device: DeviceHandle, descriptor: otdp_host.Descriptor, loop: Virtua
         or getattr(descriptor.transport.settings, "protocol", "") == "vxi11"
     ):
         return _Messages(client, loop)
-    return _I2c(client, device, loop) if descriptor.transport.type == "i2c" else _Stream(client, loop)
+    if chip := {"i2c": _I2c, "spi": _Spi}.get(descriptor.transport.type):
+        return chip(client, device, loop)
+    return _Stream(client, loop)
 
 
 class _Stream(otdp_host.StreamTransport):
@@ -87,22 +93,24 @@ class _Can(otdp_host.CanTransport):
         self._node.close()
 
 
-class _I2c(otdp_host.I2cTransport):
+class _Chip(Transport):
+    """A bus on which each transaction is a line of text, and so is its answer."""
+
     def __init__(self, client: MemoryStream, device: DeviceHandle, loop: VirtualLoop) -> None:
         super().__init__()
         self._line = _Stream(client, loop)
         self._device = device
         self._loop = loop
 
-    async def transfer(self, address: int, segments: Sequence[bytes | int]) -> list[bytes]:
+    async def _transact(self, request: bytes, parse: Callable[[bytes], T]) -> T:
         self._line.take()
-        await self._line.send(i2c.request(address, segments))
+        await self._line.send(request)
         try:
-            return i2c.reads(await self._line.read_line(b"\n", i2c.LONGEST_LINE), segments)
+            return parse(await self._line.read_line(b"\n", i2c.LONGEST_LINE))
         except ValueError as error:
             raise ConnectionError(error) from None
         except asyncio.CancelledError:
-            # I²C has no late replies, so reconnect to discard the abandoned transaction's answer.
+            # A clocked bus has no late replies, so reconnect to discard the abandoned transaction's answer.
             await self._line.close()
             client = self._device.connect()
             assert isinstance(client, MemoryStream)
@@ -111,3 +119,13 @@ class _I2c(otdp_host.I2cTransport):
 
     async def close(self) -> None:
         await self._line.close()
+
+
+class _I2c(_Chip, otdp_host.I2cTransport):
+    async def transfer(self, address: int, segments: Sequence[bytes | int]) -> list[bytes]:
+        return await self._transact(i2c.request(address, segments), partial(i2c.reads, segments=segments))
+
+
+class _Spi(_Chip, otdp_host.SpiTransport):
+    async def transfer(self, data: bytes) -> bytes:
+        return await self._transact(spi.line(data), partial(spi.received, count=len(data)))

@@ -26,8 +26,10 @@ def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
     except ValueError as error:
         yield Finding("C01", "$.contracts", f"a catalog is malformed: {summarise(error)}", "correct it")
         return
-    if not any(pin.sha256 in MEASUREMENT_DIGESTS for pin in descriptor.contracts or ()):
-        remedy = "pin otdp-measurement.schema.json of a version from 0.2.0 to 0.2.4"
+    documents = [each for each in descriptor.contract_documents.values() if isinstance(each, dict)]
+    is_carried = any(d.get("$id") == f"urn:otdp:measurement:{descriptor.otdp_version}" for d in documents)
+    if not is_carried and not any(pin.sha256 in MEASUREMENT_DIGESTS for pin in descriptor.contracts or ()):
+        remedy = "pin otdp-measurement.schema.json, and put it in the package if it is older than 0.2.0"
         yield Finding("M14", "$.contracts", "no measurement contract that this host knows is pinned", remedy)
     for rule in (_profiles, _actions, _schemas):
         yield from rule(descriptor, catalog)

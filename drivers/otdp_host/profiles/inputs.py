@@ -219,9 +219,9 @@ class Decode(OnAcquisition):
 
 
 class DecodeAnnotated(OnAcquisition):
-    decoder: Text
+    decoder: Name
     channel_map: NonEmpty[dict[str, Name]]
-    options: Omittable[dict[str, Any]] = None
+    options: dict[str, Any]
 
     def channel_ids(self) -> list[str]:
         return list(self.channel_map.values())

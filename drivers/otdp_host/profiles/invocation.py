@@ -74,6 +74,11 @@ def checked_invocation(descriptor: Descriptor, arguments: InvokeArguments) -> In
     is_software = isinstance(typed, inputs.Triggered) and typed.trigger.kind == "software"
     if is_software and action_id(contract.device_class, "trigger") not in actions:
         raise refusal("C02", "a software trigger needs the action trigger, which this device lacks")
+    decoders = [pin.id for pin in descriptor.decoders or ()]
+    if isinstance(typed, inputs.DecodeAnnotated) and typed.decoder not in decoders:
+        raise refusal(
+            "C02", f"there is no decoder {typed.decoder}; there are {', '.join(decoders) or 'none'}"
+        )
     if isinstance(typed, inputs.SetControl):
         _check_control(descriptor, typed)
     return Invocation(name, document, contract, typed)

@@ -1,0 +1,42 @@
+"""SPI chips. A transfer travels as a line of text, so the log and faults treat it like any other.
+
+`9f000000` clocks four bytes out under one chip select. The answer, such as `ffef4018`, is what came back.
+"""
+
+import re
+
+from sims.protocols.i2c import LONGEST_LINE
+from virtual_bus import Lines, StreamDevice
+
+_REQUEST = re.compile(rb"(?:[0-9a-f]{2})+")
+
+
+class SpiDevice(StreamDevice):
+    """A chip that sends a byte for each that it receives, for as long as it is selected."""
+
+    default_link = "memory:"
+
+    def transfer(self, data: bytes) -> bytes:
+        """Where it gives too few bytes, the rest read as FF, as on an idle line."""
+        raise NotImplementedError(f"{type(self).__name__} needs a transfer method")
+
+    def framer(self) -> Lines:
+        return Lines(limit=LONGEST_LINE)
+
+    def handle(self, request: bytes) -> bytes | None:
+        if not _REQUEST.fullmatch(request):
+            return None
+        data = bytes.fromhex(request.decode())
+        return line(self.transfer(data)[: len(data)].ljust(len(data), b"\xff"))
+
+
+def line(data: bytes) -> bytes:
+    return f"{data.hex()}\n".encode()
+
+
+def received(answer: bytes, count: int) -> bytes:
+    """What was clocked in. Raise ValueError if a fault has spoilt the transfer."""
+    data = bytes.fromhex(answer.decode())
+    if len(data) != count:
+        raise ValueError("the transfer was cut short")
+    return data
