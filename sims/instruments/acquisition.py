@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import simpy
 
-from sims.instruments.base import Instrument, terminal
+from sims.instruments.base import Commands, Instrument, terminal
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Value, command
 from virtual_bus.model.device import Process
@@ -38,7 +38,10 @@ class Acquirer(Instrument):
     trace = Value[dict[str, Any]]({})
     """The last acquisition, thinned out for a plot."""
 
-    commands: ClassVar = {"ACQuire:STATe?": acquisition, "TRIGger[:SEQuence]:SOURce": trigger_source}
+    commands: ClassVar[Commands] = {
+        "ACQuire:STATe?": acquisition,
+        "TRIGger[:SEQuence]:SOURce": trigger_source,
+    }
 
     _bus_trigger: simpy.Event | None = None
 

@@ -1,10 +1,12 @@
 """What every instrument has. Nothing here imports numpy until a waveform or noise is asked for."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from sims.protocols.scpi import ScpiDevice
+from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Option, Value
 from virtual_bus.time.timeline import SECOND
 
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from virtual_bus.core.runner import DeviceRunner
     from virtual_bus.model.signals import NoiseStream
     from virtual_bus.model.waveforms import Waveform
+
+Commands = Mapping[str, Value[Any] | PerChannel[Any] | None]
 
 
 def terminal(default: float = 0.0, unit: str = "V") -> Value[float]:
@@ -32,14 +36,30 @@ def emitted(waveform: "Callable[[Any], Waveform]") -> Value[float]:
 
 
 class Instrument(ScpiDevice):
-    """A model's `identity` is the default of the option of that name."""
+    """A model's `identity` is the default of the option of that name.
+
+    An entry of `commands` may declare its value in place. The nodes that a client cannot leave out then name
+    it: `[SENSe]:VOLTage[:DC]:RANGe` gives `voltage_range`. As SCPI-99 has it, writing a value switches its
+    AUTO off, if it has one. That is `voltage_range_auto`, or `range_auto1` for a channel's `range1`.
+    """
 
     def __init_subclass__(cls) -> None:
         if isinstance(cls.identity, str):
             option = Option(cls.identity)
             option.__set_name__(cls, "identity")
             cls.identity = option  # type: ignore[assignment]
+        for header, value in vars(cls).get("commands", {}).items():
+            if isinstance(value, Value) and not hasattr(value, "attribute"):
+                name = re.sub(r"\[.*?]+|\?", "", header).strip(":").replace(":", "_").lower()
+                value.__set_name__(cls, name)
+                setattr(cls, name, value)
         super().__init_subclass__()
+
+    def _take_setting(self, attribute: str, setting: Any) -> None:
+        super()._take_setting(attribute, setting)
+        stem = attribute.rstrip("0123456789")
+        if (auto := f"{stem}_auto{attribute.removeprefix(stem)}") in self._values:
+            setattr(self, auto, False)
 
     def waveform(self, name: str) -> "Waveform":
         """One of the values as a function of time, for as long as nothing on the bench is changed."""

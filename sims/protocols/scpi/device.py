@@ -71,6 +71,10 @@ class ScpiDevice(MessageExchange):
             if value.attribute in state and name not in outside
         }
 
+    def _take_setting(self, attribute: str, setting: Any) -> None:
+        """An entry of `commands` writes its value."""
+        setattr(self, attribute, setting)
+
     def _prepare_reset(self) -> None:
         """The part of *RST that holds whatever a model's own `reset` does."""
         self._overlapped.announce = False
@@ -191,7 +195,7 @@ class ScpiDevice(MessageExchange):
 
     @command("STATus:PRESet")
     def _preset(self) -> None:
-        self._status.operation.enable = self._status.questionable.enable = 0
+        self._status.operation.enable = self._status.questionable.enable = self._status.measurement.enable = 0
 
     @command("STATus:OPERation[:EVENt]?")
     def _take_operation(self) -> int:

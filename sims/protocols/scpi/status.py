@@ -71,6 +71,8 @@ class Status:
         self.standard = Register(event=POWER_ON)
         self.operation = Register()
         self.questionable = Register()
+        self.measurement = Register()
+        """Bit 0 of the status byte is the device's own. It sums this up, for a model that uses it."""
         self.service_enable = 0
         self._reasons = 0
         """The enabled bits of the status byte that were set at the last look."""
@@ -91,7 +93,7 @@ class Status:
 
     def clear(self) -> None:
         self.errors.clear()
-        for register in (self.standard, self.operation, self.questionable):
+        for register in (self.standard, self.operation, self.questionable, self.measurement):
             register.take()
 
     def enable_service(self, mask: int) -> None:
@@ -99,7 +101,8 @@ class Status:
 
     def byte(self, message_available: bool) -> int:
         byte = (
-            _ERROR_AVAILABLE * bool(self.errors)
+            self.measurement.summary
+            | _ERROR_AVAILABLE * bool(self.errors)
             | _QUESTIONABLE * self.questionable.summary
             | _MESSAGE_AVAILABLE * message_available
             | _EVENT_SUMMARY * self.standard.summary

@@ -1,5 +1,6 @@
 """One command's arguments into a step, which carries the command out on a device."""
 
+import math
 import types
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -43,20 +44,32 @@ def plan_read(value: Value[Any], arguments: Sequence[Argument], *, adjustable: b
     attribute = value.attribute
     if value.type is str:
         return lambda device: data.show(getattr(device, attribute), value)
+    if value.type is list and value.choices:
+        return lambda device: tuple(data.show(each, value) for each in getattr(device, attribute))
     if value.type is bytes and adjustable:
         return lambda device: Block(getattr(device, attribute))
     return attrgetter(attribute)
 
 
 def plan_write(value: Value[Any], arguments: Sequence[Argument]) -> Step:
-    count(arguments, 1, 1)
-    wanted = data.block(arguments[0]) if value.type is bytes else data.parse(arguments[0], value)
+    count(arguments, 1, math.inf if value.type is list else 1)
+    if value.type is list:
+        entry = _entry(value)
+        wanted: Any = [data.parse(argument, entry) for argument in arguments]
+    else:
+        wanted = data.block(arguments[0]) if value.type is bytes else data.parse(arguments[0], value)
 
     def write(device: Any) -> None:
         if not (device._runner.faults.live and device.fault("ignore_write")):
-            setattr(device, value.attribute, wanted)
+            device._take_setting(value.attribute, wanted)
 
     return write
+
+
+def _entry(value: Value[list[Any]]) -> Value[Any]:
+    """A list's unit, limits and choices are those of each entry."""
+    first = (value.default or [0.0])[0]
+    return Value(first, unit=value.unit, minimum=value.minimum, maximum=value.maximum, choices=value.choices)
 
 
 def value_planner(plan: ValuePlanner, value: Value[Any]) -> Planner:
@@ -98,7 +111,7 @@ def method_planner(method: Callable[..., Any], suffix_names: Sequence[str]) -> P
     readers = {each.name: _reader(method, each) for each in by_position if each.name not in suffix_names}
     single = [each for each in by_position if each.name in readers and each.kind is not each.VAR_POSITIONAL]
     least = sum(each.default is each.empty for each in single)
-    most = len(single) if len(single) == len(readers) else float("inf")
+    most = len(single) if len(single) == len(readers) else math.inf
 
     def planner(suffixes: Suffixes, arguments: Sequence[Argument]) -> Step:
         count(arguments, least, most)

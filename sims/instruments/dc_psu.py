@@ -1,0 +1,102 @@
+"""A supply with three outputs, compatible with the Keysight E36312A in the commands that it has."""
+
+from typing import ClassVar, Literal
+
+from sims.instruments.source import OPEN_OHMS, OperatingPoint, ProtectedSource, force_voltage
+from sims.protocols.scpi import ChannelList, Channels, ScpiError
+from virtual_bus import Value, command
+
+Name = Literal["CH1", "CH2", "CH3"]
+
+
+class DcPsu(ProtectedSource):
+    default_name = "psu"
+    identity = "otdp-sim,dc-psu,SIM001,1.0"
+    faults: ClassVar = {
+        "no_protection": "Overcurrent protection does not stay enabled, and queues -241.",
+        "front_panel": "Ahead of the line, someone halves the voltage setting of every channel.",
+        "channel_failure": "Ahead of the line, the first channel that is on goes off, and queues -240.",
+    }
+
+    selected = Value(1, minimum=1, maximum=3)
+    channel = Channels(1, 2, 3, selected=selected)
+    voltage = channel.value(0.0, unit="V", minimum=0, maximum=25)
+    voltage1 = Value(0.0, unit="V", minimum=0, maximum=6)
+    current_limit = channel.value(1.0, unit="A", minimum=0, maximum=1)
+    current_limit1 = Value(5.0, unit="A", minimum=0, maximum=5)
+    ovp = channel.value(27.5, unit="V", minimum=0, maximum=27.5)
+    ovp1 = Value(6.6, unit="V", minimum=0, maximum=6.6)
+    ocp = channel.value(1.1, unit="A", minimum=0, maximum=1.1)
+    ocp1 = Value(5.5, unit="A", minimum=0, maximum=5.5)
+    ocp_enabled = channel.value(False)
+    ovp_tripped = channel.value(False)
+    ocp_tripped = channel.value(False)
+    enabled = channel.value(False)
+    load_ohms = channel.value(OPEN_OHMS, unit="Ohm", minimum=1e-6, maximum=OPEN_OHMS, measured=True)
+
+    def point(self, channel: int) -> OperatingPoint:
+        if not self.enabled[channel]:
+            return OperatingPoint()
+        return force_voltage(self.voltage[channel], self.current_limit[channel], self.load_ohms[channel])
+
+    output = channel.computed(float, unit="V")(lambda self, channel: self.point(channel).volts)
+    current = channel.computed(float, unit="A")(lambda self, channel: self.point(channel).amps)
+    power = channel.computed(float, unit="W")(lambda self, channel: self.point(channel).watts)
+    limiting = channel.computed(bool)(lambda self, channel: self.point(channel).limited)
+
+    commands: ClassVar = {
+        "INSTrument:NSELect": selected,
+        "[SOURce]:VOLTage[:LEVel][:IMMediate][:AMPLitude]": voltage,
+        "[SOURce]:VOLTage:PROTection[:LEVel][:AMPLitude]": ovp,
+        "[SOURce]:VOLTage:PROTection:TRIPped?": ovp_tripped,
+        "[SOURce]:CURRent[:LEVel][:IMMediate][:AMPLitude]": current_limit,
+        "[SOURce]:CURRent:LIMit:TRIPped?": limiting,
+        "[SOURce]:CURRent:PROTection[:LEVel]": ocp,
+        "[SOURce]:CURRent:PROTection:STATe": ocp_enabled,
+        "[SOURce]:CURRent:PROTection:TRIPped?": ocp_tripped,
+        "OUTPut[:STATe]": enabled,
+        "MEASure[:SCALar]:VOLTage[:DC]?": output,
+        "MEASure[:SCALar]:CURRent[:DC]?": current,
+        "MEASure[:SCALar]:POWer[:DC]?": power,
+    }
+
+    @command("INSTrument[:SELect]")
+    def select(self, name: Name) -> None:
+        self.selected = int(name[-1])
+
+    @command("INSTrument[:SELect]?")
+    def selection(self) -> str:
+        return f"CH{self.selected}"
+
+    @command("OUTPut:PROTection:CLEar")
+    def clear_protection(self, channels: ChannelList | None = None) -> None:
+        channels = channels or ChannelList([self.selected])
+        if not {*channels} <= {*self.channel}:
+            raise ScpiError(-222)
+        for channel in channels:
+            self.ovp_tripped[channel] = self.ocp_tripped[channel] = False
+        self.protect()
+
+    def protect(self) -> None:
+        for channel in filter(self.enabled.get, self.channel):
+            volts, amps, _ = self.point(channel)
+            self.ovp_tripped[channel] = volts > self.ovp[channel]
+            self.ocp_tripped[channel] = self.ocp_enabled[channel] and amps > self.ocp[channel]
+            if self.ovp_tripped[channel] or self.ocp_tripped[channel]:
+                self.enabled[channel] = False
+                self.note(f"the protection of channel {channel} tripped at {volts:g} V and {amps:g} A")
+        self.set_condition(questionable=any(self.ovp_tripped.values()) + 2 * any(self.ocp_tripped.values()))
+
+    def is_tripped(self, switch: str) -> bool:
+        return self.ovp_tripped[int(switch[-1])] or self.ocp_tripped[int(switch[-1])]
+
+    def disturb(self) -> None:
+        if any(self.ocp_enabled.values()) and self.fault("no_protection"):
+            self.ocp_enabled = False
+            self._queue(ScpiError(-241))
+        if self.fault("front_panel"):
+            for channel in self.channel:
+                self.voltage[channel] /= 2
+        if any(self.enabled.values()) and self.fault("channel_failure"):
+            self.enabled[next(filter(self.enabled.get, self.channel))] = False
+            self._queue(ScpiError(-240))

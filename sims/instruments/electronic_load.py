@@ -1,0 +1,109 @@
+"""A DC load that holds its current, voltage, resistance or power."""
+
+from typing import ClassVar
+
+from sims.instruments.base import terminal
+from sims.instruments.source import OPEN_OHMS, OperatingPoint, ProtectedSource, force_voltage
+from virtual_bus import Value, command
+
+LEAST_OHMS = 0.05
+_QUESTIONABLE = {"undervoltage": 1, "overcurrent": 2, "overpower": 8, "overheat": 16}  # SCPI-99 vol. 1, 9.4
+
+
+class ElectronicLoad(ProtectedSource):
+    default_name = "load"
+    identity = "otdp-sim,electronic-load,SIM001,1.0"
+    faults: ClassVar = {
+        "undervoltage": "Ahead of the line, the load cuts off as if its input had sagged.",
+        "overcurrent": "Ahead of the line, the overcurrent protection trips.",
+        "overpower": "Ahead of the line, the overpower protection trips.",
+        "overheat": "Ahead of the line, the thermal protection trips.",
+        "reversed_sign": "The current is reported as negative, though the power is not.",
+    }
+
+    input = terminal()
+    """The source's voltage with no load. A supply's output can be wired here even if its load follows `ohms`:
+    a signal that leads back to itself gives its value's default there, which is an open circuit."""
+    available_amps = Value(1000.0, unit="A", minimum=0, measured=True)
+    mode = Value("CURRent", choices=("CURRent", "VOLTage", "RESistance", "POWer"))
+    current_setpoint = Value(0.0, unit="A", minimum=0, maximum=30)
+    voltage_setpoint = Value(150.0, unit="V", minimum=0, maximum=150)
+    resistance_setpoint = Value(10_000.0, unit="Ohm", minimum=LEAST_OHMS, maximum=10_000)
+    power_setpoint = Value(0.0, unit="W", minimum=0, maximum=300)
+    min_voltage = Value(0.0, unit="V", minimum=0, maximum=150)
+    max_current = Value(30.0, unit="A", minimum=0, maximum=30)
+    max_power = Value(300.0, unit="W", minimum=0, maximum=300)
+    enabled = Value(False)
+    tripped = Value("none", choices=("none", *_QUESTIONABLE))
+
+    @Value.computed(float, unit="Ohm")
+    def ohms(self) -> float:
+        """The resistance at which the setpoint is met, or else the nearest that the load has."""
+        volts, available = self.input, self.available_amps
+        if not self.enabled or volts <= 0 or not available:
+            return OPEN_OHMS
+        if self.mode == "RESistance":
+            return self.resistance_setpoint
+        if self.mode == "VOLTage":
+            ohms = self.voltage_setpoint / available if volts > self.voltage_setpoint else OPEN_OHMS
+        else:
+            amps = self.current_setpoint if self.mode == "CURRent" else self.power_setpoint / volts
+            ohms = 0 if amps > available else volts / amps if amps else OPEN_OHMS
+        return min(max(ohms, LEAST_OHMS), OPEN_OHMS)
+
+    def point(self) -> OperatingPoint:
+        return force_voltage(self.input, self.available_amps, self.ohms)
+
+    voltage = Value.computed(float, unit="V")(lambda self: self.point().volts)
+    current = Value.computed(float, unit="A")(lambda self: self.point().amps)
+    power = Value.computed(float, unit="W")(lambda self: self.point().watts)
+
+    commands: ClassVar = {
+        "[SOURce]:FUNCtion": mode,
+        "[SOURce]:CURRent[:LEVel][:IMMediate][:AMPLitude]": current_setpoint,
+        "[SOURce]:VOLTage[:LEVel][:IMMediate][:AMPLitude]": voltage_setpoint,
+        "[SOURce]:RESistance[:LEVel][:IMMediate][:AMPLitude]": resistance_setpoint,
+        "[SOURce]:POWer[:LEVel][:IMMediate][:AMPLitude]": power_setpoint,
+        "[SOURce]:VOLTage:PROTection:UNDer": min_voltage,
+        "[SOURce]:CURRent:PROTection[:LEVel]": max_current,
+        "[SOURce]:POWer:PROTection[:LEVel]": max_power,
+        "INPut[:STATe]": enabled,
+        "MEASure[:SCALar]:VOLTage[:DC]?": voltage,
+        "MEASure[:SCALar]:POWer[:DC]?": power,
+    }
+
+    @command("MEASure[:SCALar]:CURRent[:DC]?")
+    def measure_current(self) -> float:
+        return -self.current if self.current and self.fault("reversed_sign") else self.current
+
+    @command("INPut:PROTection:TRIPped?")
+    def has_tripped(self) -> bool:
+        return self.tripped != "none"
+
+    @command("INPut:PROTection:CLEar")
+    def clear_protection(self) -> None:
+        self.tripped = "none"
+        self.protect()
+
+    def protect(self) -> None:
+        if self.enabled:
+            point = self.point()
+            if point.amps > self.max_current:
+                self.trip("overcurrent")
+            elif point.watts > self.max_power:
+                self.trip("overpower")
+            elif point.volts < self.min_voltage:
+                self.trip("undervoltage")
+        self.set_condition(questionable=_QUESTIONABLE.get(self.tripped, 0))
+
+    def trip(self, reason: str) -> None:
+        self.enabled, self.tripped = False, reason
+        self.note(f"the protection tripped: {reason}")
+
+    def is_tripped(self, switch: str) -> bool:
+        return self.has_tripped()
+
+    def disturb(self) -> None:
+        for reason in _QUESTIONABLE:
+            if self.enabled and self.fault(reason):
+                self.trip(reason)

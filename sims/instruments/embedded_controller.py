@@ -1,0 +1,68 @@
+"""A board with two sensors, an LED and a fan, which reports them all in one telemetry record."""
+
+from typing import ClassVar, Self
+
+from sims.instruments.base import Instrument, terminal
+from sims.protocols.scpi.status import Status
+from virtual_bus import Reply, Value, command
+
+FULL_SPEED_RPM = 3000
+
+
+class EmbeddedController(Instrument):
+    default_name = "board"
+    identity = "otdp-sim,embedded-controller,SIM001,1.0"
+    faults: ClassVar = {
+        "stale_telemetry": "TELemetry? gives the last record again.",
+        "firmware_mismatch": "A record names another firmware than *IDN? does.",
+        "malformed_telemetry": "A record lacks its supply voltage, so the later fields move up.",
+        "reboot": "The board restarts instead of running the line.",
+    }
+
+    supply = terminal(3.3)
+    temperature = Value(298.15, unit="K", minimum=0, measured=True)
+    led_enabled = Value(False)
+    fan_duty = Value(0.0, unit="%", minimum=0, maximum=100)
+
+    @Value.computed(float, unit="1/min")
+    def fan_speed(self) -> float:
+        return FULL_SPEED_RPM * self.fan_duty / 100
+
+    commands: ClassVar = {"CONTrol:LED": led_enabled, "CONTrol:FAN": fan_duty}
+
+    _boots = 0
+
+    def _inherit(self, predecessor: Self) -> None:
+        self._boots = predecessor._boots
+
+    def start(self) -> None:
+        self._boots += 1
+        self._booted_s, self._sequence = self.now, 0
+        self._record: tuple[object, ...] = ()
+
+    def handle(self, request: bytes) -> Reply:
+        if not self.fault("reboot"):
+            return super().handle(request)
+        self.reset()
+        self._status = Status()
+        self.start()
+        return None
+
+    @command("SYSTem:UPTime?")
+    def uptime(self) -> float:
+        return round(self.now - self._booted_s, 9)
+
+    @command("SYSTem:BOOTs?")
+    def boots(self) -> int:
+        return self._boots
+
+    @command("TELemetry?")
+    def telemetry(self) -> tuple[object, ...]:
+        if self._record and self.fault("stale_telemetry"):
+            return self._record
+        self._sequence += 1
+        firmware = self.identity.rpartition(",")[2] + "-other" * self.fault("firmware_mismatch")
+        heading = (f'"{firmware}"', self._boots, self._sequence, self.uptime())
+        readings = (self.supply, self.temperature, self.fan_speed, self.fan_duty, self.led_enabled)
+        self._record = heading + readings
+        return heading + readings[1:] if self.fault("malformed_telemetry") else self._record

@@ -1,0 +1,101 @@
+"""A logic analyser with eight lines, which decodes UART, I²C and SPI from what it has captured."""
+
+from collections.abc import Iterable
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from sims.instruments import decoders
+from sims.instruments.sampler import Sampler
+from sims.protocols.scpi import Block, ScpiError
+from virtual_bus import Process, Value, command
+from virtual_bus.model.waveforms import Array
+
+LEAST_SAMPLES_A_BIT = 4
+Fields = tuple[object, ...]
+Bit = Annotated[int, Value(0, minimum=0, maximum=1)]
+
+
+class LogicAnalyser(Sampler):
+    default_name = "logic"
+    identity = "otdp-sim,logic-analyser,SIM001,1.0"
+    faults: ClassVar = {
+        "unknown_level": "The middle third of the capture is X on every line.",
+        "slow_clock": "The sample clock runs at a tenth of its rate, as ACQuire:SRATe? then shows.",
+        "decoder_error": "A decoder gives no answer, and queues -300.",
+    }
+
+    threshold = Sampler.channel.value(1.5, unit="V", minimum=-10, maximum=10)
+    sample_rate = Value(1e6, unit="Hz", minimum=1, maximum=100e6)
+    sample_count = Value(1000, minimum=1, maximum=1_000_000)
+
+    commands: ClassVar = {"INPut:THReshold": threshold}
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._unknown = range(self._count // 3, self._count * 2 // 3 if self.fault("unknown_level") else 0)
+        if self.fault("slow_clock"):
+            self.rate_hz, self.first_s = self.rate_hz / 10, self.first_s * 10
+
+    def convert(self, channel: int, volts: Array) -> Array:
+        return (volts >= self.threshold[channel]).astype(np.uint8)
+
+    @command("FETCh?")
+    def fetch(self, channel: int) -> Process[Block]:
+        (line,) = yield from self._lines(channel)
+        levels = line + np.uint8(ord("0"))
+        levels[self._unknown.start : self._unknown.stop] = ord("X")
+        return Block(self.transfer(levels.tobytes()))
+
+    @command("DECode:UART?")
+    def decode_uart(
+        self,
+        rx: int,
+        baud: Annotated[float, Value(9600.0, minimum=1, maximum=1e9)],
+        data_bits: Annotated[int, Value(8, minimum=5, maximum=9)] = 8,
+        parity: Literal["NONE", "EVEN", "ODD"] = "NONE",
+        stop_bits: Annotated[float, Value(1.0, minimum=1, maximum=2, resolution=0.5)] = 1,
+    ) -> Process[Fields]:
+        (line,) = yield from self._lines(rx)
+        if (bit_samples := self.rate_hz / baud) < LEAST_SAMPLES_A_BIT:
+            raise ScpiError(-221, f"Settings conflict;a bit needs {LEAST_SAMPLES_A_BIT} samples")
+        return self._report(decoders.uart(line, bit_samples, data_bits, parity, stop_bits))
+
+    @command("DECode:I2C?")
+    def decode_i2c(self, scl: int, sda: int) -> Process[Fields]:
+        clock, data = yield from self._lines(scl, sda)
+        return self._report(decoders.i2c(clock, data))
+
+    @command("DECode:SPI?")
+    def decode_spi(
+        self,
+        clk: int,
+        cs: int,
+        mosi: int,
+        miso: int,
+        cpol: Bit = 0,
+        cpha: Bit = 0,
+        order: Literal["MSB", "LSB"] = "MSB",
+        word_bits: Annotated[int, Value(8, minimum=8, maximum=64, resolution=8)] = 8,
+    ) -> Process[Fields]:
+        clock, select, out, back = yield from self._lines(clk, cs, mosi, miso)
+        data, mode = {"mosi": out, "miso": back}, 2 * cpol + cpha
+        return self._report(decoders.spi(clock, select, data, mode, word_bits, lsb_first=order == "LSB"))
+
+    def _lines(self, *channels: int) -> Process[list[decoders.Line]]:
+        yield self.operations_complete()
+        samples = self.samples()
+        if len({*channels} & {*self.scanned}) < len(channels):
+            raise ScpiError(-224, "Illegal parameter value;each line needs a captured channel of its own")
+        return [samples[:, self.scanned.index(channel)] > 0 for channel in channels]
+
+    def _report(self, frames: Iterable[decoders.Frame]) -> Fields:
+        if self.fault("decoder_error"):
+            raise ScpiError(-300)
+        fields: list[object] = []
+        for start, end, payload, status, address, direction in frames:
+            if max(start, self._unknown.start) < min(end + 1, self._unknown.stop):
+                payload, status = b"", "unknown"
+            fields += start / self.rate_hz, end / self.rate_hz
+            fields += f'"{payload.hex()}"', status, address, direction
+        return (len(fields) // 6, *(self.transfer(fields) if fields else ()))

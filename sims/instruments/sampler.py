@@ -1,0 +1,111 @@
+"""What a DAQ and a logic analyser share: a list of inputs, sampled by one clock from a trigger."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from sims.instruments.acquisition import Acquirer
+from sims.instruments.base import Commands
+from sims.protocols.scpi import ChannelList, Channels, ScpiError
+from virtual_bus import Process, Value, command
+from virtual_bus.model.waveforms import Array
+
+
+class Sampler(Acquirer):
+    """A model gives `convert`, and may give `skew`."""
+
+    faults: ClassVar = {"clock_drift": "The sample clock runs 1% slow, as ACQuire:SRATe? then shows."}
+
+    channel = Channels(*range(1, 9))
+    ch = channel.value(0.0, unit="V", measured=True)
+    scan = Value[list[int]]([1])
+    sample_rate = Value(1000.0, unit="Hz", minimum=1, maximum=100_000)
+    sample_count = Value(1000, minimum=1, maximum=100_000)
+    pretrigger_count = Value(0, minimum=0, maximum=1_000_000)
+    trigger_source = Value("IMMediate", choices=("IMMediate", "BUS", "EXTernal", "EDGE"))
+    trigger_channel = Value(1, minimum=1, maximum=8)
+    trigger_slope = Value("POSitive", choices=("POSitive", "NEGative"))
+    trigger_level = Value(1.5, unit="V", minimum=-10, maximum=10)
+
+    commands: ClassVar[Commands] = {
+        "SAMPle:RATE": sample_rate,
+        "SAMPle:COUNt": sample_count,
+        "SAMPle:COUNt:PRETrigger": pretrigger_count,
+        "TRIGger[:SEQuence]:CHANnel": trigger_channel,
+        "TRIGger[:SEQuence]:SLOPe": trigger_slope,
+        "TRIGger[:SEQuence]:LEVel": trigger_level,
+    }
+
+    def start(self) -> None:
+        self.scanned: list[int] = []
+        """This, and the next three, describe the last acquisition, whatever has been set since."""
+        self.rate_hz, self.first_s = self.sample_rate, 0.0
+        self._pieces: list[Array] = []
+
+    def reset(self) -> None:
+        super().reset()
+        self.start()
+
+    def convert(self, channel: int, volts: Array) -> Array:
+        raise NotImplementedError
+
+    def skew(self) -> float:
+        """The seconds from one channel's sample to the next one's."""
+        return 0.0
+
+    @command("ROUTe:SCAN")
+    def choose_channels(self, channels: ChannelList) -> None:
+        if not channels or len({*channels} & {*self.channel}) < len(channels):
+            raise ScpiError(-222)
+        if not self.fault("ignore_write"):
+            self.scan = [*channels]
+
+    @command("ROUTe:SCAN?")
+    def chosen_channels(self) -> ChannelList:
+        return ChannelList(self.scan)
+
+    @command("ACQuire:SRATe?")
+    def acquired_rate(self) -> float:
+        return self.rate_hz
+
+    @command("ACQuire:POINts?")
+    def acquired_count(self) -> int:
+        return sum(map(len, self._pieces))
+
+    def samples(self) -> Array:
+        """A row for each tick of the clock, and a column for each of the `scanned` channels."""
+        if not self._pieces:
+            raise ScpiError(-230)
+        return np.concatenate(self._pieces)
+
+    def prepare(self) -> None:
+        if self.pretrigger_count >= self.sample_count:
+            raise ScpiError(-221)
+        self.scanned, self._pieces, self._count = self.scan, [], self.sample_count
+        self.rate_hz = self.sample_rate * (0.99 if self.fault("clock_drift") else 1)
+        self.first_s = -self.pretrigger_count / self.rate_hz
+
+    def wait_for_trigger(self) -> Process[float]:
+        if self.trigger_source != "EDGE":
+            return super().wait_for_trigger()
+        name, rising = f"ch{self.trigger_channel}", self.trigger_slope == "POSitive"
+        return self.edge(lambda: self.waveform(name), self.trigger_level, rising=rising)
+
+    def acquire(self, triggered_s: float) -> Process[None]:
+        start_s, interval_s = triggered_s + self.first_s, 1 / self.rate_hz
+
+        def take(piece: slice) -> Array:
+            columns = []
+            for place, channel in enumerate(self.scanned):
+                first_s = start_s + piece.start * interval_s + place * self.skew()
+                volts = self.waveform(f"ch{channel}").samples(first_s, interval_s, piece.stop - piece.start)
+                columns.append(self.convert(channel, volts))
+            return np.column_stack(columns)
+
+        return self.record(self._pieces, take, start_s, interval_s, self._count)
+
+    def finish(self) -> None:
+        if self._pieces:
+            samples = np.nan_to_num(self.samples(), posinf=0, neginf=0)
+            lines = {f"ch{channel}": samples[:, place] for place, channel in enumerate(self.scanned)}
+            self.show(self.first_s + np.arange(len(samples)) / self.rate_hz, "s", lines, "")
