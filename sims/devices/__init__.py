@@ -7,14 +7,16 @@ BUILT_IN = {
     "reference-capture": "sims.devices.capture:Capture",
 }
 
-MODELS = BUILT_IN | {
-    "modbus": "sims.protocols.modbus:ModbusDevice",
-    "dc-psu": "sims.instruments.dc_psu:DcPsu",
-    "electronic-load": "sims.instruments.electronic_load:ElectronicLoad",
-    "smu": "sims.instruments.smu:Smu",
-    "switch-matrix": "sims.instruments.switch_matrix:SwitchMatrix",
-    "embedded-controller": "sims.instruments.embedded_controller:EmbeddedController",
-    "daq": "sims.instruments.daq:Daq",
-    "logic-analyser": "sims.instruments.logic_analyser:LogicAnalyser",
+CLASSES = {
+    name: f"sims.instruments.{name.replace('-', '_')}:{name.title().replace('-', '')}"
+    for name in (
+        *("dc-psu", "dmm", "oscilloscope", "logic-analyser", "function-generator", "electronic-load", "smu"),
+        *("daq", "embedded-controller", "switch-matrix", "spectrum-analyser", "vna"),
+    )
 }
+
+DESCRIBED = BUILT_IN | CLASSES
+"""The models whose name also stands for a descriptor."""
+
+MODELS = DESCRIBED | {"modbus": "sims.protocols.modbus:ModbusDevice"}
 """Every model that has a name of its own."""

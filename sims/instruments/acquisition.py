@@ -1,6 +1,6 @@
 """An instrument that is armed, waits for a trigger, and then acquires for a stretch of simulated time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import simpy
@@ -13,7 +13,7 @@ from virtual_bus.model.device import Process
 if TYPE_CHECKING:
     from virtual_bus.model.waveforms import Array, Waveform
 
-Data = TypeVar("Data", bound="Array | list[Any] | bytes")
+Data = TypeVar("Data", bound=Sized)
 
 EXTERNAL_LEVEL_V = 1.5
 GLANCE_S = 0.02
@@ -79,6 +79,16 @@ class Acquirer(Instrument):
             self._bus_trigger = None
             self._enter(outcome)
             self.finish()
+
+    def begin(self) -> None:
+        """Arm, as INITiate does, from within another command."""
+        self._overlapped.start(self.initiate())
+
+    def latest(self, *, free_running: bool) -> Process[None]:
+        """Wait for the acquisition. A free-running instrument is taken to acquire only when it is asked."""
+        if free_running and not self.busy:
+            self.begin()
+        yield self.operations_complete()
 
     def _enter(self, state: str) -> None:
         self.acquisition = state
@@ -149,7 +159,7 @@ class Acquirer(Instrument):
         """Acquired data on their way to the client."""
         if not len(data):
             raise ScpiError(-230)
-        return data[: len(data) // 2] if self.fault("truncated_transfer") else data  # type: ignore[return-value]
+        return data[: len(data) // 2] if self.fault("truncated_transfer") else data  # type: ignore[index]
 
     def show(self, x: "Array", x_unit: str, lines: "Mapping[str, Array]", y_unit: str) -> None:
         """Make this the `trace`. Of a long one, each stretch keeps its lowest and its highest point."""

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
-from sims.protocols.scpi import ScpiDevice
+from sims.protocols.scpi import ScpiDevice, ScpiError
 from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Option, Value
+from virtual_bus.errors import BenchError
 from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:
@@ -35,6 +36,29 @@ def emitted(waveform: "Callable[[Any], Waveform]") -> Value[float]:
     return value
 
 
+class Coupled(Value[float]):
+    """Another view of some settings, as a period is of a frequency. `write` gives what they become."""
+
+    def __init__(
+        self,
+        read: Callable[[Any], float] | None,
+        write: Callable[[Any, float], Mapping[str, float]],
+        **limits: Any,
+    ) -> None:
+        super().__init__(0.0, measured=True, **limits)
+        self.compute, self.write = read, write
+
+
+def tidy(number: float) -> float:
+    """Without the last bits of rounding, so that a level which is exactly at a limit is not over it."""
+    return float(f"{number:.12g}") + 0.0
+
+
+def padded_block(data: bytes, digits: int) -> bytes:
+    """A block whose length has as many digits as a product always sends, since its drivers count on that."""
+    return b"#%d%0*d%b" % (digits, digits, len(data), data)
+
+
 class Instrument(ScpiDevice):
     """A model's `identity` is the default of the option of that name.
 
@@ -56,9 +80,17 @@ class Instrument(ScpiDevice):
         super().__init_subclass__()
 
     def _take_setting(self, attribute: str, setting: Any) -> None:
-        super()._take_setting(attribute, setting)
         stem = attribute.rstrip("0123456789")
-        if (auto := f"{stem}_auto{attribute.removeprefix(stem)}") in self._values:
+        channel, value = attribute.removeprefix(stem), getattr(type(self), attribute)
+        if not isinstance(value, Coupled):
+            super()._take_setting(attribute, setting)
+        else:
+            wanted = {name + channel: tidy(each) for name, each in value.write(self, setting).items()}
+            try:
+                vars(self).update({name: self._values[name].check(each) for name, each in wanted.items()})
+            except BenchError:
+                raise ScpiError(-222) from None
+        if (auto := f"{stem}_auto{channel}") in self._values:
             setattr(self, auto, False)
 
     def waveform(self, name: str) -> "Waveform":

@@ -74,7 +74,7 @@ class Buffered(Acquirer):
     def read(self) -> Process[list[float]]:
         if self.trigger_source == "BUS":
             raise ScpiError(-215)
-        self._overlapped.start(self.initiate())
+        self.begin()
         return self.fetch()
 
     @command("TRACe:CLEar")

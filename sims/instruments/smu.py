@@ -3,9 +3,9 @@
 import math
 from typing import Annotated, ClassVar, Literal
 
-from sims.instruments.base import Commands, terminal
+from sims.instruments.base import Commands, terminal, tidy
 from sims.instruments.buffer import Reading
-from sims.instruments.source import OPEN_OHMS, OperatingPoint, Source, force_current, force_voltage, tidy
+from sims.instruments.source import OPEN_OHMS, OperatingPoint, Source, force_current, force_voltage
 from sims.instruments.sweep import Sweeper, swept
 from virtual_bus import Process, Value, command
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any, ClassVar, NamedTuple
 
-from sims.instruments.base import Instrument
+from sims.instruments.base import Instrument, tidy
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Reply
 from virtual_bus.time.timeline import Timer
@@ -11,11 +11,6 @@ from virtual_bus.time.timeline import Timer
 OPEN_OHMS = 1e12
 """A load of this much draws nothing."""
 PROTECTION_S = 0.01
-
-
-def tidy(number: float) -> float:
-    """Without the last bits of rounding, so that a level which is exactly at a limit is not over it."""
-    return float(f"{number:.12g}") + 0.0
 
 
 class OperatingPoint(NamedTuple):

@@ -5,9 +5,8 @@ from itertools import cycle
 from typing import Any, ClassVar
 
 from sims.instruments.acquisition import EXTERNAL_LEVEL_V
-from sims.instruments.base import Commands
+from sims.instruments.base import Commands, tidy
 from sims.instruments.buffer import MOST_READINGS, Buffered, Reading
-from sims.instruments.source import tidy
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Process, Value
 

@@ -70,7 +70,7 @@ class SwitchMatrix(Instrument):
             self._queue(ScpiError(-240))
         if closing and self.fault("lost_control"):
             self.closed = sorted({*self.closed} - {*opening} | {*closing[: len(closing) // 2]})
-            self.client.close()
+            self.client.hang_up(reset=False)
             return
         if opening:
             self.closed = sorted({*self.closed} - {*opening})

@@ -38,3 +38,13 @@ def drive(driver, device, keep):
     instrument = driver(device.endpoint.visa, **settings)
     keep(closing(instrument.adapter))
     return instrument
+
+
+def round_trip(target, **settings):
+    """Set each of a driver's properties, and give those that do not read back the same."""
+    wrong = {}
+    for name, setting in settings.items():
+        setattr(target, name, setting)
+        if (found := getattr(target, name)) != setting:
+            wrong[name] = found
+    return wrong

@@ -3,6 +3,7 @@
 import pytest
 from pymeasure.instruments.keysight import KeysightE36312A
 
+from sims.devices import CLASSES
 from tests.instruments.remote import Remote, drive
 
 
@@ -30,10 +31,7 @@ def test_the_keysight_e36312a_driver_sets_and_reads_every_property(start, closin
     assert driver.check_errors() == []
 
 
-@pytest.mark.parametrize(
-    "model",
-    ["dc-psu", "electronic-load", "smu", "switch-matrix", "embedded-controller", "daq", "logic-analyser"],
-)
+@pytest.mark.parametrize("model", CLASSES)
 def test_the_identity_is_an_option(start, closing, model):
     named = {"model": model, "options": {"identity": "Acme,X1,7,2.0"}}
     bench = start(devices={"plain": {"model": model}, "named": named})

@@ -154,6 +154,12 @@ class Waveform:
     def noisy(self, deviation: float, stream: Callable[[], np.random.Generator]) -> Self:
         return replace(self, noises=(*self.noises, Noise(deviation, stream))) if deviation else self
 
+    def averaged(self, count: int) -> Self:
+        """The mean of that many acquisitions."""
+        return replace(
+            self, noises=tuple(n._replace(deviation=n.deviation / count**0.5) for n in self.noises)
+        )
+
     def clean(self) -> Self:
         return replace(self, noises=())
 

@@ -109,7 +109,9 @@ class ScpiDevice(MessageExchange):
     def reset(self) -> None:
         """What the table writes takes its default. Any other setting goes back to how it was switched on."""
         for name, value in self._values.items():
-            if value in self._table.settings:
+            if value in self._table.settings and value.compute:
+                vars(self).pop(value.attribute, None)
+            elif value in self._table.settings:
                 setattr(self, value.attribute, value.default)
             elif not value.measured and isinstance(self._runner.settings.get(name), Mapping):
                 vars(self).pop(value.attribute, None)  # Its signal drives it again.

@@ -1,0 +1,72 @@
+"""A generator's output stage. Its levels are an amplitude and an offset, or else a high and a low."""
+
+import math
+from typing import ClassVar
+
+from sims.instruments.base import Commands, Coupled, tidy
+from sims.instruments.source import Source
+from virtual_bus import Value
+from virtual_bus.model.waveforms import Waveform
+
+RAIL_V = 10
+_CREST_FACTORS = {"SINusoid": math.sqrt(2), "RAMP": math.sqrt(3), "NOISe": 3}
+
+
+def _between(low: float, high: float) -> dict[str, float]:
+    return {"amplitude": high - low, "offset": (high + low) / 2}
+
+
+class Levels(Source):
+    faults: ClassVar = {"wrong_load": "The output comes on at twice its setting, as into an open circuit."}
+
+    enabled = Value(False)
+    amplitude = Value(0.1, unit="Vpp", minimum=0, maximum=2 * RAIL_V)
+    offset = Value(0.0, unit="V", minimum=-RAIL_V, maximum=RAIL_V)
+    declared_ohms = Value(50.0, unit="Ohm", minimum=1, maximum=9.9e37)
+    size_unit = Value("VPP", choices=("VPP", "VRMS", "DBM"))
+    function: Value[str]
+
+    def _size(self) -> float:
+        rms = self.amplitude / 2 / _CREST_FACTORS.get(self.function, 1)
+        dbm = 10 * math.log10(1000 * rms**2 / self.declared_ohms) if rms > 1e-9 else -math.inf
+        return tidy({"VPP": self.amplitude, "VRMS": rms, "DBM": dbm}[self.size_unit])
+
+    def _resize(self, size: float) -> dict[str, float]:
+        rms = math.sqrt(10 ** (size / 10) / 1000 * self.declared_ohms) if self.size_unit == "DBM" else size
+        return {
+            "amplitude": size if self.size_unit == "VPP" else 2 * rms * _CREST_FACTORS.get(self.function, 1)
+        }
+
+    size = Coupled(_size, _resize, unit="Vpp", minimum=-100, maximum=100)
+    """The amplitude, in the unit that has been chosen."""
+    # A level that would pass the other one pushes it along, to 10 mV away.
+    high: Value[float] = Coupled(
+        lambda self: tidy(self.offset + self.amplitude / 2),
+        lambda self, volts: _between(min(self.low, volts - 0.01), volts),
+        unit="V",
+    )
+    low: Value[float] = Coupled(
+        lambda self: tidy(self.offset - self.amplitude / 2),
+        lambda self, volts: _between(volts, max(self.high, volts + 0.01)),
+        unit="V",
+    )
+
+    commands: ClassVar[Commands] = {
+        "OUTPut[:STATe]": enabled,
+        "OUTPut:LOAD": declared_ohms,
+        "[SOURce]:VOLTage[:AMPLitude]": size,
+        "[SOURce]:VOLTage:UNIT": size_unit,
+        "[SOURce]:VOLTage:OFFSet": offset,
+        "[SOURce]:VOLTage:HIGH": high,
+        "[SOURce]:VOLTage:LOW": low,
+    }
+
+    _gain = 1
+
+    def switch(self, name: str, *, on: bool) -> None:
+        super().switch(name, on=on)
+        self._gain = 2 if on and self.fault("wrong_load") else 1
+
+    def amplified(self, shape: Waveform) -> Waveform:
+        volts = shape.scaled(self.amplitude / 2, self.offset).sensed(-RAIL_V, RAIL_V, None)
+        return volts.scaled(self._gain) if self.enabled else Waveform()

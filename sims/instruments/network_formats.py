@@ -1,0 +1,50 @@
+"""The formats in which a network analyser shows an S-parameter. Each gives two numbers for a point."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from virtual_bus.model.waveforms import Array
+
+Complex = NDArray[np.complex128]
+REFERENCE_OHMS = 50
+
+
+def _decibels(s: Complex) -> Any:
+    return 20 * np.log10(np.maximum(abs(s), 1e-15))
+
+
+def _degrees(s: Complex) -> Any:
+    return np.angle(s, deg=True)
+
+
+def _unwrapped(s: Complex) -> Any:
+    return np.unwrap(_degrees(s), period=360)
+
+
+# A complex result stands for its two parts. A real one has a second number of 0.
+FORMATS: dict[str, Callable[[Complex, Array], Any]] = {
+    "MLOGarithmic": lambda s, _: _decibels(s),
+    "MLINear": lambda s, _: abs(s),
+    "PHASe": lambda s, _: _degrees(s),
+    "UPHase": lambda s, _: _unwrapped(s),
+    "PPHase": lambda s, _: _degrees(s) % 360,
+    "GDELay": lambda s, hertz: -np.gradient(_unwrapped(s), hertz) / 360 if len(s) > 1 else np.zeros(1),
+    "SWR": lambda s, _: (1 + abs(s)) / (1 - abs(s)),
+    "REAL": lambda s, _: s.real,
+    "IMAGinary": lambda s, _: s.imag,
+    "SMITh": lambda s, _: REFERENCE_OHMS * (1 + s) / (1 - s),
+    "SADMittance": lambda s, _: (1 - s) / (1 + s) / REFERENCE_OHMS,
+    **dict.fromkeys(["SCOMplex", "POLar"], lambda s, _: s),
+    **dict.fromkeys(["SLINear", "PLINear"], lambda s, _: abs(s) + 1j * _degrees(s)),
+    **dict.fromkeys(["SLOGarithmic", "PLOGarithmic"], lambda s, _: _decibels(s) + 1j * _degrees(s)),
+}
+
+
+def formatted(name: str, s: Complex, hertz: Array) -> Array:
+    """A row for each point."""
+    with np.errstate(all="ignore"):
+        shown = FORMATS[name](s, hertz)
+    return np.column_stack([shown.real, shown.imag])

@@ -1,0 +1,147 @@
+"""An oscilloscope with four inputs, compatible with the Keysight DSOX1102G in the commands that it has."""
+
+import math
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from sims.instruments.base import Commands, Coupled, tidy
+from sims.instruments.scope_front_end import FrontEnd
+from sims.instruments.scope_readout import SOURCES, Readout
+from sims.instruments.scope_record import PARTS, Record
+from sims.protocols.scpi import data
+from virtual_bus import Process, Value, command
+
+AUTO_TRIGGER_S = 0.05
+_REFERENCES = {"LEFT": 0.1, "CENTer": 0.5, "RIGHt": 0.9}
+
+
+class Oscilloscope(FrontEnd, Readout):
+    default_name = "scope"
+    identity = "otdp-sim,oscilloscope,SIM001,1.0"
+    faults: ClassVar = {
+        "early_trigger": "An acquisition triggers as soon as it is armed.",
+        "shared_converter": "With more than one channel on, the time base doubles, as the preamble shows.",
+        "channel_skew": "Each channel starts 1% of the record after the last, as the preamble shows.",
+    }
+
+    window = Value(1e-3, unit="s", minimum=1e-9, maximum=500)
+    position = Value(0.0, unit="s", minimum=-500, maximum=500)
+    reference = Value("CENTer", choices=tuple(_REFERENCES))
+    mode = Value("MAIN", choices=("MAIN", "WINDow", "XY", "ROLL"))
+    averages = Value(8, minimum=2, maximum=65_536)
+    trigger_source = Value("CHANnel1", choices=(*SOURCES, "EXTernal", "IMMediate", "BUS"))
+    trigger_level = Value(0.0, unit="V", minimum=-1e4, maximum=1e4)
+    trigger_slope = Value("POSitive", choices=("POSitive", "NEGative"))
+    trigger_sweep = Value("AUTO", choices=("AUTO", "NORMal"))
+
+    commands: ClassVar[Commands] = {
+        "TIMebase[:MAIN]:RANGe": window,
+        "TIMebase[:MAIN]:SCALe": Coupled(
+            lambda self: tidy(self.window / 10), lambda _, s: {"window": 10 * s}, unit="s"
+        ),
+        "TIMebase:POSition": position,
+        "TIMebase:REFerence": reference,
+        "ACQuire:COUNt": averages,
+        "TRIGger:EDGE:SOURce": trigger_source,
+        "TRIGger[:EDGE]:LEVel": trigger_level,
+        "TRIGger[:EDGE]:SLOPe": trigger_slope,
+        "TRIGger:SWEep": trigger_sweep,
+        # The rest are kept, and change nothing.
+        "TIMebase:MODE": mode,
+        "TRIGger:MODE": Value("EDGE", choices=("EDGE",)),
+        "ACQuire:MODE": Value("RTIMe", choices=("RTIMe", "SEGMented")),
+    }
+
+    @command("TIMebase?")
+    def timebase(self) -> str:
+        mode, reference = (
+            data.show(self.mode, Oscilloscope.mode),
+            data.show(self.reference, Oscilloscope.reference),
+        )
+        return f":TIM:MODE {mode};REF {reference};MAIN:RANG {self.window:+E};POS {self.position:+E}"
+
+    @command("SYSTem:PRESet")
+    def preset(self) -> None:
+        self.abort_operations()
+        self.reset()
+
+    @command("RUN")
+    def run(self) -> None:
+        self.running = True
+
+    @command("STOP")
+    def halt(self) -> None:
+        """A scope that was running keeps its last screen."""
+        self.abort_operations()
+        if self.running and self.trigger_sweep == "AUTO":
+            self.begin()
+        self.running = False
+
+    @command("SINGle")
+    def single(self) -> None:
+        self.abort_operations()
+        self.running = False
+        self.begin()
+
+    @command("DIGitize")
+    def digitise(self, *sources: Annotated[str, Value("", choices=SOURCES)]) -> Process[None]:
+        for source in sources:
+            self.display[int(source[-1])] = True
+        self.single()
+        yield self.operations_complete()
+
+    @command("OPERegister:CONDition?")
+    def run_state(self) -> int:
+        return 8 * (self.running or self.busy) + 32 * (self.acquisition == "ARMED")
+
+    @command("AUToscale")
+    def autoscale(self) -> None:
+        periods = {channel: self.fit(channel) for channel in self.channel}
+        self.running, self.position = True, 0.0
+        if leader := next(filter(periods.get, periods), None):
+            self.trigger_source, self.trigger_level = f"CHANnel{leader}", self.offset[leader]
+            self.window = min(tidy(4 * periods[leader]), Oscilloscope.window.maximum)
+
+    def blank(self, channel: int) -> Record:
+        origin_s = self.position - _REFERENCES[self.reference] * self.window
+        averages = self.averages if self.kind in ("AVERage", "HRESolution") else 1
+        return Record(origin_s, self.window, self.range[channel], self.offset[channel], averages)
+
+    def prepare(self) -> None:
+        shown = [
+            channel for channel in self.channel if self.display[channel] or channel == int(self.source[-1])
+        ]
+        self.records = {channel: self.blank(channel) for channel in shown}
+        is_slow, is_skewed = len(shown) > 1 and self.fault("shared_converter"), self.fault("channel_skew")
+        for place, record in enumerate(self.records.values()):
+            record.origin_s += place * self.window / 100 * is_skewed
+            record.duration_s *= 1 + is_slow
+
+    def wait_for_trigger(self) -> Process[float]:
+        if self.fault("early_trigger"):
+            return self.now
+        if self.trigger_source not in SOURCES:
+            return (yield from super().wait_for_trigger())
+        channel, rising = int(self.trigger_source[-1]), self.trigger_slope == "POSitive"
+        patience_s = AUTO_TRIGGER_S + self.window if self.trigger_sweep == "AUTO" else math.inf
+        return (
+            yield from self.edge(
+                lambda: self.seen(channel), self.trigger_level, rising=rising, within_s=patience_s
+            )
+        )
+
+    def acquire(self, triggered_s: float) -> Process[None]:
+        for record in self.records.values():
+            record.start_s = triggered_s + record.origin_s
+        for part, over in self.pieces(record.start_s, record.duration_s / PARTS, PARTS):
+            inputs = {channel: self.seen(channel) for channel in self.records}
+            yield over
+            for channel, signal in inputs.items():
+                self.records[channel].seen.append((part, signal))
+
+    def finish(self) -> None:
+        if (first := next(iter(self.records.values()))).seen:
+            lines = {f"ch{channel}": record.volts(PARTS) for channel, record in self.records.items()}
+            times = first.origin_s + np.arange(first.reached(PARTS)) * first.duration_s / PARTS
+            self.show(times, "s", lines, "V")

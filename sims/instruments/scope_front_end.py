@@ -1,0 +1,71 @@
+"""An oscilloscope's inputs, and the CHANnel commands. Ranges and offsets are those at the probe's tip."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from sims.instruments.base import Commands, Coupled, Instrument, tidy
+from sims.protocols.scpi import Channels
+from sims.protocols.scpi.channels import PerChannel
+from virtual_bus import Value, command
+from virtual_bus.model.waveforms import Waveform
+
+BANDWIDTH_LIMIT_HZ = 25e6
+
+
+class FrontEnd(Instrument):
+    channel = Channels(1, 2, 3, 4)
+    ch = channel.value(0.0, unit="V", measured=True)
+    range = channel.value(40.0, unit="V", minimum=1e-3, maximum=1e4)
+    scale = PerChannel(
+        channel,
+        Coupled(None, lambda _, volts: {"range": 8 * volts}, unit="V"),
+        lambda self, channel: tidy(self.range[channel] / 8),
+    )
+    offset = channel.value(0.0, unit="V", minimum=-1e4, maximum=1e4)
+    coupling = channel.value("DC", choices=("DC", "AC", "GND"))
+    probe = channel.value(10.0, minimum=0.1, maximum=1e4)
+    display, invert, limited = (channel.value(False), channel.value(False), channel.value(False))
+    label = channel.value("")
+    display1 = Value(True)
+
+    commands: ClassVar[Commands] = {
+        "CHANnel{channel}:RANGe": range,
+        "CHANnel{channel}:SCALe": scale,
+        "CHANnel{channel}:OFFSet": offset,
+        "CHANnel{channel}:COUPling": coupling,
+        "CHANnel{channel}:PROBe": probe,
+        "CHANnel{channel}:DISPlay": display,
+        "CHANnel{channel}:INVert": invert,
+        "CHANnel{channel}:BWLimit": limited,
+        "CHANnel{channel}:LABel": label,
+    }
+
+    @command("CHANnel{channel}?")
+    def channel_setup(self, channel: int) -> str:
+        return (
+            f":CHAN{channel}:RANG {self.range[channel]:+E};OFFS {self.offset[channel]:+E};"
+            f"COUP {self.coupling[channel]};IMP ONEM;DISP {self.display[channel]:d};"
+            f"BWL {self.limited[channel]:d};INV {self.invert[channel]:d};UNIT VOLT;"
+            f"PROB {self.probe[channel]:+E};PROB:SKEW +0E+00;STYP SING"
+        )
+
+    def seen(self, channel: int) -> Waveform:
+        """An input, as it reaches the converter and the trigger."""
+        signal = self.waveform(f"ch{channel}") if self.coupling[channel] != "GND" else Waveform()
+        if self.coupling[channel] == "AC":
+            signal = signal.scaled(1, -signal.mean(self.now, signal.period_s or 1))
+        if self.limited[channel]:
+            signal = signal.lowpass(BANDWIDTH_LIMIT_HZ)
+        return signal.scaled(-1) if self.invert[channel] else signal
+
+    def fit(self, channel: int) -> float:
+        """Fit a channel's range to its input, and show it unless that is 0 V. Give its period, or 0."""
+        signal = self.seen(channel)
+        volts = signal.stretch(self.now, signal.period_s or 1)
+        swing, middle = np.ptp(volts), np.clip((volts.max() + volts.min()) / 2, -1e4, 1e4)
+        self.display[channel] = bool(volts.any())
+        if volts.any():
+            self.offset[channel] = round(float(middle), 6) + 0.0
+            self.range[channel] = float(f"{np.clip(1.25 * swing or abs(middle), 1e-3, 1e4):.2g}")
+        return (signal.period_s or 0) if swing else 0

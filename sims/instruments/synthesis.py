@@ -1,0 +1,46 @@
+"""A generator's shapes. Each swings from -1 to 1, and rises through the middle at time 0."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from virtual_bus.model.waveforms import Waveform
+
+BURST_POINTS = 1 << 20
+
+
+@lru_cache(maxsize=16)
+def sine(period_s: float) -> Waveform:
+    return Waveform.sine(1, period_s)
+
+
+@lru_cache(maxsize=16)
+def pulse(period_s: float, high_s: float, edge_s: float = 0) -> Waveform:
+    """`high_s` is from the middle of one edge to the middle of the next."""
+    high_s = min(high_s, period_s)
+    half = min(edge_s, high_s, period_s - high_s) / 2
+    times = [0, half, high_s - half, high_s + half, period_s - half, period_s]
+    return Waveform.through(times, [0, 1, 1, -1, -1, 0], repeat=True)
+
+
+@lru_cache(maxsize=16)
+def ramp(period_s: float, rising_share: float) -> Waveform:
+    half = period_s * rising_share / 2
+    return Waveform.through([0, half, period_s - half, period_s], [0, 1, -1, 0], repeat=True)
+
+
+@lru_cache(maxsize=4)
+def arbitrary(period_s: float, points: bytes) -> Waveform:
+    levels = np.frombuffer(points)
+    return Waveform.held(np.linspace(0, period_s, len(levels) + 1), levels, repeat=True)
+
+
+@lru_cache(maxsize=4)
+def burst(shape: Waveform, cycles: int, every_s: float | None) -> Waveform:
+    """Some cycles of a shape, and then 0, either for good or until they come again."""
+    assert shape.period_s
+    in_a_cycle = min(256, BURST_POINTS // cycles)
+    levels = np.tile(shape.samples(0, shape.period_s / in_a_cycle, in_a_cycle), cycles)
+    times = np.linspace(0, cycles * shape.period_s, len(levels) + 1)
+    times = np.concatenate([[0], times, [max(every_s or 0, times[-1])]])
+    return Waveform.through(times, np.concatenate([[0], levels, [0, 0]]), repeat=every_s is not None)
