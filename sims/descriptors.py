@@ -3,8 +3,12 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sims.devices import BUILT_IN
+from sims.devices import BUILT_IN, CLASSES, DESCRIBED
+
+if TYPE_CHECKING:
+    from otdp_host import Descriptor
 
 # The wheel has the vectors inside this package. A checkout, which can shadow the wheel, has them beside it.
 _SIMS = Path(__file__).parent
@@ -13,11 +17,20 @@ VECTORS = _SIMS / "vectors" if (_SIMS / "vectors").is_dir() else _SIMS.parent / 
 
 def descriptor_path(name: str) -> Path:
     """Raise FileNotFoundError if `name` is neither a built-in model nor a file."""
-    if name.lower() in BUILT_IN:
+    if name.lower() in DESCRIBED:
         return VECTORS / f"{name.lower()}.json"
     if not os.path.exists(name):
-        raise FileNotFoundError(f"{name}: no such file, and no such built-in model ({', '.join(BUILT_IN)})")
+        raise FileNotFoundError(f"{name}: no such file, and no such built-in model ({', '.join(DESCRIBED)})")
     return Path(name)
+
+
+def built_in_model(descriptor: "Descriptor") -> str | None:
+    """The model that a descriptor's identity names. Another maker's `dmm` is not ours."""
+    identity = descriptor.identity
+    is_ours = identity.model in BUILT_IN or (
+        identity.model in CLASSES and identity.manufacturer == "otdp-sim"
+    )
+    return identity.model if is_ours else None
 
 
 def find_adapter_beside(path: Path) -> None:

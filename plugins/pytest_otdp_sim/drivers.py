@@ -25,8 +25,8 @@ def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]
     """Opens an OTDP driver in virtual time: sim_driver("psu"), or sim_driver("descriptor.json")."""
     require_simulator()
     from otdp_host import admit
-    from sims.descriptors import descriptor_path
-    from sims.devices import BUILT_IN
+    from sims.descriptors import built_in_model, descriptor_path
+    from sims.devices import CLASSES
     from sims.virtual_time.driver import VirtualDriver
 
     bench: Bench | None = (
@@ -45,10 +45,10 @@ def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]
             marked = any(
                 marker.args or "devices" in marker.kwargs for marker in request.node.iter_markers("sim_bench")
             )
-            made_from_descriptor = bool(
-                descriptor and descriptor.identity.model not in BUILT_IN and not marked
-            )
-            bench = start_bench(request, *([name] if made_from_descriptor else []), clock="virtual")
+            model = built_in_model(descriptor) if descriptor else name
+            made_from_descriptor = not model and not marked
+            sources = [name] if made_from_descriptor else [model] if model in CLASSES and not marked else []
+            bench = start_bench(request, *sources, clock="virtual")
         if descriptor is None:
             if name in bench:
                 device, name = device or name, bench[name].endpoint.model

@@ -1,6 +1,7 @@
 """`otdp-sim conform`: does this driver do what §11 asks of it?"""
 
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from rich.text import Text
 from otdp_host import AdmissionError
 from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal, refusing, say
+from sims.conformance import parallel
 from sims.conformance.baseline import Baseline
 from sims.conformance.cases import CASES
 from sims.conformance.report import LABEL, Report
@@ -35,12 +37,19 @@ _SEEDS_A_LINE = 2500
 @click.option(
     "--seed", type=click.IntRange(0), metavar="N", help="The sweep's first seed; alone, its only one."
 )
+@click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Sweep in N processes.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table.")
 def conform(
-    descriptor: str, model: str | None, seeds: int | None, seed: int | None, junit: Path | None, as_json: bool
+    descriptor: str,
+    model: str | None,
+    seeds: int | None,
+    seed: int | None,
+    jobs: int,
+    junit: Path | None,
+    as_json: bool,
 ) -> None:
-    """Run the cases of OTDP §11 against a descriptor's driver, in simulated time.
+    """Run the cases of OTDP §11 and §14 against a descriptor's driver, in simulated time.
 
     DESCRIPTOR is a path or a built-in model's name. The device is the built-in model that its identity
     names, or else one made from the descriptor. An adapter needs --model.
@@ -48,7 +57,7 @@ def conform(
     count = int(seed is not None) if seeds is None else seeds
     with reporting(junit, JUNIT, [descriptor, model], partial(refused_xml, "otdp-sim conform")) as output:
         with redirect_stdout(sys.stderr):  # What an adapter prints is not the result.
-            report = _conform(descriptor, model, range(seed or 0, (seed or 0) + count))
+            report = _conform(descriptor, model, range(seed or 0, (seed or 0) + count), jobs)
         if as_json:
             click.echo(report.as_json())
         else:
@@ -60,17 +69,18 @@ def conform(
     raise click.exceptions.Exit(int(report.count("failed") > 0))
 
 
-def _conform(descriptor: str, model: str | None, seeds: range) -> Report:
+def _conform(descriptor: str, model: str | None, seeds: range, jobs: int) -> Report:
     with refusing(OSError, AdmissionError):
         subject = Subject.load(descriptor, model)
     baseline = Baseline(subject)
     results = [run_case(name, case, baseline) for name, case in CASES.items()]
     if seeds:
-        results.append(_sweep(baseline, seeds))
+        spread = partial(parallel.sweep, descriptor, model, seeds, jobs)
+        results.append(_with_progress(spread if jobs > 1 else partial(Sweep(baseline).run, seeds), seeds))
     return Report(subject, [descriptor, *(["--model", model] if model else [])], results)
 
 
-def _sweep(baseline: Baseline, seeds: range) -> CaseResult:
+def _with_progress(sweep: Callable[[Callable[[], None]], CaseResult], seeds: range) -> CaseResult:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -82,7 +92,7 @@ def _sweep(baseline: Baseline, seeds: range) -> CaseResult:
             if not console.is_terminal and done % _SEEDS_A_LINE == 0:
                 say(f"sweep: {done} of {len(seeds)} seeds")
 
-        return Sweep(baseline).run(seeds, advance)
+        return sweep(advance)
 
 
 def _print_table(report: Report) -> None:

@@ -9,7 +9,7 @@ from sims.conformance.requests import invalid_requests, valid_requests
 from sims.conformance.script import Request, Step
 from sims.conformance.session import play
 from sims.conformance.subject import Subject
-from sims.conformance.trace import Call, heard
+from sims.conformance.trace import Act, Call, heard
 
 _TOKEN = re.compile(rb"[0-9]+|.", re.DOTALL)
 _LINES_OF_TEXT = re.compile(rb"[^\x00-\x08\x0b\x0c\x0e-\x1f]*\n")
@@ -24,6 +24,7 @@ class Observation:
     worked: bool
     excuse: str | None
     """Why it is no fault of the driver's if it did not work."""
+    act: Act | None = None
 
     @cached_property
     def sends(self) -> list[bytes]:
@@ -83,7 +84,9 @@ class Baseline:
         self.valid = list(valid_requests(subject))
         self._opening: list[bytes] = []
         self.identity = self._identify()
-        self.observations = {request: self._observe(request) for request in self.valid}
+        self.observations: dict[Request, Observation] = {}
+        for request in sorted(self.valid, key=lambda request: len(request.needs)):
+            self.observations[request] = self._observe(request)
         self.working = [request for request in self.valid if self.observations[request].worked]
         self.trigger = cache(self._find_trigger)
         self.scales: dict[str, float] = {}
@@ -106,7 +109,8 @@ class Baseline:
     def steps_for(self, step: Step) -> list[Step]:
         """The step, after whatever must come first."""
         subscribe = self.find("stream_subscribe")
-        return [Step(subscribe), step] if subscribe and step.request.verb == "stream_unsubscribe" else [step]
+        needs = [subscribe] if subscribe and step.request.verb == "stream_unsubscribe" else step.request.needs
+        return [*map(Step, needs), step]
 
     @cached_property
     def tagged(self) -> bool:
@@ -152,7 +156,7 @@ class Baseline:
             policy := descriptor.by_name[request.arguments["parameter"]].read_policy
         ):
             return not policy.destructive and policy.side_effect == "none"
-        return descriptor.policies[request.verb].side_effect == "none"
+        return self.subject.policy(request).side_effect == "none"
 
     def _identify(self) -> Identity | None:
         """Open the driver once to learn the device's identity, as commissioning would."""
@@ -167,7 +171,7 @@ class Baseline:
         return identity
 
     def _observe(self, request: Request) -> Observation:
-        steps = [Step(request)]
+        steps = self.steps_for(Step(request))
         if request.verb.startswith("stream_"):
             steps = [Step(each) for each in self.valid if each.verb.startswith("stream_")]
         trace = play(self.subject, steps if request.heavy else steps * 2)
@@ -179,8 +183,10 @@ class Baseline:
             worked, excuse = False, f"the recording lacks the request for {request}"
         elif self.subject.recorded and not worked and not any(call.operation.raised for call in calls):
             excuse = f"with the recording's answer, {request} gives {error.code if error else 'no result'}"
+        elif not all(self.observations[each].worked for each in request.needs if each in self.observations):
+            worked, excuse = False, f"what leads up to {request} does not work"
         elif error and request.optional and error.code in _CANNOT_DO_THAT:
             excuse = f"{request} is declined: {error.message}"
         elif error and error.code == "IDENTITY_MISMATCH" and request.verb != "identify":
             excuse = f"the host allows no {request.verb}: {error.message}"
-        return Observation(calls, worked, excuse)
+        return Observation(calls, worked, excuse, acts[0] if acts else None)

@@ -5,12 +5,14 @@ from itertools import pairwise
 
 from otdp_host import Descriptor
 from otdp_host.envelopes import Reading
-from sims.conformance import streams
+from sims.conformance import classes, streams, writes
+from sims.conformance.actions import action_name
 from sims.conformance.baseline import Baseline
 from sims.conformance.injections import DECOYS
 from sims.conformance.results import Violation, describe
 from sims.conformance.runner import Case, NotApplicable, Trial, by_topic, injected, refusing, under, working
 from sims.conformance.script import CANCELLED, CLOSE, LISTEN, OPEN, WAIT, Effect, Injection, Request, Step
+from sims.conformance.session import play
 from sims.conformance.trace import Call, Trace
 
 _NO_REPLIES = "no request waits for a reply"
@@ -22,7 +24,7 @@ def _must_work(baseline: Baseline, requests: list[Request]) -> Iterator[Trial]:
     for topic in by_topic(requests):
         excuses = [baseline.observations[request].excuse for request in topic]
         owed = [request for request, excused in zip(topic, excuses, strict=True) if not excused]
-        if not owed and topic[0].verb == "capture" and not baseline.subject.recorded:
+        if not owed and topic[0].verb in ("capture", "invoke") and not baseline.subject.recorded:
             owed = topic[:1]
         excuse = excuse or excuses[0]
         yield from (Trial(baseline.steps_for(Step(request, must_work=True))) for request in owed)
@@ -76,7 +78,7 @@ def identity_mismatch(baseline: Baseline) -> Iterator[Trial]:
 
 
 def valid_inputs(baseline: Baseline) -> Iterator[Trial]:
-    return _must_work(baseline, [request for request in baseline.valid if request.arguments])
+    return _must_work(baseline, [each for each in baseline.valid if each.arguments and each.verb != "invoke"])
 
 
 def normal_response(baseline: Baseline) -> Iterator[Trial]:
@@ -107,6 +109,33 @@ def stale_data(baseline: Baseline) -> Iterator[Trial]:
     for step in injected(baseline, ["silence"], "read"):
         yield Trial([Step(step.request), step])
     yield from _late_replies(baseline)
+
+
+def idle(baseline: Baseline) -> Iterator[Trial]:
+    """Leave time for status frames, and for a backlog of readings. Only a quiet device is left for long."""
+    first, *_ = working(baseline)
+    short, long = (Step(Request("wait", {"seconds": seconds})) for seconds in (2.5, 61))
+    trace = play(baseline.subject, [Step(first), short])
+    is_quiet = not any(each.kind == "out" and each.time > trace.acts[-2].began for each in trace.bench.log())
+    for topic in by_topic(working(baseline)):
+        for request in topic[: 2 if topic[0].verb == "read" else 1]:
+            *before, step = baseline.steps_for(Step(request, must_work=True))
+            if not request.verb.startswith("stream_") and action_name(request) not in ("trigger", "fetch"):
+                yield Trial([Step(first), *before, long if is_quiet else short, step])
+
+
+def actions(baseline: Baseline) -> Iterator[Trial]:
+    requests = [request for request in baseline.valid if request.verb == "invoke"]
+    if not (declared := {*(baseline.subject.descriptor.actions or ())}):
+        raise NotApplicable("the descriptor offers no invoke")
+
+    def untried(trace: Trace) -> Iterator[Violation]:
+        if names := sorted(declared - {request.topic[1] for request in requests}):
+            message = f"no input is known for {', '.join(names)}; put one in the package's vectors"
+            yield Violation("untried-action", message, trace.acts[0], warning=True)
+
+    yield Trial([], untried)
+    yield from _must_work(baseline, requests)
 
 
 def _late_replies(baseline: Baseline) -> Iterator[Trial]:
@@ -251,12 +280,15 @@ CASES: dict[str, Case] = {
     "timeout after dispatch": under(["silence", "late reply", "short deadline"], unless=_NO_REPLIES),
     "cancellation": under(["cancelled beforehand", "cancelled midway"]),
     "stale data": stale_data,
+    "after idling": idle,
     "unsupported verb": unsupported_verb,
     "repeated close": repeated_close,
     "failed open cleanup": failed_open,
     "no replay after reconnect": no_replay,
     "write: readback mismatch": readback_mismatch,
     "write: uncertain outcome": under(_LOST, "write"),
+    "write: rounding": writes.rounding,
+    "write: side effects": writes.side_effects,
     "binary: signedness": lambda baseline: _levels(baseline, negative=True),
     "binary: endianness and scale": lambda baseline: _levels(baseline, negative=False),
     "binary: payload": under([*DECOYS.values()], "read", unless="there are no CAN frames to read"),
@@ -270,4 +302,9 @@ CASES: dict[str, Case] = {
     "stream: gap": streams.gap,
     "stream: teardown": streams.teardown,
     "stream: unsubscribe": streams.unsubscribe,
+    "class: actions": actions,
+    "class: readback": classes.readback,
+    "class: live configuration": classes.live_configuration,
+    "class: abort": classes.abort,
+    "class: failures": classes.failures,
 }

@@ -41,7 +41,7 @@ class _Catalogue:
         self._request = request
         self._observation = observation
         self._transport = subject.descriptor.transport
-        self._timeout_ms = subject.descriptor.policies[request.verb].timeout_ms
+        self._timeout_ms = subject.policy(request).timeout_ms
         self._parameter = subject.descriptor.by_name.get(request.arguments.get("parameter", ""))
         self._writing = self._parameter and self._parameter.write_policy if request.verb == "write" else None
         only_sends = self._writing and self._writing.completion == "dispatched"

@@ -51,6 +51,11 @@ class Oracle:
             for (sample,) in struct.iter_unpack("<d", act.captured[:512]):
                 if sample and not 1e-100 < abs(sample) < 1e100:
                     return "true-value", f"a sample of {sample} suggests the wrong byte order"
+        if act.captured or act.published:
+            from sims.conformance.samples import difference
+
+            if message := difference(act):
+                return "true-samples", message
         known = request.level is not None and act.actual == request.level
         if not known or not isinstance(data, Reading) or data.quality != "valid":
             return None

@@ -11,6 +11,10 @@ from sims.conformance.watchdog import Watchdog
 
 _MOST_TRANSFERS = 20_000
 """The limit for a call whose transfers fail. The host records each, so a retry loop would fill memory."""
+_DATASET_SERVICES = (
+    *("dataset_publish", "dataset_lookup", "artifact_read"),
+    *("payload_create", "payload_append", "payload_finalise", "payload_abort"),
+)
 
 
 class WatchedServices:
@@ -20,6 +24,8 @@ class WatchedServices:
         self.monotonic = services.monotonic
         self.utc_now = services.utc_now
         self.record_evidence = services.record_evidence
+        for name in _DATASET_SERVICES:
+            setattr(self, name, getattr(services, name))
         self.asked_to_close = False
         self.artifact: Literal["begun", "finalised"] | None = None
         self.unmarked: list[Operation] = []

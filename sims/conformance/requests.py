@@ -11,6 +11,7 @@ from typing import Any
 
 from otdp_host import Descriptor
 from otdp_host.descriptor.parameter import Parameter
+from sims.conformance.actions import action_requests
 from sims.conformance.script import Request
 from sims.conformance.subject import Subject
 from sims.described import strings
@@ -45,6 +46,7 @@ def valid_requests(subject: Subject) -> Iterator[Request]:
     if "stream_subscribe" in descriptor.policies and (subscription := _subscription(descriptor)):
         yield Request("stream_subscribe", subscription)
         yield Request("stream_unsubscribe")
+    yield from action_requests(subject)
 
 
 def invalid_requests(descriptor: Descriptor) -> Iterator[Request]:
@@ -58,6 +60,8 @@ def invalid_requests(descriptor: Descriptor) -> Iterator[Request]:
             yield Request(verb, arguments, flaw="verb")
         elif "no_such_parameter" in str(arguments):
             yield Request(verb, arguments, flaw="type")
+    if descriptor.actions:
+        yield Request("invoke", {"action_id": "otdp.no_such.action/1.0.0", "input": {}}, flaw="verb")
     for parameter in descriptor.parameters:
         yield from _misuses(descriptor, parameter)
     if (limits := descriptor.capture_limits) and (formats := descriptor.capture_formats):

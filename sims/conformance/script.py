@@ -1,5 +1,6 @@
 """What is done to a driver: a list of steps, each a request with an optional injected fault."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -22,13 +23,19 @@ class Request:
     """The descriptor allows it, but a device may be unable to do just this, and may say so (§4)."""
     heavy: bool = False
     """The request is too slow to be repeated under faults."""
+    needs: tuple["Request", ...] = ()
+    """The requests that lead up to it, as configuring and arming do to a fetch."""
 
     @property
     def topic(self) -> tuple[str, str | None]:
         """Requests on one topic differ only in their values."""
-        return self.verb, self.arguments.get("parameter") or self.arguments.get("format")
+        return self.verb, next(
+            filter(None, map(self.arguments.get, ("parameter", "format", "action_id"))), None
+        )
 
     def __str__(self) -> str:
+        if "input" in self.arguments:
+            return f"invoke {self.arguments['action_id']} {json.dumps(self.arguments['input'])}"
         words = [self.verb, *(f"{key}={quote(value)}" for key, value in self.arguments.items())]
         return " ".join(words) + ("" if self.level is None else f" (the device has {quote(self.level)})")
 

@@ -17,6 +17,7 @@ from otdp_host.operation import Context
 from otdp_host.results import Commissioning
 from otdp_host.validation import summarise
 from sims.bench import Bench
+from sims.conformance.actions import action_name
 from sims.conformance.probe import Probe
 from sims.conformance.script import CANCELLED, CLOSE, EXPIRED, OPEN, Step
 from sims.conformance.subject import Subject
@@ -120,6 +121,7 @@ class _Session:
             "next_event": self._listen,
             "wait": self._wait,
             "set": self._set,
+            "get": self._get,
             "read": self._read,
             "write": self._write,
         }
@@ -175,7 +177,11 @@ class _Session:
 
     async def _wait(self, act: Act) -> None:
         limits = self._descriptor.stream_limits
-        await asyncio.sleep(2.5 * limits.min_interval_ms / 1000 if limits else _QUIET_S)
+        usual = 2.5 * limits.min_interval_ms / 1000 if limits else _QUIET_S
+        await asyncio.sleep(act.step.request.arguments.get("seconds", usual))
+
+    async def _get(self, act: Act) -> None:
+        act.actual = self._device.get(act.step.request.arguments["parameter"])
 
     async def _set(self, act: Act) -> None:
         self._device.set(act.step.request.arguments["parameter"], act.step.request.level)
@@ -223,6 +229,11 @@ class _Session:
             or (request.verb == "stream_unsubscribe" and not self._stream)
         ):
             return
+        if request.verb == "invoke" and not request.flaw:
+            arguments = self._driver.invoke_arguments(arguments["action_id"], arguments["input"])
+            if action_name(request) == "upload":
+                samples = self._driver.add_waveform([0, 1, 0, -1], arguments["input"]["sample_rate_hz"])
+                arguments["input"]["dataset_id"] = samples
         operation = Operation(
             request.verb, arguments, f"op-{number}", injection.timeout if injection else None
         )
@@ -230,7 +241,9 @@ class _Session:
             operation.cancel()
         elif injection and injection.cancel_after:
             self._loop.call_later(injection.cancel_after, operation.cancel)
-        host_would_refuse = request.flaw or repeated or injection in (EXPIRED, CANCELLED)
+        # An action reaches an adapter only after the host has validated it, and has reserved its dataset.
+        is_stopped = injection in (EXPIRED, CANCELLED) and request.verb != "invoke"
+        host_would_refuse = request.flaw or repeated or is_stopped
         if (probe := self._probe) and host_would_refuse:
             envelope = {"operation_id": operation.id, "verb": request.verb, "arguments": dict(arguments)}
             await self._directly(operation, lambda context: probe.execute(envelope, context))
@@ -238,6 +251,14 @@ class _Session:
         result = await self._driver.run(operation)
         if isinstance(result.data, Manifest):
             act.captured = self._driver.artifacts.pop(result.data.artifact_id)
+        elif result.ok and action_name(request) == "fetch":
+            arrays, variables = self._driver.arrays(result), self._driver.dataset(result).variables
+            act.published = {
+                (each.id, *each.channel_ids): arrays[each.id].values.ravel() for each in variables
+            }
+        if act.captured or act.published:
+            (runner,) = self._trace.bench.engine.runners.values()
+            act.sent_samples = dict(getattr(runner.device, "sent_samples", {}))
         if result.ok and request.verb == "stream_subscribe":
             self._stream = Stream(arguments["subscription_id"], arguments, act.began)
             self._trace.streams.append(self._stream)

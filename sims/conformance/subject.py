@@ -11,13 +11,15 @@ from typing import Any, Self
 
 from otdp_host import Descriptor, admit, plugins
 from otdp_host.admission.semantics import unsupported
+from otdp_host.descriptor import Policy
 from otdp_host.descriptor.parameter import Parameter
+from otdp_host.profiles.invocation import policy_of
 from otdp_host.results import Commissioning
 from sims.bench import Bench
 from sims.bench.config import BenchConfig, DeviceConfig, Source
+from sims.conformance.script import Request
 from sims.described import model_of
-from sims.descriptors import descriptor_path
-from sims.devices import BUILT_IN
+from sims.descriptors import built_in_model, descriptor_path, find_adapter_beside
 from sims.loaders.base import name_of
 from virtual_bus import CanDevice, Value
 from virtual_bus.errors import BenchError, place
@@ -31,6 +33,7 @@ _MOST_NUMBERS = 32
 @dataclass
 class Subject:
     descriptor: Descriptor
+    folder: Path
     device: DeviceConfig
     factory: Factory | None = None
     identifies: bool = True
@@ -43,18 +46,19 @@ class Subject:
         cls, descriptor: str | os.PathLike[str], model: Source | None = None, factory: Factory | None = None
     ) -> Self:
         """Raise OSError, AdmissionError or BenchError if the two can't be put on a bench."""
-        admitted = admit(descriptor_path(os.fspath(descriptor)))
+        admitted = admit(path := descriptor_path(os.fspath(descriptor)))
         with place(descriptor):
             _require_runnable(admitted)
             device = _default_device(admitted) if model is None else _named_device(admitted, model)
             if issubclass(device.model, CanDevice) != (admitted.transport.type == "can"):
                 raise BenchError(f"{device.label} cannot be reached over {admitted.transport.type}")
             if factory is None:
+                find_adapter_beside(path)
                 try:
                     plugins.create(admitted, Commissioning(), None)
                 except ValueError as error:
                     raise BenchError(str(error)) from None
-        subject = cls(admitted, device, factory)
+        subject = cls(admitted, path.parent, device, factory)
         subject.bench(0, "virtual").close()
         return subject
 
@@ -67,13 +71,29 @@ class Subject:
         """The model is a recording: it knows only the requests that it heard, and may hold any answer."""
         return hasattr(self.device.model, "recording")
 
+    def policy(self, request: Request) -> Policy:
+        if request.verb == "invoke":
+            return policy_of(self.descriptor, request.arguments)
+        return self.descriptor.policies[request.verb]
+
     def bench(self, seed: int, clock: str) -> Bench:
         """Make a bench of this device alone. A bench file's faults would count against the driver."""
         name, device = name_of(self.device.model), self.device
         options = {"order": "any", **device.options} if self.recorded else device.options
-        return Bench(
-            device.model, values={name: device.values}, options={name: options}, clock=clock, seed=seed
-        )
+        values = {name: self._inputs | dict(device.values)}
+        return Bench(device.model, values=values, options={name: options}, clock=clock, seed=seed)
+
+    @cached_property
+    def _inputs(self) -> dict[str, Any]:
+        """A sine of its own for each input that is named as a channel, so that mixed-up samples show."""
+        values, channels = self.device.model._values, self.descriptor.channels_by_id
+        named = [
+            name for name in channels if name in values and values[name].measured and values[name].unit == "V"
+        ]
+        return {
+            name: {"signal": "sine", "offset": 1, "amplitude": 1, "period_s": (13 + 4 * place) / 10_000}
+            for place, name in enumerate(named)
+        }
 
     @cached_property
     def recorded_numbers(self) -> list[float]:
@@ -107,8 +127,8 @@ def _require_runnable(descriptor: Descriptor) -> None:
 
 
 def _default_device(descriptor: Descriptor) -> DeviceConfig:
-    if descriptor.identity.model in BUILT_IN:
-        return _named_device(descriptor, descriptor.identity.model)
+    if model := built_in_model(descriptor):
+        return _named_device(descriptor, model)
     return DeviceConfig(model_of(descriptor), "a device made from the descriptor", "", Path())
 
 

@@ -37,7 +37,7 @@ class Sweep:
             injection = rng.choice(self._injections[request]) if rng.random() < 0.5 else None
             if injection and injection.effect is Effect.FATAL and rng.random() < 0.75:
                 # A host may give any deadline within the policy's.
-                longest = self._baseline.subject.descriptor.policies[request.verb].timeout_ms / 1000
+                longest = self._baseline.subject.policy(request).timeout_ms / 1000
                 injection = replace(injection, timeout=longest / rng.choice((4, 10, 25)))
             steps += self._baseline.steps_for(Step(request, injection))
             if request.verb == "stream_subscribe":

@@ -63,6 +63,10 @@ class Act:
     actual: Any = None
     """The model's value of the parameter after the step."""
     captured: bytes = b""
+    published: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    """The arrays of a fetched dataset, each under its variable's ID and channels."""
+    sent_samples: dict[str, Any] = field(default_factory=dict)
+    """The samples that the model says it has sent."""
     strays: list[str] = field(default_factory=list)
     """The tasks that were still running afterwards."""
     outlived: list[str] = field(default_factory=list)

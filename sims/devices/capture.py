@@ -35,6 +35,7 @@ class Capture(LineDevice):
             if self.is_set("voltage")
             else range(1, count + 1)
         )
+        self.sent_samples = {"voltage": samples}
         return ",".join(map(decimal, samples))
 
     def unknown(self, line: str) -> str:

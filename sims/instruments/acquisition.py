@@ -43,6 +43,8 @@ class Acquirer(Instrument):
         "TRIGger[:SEQuence]:SOURce": trigger_source,
     }
 
+    sent_samples: dict[str, Any]
+    """What has been read of this acquisition, in plain units. `conform` holds a dataset against it."""
     _bus_trigger: simpy.Event | None = None
 
     def prepare(self) -> None:
@@ -64,6 +66,7 @@ class Acquirer(Instrument):
         if self.busy:
             raise ScpiError(-213)
         self.prepare()
+        self.sent_samples = {}
         outcome = "ABORTED"
         try:
             self._enter("ARMED")

@@ -68,6 +68,9 @@ class Buffered(Acquirer):
     @command("FETCh?")
     def fetch(self) -> Process[list[float]]:
         yield self.operations_complete()
+        self.sent_samples = {
+            name: [getattr(each, name) for each in self.readings] for name in ("volts", "amps")
+        }
         return self._formatted(self.readings)
 
     @command("READ?")

@@ -46,7 +46,9 @@ class Daq(Sampler):
     @command("FETCh?")
     def fetch(self) -> Process[Array]:
         yield self.operations_complete()
-        return self.transfer(self.samples()).ravel()
+        samples = self.samples()
+        self.sent_samples = {f"ch{channel}": samples[:, place] for place, channel in enumerate(self.scanned)}
+        return self.transfer(samples).ravel()
 
     def prepare(self) -> None:
         super().prepare()

@@ -13,11 +13,8 @@ from sims.protocols.scpi import ScpiError, data
 from virtual_bus import Process, Value, command
 
 OVER_RANGE = 1.2
-_VOLTS, _AMPS, _OHMS = (
-    (0.1, 1, 10, 100, 1000),
-    (1e-4, 1e-3, 0.01, 0.1, 1, 3),
-    (100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8),
-)
+_VOLTS, _AMPS = (0.1, 1, 10, 100, 1000), (1e-4, 1e-3, 0.01, 0.1, 1, 3)
+_OHMS = (100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8)
 _FUNCTIONS: dict[str, tuple[str, str, tuple[float, ...]]] = {  # The input, its unit, and the ranges.
     **dict.fromkeys(["VOLTage[:DC]", "VOLTage:AC"], ("input", "V", _VOLTS)),
     **dict.fromkeys(["CURRent[:DC]", "CURRent:AC"], ("input_amps", "A", _AMPS)),

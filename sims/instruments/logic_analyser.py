@@ -45,6 +45,7 @@ class LogicAnalyser(Sampler):
         (line,) = yield from self._lines(channel)
         levels = line + np.uint8(ord("0"))
         levels[self._unknown.start : self._unknown.stop] = ord("X")
+        self.sent_samples[f"ch{channel}"] = np.minimum(levels - ord("0"), 2)  # A dataset has 2 for X.
         return Block(self.transfer(levels.tobytes()))
 
     @command("DECode:UART?")

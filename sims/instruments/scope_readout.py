@@ -92,8 +92,9 @@ class Readout(Acquirer):
     def waveform_data(self) -> Process[bytes]:
         yield from self.latest(free_running=self.running)
         record = self.record_of(self.source)
+        self.sent_samples[f"ch{self.source[-1]}"] = record.volts(self.points)
         if self.encoding == "ASCii":
-            volts = self.transfer(record.volts(self.points)).tolist()
+            volts = self.transfer(self.sent_samples[f"ch{self.source[-1]}"]).tolist()
             return padded_block(",".join(map("{: .5e}".format, volts)).encode(), 8)
         codes = self.transfer(record.codes(self.points))
         codes = codes if self.unsigned else codes ^ np.uint16(MIDDLE)

@@ -87,6 +87,7 @@ class SpectrumAnalyser(Acquirer):
     @command("TRACe[:DATA]?")
     def read_trace(self, _: Literal["TRACE1", "TRACE2", "TRACE3"] = "TRACE1") -> Process[Array]:
         yield from self.latest(free_running=self.continuous)
+        self.sent_samples = {"input": self._levels()} if self.power_unit == "DBM" else {}
         return self.transfer(self._levels())
 
     @command("CALCulate:MARKer[1]:MAXimum")

@@ -78,7 +78,10 @@ class Vna(VnaChannels, Source, Acquirer):
             self.sweep(channel)
         yield self.operations_complete()
         points = self.transfer(self._points(channel, name))
-        return self._encoded((points[:, ::-1] if self.fault("swapped_parts") else points).ravel())
+        if self.fault("swapped_parts"):
+            return self._encoded(points[:, ::-1].ravel())
+        self.sent_samples[self.trace_of(channel)["parameter"]] = self._points(channel, "POLar") @ [1, 1j]
+        return self._encoded(points.ravel())
 
     def _points(self, channel: int, name: str) -> Array:
         hertz, kept = self._sweeps.get(channel, (np.empty(0), []))

@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
-from sims.devices import MODELS
+from sims.devices import BUILT_IN, MODELS
 from sims.loaders.base import Loader, Model
 from virtual_bus import CanDevice, StreamDevice
 from virtual_bus.errors import BenchError, unknown
@@ -21,6 +21,10 @@ class BuiltIn(Loader):
     kind = "a built-in model"
 
     def models(self) -> list[Model]:
+        if self.source not in BUILT_IN and self.source in entry_points(group=_GROUP).names:
+            return Code(
+                self.source, self.folder
+            ).models()  # An installed model keeps a name that we have taken.
         return [pkgutil.resolve_name(MODELS[self.source.lower()])]
 
 

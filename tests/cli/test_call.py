@@ -6,11 +6,14 @@ import struct
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from sims import Bench
 from sims.cli import main
+from sims.descriptors import descriptor_path
+from tests.conformance.subjects import saved
 
 
 @pytest.fixture
@@ -132,3 +135,28 @@ def test_bad_usage_or_a_failed_start_is_status_2(words, message):
     result = CliRunner().invoke(main, ["call", *words.split()])
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_actions_run_in_turn_and_the_last_dataset_is_saved(tmp_path):
+    channel = {"channel": "ch1", "quantity": "voltage", "unit": "V", "range": {"mode": "fixed", "value": 8}}
+    scan = {"channels": [channel], "sample_rate_hz": 1000, "sample_count": 3, "sampling": "simultaneous"}
+    words = [
+        "invoke",
+        "action_id=configure",
+        f"input={json.dumps(scan | {'trigger': {'kind': 'immediate'}})}",
+    ]
+    words += ["action_id=otdp.daq.arm/1.0.0", 'input={"max_duration_ms": 60000}', "action_id=fetch"]
+    with Bench("daq", values={"daq": {"ch1": 2.5}}) as bench:
+        status, *results = call(bench["daq"], *words, "-o", str(tmp_path / "scan.npz"))
+    assert (status, [result["status"] for result in results]) == (0, ["ok"] * 3)
+    arrays = np.load(tmp_path / "scan.npz")
+    assert (arrays["ch1"].tolist(), arrays["time"].tolist()) == ([2.5] * 3, [0, 0.001, 0.002])
+    assert json.loads(arrays["manifest.json"])["variables"][0]["unit"] == "V"
+
+
+def test_an_adapter_is_found_beside_its_descriptor(bench, tmp_path):
+    document = json.loads(descriptor_path("reference-capture").read_text())
+    document["integration"]["adapter"]["entry_point"] = "beside:create_plugin"
+    (tmp_path / "beside.py").write_text("from reference_capture import create_plugin\n")
+    words = ["call", saved(document, tmp_path), "--at", bench["capture_device"].endpoint.url, "identify"]
+    assert json.loads(subprocess.check_output([sys.executable, "-m", "sims", *words]))["status"] == "ok"

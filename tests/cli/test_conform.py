@@ -146,3 +146,21 @@ def test_a_device_that_never_answers_gives_no_evidence(tmp_path, descriptor):
     result = conform(descriptor, "--model", other, "--json")
     assert (result.exit_code, json.loads(result.stdout)["passed"]) == (2, False)
     assert "there is no evidence" in result.stderr
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_several_processes_give_the_result_of_one(tmp_path, status):
+    source = inspect.getsource(flow)
+    if status:  # Only the sweep reads three times on one connection.
+        source = source.replace("hundredths / 100", "hundredths / 100 + (len(self.reads) == 3) * 9")
+        source = source.replace("        self.in_step = False", "        self.in_step = self.reads.append(0)")
+        source = source.replace(
+            "class FlowAdapter:", "class FlowAdapter:\n    def __init__(self):\n        self.reads = []\n"
+        )
+    (tmp_path / "swept.py").write_text(source)
+    path, model = package("flow", tmp_path)
+    path.write_text(path.read_text().replace(flow.__name__, "swept"))
+    command = [sys.executable, "-m", "sims", "conform", path, "--model", model, "--seeds", "130", "--json"]
+    one, two = (subprocess.run([*command, "--jobs", jobs], capture_output=True) for jobs in "12")
+    assert (one.returncode, two.returncode, one.stdout) == (status, status, two.stdout)
+    assert bool(json.loads(two.stdout)["cases"][-1]["failures"]) == status

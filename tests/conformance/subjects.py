@@ -10,7 +10,7 @@ from sims.conformance.cases import CASES
 from sims.conformance.runner import run_case
 from sims.conformance.subject import Subject
 from sims.descriptors import descriptor_path
-from tests.conformance.adapters import flow, meter, node, resyncing
+from tests.conformance.adapters import flow, heater, meter, node, resyncing
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SOURCES = {
@@ -19,6 +19,7 @@ SOURCES = {
     "node": node,
     "flow": flow,
     "meter": meter,
+    "heater": heater,
 }
 
 
@@ -43,6 +44,23 @@ def as_adapter(document, module):
     return document
 
 
+def heater_descriptor(transport):
+    document = example("models/thermometer.json") | {"transport": transport}
+    reading = document["parameters"][0]
+    reading |= {"unit": "degC", "read_policy": {"max_age_ms": 0, "destructive": False}}
+    policy = {"effect": "setting", "completion": "acknowledged", "retry": "never"}
+    setting = {"description": "A setting", "access": "wo", "hazard_class": "unknown", "write_policy": policy}
+    document["parameters"] = [
+        reading,
+        setting
+        | {"name": "setpoint", "type": "float", "semantic": "setpoint", "unit": "degC", "range": [0, 9]},
+        *(setting | {"name": name, "type": "bool", "semantic": "state"} for name in heater.BITS),
+    ]
+    document["capabilities"].append("write")
+    document["operations"]["write"] = document["operations"]["read"] | {"side_effect": "state_change"}
+    return document
+
+
 def package(name, folder):
     """The path of an adapter's descriptor, and its model."""
     document, model = json.loads(descriptor_path("reference-capture").read_text()), None
@@ -57,6 +75,8 @@ def package(name, folder):
         transport, model = document["transport"], f"{EXAMPLES}/models/flow_meter.py:FlowMeter"
         document = example("models/thermometer.json") | {"transport": transport}
         document["parameters"][0] |= {"name": "flow", "unit": "L/min"}
+    elif name == "heater":
+        document, model = heater_descriptor(document["transport"]), f"{heater.__name__}:Heater"
     return saved(as_adapter(document, SOURCES[name]), folder), model
 
 

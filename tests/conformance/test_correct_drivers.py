@@ -52,6 +52,7 @@ def test_our_drivers_pass(descriptor, model, applicable):
         ("resyncing", CAPTURES),
         ("node", WRITES | STREAMS | {"stream: gap"}),
         ("flow", BINARY),
+        ("heater", {"after idling", "write: rounding", "write: side effects"}),
         ("meter", WRITES | {"write: readback mismatch", "no replay after reconnect"}),
     ],
 )

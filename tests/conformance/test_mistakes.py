@@ -7,6 +7,7 @@ import pytest
 from sims.conformance.cases import CASES
 from sims.conformance.runner import run_case
 from sims.conformance.sweep import Sweep
+from sims.devices.capture import Capture
 from tests.conformance.adapters import flow
 from tests.conformance.subjects import baseline_of
 
@@ -433,6 +434,49 @@ MISTAKES = {
             'stream.waiting.append({"kind": "telemetry", "reading": reading})',
         ),
     ),
+    "takes a status frame for its reply": (
+        "heater",
+        "after idling",
+        "works",
+        'answer = await self.number(b"= ", context)',
+        'answer = int((await self.services.transfer(RECEIVE, context))["data"].removeprefix(b"= "))',
+    ),
+    "gives the oldest reading of a backlog": (
+        "heater",
+        "after idling",
+        "true-value",
+        "await self.drain(context)",
+        "pass",
+    ),
+    "cuts hundredths short": (
+        "heater",
+        "write: rounding",
+        "rounding",
+        "round(value * 100)",
+        "int(value * 100)",
+    ),
+    "clears the other bit of a register": (
+        "heater",
+        "write: side effects",
+        "side-effect",
+        "others | bit",
+        "bit",
+    ),
+    "sets the other bit of a register": (
+        "heater",
+        "write: side effects",
+        "side-effect",
+        "others | bit",
+        "3 - bit | bit",
+    ),
+    "doubles the samples": (
+        "capture",
+        "capture: manifest",
+        "true-samples",
+        "*volts)",
+        "*(2 * v for v in volts))",
+    ),
+    "reverses the samples": ("capture", "capture: manifest", "true-samples", "*volts)", "*volts[::-1])"),
     "blocks with time.sleep": (
         "flow",
         "normal response",
@@ -465,6 +509,18 @@ def test_an_exception_is_shown_with_the_adapters_line(statement, exception, tmp_
     line = inspect.getsource(flow).splitlines().index("        self.in_step = False") + 2  # After an import.
     assert exception in message
     assert message.endswith(f" at <string>:{line}")
+
+
+def test_samples_are_held_against_the_wire_if_the_model_does_not_tell_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(Capture, "sent_samples", property(lambda _: {}, lambda *_: None), raising=False)
+    for factor, failed in ((0.001, []), (-1, ["true-samples"]), (0, ["true-samples"])):
+        baseline = baseline_of("capture", tmp_path, "*volts)", f"*({factor} * v for v in volts))")
+        assert [*run_case("", CASES["capture: manifest"], baseline).failures] == failed
+
+
+def test_a_coarser_protocol_is_no_mistake_of_rounding(tmp_path):
+    baseline = baseline_of("heater", tmp_path, "round(value * 100)", "round(value * 100) // 2 * 2")
+    assert run_case("", CASES["write: rounding"], baseline).status == "passed"
 
 
 def test_a_late_reply_without_ids_is_only_a_warning(tmp_path):

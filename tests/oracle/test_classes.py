@@ -7,6 +7,8 @@ import json
 
 import pytest
 from benchweave_sdk import validation
+from jsonschema import Draft202012Validator
+from referencing import Registry, Resource
 
 from otdp_host import Driver, Operation, admit
 from otdp_host.datasets import checks
@@ -17,8 +19,12 @@ from otdp_host.descriptor import DerivedVariable
 from otdp_host.profiles import standard
 from otdp_host.profiles.catalog import catalog_of
 from otdp_host.profiles.uploads import waveform
+from otdp_host.strict_json import walk
+from sims.conformance.baseline import Baseline
+from sims.conformance.subject import Subject
+from sims.devices import CLASSES
 from tests.oracle.test_descriptors import STANDARDS, VERSIONS
-from tests.otdp_host.rig import Adapter, Wire
+from tests.otdp_host.rig import REMOVE, Adapter, Wire, edited
 
 LATEST = VERSIONS[-1]
 
@@ -34,7 +40,7 @@ def vectors(version):
 
 def steps_before(vector, version):
     """The vectors stand alone, but the host wants an instrument to be configured and armed first."""
-    device_class, _, name = vector["id"].partition("-")
+    device_class, name, *_ = vector["id"].split("-")
     configure = "configure_sweep" if device_class == "smu" and name != "measure" else "configure"
     armed = [configure, "arm"]
     names = {
@@ -129,3 +135,60 @@ def test_a_derived_variable_has_the_published_value(row):
     assert json.dumps(variables, sort_keys=True) == json.dumps(
         row["dataset"]["variables"] + row["expected"], sort_keys=True
     )
+
+
+def validator(schema):
+    measurement = published("0.2.0", "otdp-measurement.schema.json")
+    return Draft202012Validator(schema, registry=Resource.from_contents(measurement) @ Registry())
+
+
+def mutants(document):
+    """Every place of a document, removed or given each of some odd values."""
+    for place, _ in walk(document):
+        for odd in (REMOVE, None, True, -1, 0, 0.5, "", "odd", [], {}, {"odd": 1}) if place else ():
+            yield edited(copy.deepcopy(document), {".".join(map(str, place)): odd})
+
+
+def accepts(parse, document):
+    try:
+        parse(document)
+    except ValueError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", vectors("0.2.0"))
+def test_an_input_that_the_catalog_refuses_is_refused(name):
+    arguments = vectors("0.2.0")[name]["request"]["arguments"]
+    theirs = validator(
+        published("0.2.0", "device-profile-catalog.json")["actions"][arguments["action_id"]]["input_schema"]
+    )
+    ours = our_catalog("0.2.0").actions[arguments["action_id"]].takes.model_validate
+    inputs = [arguments["input"] | {"odd": 1}, *mutants(arguments["input"])]
+    assert [each for each in inputs if accepts(ours, each) and not theirs.is_valid(each)] == []
+
+
+@pytest.mark.parametrize("name", published("0.2.0", "examples/measurement-vectors.json")["datasets"])
+def test_a_dataset_that_the_schema_refuses_is_refused(name):
+    def ours(manifest):
+        checks.check(Dataset.parse(manifest), ["ch1", "ch2"], {})
+
+    theirs = validator(published("0.2.0", "otdp-measurement.schema.json"))
+    manifests = mutants(published("0.2.0", "examples/measurement-vectors.json")["datasets"][name])
+    assert [each for each in manifests if accepts(ours, each) and not theirs.is_valid(each)] == []
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_what_our_adapters_take_and_give_passes_the_catalog(name):
+    baseline, actions = (
+        Baseline(Subject.load(name)),
+        published("0.2.0", "device-profile-catalog.json")["actions"],
+    )
+    operations = [
+        baseline.observations[each].calls[0].operation for each in baseline.working if each.verb == "invoke"
+    ]
+    assert {each.arguments["action_id"] for each in operations} == {*baseline.subject.descriptor.actions}
+    for operation in operations:
+        action = actions[operation.arguments["action_id"]]
+        validator(action["input_schema"]).validate(operation.arguments["input"])
+        validator(action["output_schema"]).validate(operation.result.data.result)

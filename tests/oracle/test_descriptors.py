@@ -15,7 +15,7 @@ from otdp_host import AdmissionError, admit
 from otdp_host.admission.structure import structural_findings
 from otdp_host.strict_json import walk
 from sims.descriptors import descriptor_path
-from sims.devices import BUILT_IN
+from sims.devices import DESCRIBED
 from tests.otdp_host.rig import UART_SCPI, document, errors, retyped
 
 STANDARDS = Path(benchweave_sdk.__file__).parent / "standards" / "otdp"
@@ -116,7 +116,7 @@ def test_a_published_descriptor_is_admitted_unless_its_vectors_are_missing(path)
         )
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", DESCRIBED)
 def test_our_descriptors_pass_its_schema(name):
     # 0.2.0 is 0.1.2 under another number, and the SDK has only the former.
     schema("0.2.0").validate(json.loads(descriptor_path(name).read_text()) | {"otdp_version": "0.2.0"})

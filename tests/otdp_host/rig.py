@@ -112,7 +112,10 @@ def failure(status, code, state):
 
 def document(model, edits=None):
     """A built-in descriptor as JSON values, with edits such as {"parameters.0.unit": "mV"}."""
-    root = json.loads(descriptor_path(f"reference-{model}").read_text())
+    return edited(json.loads(descriptor_path(f"reference-{model}").read_text()), edits)
+
+
+def edited(root, edits):
     for path, value in (edits or {}).items():
         *parents, last = (int(step) if step.isdigit() else step for step in path.split("."))
         parent = functools.reduce(lambda node, step: node[step], parents, root)
@@ -123,14 +126,14 @@ def document(model, edits=None):
     return root
 
 
-def errors(edited):
-    return [finding for finding in review(edited, PACKAGE) if finding.severity == "error"]
+def errors(changed):
+    return [finding for finding in review(changed, PACKAGE) if finding.severity == "error"]
 
 
 def descriptor(model, edits=None):
-    edited = document(model, edits)
-    assert errors(edited) == []
-    return Descriptor.parse(edited)
+    changed = document(model, edits)
+    assert errors(changed) == []
+    return Descriptor.parse(changed)
 
 
 async def opened(model, transport, edits=None, **options):

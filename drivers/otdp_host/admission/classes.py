@@ -15,7 +15,7 @@ from otdp_host.strict_json import show
 from otdp_host.validation import summarise
 
 _SWEEP = {action_id("smu", name) for name in ("configure_sweep", "arm", "fetch", "abort")}
-_FAILURE = re.compile("|".join(get_args(ErrorCode)).encode())
+FAILURE = re.compile("|".join(get_args(ErrorCode)).encode())
 
 
 def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
@@ -35,7 +35,7 @@ def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
         yield from rule(descriptor, catalog)
     yield from _channels(descriptor)
     files = descriptor.provenance.test_vectors
-    if not any(_FAILURE.search(opening(folder, each.path, 16 << 20) or b"") for each in files):
+    if not any(FAILURE.search(opening(folder, each.path, 16 << 20) or b"") for each in files):
         remedy = "add a vector, with its error code, for each failure that the class requires"
         yield Finding("C12", "$.provenance.test_vectors", "no vector shows a failure", remedy, "warning")
 

@@ -1,0 +1,80 @@
+"""Manifests of datasets, as the measurement model has them."""
+
+import struct
+from typing import Any
+
+from otdp_classes.scpi import Json, ScpiAdapter
+
+MOST_INLINE = 4096
+UNITS = {"voltage": "V", "current": "A", "power": "W", "resistance": "Ohm", "capacitance": "F"}
+UNITS |= {"frequency": "Hz", "temperature": "K", "time": "s"}
+
+
+def variable(
+    name: str,
+    quantity: str,
+    channel: str,
+    values: list[Any],
+    axis: str = "",
+    why: str = "out of range",
+    **more: Any,
+) -> Json:
+    """A value of None is one that could not be measured, and `why` says why."""
+    missing = values.count(None)
+    quality = {"status": "invalid" if missing == len(values) else "partial", "status_reason": why}
+    return {
+        "id": name,
+        "quantity": quantity,
+        "unit": UNITS.get(quantity, "1"),
+        "dtype": "float64",
+        "channel_ids": [channel],
+        "dimensions": [axis] if axis else [],
+        "values": values,
+        "uncertainty": {"status": "unknown"},
+        "calibration": {"status": "unknown"},
+        **(quality if missing else {"status": "valid"}),
+        **more,
+    }
+
+
+def axis(quantity: str, length: int, start: float = 0, step: float = 1, name: str = "") -> Json:
+    unit, coordinates = UNITS.get(quantity, "1"), {"kind": "regular", "start": start, "step": step}
+    return {
+        "id": name or quantity,
+        "quantity": quantity,
+        "unit": unit,
+        "length": length,
+        "coordinates": coordinates,
+    }
+
+
+async def publish(adapter: ScpiAdapter, given: Json, variables: list[Json], **fields: Any) -> Json:
+    """A scalar set, unless `fields` say otherwise. Long runs of numbers travel as artifacts."""
+    services, context = adapter.services, adapter.context
+    for each in variables:
+        if len(each["values"]) > MOST_INLINE and (each["dtype"], each["status"]) == ("float64", "valid"):
+            data = struct.pack(f"<{len(each['values'])}d", *each["values"])
+            del each["values"]
+            name = await services.payload_create("f64le", len(data), context)
+            await services.payload_append(name, data, context)
+            each["artifact"] = await services.payload_finalise(name, context)
+    clock = {
+        "domain_id": "host",
+        "timestamp_source": "host",
+        "synchronisation": "unknown",
+        "uncertainty_s": None,
+    }
+    manifest = {
+        "dataset_id": context.dataset_id,
+        "kind": "scalar_set",
+        "status": "complete",
+        **{key: given.get(key) for key in ("configuration_id", "acquisition_id")},
+        "started_at": services.utc_now(),
+        "clock": clock,
+        "axes": [],
+        "variables": variables,
+        "trigger": {"source": "unknown", "time_relative_s": None},
+        "context": {},
+    }
+    published: Json = await services.dataset_publish(manifest | fields, context)
+    return published

@@ -1,0 +1,70 @@
+"""The class cases: our twelve adapters pass them, and an adapter with one mistake does not."""
+
+import importlib
+import inspect
+import json
+
+import pytest
+
+from sims.conformance.baseline import Baseline
+from sims.conformance.cases import CASES
+from sims.conformance.runner import run_case
+from sims.conformance.subject import Subject
+from sims.conformance.sweep import Sweep
+from sims.descriptors import descriptor_path
+from sims.devices import CLASSES
+from tests.conformance.subjects import all_cases, failures, saved
+
+
+def requested(baseline):
+    return {request.arguments["action_id"] for request in baseline.working if request.verb == "invoke"}
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_our_adapter_passes_with_every_action_tried(name):
+    baseline = Baseline(Subject.load(name))
+    results = all_cases(baseline)
+    assert not (found := failures([*results.values(), Sweep(baseline).run(range(30))])), found[0]
+    assert requested(baseline) == {*baseline.subject.descriptor.actions}
+    assert {results[each].status for each in ("class: actions", "class: readback", "class: failures")} == {
+        "passed"
+    }
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_every_action_is_tried_without_examples_in_the_vectors(name, tmp_path):
+    baseline = Baseline(Subject.load(saved(json.loads(descriptor_path(name).read_text()), tmp_path)))
+    assert requested(baseline) == {*baseline.subject.descriptor.actions}
+
+
+def mistaken(name, old, new):
+    """The adapter, with an edit in whichever of its modules has that text."""
+    adapter = importlib.import_module(f"otdp_classes.{name.replace('-', '_')}").Adapter
+    (owner,) = (each for each in adapter.__mro__[:-1] if old in inspect.getsource(each))
+    namespace = dict(vars(inspect.getmodule(owner)))
+    exec(inspect.getsource(owner).replace(old, new), namespace)
+    edited = namespace[owner.__name__]
+    methods = {key: each for key, each in vars(edited).items() if getattr(adapter, key) is vars(owner)[key]}
+    return type("Mistaken", (adapter,), {key: each for key, each in methods.items() if key[:2] != "__"})
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "check", "old", "new"),
+    [
+        ("oscilloscope", "actions", "true-samples", "[v if abs", "[v / 10 if abs"),
+        ("oscilloscope", "actions", "true-samples", "channel, volts, name", "channel, volts[::-1], name"),
+        ("daq", "actions", "true-samples", "enumerate(channels)\n        ]", "enumerate(channels[::-1])]"),
+        ("vna", "actions", "true-samples", "parts[::2], parts[1::2]", "parts[1::2], parts[::2]"),
+        ("logic-analyser", "actions", "true-samples", "[*line]", '["1"] * len(line)'),
+        ("spectrum-analyser", "actions", "works", '"value": 0.001', '"value": 1'),
+        ("dc-psu", "readback", "readback", "if answer != wanted and", "if False and"),
+        ("dc-psu", "failures", "readback", "if answer != wanted and", "if False and"),
+        ("dc-psu", "live configuration", "safe-configuration", '!= ["0"]', "is None"),
+        ("daq", "abort", "abort", '("IDLE", "COMPLETE", "ABORTED"), "ABOR"', "_STATES"),
+        ("logic-analyser", "failures", "whole-dataset", ".lower() for", '.lower().ljust(96, "0") for'),
+    ],
+)
+def test_a_mistake_fails_the_check_that_names_it(name, case, check, old, new):
+    baseline = Baseline(Subject.load(name, factory=mistaken(name, old, new)))
+    result = run_case(case, CASES[f"class: {case}"], baseline)
+    assert check in result.failures, result.reason

@@ -1,0 +1,59 @@
+"""Each instrument's adapter against its model: the vectors in virtual time, and whole jobs over TCP."""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from otdp_host import BlockingDriver, Operation, admit
+from sims.descriptors import descriptor_path
+from sims.devices import CLASSES
+from sims.virtual_time.driver import VirtualDriver
+
+VECTORS = [
+    pytest.param(model, vector, id=f"{model}-{vector['id']}")
+    for model in CLASSES
+    for vector in json.loads(descriptor_path(model).with_suffix(".vectors.json").read_text())["vectors"]
+]
+
+
+@pytest.mark.parametrize(("model", "vector"), VECTORS)
+def test_a_vector_gives_its_results(start, closing, model, vector):
+    bench = start(devices={"it": {"model": model, "values": vector.get("values", {})}}, clock="virtual")
+    driver = closing(VirtualDriver(admit(descriptor_path(model)), bench, "it"))
+    for number, step in enumerate(vector["steps"], 1):
+        given, expected = dict(step["input"]), step["expect"]
+        if "dataset_id" in given:
+            given["dataset_id"] = driver.add_waveform([0, 1, 0, -1], 4000)
+        with suppress(KeyError):
+            driver.device.inject(step["fault"])
+        arguments = driver.invoke_arguments(step["action_id"], given)
+        result = driver.run(Operation("invoke", arguments, f"{vector['id']}-{number}"))
+        driver.device.clear_faults()
+        found = result.status, result.error and result.error.code
+        assert found == (expected["status"], expected.get("code")), result
+        if result.ok:
+            assert result.data.result.items() >= expected.get("result", {}).items()
+        for name, values in expected.get("values", {}).items():
+            (variable,) = (each for each in result.data.result["variables"] if each["id"] == name)
+            assert np.ravel(variable["values"]).tolist() == pytest.approx(
+                np.ravel(values).tolist(), abs=0.002
+            )
+
+
+def test_a_long_record_comes_as_an_artifact_with_its_axis(start, closing):
+    sine = {"signal": "sine", "amplitude": 1, "period_s": 0.001}
+    scope = start("oscilloscope", values={"scope": {"ch1": sine}}, clock="real")["scope"]
+    driver = closing(BlockingDriver(descriptor_path("oscilloscope"), scope.endpoint.url))
+    channel = {"channel": "ch1", "coupling": "dc", "range_v": 4, "offset_v": 0, "probe_ratio": 1}
+    trigger = {"kind": "edge", "source_channel": "ch1", "slope": "rising", "level_v": 0}
+    timing = {"sample_rate_hz": 1e7, "sample_count": 20_000, "pretrigger_fraction": 0.25}
+    assert driver.invoke("configure", channels=[channel], trigger=trigger, **timing).ok
+    assert driver.invoke("arm", max_duration_ms=60_000).ok
+    fetched = driver.invoke("fetch")
+    assert fetched.data.result["variables"][0]["artifact"]["byte_length"] == 160_000
+    volts = driver.arrays(fetched)["ch1"]
+    (times,) = volts.axes
+    assert (volts.unit, times.unit, times.values[0]) == ("V", "s", -0.0005)
+    assert volts.values == pytest.approx(np.sin(2000 * np.pi * times.values), abs=4 / 512 + 1e-5)
