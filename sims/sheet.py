@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 from virtual_bus.errors import quote
@@ -26,23 +27,51 @@ class SheetError(ValueError):
     """The file can't be read, or not in just one way. Each line of the message is one cause."""
 
 
+class NotText(SheetError):
+    """The file is not text in the encoding that it was read in."""
+
+
 def heading_key(heading: str) -> str:
     """What `volume_uL`, `VOLUME UL` and `Volume (µL)` have in common."""
     return "".join(filter(str.isalnum, heading.casefold().replace("μ", "u")))
 
 
+Rating = Callable[[list[str]], int]
+"""How much a row's cells look like the header. 0 is not at all."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     separator: str
+    """It is empty for a workbook."""
     headings: list[str]
     titles: list[list[str]]
     """The rows above the header."""
-    rows: list[tuple[int, list[str]]]
-    """The rows below the header that aren't empty, each with its row number in the spreadsheet."""
+    _below: Iterable[list[str]]
 
     @property
     def header_row(self) -> int:
         return len(self.titles) + 1
+
+    @cached_property
+    def rows(self) -> list[tuple[int, list[str]]]:
+        """The rows below the header that aren't empty, each with its row number in the spreadsheet.
+
+        They are read on first use, so that a wrong header can be told before a wrong row.
+        """
+        rows: list[tuple[int, list[str]]] = []
+        number = self.header_row
+        try:
+            for cells in self._below:
+                number += 1
+                cells = list(map(str.strip, cells))
+                if any(cells) and cells != self.headings:
+                    rows.append((number, cells))
+                if len(rows) > MOST_ROWS:
+                    raise SheetError(f"there are more than {MOST_ROWS} rows; split the file")
+        except csv.Error as error:
+            raise SheetError(f"row {number + 1}: {error}; check its quotation marks") from None
+        return rows
 
 
 def read_sheet(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Sheet:
@@ -50,58 +79,68 @@ def read_sheet(path: Path, required: Sequence[str], aliases: Mapping[str, str] |
 
     `aliases` gives the heading that another one stands for, by that one's `heading_key`.
     """
-    # Text that is not UTF-8 is harmless in an ignored column. In a name or a number it is refused later.
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+
+    def missing(cells: list[str]) -> list[str]:
+        keys = {heading_key((aliases or {}).get(key, key)) for key in map(heading_key, cells)}
+        return [name for name in required if heading_key(name) not in keys]
+
+    sheet = sheet_in_text(read_text(path), lambda cells: len(required) - len(missing(cells)))
+    if not sheet:
+        raise no_header(required)
+    if absent := missing(sheet.headings):
+        raise SheetError(
+            f"row {sheet.header_row}: the header {quote(sheet.separator.join(sheet.headings))} has no column "
+            f"{' or '.join(absent)}; add it, or rename the one you meant"
+        )
+    _ = sheet.rows
+    return sheet
+
+
+def no_header(required: Sequence[str]) -> SheetError:
+    return SheetError(
+        f"found no header in the first {_TITLE_ROWS} rows; start with one that names the columns "
+        f"{', '.join(required)}, separated by commas, semicolons or tabs"
+    )
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    # Text in another encoding is harmless in an ignored column. In a name or a number it is refused later.
+    with path.open(encoding=encoding, errors="replace") as file:
         text = file.read(MOST_CHARACTERS + 1)
     if len(text) > MOST_CHARACTERS:
         raise SheetError("the file is over the limit of 32 MiB; split it")
     if "\0" in text:
-        raise SheetError("this is not UTF-8 text (a workbook, or UTF-16?); save it as CSV UTF-8")
-    lines = io.StringIO(text.replace("\ufeff", ""))  # Files that were joined bring a byte-order mark each.
-    separator, (*titles, headings) = _find_header(lines, required, aliases or {})
-    rows: list[tuple[int, list[str]]] = []
-    number = len(titles) + 1
-    try:
-        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-            number += 1
-            cells = [cell.strip() for cell in cells]
-            if any(cells) and cells != headings:
-                rows.append((number, cells))
-            if len(rows) > MOST_ROWS:
-                raise SheetError(f"there are more than {MOST_ROWS} rows; split the file")
-    except csv.Error as error:
-        raise SheetError(f"row {number + 1}: {error}; check its quotation marks") from None
-    return Sheet(separator, headings, titles, rows)
+        raise NotText(f"this is not {encoding.upper()} text (a workbook, or UTF-16?); save it as CSV UTF-8")
+    return text.replace("\ufeff", "")  # Files that were joined bring a byte-order mark each.
 
 
-def _find_header(
-    lines: io.StringIO, required: Sequence[str], aliases: Mapping[str, str]
-) -> tuple[str, list[list[str]]]:
-    """The separator, and the rows down to the header. `lines` is left just below it."""
-    candidates = []
+def sheet_in_text(text: str, rate: Rating) -> Sheet | None:
+    """The header is the first of the rows that rate highest, whichever separator that takes."""
+    lines, candidates = io.StringIO(text), []
     for separator in _SEPARATORS:
         lines.seek(0)
         rows = []
         with suppress(csv.Error):  # With the wrong separator, a cell can run on past the size limit.
             for cells in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _TITLE_ROWS):
                 rows.append([cell.strip() for cell in cells])
-                keys = {heading_key(aliases.get(key, key)) for key in map(heading_key, cells)}
-                missing = [name for name in required if heading_key(name) not in keys]
-                if len(missing) < len(required):
-                    candidates.append((missing, lines.tell(), separator, rows.copy()))
+                if rating := rate(rows[-1]):
+                    candidates.append((-rating, lines.tell(), separator, rows.copy()))
     if not candidates:
-        raise SheetError(
-            f"found no header in the first {_TITLE_ROWS} rows; start with one that names the columns "
-            f"{', '.join(required)}, separated by commas, semicolons or tabs"
-        )
-    missing, end, separator, rows = min(candidates, key=lambda each: (len(each[0]), each[1]))
-    if missing:
-        raise SheetError(
-            f"row {len(rows)}: the header {quote(separator.join(rows[-1]))} has no column "
-            f"{' or '.join(missing)}; add it, or rename the one you meant"
-        )
+        return None
+    _, end, separator, (*titles, headings) = min(candidates, key=lambda each: each[:2])
     lines.seek(end)
-    return separator, rows
+    below = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    return Sheet(separator, headings, titles, below)
+
+
+def sheet_in_rows(rows: Iterator[list[str]], rate: Rating) -> Sheet | None:
+    """The same, for cells that are already apart."""
+    first = [[cell.strip() for cell in cells] for cells in islice(rows, _TITLE_ROWS)]
+    ratings = list(map(rate, first))
+    if not any(ratings):
+        return None
+    at = ratings.index(max(ratings))
+    return Sheet("", first[at], first[:at], chain(first[at + 1 :], rows))
 
 
 class Numbers:
@@ -113,7 +152,7 @@ class Numbers:
         )
         marks = {mark for cell in telling for mark in ".," if mark in cell}
         # Spreadsheets separate with semicolons in the locales that have a decimal comma.
-        self._marks = marks or {{",": ".", ";": ","}.get(separator, "")}
+        self._marks = marks or {{",": ".", "": ".", ";": ","}.get(separator, "")}
 
     def read(self, cell: str) -> Decimal:
         if (found := _THOUSANDS_OR_DECIMALS.fullmatch(cell)) and self._marks != {found[1]}:

@@ -2,6 +2,8 @@
 
 import json
 import stat
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,46 +13,71 @@ from otdp_host.admission.findings import Finding
 from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal, say
 from sims.pipetting.dry_run import DryRun, RowFinding
-from sims.pipetting.report import CONFIRMATION, PAGE, render, render_refusal, well_rows
+from sims.pipetting.outcome import well_rows
+from sims.pipetting.report import CONFIRMATION, PAGE, render, render_refusal
 from sims.pipetting.review import review
 from sims.pipetting.worklist import read_worklist
+from sims.pipetting.worklist.transfers import Reading
 from sims.sheet import SheetError
+from virtual_bus.errors import quote
 
 _MOST_WARNINGS = 20
+_MOST_WELLS = 120
+
+
+def _columns(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
+    pairs = [(name.strip(), heading.strip()) for name, _, heading in (each.partition("=") for each in given)]
+    if not all(name and heading for name, heading in pairs):
+        raise click.BadParameter('write NAME=HEADING, such as volume_uL="Amount"')
+    return pairs
 
 
 @click.command()
 @click.argument("manifest", type=click.Path(readable=False, path_type=Path))
 @click.argument("worklist", type=click.Path(readable=False, path_type=Path))
+@click.option(
+    "--column",
+    "columns",
+    metavar="NAME=HEADING",
+    multiple=True,
+    callback=_columns,
+    help="Say which heading a column has, such as volume_uL=Amount. It may be repeated.",
+)
+@click.option("--source", metavar="LABWARE", default="", help="The source for rows that name none.")
+@click.option("--destination", metavar="LABWARE", default="", help="The destination for rows that name none.")
+@click.option("--encoding", metavar="E", default="utf-8", help="The worklist's encoding, if it is not UTF-8.")
+@click.option("--keep-going", is_flag=True, help="Pass over a row that fails, and list every one.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write an HTML page with the deck before and after.",
 )
-def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None) -> None:
+def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None, **reading: Any) -> None:
     """Dry-run a WORKLIST on the deck of a protocol MANIFEST. No robot is contacted.
 
-    The worklist is a CSV file with the columns source, destination and volume_uL, such as
-    "plate:A1,plate:A2,50". The run stops at the first transfer that can't be done, with exit status 1.
+    The worklist is a CSV or .xlsx table, an Echo picklist or a Tecan .gwl file. The simplest has the columns
+    source, destination and volume_uL, such as "plate:A1,plate:A2,50". The run stops at the first transfer
+    that can't be done, with exit status 1.
     """
-    with reporting(report, PAGE, [manifest, worklist], _refused) as output:
-        run, flaws = _dry_run(manifest, worklist)
+    refused = partial(render_refusal, str(worklist))
+    with reporting(report, PAGE, [manifest, worklist], refused) as output:
+        run, flaws = _dry_run(manifest, worklist, Reading(**reading))
         if output and run:
-            output.write(render(run, flaws).encode())
+            output.write(render(run.outcome(str(worklist)), flaws))
         elif output and output.is_taken:
-            output.write(_refused("\n".join(f"{manifest}: {flaw}" for flaw in flaws)))
+            output.write(refused("\n".join(f"{manifest}: {flaw}" for flaw in flaws)))
     if as_json:
         click.echo(json.dumps(_result(run, flaws)))
     elif run:
-        _print_wells(run)
-        click.echo(f"\n{run.manifest.protocol_id}: {run.summary()}")
+        _print_changes(run)
+        click.echo(f"{run.manifest.protocol_id}: {run.summary()}")
     if run:
         _say_findings(run, worklist)
     raise click.exceptions.Exit(0 if run and run.ok else 1)
 
 
-def _dry_run(manifest: Path, worklist: Path) -> tuple[DryRun | None, list[Finding]]:
+def _dry_run(manifest: Path, worklist: Path, reading: Reading) -> tuple[DryRun | None, list[Finding]]:
     try:
         for path in (manifest, worklist):
             if stat.S_ISDIR(path.stat().st_mode):
@@ -58,36 +85,44 @@ def _dry_run(manifest: Path, worklist: Path) -> tuple[DryRun | None, list[Findin
         deck, flaws = review(manifest)
         for flaw in flaws:
             say(f"{manifest}: {flaw}".replace("\n", "\\n"))
-        return DryRun(deck, read_worklist(worklist)) if deck else None, flaws
+        return DryRun(deck, read_worklist(worklist, reading)) if deck else None, flaws
     except SheetError as error:
         raise Refusal("\n".join(f"{worklist}: {cause}" for cause in str(error).split("\n"))) from None
     except OSError as error:
         raise Refusal(f"{error.filename}: {error.strerror}") from None
 
 
-def _refused(cause: str) -> bytes:
-    return render_refusal(cause).encode(errors="backslashreplace")
-
-
-def _print_wells(run: DryRun) -> None:
-    rows = [("well", "before uL", "after uL", "contents"), *well_rows(run)]
+def _print_changes(run: DryRun) -> None:
+    if not (changed := well_rows(run.ledger)):
+        return
+    rows = [("well", "before uL", "after uL", "contents"), *changed[:_MOST_WELLS]]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
-    line = "{:<{}}  {:>{}}  {:>{}}  {}".format
-    click.echo(
-        "\n".join(
-            line(well, widths[0], before, widths[1], after, widths[2], contents).rstrip()
-            for well, before, after, contents in rows
-        )
-    )
+    for well, before, after, contents in rows:
+        click.echo(f"{well:<{widths[0]}}  {before:>{widths[1]}}  {after:>{widths[2]}}  {contents}".rstrip())
+    if rest := changed[_MOST_WELLS:]:
+        click.echo(f"and {len(rest)} more wells changed; --json has them all")
+    click.echo()
 
 
 def _say_findings(run: DryRun, worklist: Path) -> None:
-    warnings = run.findings if run.ok else run.findings[:-1]
-    for finding in warnings[:_MOST_WARNINGS]:
-        say(f"{worklist}: {finding}")
-    if warnings[_MOST_WARNINGS:]:
-        say(f"{worklist}: and {len(warnings) - _MOST_WARNINGS} more warnings; --json has them all")
-    say(CONFIRMATION if run.ok else f"{worklist}: {run.findings[-1]}")
+    warnings = [each for each in run.findings if each.hazard.severity == "warning"]
+    # A warning on every row must not crowd out one of another kind.
+    shown, seen = [], Counter[str]()
+    for warning in warnings:
+        seen[warning.hazard.kind] += 1
+        if seen[warning.hazard.kind] <= _MOST_WARNINGS:
+            shown.append(warning)
+    lines: list[object] = [f"read as {run.worklist.read_as}"] if run.worklist.read_as else []
+    if ignored := run.worklist.ignored:
+        lines.append(f"columns that are not used: {', '.join(map(quote, ignored))}")
+    lines += shown
+    if rest := len(warnings) - len(shown):
+        lines.append(f"and {rest} more warnings; --json has them all")
+    lines += [each for each in run.findings if each.hazard.severity == "error"]
+    for line in lines:
+        say(f"{worklist}: {line}")
+    if run.ok:
+        say(CONFIRMATION)
 
 
 def _result(run: DryRun | None, flaws: list[Finding]) -> dict[str, Any]:
@@ -102,18 +137,20 @@ def _result(run: DryRun | None, flaws: list[Finding]) -> dict[str, Any]:
     ]
     if not run:
         return {"ok": False, "findings": findings}
+    if_any = {"read_as": run.worklist.read_as, "waste_uL": float(run.ledger.waste)}
     return {
         "ok": run.ok,
         "findings": findings + [_row_finding(finding) for finding in run.findings],
         "protocol_id": run.manifest.protocol_id,
         "transfers_done": len(run.steps),
-        "tips_used": len(run.steps),
+        "tips_used": run.tips_used,
         "tips_left": len(run.ledger.racked),
         "duration_s": round(run.duration_s, 1),
         "volumes_uL": run.ledger.volumes(),
         "contents_uL": run.ledger.contents(),
+        **{key: value for key, value in if_any.items() if value},
     }
 
 
 def _row_finding(finding: RowFinding) -> dict[str, Any]:
-    return {**finding.hazard._asdict(), "row": finding.row, "transfer_id": finding.transfer_id or None}
+    return {**finding.hazard.as_json(), "row": finding.row, "transfer_id": finding.transfer_id or None}

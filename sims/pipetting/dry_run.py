@@ -1,20 +1,24 @@
 """Plays a worklist on the ledger, and times it. Like a robot, it stops at the first thing it can't do."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
 from sims.pipetting import timing
-from sims.pipetting.ledger import Hazard, Ledger, Refused, Stroke
+from sims.pipetting.channels import at_once
+from sims.pipetting.ledger import ZERO, Hazard, Ledger, Mix, Move, Refused, Stroke, Tip
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
-from sims.pipetting.wells import Well, extent, top_of, well_named
-from sims.pipetting.worklist import Transfer, Worklist
-from virtual_bus.errors import quote, unknown
-from virtual_bus.time.timeline import SECOND, nanoseconds
+from sims.pipetting.outcome import Outcome, clock_time, counted, usage
+from sims.pipetting.places import Places, listed
+from sims.pipetting.wells import CHANNELS, Point, Well, top_of, well_named
+from sims.pipetting.worklist.transfers import Transfer, Worklist
+from virtual_bus.errors import quote
 
 DEFAULT_RATE = Decimal(100)
+_REUSES = {"new": False, "always": False, "reuse": True, "never": True, "once": True}
+"""Each `tip_policy`, with Opentrons' words for `new_tip`."""
 
 
 class Step(NamedTuple):
@@ -37,139 +41,273 @@ class RowFinding(NamedTuple):
         return f"{self.hazard.severity} {self.hazard.kind} at row {self.row}{named}: {self.hazard.message}"
 
 
+class _Rack(NamedTuple):
+    labware: TipRack
+    unused: deque[str]
+
+
 class DryRun:
     """The constructor runs the whole worklist, and the attributes hold the outcome."""
 
     def __init__(self, manifest: Manifest, worklist: Worklist) -> None:
-        self.manifest = manifest
-        self.transfers = worklist.transfers
+        self.manifest, self.worklist = manifest, worklist
+        self.transfers = [each for each in worklist.transfers if each.volume_uL or each.drawn_uL]
         self.ledger = Ledger(manifest)
         self.steps: list[Step] = []
-        self.findings = [
-            RowFinding(row, "", Hazard("column", text, "warning")) for row, text in worklist.misspelt
-        ]
-        self._vessels = {vessel.name: vessel for vessel in manifest.vessels}
-        self._racks = [(rack, deque(rack.tips_available)) for rack in manifest.tip_racks]
-        self._well = cache(self._find_well)
+        self.failed: list[Transfer] = []
+        self.duration_s = 0.0
+        self._places = Places(manifest, worklist)
+        self._racks = [_Rack(rack, deque(rack.tips_available)) for rack in manifest.tip_racks]
+        self._tips_at_start = len(self.ledger.racked)
+        self._held: dict[int, tuple[Tip, TipRack]] = {}
+        """The tip on each channel. It is dropped only when the next row wants a new one, or at the end."""
+        self._rate = min(DEFAULT_RATE, manifest.constraints.max_rate_uL_s)
+        self._listed = cache(self._allowed)
         self._row_of_id: dict[str, int] = {}
-        self._waste = top_of(manifest.waste)
-        self._elapsed_ns = 0
-        for transfer in self.transfers:
-            try:
-                self._elapsed_ns += nanoseconds(self._do(transfer))
-            except Refused as refusal:
-                self.findings.append(RowFinding(transfer.row, transfer.transfer_id, refusal.hazard))
-                break
+        self._together = 0
+        self._at = self._waste = top_of(manifest.waste)
+        skipped = Hazard("skipped", "its volume is 0, so it is skipped", "warning")
+        self.findings = [
+            RowFinding(row, "", each) for row, each in (*worklist.warnings, *self._places.doubts())
+        ]
+        self.findings += [
+            RowFinding(each.row, each.transfer_id, skipped)
+            for each in worklist.transfers
+            if not (each.volume_uL or each.drawn_uL)
+        ]
+        self._play()
+        self._drop(list(self._held))
+        self.findings.sort(key=lambda finding: finding.row)
 
     @property
     def ok(self) -> bool:
-        return len(self.steps) == len(self.transfers)
+        return not self.failed
 
     @property
-    def duration_s(self) -> float:
-        return self._elapsed_ns / SECOND
+    def tips_used(self) -> int:
+        return self._tips_at_start - len(self.ledger.racked)
 
     def summary(self) -> str:
-        done, total = len(self.steps), len(self.transfers)
-        outcome = "" if self.ok else f"stopped at row {self.findings[-1].row}, after {done} of "
-        return (
-            f"{outcome}{total} transfer{'s' * (total != 1)}, {done} tip{'s' * (done != 1)} used "
-            f"({len(self.ledger.racked)} left), about {clock_time(self.duration_s)}"
+        done, total, failed = len(self.steps), len(self.transfers), len(self.failed)
+        outcome = ""
+        if failed and self.worklist.reading.keep_going:
+            outcome = f"{failed} failed of "
+        elif failed:
+            outcome = f"stopped at row {self.failed[0].row}, after {done} of "
+        skipped = len(self.worklist.transfers) - total
+        parts = [
+            f"{outcome}{counted(total, 'transfer')}",
+            f"{self._together} of them on several channels at once" if self._together else "",
+            f"{counted(skipped, 'row')} of 0 uL skipped" if skipped else "",
+            usage(self.ledger, self.tips_used, self.duration_s),
+        ]
+        return ", ".join(filter(None, parts))
+
+    def outcome(self, name: str) -> Outcome:
+        """`name` is the worklist's."""
+        subject = f"{name}, read as {self.worklist.read_as}" if self.worklist.read_as else name
+        findings = [(finding.hazard, str(finding)) for finding in self.findings]
+        return Outcome(self.manifest, self.ledger, subject, self.summary(), findings, self._listing())
+
+    def _listing(self) -> Iterator[tuple[str, str, str, str, str, str, str, str]]:
+        steps, failed = {id(step.transfer): step for step in self.steps}, set(map(id, self.failed))
+        for row in self.worklist.transfers:
+            named, volume = (str(row.row), row.transfer_id), plain(row.volume_uL or row.drawn_uL or ZERO)
+            if step := steps.get(id(row)):
+                yield (
+                    *named,
+                    step.source,
+                    step.destination,
+                    step.tip,
+                    volume,
+                    clock_time(step.start_s),
+                    "done",
+                )
+            else:
+                result = "failed" if id(row) in failed else "skipped" if volume == "0" else "not done"
+                yield *named, str(row.source), str(row.destination), "", volume, "", result
+
+    def _play(self) -> None:
+        has_channels = self.manifest.constraints.channels >= CHANNELS and not self.worklist.is_acoustic
+        keep_going, at = self.worklist.reading.keep_going, 0
+        while at < len(self.transfers) and (keep_going or self.ok):
+            count = at_once(self.transfers[at : at + CHANNELS], self._places) if has_channels else 1
+            rows = self.transfers[at : at + count]
+            at += count
+            try:
+                self._do(rows, range(count))
+            except Refused as refusal:
+                if count == 1 or not keep_going:
+                    self._fail(rows, refusal)
+                    continue
+                for channel, row in enumerate(rows):  # Any number of them may be at fault.
+                    try:
+                        self._do([row], [channel])
+                    except Refused as own:
+                        self._fail([row], own)
+
+    def _fail(self, rows: Sequence[Transfer], refusal: Refused) -> None:
+        row, hazard = rows[refusal.channel], refusal.hazard
+        if len(rows) > 1:
+            together = f"rows {rows[0].row} to {rows[-1].row} go at once, so none of them is done"
+            hazard = hazard._replace(message=f"{hazard.message}; {together}")
+        self.failed.append(row)
+        self.findings.append(RowFinding(row.row, row.transfer_id, hazard))
+
+    def _do(self, rows: Sequence[Transfer], free_channels: Sequence[int]) -> None:
+        """Make these transfers at once, or none of them. A row that names no channel takes a free one."""
+        moves: list[Move] = []
+        taken: dict[int, tuple[_Rack, str]] = {}
+        channels = [
+            free if row.channel is None else int(row.channel)
+            for row, free in zip(rows, free_channels, strict=True)
+        ]
+        self._drop(
+            at for at, row in zip(channels, rows, strict=True) if not _REUSES.get(row.tip_policy.lower())
+        )
+        try:
+            for row, channel in zip(rows, channels, strict=True):
+                moves.append(self._move(row, channel, taken))
+            warnings = self.ledger.transfer(moves)
+        except Refused as refusal:
+            if len(moves) < len(rows):
+                refusal.channel = len(moves)
+            for rack, name in reversed(taken.values()):
+                rack.unused.appendleft(name)
+            raise
+        for row, channel, move, hazards in zip(rows, channels, moves, warnings, strict=True):
+            if channel in taken:
+                self._held[channel] = move.tip, taken[channel][0].labware
+            self.findings += [RowFinding(row.row, row.transfer_id, hazard) for hazard in hazards]
+            filled = move.destination.address if move.destination else self.manifest.waste.name
+            source, destination = move.source.address, filled if row.volume_uL else ""
+            self.steps.append(Step(row, source, destination, move.tip.address, self.duration_s))
+        self._together += len(rows) if len(rows) > 1 else 0
+        self._take_time(rows, moves, next(iter(taken.values()), None))
+
+    def _move(self, row: Transfer, channel: int, taken: dict[int, tuple[_Rack, str]]) -> Move:
+        self._check_constraints(row)
+        source = self._places.find("source", row.source)
+        destination = self._places.find("destination", row.destination)
+        assert source
+        # A Tecan worklist has no other way to mix than to dispense where it has drawn.
+        if destination and source.address == destination.address and not row.source.positions:
+            raise Refused("worklist", f"source and destination are both {source.address}", source.address)
+        if row.mix_after and not destination:
+            raise Refused("worklist", "the waste cannot be mixed; leave mix_after empty")
+        drawn = row.volume_uL if row.drawn_uL is None else row.drawn_uL
+        draw = self._stroke(source, drawn, row.aspiration_rate_uL_s, row.aspiration_height_mm)
+        release = self._stroke(destination, row.volume_uL, row.dispense_rate_uL_s, row.dispense_height_mm)
+        before = _mix(row, row.mix_before_uL) if row.mix_before else None
+        after = _mix(row, row.mix_after_uL) if row.mix_after else None
+        if self.worklist.is_acoustic:
+            tip = Tip("", Decimal("Infinity"))
+        elif channel in self._held:
+            tip = self._reused(row, channel)
+        else:
+            load = max(
+                drawn + row.air_gap_uL, before.volume if before else ZERO, after.volume if after else ZERO
+            )
+            rack = self._rack_for(row, load)
+            _, name = taken[channel] = rack, rack.unused.popleft()
+            tip = self.ledger.racked[f"{rack.labware.name}:{name}"]
+        return Move(tip, source, draw, destination, release, row.air_gap_uL, before, after)
+
+    def _check_constraints(self, row: Transfer) -> None:
+        channels, channel = self.manifest.constraints.channels, row.channel
+        first = self._row_of_id.setdefault(row.transfer_id, row.row)
+        if row.transfer_id and first != row.row:
+            raise Refused("worklist", f"row {first} has the same transfer_id; give each row its own")
+        if row.volume_uL < 0:
+            raise Refused("volume_limit", f"a volume of {plain(row.volume_uL)} uL is below 0")
+        if row.tip_policy.lower() not in _REUSES:
+            raise Refused("worklist", f'found the tip_policy {quote(row.tip_policy)}; write "new" or "reuse"')
+        if row.liquid_class:
+            self._listed("liquid_class", row.liquid_class)
+        if channel and (not 0 <= channel < channels or channel % 1):
+            raise Refused("worklist", f"there is no channel {plain(channel)}; use 0 to {channels - 1}")
+
+    def _allowed(self, column: str, name: str) -> str:
+        limits = self.manifest.constraints
+        return listed(
+            column, name, limits.allowed_tip_types if column == "tip_type" else limits.allowed_liquid_classes
         )
 
-    def _do(self, transfer: Transfer) -> float:
-        """Make one transfer, and return its duration in seconds. It starts and ends above the waste."""
-        self._check_constraints(transfer)
-        source = self._well("source", transfer.source)
-        destination = self._well("destination", transfer.destination)
-        if source.address == destination.address:
-            raise Refused("worklist", f"source and destination are both {source.address}")
-        volume = transfer.volume_uL
-        draw = self._stroke(source, volume, transfer.aspiration_rate_uL_s, transfer.aspiration_height_mm)
-        release = self._stroke(destination, volume, transfer.dispense_rate_uL_s, transfer.dispense_height_mm)
-        rack, unused = self._rack_for(transfer)
-        spot = well_named(rack, unused[0])
-        assert spot
-        warnings = self.ledger.transfer(spot, source, draw, destination, release)
-        unused.popleft()
-        if not unused:
-            self._racks = [each for each in self._racks if each[1]]
-        self.findings += [RowFinding(transfer.row, transfer.transfer_id, hazard) for hazard in warnings]
-        self.steps.append(Step(transfer, source.address, destination.address, spot.address, self.duration_s))
-        route = (self._waste, spot.mouth, source.mouth, destination.mouth, self._waste)
-        handling = timing.PICK_UP_S + timing.stroke_s(draw) + timing.stroke_s(release) + timing.DROP_S
-        return handling + sum(map(timing.travel_s, route, route[1:]))
-
-    def _check_constraints(self, transfer: Transfer) -> None:
-        limits, channel = self.manifest.constraints, transfer.channel
-        first = self._row_of_id.setdefault(transfer.transfer_id, transfer.row)
-        if transfer.transfer_id and first != transfer.row:
-            raise Refused("worklist", f"row {first} has the same transfer_id; give each row its own")
-        if transfer.volume_uL <= 0:
-            raise Refused("volume_limit", f"a volume of {plain(transfer.volume_uL)} uL is not above 0")
-        if transfer.tip_policy.lower() != "new":
-            raise Refused(
-                "worklist", f'found the tip_policy {quote(transfer.tip_policy)}; the only one is "new"'
-            )
-        if transfer.liquid_class:
-            _listed("liquid_class", transfer.liquid_class, limits.allowed_liquid_classes)
-        if not 0 <= channel < limits.channels or channel % 1:
-            raise Refused("worklist", f"there is no channel {plain(channel)}; use 0 to {limits.channels - 1}")
-
-    def _find_well(self, column: str, address: str) -> Well[Vessel]:
-        labware, colon, name = (part.strip() for part in address.partition(":"))
-        if not colon:
-            raise Refused(
-                "worklist", f"found the {column} {quote(address)}; write labware:well, like plate:A1"
-            )
-        vessel = self._vessels[_listed(f"{column} labware", labware, self._vessels)]
-        if not (well := well_named(vessel, name)):
-            raise Refused(
-                "worklist", f"the {column} {vessel.name} has no well {quote(name)}; use {extent(vessel)}"
-            )
-        return well
-
-    def _stroke(self, well: Well[Vessel], volume: Decimal, rate: Decimal | None, height: Decimal) -> Stroke:
-        depth = well.labware.grid.well_depth_mm
-        if not 0 <= height <= depth:
+    def _stroke(
+        self, well: Well[Vessel] | None, volume: Decimal, rate: Decimal | None, height: Decimal
+    ) -> Stroke:
+        if well and not 0 <= height <= well.labware.grid.well_depth_mm:
             where = "below the bottom" if height < 0 else "above the top"
+            depth = well.labware.grid.well_depth_mm
             raise Refused(
                 "crash" if height < 0 else "height_limit",
                 f"a height of {plain(height)} mm is {where} of {well.address} ({plain(depth)} mm deep)",
+                well.address,
             )
-        if rate is None:
-            rate = min(DEFAULT_RATE, self.manifest.constraints.max_rate_uL_s)
-        return Stroke(volume, rate, height)
+        return Stroke(volume, self._rate if rate is None else rate, height)
 
-    def _rack_for(self, transfer: Transfer) -> tuple[TipRack, deque[str]]:
+    # Tips
+
+    def _reused(self, row: Transfer, channel: int) -> Tip:
+        tip, rack = self._held[channel]
+        if row.tip_type and self._listed("tip_type", row.tip_type) != rack.tip_type:
+            raise Refused(
+                "worklist", f'the tip to reuse is a {rack.tip_type}, not a {row.tip_type}; write "new" here'
+            )
+        return tip
+
+    def _rack_for(self, row: Transfer, load: Decimal) -> _Rack:
         """Choose the first rack with the row's tip type or, if it names none, with a large enough tip."""
-        racks = self._racks
-        if transfer.tip_type:
-            wanted = _listed("tip_type", transfer.tip_type, self.manifest.constraints.allowed_tip_types)
-            if found := next((each for each in racks if each[0].tip_type == wanted), None):
-                return found
-            raise Refused("missing_tip", f"no {wanted} tip is left, after {len(self.steps)} transfers")
-        if not racks:
-            raise Refused("missing_tip", f"no tip is left, after {len(self.steps)} transfers")
-        found = next((each for each in racks if each[0].grid.tip_capacity_uL >= transfer.volume_uL), None)
-        return found or max(racks, key=lambda each: each[0].grid.tip_capacity_uL)
+        wanted = self._listed("tip_type", row.tip_type) if row.tip_type else ""
+        for rack in self._racks:
+            labware = rack.labware
+            if rack.unused and (
+                labware.tip_type == wanted if wanted else labware.grid.tip_capacity_uL >= load
+            ):
+                return rack
+        if wanted or not (racks := [rack for rack in self._racks if rack.unused]):
+            kind = f"{wanted} tip".strip()
+            raise Refused("missing_tip", f"no {kind} is left, after {len(self.steps)} transfers")
+        return max(racks, key=lambda rack: rack.labware.grid.tip_capacity_uL)
+
+    def _drop(self, channels: Iterable[int]) -> None:
+        if tips := [self._held.pop(channel)[0] for channel in channels if channel in self._held]:
+            for tip in tips:
+                self.ledger.discard(tip)
+            self._go(self._waste, timing.DROP_S)
+
+    # Time
+
+    def _take_time(
+        self, rows: Sequence[Transfer], moves: Sequence[Move], taken: tuple[_Rack, str] | None
+    ) -> None:
+        """The first channel shows the way, and the slowest sets the pace."""
+        first = moves[0]
+        if self.worklist.is_acoustic:
+            self.duration_s += timing.EJECT_S + float(first.draw.volume) / timing.EJECTED_UL_S
+            return
+        if taken and (spot := well_named(taken[0].labware, taken[1])):
+            self._go(spot.mouth, timing.PICK_UP_S)
+        if first.draw.volume:
+            self._go(first.source.mouth)
+        if first.release.volume:
+            self._go(first.destination.mouth if first.destination else self._waste)
+        self.duration_s += max(map(_pumping_s, rows, moves))
+
+    def _go(self, point: Point, stay_s: float = 0) -> None:
+        self.duration_s += timing.travel_s(self._at, point) + stay_s
+        self._at = point
 
 
-def clock_time(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+def _mix(row: Transfer, volume: Decimal | None) -> Mix:
+    return Mix(row.volume_uL, if_there=True) if volume is None else Mix(volume)
+
+
+def _pumping_s(row: Transfer, move: Move) -> float:
+    both_ways = move.air_gap
+    for times, mix in ((row.mix_before, move.mix_before), (row.mix_after, move.mix_after)):
+        if mix:
+            both_ways += times * mix.volume
+    return sum(
+        float((each.volume + both_ways) / each.rate) for each in (move.draw, move.release) if each.rate
     )
-
-
-def _listed(what: str, name: str, names: Collection[str]) -> str:
-    """The manifest's spelling of `name`. Letter case matters only where it tells two names apart."""
-    if name in names:
-        return name
-    alike = [each for each in names if each.lower() == name.lower()]
-    if len(alike) == 1:
-        return alike[0]
-    if alike:
-        raise Refused("worklist", f"the {what} {quote(name)} could be {' or '.join(alike)}; match its case")
-    raise Refused("worklist", str(unknown(what, name, names)))

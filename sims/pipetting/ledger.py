@@ -1,17 +1,22 @@
 """Where every microlitre and every tip is.
 
 Two rules hold. Liquid only ever moves between wells, tips and the waste, so its volume is conserved.
-And an operation makes all of its checks before its first change, so one that is refused changes nothing.
+And an operation that is refused changes nothing, on any of its channels.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from sims.pipetting.liquid import NOTHING, OTHER, Liquid
+from sims.pipetting.liquid import MOST_ORIGINS, NOTHING, OTHER, Liquid, Origins, is_among, union
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.wells import Well
 
+ZERO = Decimal(0)
+_LEAST_UL = ((20, 1), (100, 5), (300, 20), (1_000_000, 100))
+"""Up to each size of tip, the least that its pipette measures. A manifest has no such figure."""
 SLOWEST_RATE = Decimal("0.001")
 
 
@@ -21,12 +26,20 @@ class Hazard(NamedTuple):
     kind: str
     message: str
     severity: Literal["error", "warning"] = "error"
+    well: str = ""
+    """The address of the well or tip that it concerns, if any."""
+
+    def as_json(self) -> dict[str, str]:
+        return {key: text for key, text in self._asdict().items() if text}
 
 
 class Refused(Exception):
-    def __init__(self, kind: str, message: str) -> None:
+    channel = 0
+    """Of several transfers made at once, the index of the one at fault."""
+
+    def __init__(self, kind: str, message: str, well: str = "") -> None:
         super().__init__(message)
-        self.hazard = Hazard(kind, message)
+        self.hazard = Hazard(kind, message, "error", well)
 
 
 class Stroke(NamedTuple):
@@ -42,149 +55,264 @@ class Tip:
     address: str
     """The tip's original place in its rack."""
     capacity: Decimal
+    least: int = 0
+    """The least volume that its pipette measures."""
     liquid: Liquid = NOTHING
-    wetted_by: set[str] = field(default_factory=set)
-    """The origins of all the liquid that it has touched."""
+    air: Decimal = ZERO
+    """The air gap below the liquid."""
+    wetted_by: tuple[Origins, ...] = ()
+    """The origins of the liquids that it has touched. They are merged only if the tip is used again."""
+
+
+class Mix(NamedTuple):
+    """Drawing from the bottom of a well and putting it back. Repeating that changes nothing more."""
+
+    volume: Decimal
+    if_there: bool = False
+    """Whether to make do with what the well can give."""
+
+
+class Move(NamedTuple):
+    """One channel's part in a transfer. The tip may still be in its rack."""
+
+    tip: Tip
+    source: Well[Vessel]
+    draw: Stroke
+    destination: Well[Vessel] | None
+    """None is the waste."""
+    release: Stroke
+    air_gap: Decimal = ZERO
+    mix_before: Mix | None = None
+    mix_after: Mix | None = None
 
 
 class Ledger:
     """`slack` is how far a volume may pass a limit, for a client whose own sums are in floating point."""
 
-    def __init__(self, manifest: Manifest, slack: Decimal = Decimal(0)) -> None:
+    def __init__(self, manifest: Manifest, slack: Decimal = ZERO) -> None:
         self._limits = manifest.constraints
         self._slack = slack
-        self.wells: dict[str, Liquid] = {}
+        starting = {
+            f"{vessel.name}:{name}": volume
+            for vessel in manifest.vessels
+            for name, volume in vessel.initial_volumes_uL.items()
+        }
+        self.origins = [*sorted(starting), "other"]
+        number = {address: at for at, address in enumerate(self.origins)}
+        self.wells = {
+            address: Liquid.pure(volume, number[address]) if volume else NOTHING
+            for address, volume in starting.items()
+        }
         """The liquid in each well, by address. A well that has never held any may be absent."""
+        self._at_start = self.wells.copy()
         self.racked: dict[str, Tip] = {}
         """The tips that are in racks, by address."""
-        self.waste = Decimal(0)
-        for vessel in manifest.vessels:
-            for name, volume in vessel.initial_volumes_uL.items():
-                address = f"{vessel.name}:{name}"
-                self.wells[address] = Liquid.pure(volume, address) if volume else NOTHING
+        self.waste = ZERO
         for rack in manifest.tip_racks:
+            capacity = rack.grid.tip_capacity_uL
+            least = next(least for size, least in _LEAST_UL if capacity <= size)
             for name in rack.tips_available:
                 address = f"{rack.name}:{name}"
-                self.racked[address] = Tip(address, rack.grid.tip_capacity_uL)
+                self.racked[address] = Tip(address, capacity, least)
 
     def volumes(self) -> dict[str, float]:
         return {address: float(liquid.volume) for address, liquid in self.wells.items()}
 
     def contents(self) -> dict[str, dict[str, float]]:
-        return {address: liquid.contents() for address, liquid in self.wells.items()}
+        return {address: liquid.contents(self.origins) for address, liquid in self.wells.items()}
+
+    def changes(self) -> Iterator[tuple[str, Decimal, Liquid]]:
+        """Each well that is not as it started: its address, its volume then, and its liquid now."""
+        for address, liquid in self.wells.items():
+            before = self._at_start.get(address, NOTHING)
+            if liquid.volume != before.volume or liquid.origins.tolist() != before.origins.tolist():
+                yield address, before.volume, liquid
+
+    @contextmanager
+    def all_or_none(self, tips: Iterable[Tip], wells: Iterable[Well[Vessel] | None]) -> Iterator[None]:
+        """If the block is refused, these tips and wells, and the waste, get back what they held."""
+        in_tips = [(tip, tip.liquid, tip.air, tip.wetted_by) for tip in tips]
+        in_wells = {well.address: self.wells.get(well.address) for well in wells if well}
+        waste = self.waste
+        try:
+            yield
+        except Refused:
+            self.waste = waste
+            for tip, liquid, air, wetted_by in in_tips:
+                tip.liquid, tip.air, tip.wetted_by = liquid, air, wetted_by
+            for address, held in in_wells.items():
+                if held is None:
+                    self.wells.pop(address, None)
+                else:
+                    self.wells[address] = held
+            raise
 
     # Tips
 
     def pick_up(self, spot: Well[TipRack]) -> Tip:
-        self._tip_at(spot)
+        if spot.address not in self.racked:
+            raise Refused("missing_tip", f"there is no tip at {spot.address}", spot.address)
         return self.racked.pop(spot.address)
 
-    def put_back(self, tip: Tip, spot: Well[TipRack]) -> None:
-        if spot.address in self.racked:
-            raise Refused("crash", f"there is already a tip at {spot.address}")
-        self.racked[spot.address] = tip
+    def put_back(self, tips: dict[str, Tip]) -> None:
+        """Put each tip at its address."""
+        for address in tips:
+            if address in self.racked:
+                raise Refused("crash", f"there is already a tip at {address}", address)
+        self.racked |= tips
 
     def discard(self, tip: Tip) -> None:
         self.waste += tip.liquid.volume
-        tip.liquid = NOTHING
-
-    def _tip_at(self, spot: Well[TipRack]) -> Tip:
-        if not (tip := self.racked.get(spot.address)):
-            raise Refused("missing_tip", f"there is no tip at {spot.address}")
-        return tip
+        tip.liquid, tip.air = NOTHING, ZERO
 
     # Liquid. Each operation returns its warnings.
 
     def aspirate(self, tip: Tip, well: Well[Vessel], stroke: Stroke) -> list[Hazard]:
-        warnings = self._check_draw(tip, well, stroke)
-        liquid = self._in(well)
-        warnings += _carry_over(tip, well, liquid)
-        tip.wetted_by.update(liquid.origins)
-        drawn, self.wells[well.address] = liquid.split(stroke.volume)
+        warnings = self._dip(tip, well, stroke)
+        drawn, self.wells[well.address] = self._in(well).split(stroke.volume)
         tip.liquid = tip.liquid.mixed_with(drawn)
+        if 0 < stroke.volume < tip.least - self._slack:
+            least = f"{tip.least} uL, the least that a pipette for {plain(tip.capacity)} uL tips measures"
+            message = f"{plain(stroke.volume)} uL is below {least}"
+            warnings.append(Hazard("least_volume", message, "warning", well.address))
         return warnings
 
-    def dispense(self, tip: Tip, well: Well[Vessel], stroke: Stroke) -> list[Hazard]:
-        self._check_release(tip.liquid.volume, stroke)
-        self._check_room(well, stroke)
-        released, tip.liquid = tip.liquid.split(stroke.volume)
+    def draw_air(self, tip: Tip, stroke: Stroke) -> None:
+        self._check_load(tip, stroke, "an air gap of ")
+        tip.air += stroke.volume
+
+    def dispense(self, tip: Tip, well: Well[Vessel] | None, stroke: Stroke) -> list[Hazard]:
+        """Dispense into a well, or else the waste. The stroke pushes out any air gap first."""
+        air = tip.air and min(tip.air, max(stroke.volume, ZERO))
+        volume = stroke.volume - air
+        self._check_limits(volume, stroke.rate)
+        if volume > (held := tip.liquid.volume) + self._slack:
+            raise Refused(
+                "volume_limit", f"cannot dispense {plain(volume)} uL: the tip holds {plain(held)} uL"
+            )
+        if well:
+            self._check_room(well, volume)
+        released, tip.liquid = tip.liquid.split(volume)
+        tip.air -= air
+        if not well:
+            self.waste += released.volume
+            return []
         liquid = self.wells[well.address] = self._in(well).mixed_with(released)
+        warnings = self._carry_over(tip, well, released.origins if volume else liquid.origins)
         if stroke.height <= _level(well, liquid.volume):
-            tip.wetted_by.update(liquid.origins)
-        return _carry_over(tip, well, liquid)
-
-    def dispense_to_waste(self, tip: Tip, stroke: Stroke) -> None:
-        self._check_release(tip.liquid.volume, stroke)
-        released, tip.liquid = tip.liquid.split(stroke.volume)
-        self.waste += released.volume
-
-    def transfer(
-        self,
-        spot: Well[TipRack],
-        source: Well[Vessel],
-        draw: Stroke,
-        destination: Well[Vessel],
-        release: Stroke,
-    ) -> list[Hazard]:
-        """Take a new tip, move `draw.volume` with it and discard it: all of that, or none."""
-        warnings = self._check_draw(self._tip_at(spot), source, draw)
-        self._check_release(draw.volume, release)
-        self._check_room(destination, release)
-        del self.racked[spot.address]
-        moved, self.wells[source.address] = self._in(source).split(draw.volume)
-        self.wells[destination.address] = self._in(destination).mixed_with(moved)
+            _wet(tip, liquid)
         return warnings
+
+    def mix(self, tip: Tip, well: Well[Vessel], mix: Mix, rate: Decimal) -> list[Hazard]:
+        spare = max(self._in(well).volume - well.labware.grid.dead_volume_uL, ZERO)
+        try:
+            return self._dip(
+                tip, well, Stroke(min(mix.volume, spare) if mix.if_there else mix.volume, rate, ZERO)
+            )
+        except Refused as refusal:
+            raise Refused(refusal.hazard.kind, f"in mixing, {refusal}", well.address) from None
+
+    def transfer(self, moves: Sequence[Move]) -> list[list[Hazard]]:
+        """Make one move on each channel: all of them, or none. The tips stay on the pipette."""
+        warnings: list[list[Hazard]] = []
+        wells = [well for move in moves for well in (move.source, move.destination)]
+        with self.all_or_none([move.tip for move in moves], wells):
+            try:
+                for move in moves:
+                    warnings.append(self._move(move))
+            except Refused as refusal:
+                refusal.channel = len(warnings)
+                raise
+        for move in moves:
+            self.racked.pop(move.tip.address, None)
+        return warnings
+
+    def _move(self, move: Move) -> list[Hazard]:
+        tip, source, draw, destination, release, air_gap, before, after = move
+        warnings = self.mix(tip, source, before, draw.rate) if before else []
+        if draw.volume:
+            warnings += self.aspirate(tip, source, draw)
+        if air_gap:
+            self.draw_air(tip, draw._replace(volume=air_gap))
+            release = release._replace(volume=release.volume + air_gap)
+        if release.volume:
+            warnings += self.dispense(tip, destination, release)
+        if after and destination:
+            warnings += self.mix(tip, destination, after, draw.rate)
+        return list(dict.fromkeys(warnings)) if before or after else warnings
 
     def _in(self, well: Well[Vessel]) -> Liquid:
         return self.wells.get(well.address, NOTHING)
 
-    def _check_draw(self, tip: Tip, well: Well[Vessel], stroke: Stroke) -> list[Hazard]:
-        self._check_limits(stroke)
-        if (load := tip.liquid.volume + stroke.volume) > tip.capacity + self._slack:
-            raise Refused(
-                "volume_limit",
-                f"{plain(load)} uL is more than the tip's capacity of {plain(tip.capacity)} uL",
-            )
-        held, dead = self._in(well).volume, well.labware.grid.dead_volume_uL
-        if held - stroke.volume < dead - self._slack:
+    def _dip(self, tip: Tip, well: Well[Vessel], stroke: Stroke) -> list[Hazard]:
+        """Check that the stroke can be drawn from the well, and wet the tip there."""
+        self._check_load(tip, stroke)
+        liquid, dead = self._in(well), well.labware.grid.dead_volume_uL
+        if (held := liquid.volume) - stroke.volume < dead - self._slack and stroke.volume:
             wanted = f"cannot draw {plain(stroke.volume)} uL from {well.address}"
             if not (held and dead):
-                raise Refused("air", f"{wanted}: it holds {plain(held)} uL")
+                raise Refused("air", f"{wanted}: it holds {plain(held)} uL", well.address)
             raise Refused(
                 "dead_volume",
                 f"{wanted}: it holds {plain(held)} uL and keeps a dead volume of {plain(dead)} uL, "
-                f"so it can give {plain(max(held - dead, Decimal(0)))} uL",
+                f"so it can give {plain(max(held - dead, ZERO))} uL",
+                well.address,
             )
-        return _check_immersion(well, held, stroke) if stroke.height else []
+        warnings = _check_immersion(well, held, stroke) if stroke.height else []
+        warnings += self._carry_over(tip, well, liquid.origins)
+        _wet(tip, liquid)
+        return warnings
 
-    def _check_release(self, held: Decimal, stroke: Stroke) -> None:
-        self._check_limits(stroke)
-        if stroke.volume > held + self._slack:
+    def _carry_over(self, tip: Tip, well: Well[Vessel], present: Origins) -> list[Hazard]:
+        """Warn if the tip has touched a liquid that the well does not hold. A dilution series passes.
+
+        `present` is known to be in the well, which spares a new tip the comparison.
+        """
+        if not tip.wetted_by or (len(tip.wetted_by) == 1 and tip.wetted_by[0] is present):
+            return []
+        # More origins than a well can name are enough to find a foreign one.
+        touched, held = union(tip.wetted_by)[: 2 * MOST_ORIGINS], self._in(well).origins
+        tip.wetted_by = (touched,)
+        if OTHER in held[:1] or not len(foreign := touched[~is_among(touched, held)]):
+            return []
+        named = ", ".join(self.origins[origin] for origin in foreign[:3])
+        origins = named + (f" and {len(foreign) - 3} more" if len(foreign) > 3 else "")
+        message = f"the tip from {tip.address} carries traces of {origins} into {well.address}"
+        return [Hazard("carry_over", message, "warning", well.address)]
+
+    def _check_load(self, tip: Tip, stroke: Stroke, what: str = "") -> None:
+        self._check_limits(stroke.volume, stroke.rate)
+        if (load := tip.liquid.volume + tip.air + stroke.volume) > tip.capacity + self._slack:
+            cause = f"with {what}{plain(stroke.volume)} uL, " if what else ""
             raise Refused(
-                "volume_limit", f"cannot dispense {plain(stroke.volume)} uL: the tip holds {plain(held)} uL"
+                "volume_limit",
+                f"{cause}{plain(load)} uL is more than the tip's capacity of {plain(tip.capacity)} uL",
             )
 
-    def _check_room(self, well: Well[Vessel], stroke: Stroke) -> None:
+    def _check_room(self, well: Well[Vessel], volume: Decimal) -> None:
         held, capacity = self._in(well).volume, well.labware.grid.well_capacity_uL
-        if held + stroke.volume > capacity + self._slack:
+        if held + volume > capacity + self._slack:
             raise Refused(
                 "overflow",
-                f"cannot add {plain(stroke.volume)} uL to {well.address}: it holds {plain(held)} uL, "
-                f"and {plain(held + stroke.volume)} uL would overflow its capacity of {plain(capacity)} uL",
+                f"cannot add {plain(volume)} uL to {well.address}: it holds {plain(held)} uL, "
+                f"and {plain(held + volume)} uL would overflow its capacity of {plain(capacity)} uL",
+                well.address,
             )
 
-    def _check_limits(self, stroke: Stroke) -> None:
+    def _check_limits(self, volume: Decimal, rate: Decimal) -> None:
         most, fastest = self._limits.max_transfer_uL, self._limits.max_rate_uL_s
-        if not 0 <= stroke.volume <= most + self._slack:
-            limit = "below 0" if stroke.volume < 0 else f"over the max_transfer_uL of {plain(most)}"
-            raise Refused("volume_limit", f"a volume of {plain(stroke.volume)} uL is {limit}")
-        if not SLOWEST_RATE <= stroke.rate <= fastest:
+        if not 0 <= volume <= most + self._slack:
+            limit = "below 0" if volume < 0 else f"over the max_transfer_uL of {plain(most)}"
+            raise Refused("volume_limit", f"a volume of {plain(volume)} uL is {limit}")
+        if not SLOWEST_RATE <= rate <= fastest:
             limit = (
-                f"over the max_rate_uL_s of {plain(fastest)}"
-                if stroke.rate > fastest
-                else f"below {SLOWEST_RATE}"
+                f"over the max_rate_uL_s of {plain(fastest)}" if rate > fastest else f"below {SLOWEST_RATE}"
             )
-            raise Refused("rate_limit", f"a rate of {plain(stroke.rate)} uL/s is {limit}")
+            raise Refused("rate_limit", f"a rate of {plain(rate)} uL/s is {limit}")
+
+
+def _wet(tip: Tip, liquid: Liquid) -> None:
+    tip.wetted_by += (liquid.origins,)
 
 
 def _level(well: Well[Vessel], volume: Decimal) -> Decimal:
@@ -202,15 +330,6 @@ def _check_immersion(well: Well[Vessel], held: Decimal, stroke: Stroke) -> list[
     tip = f"the tip is {plain(stroke.height)} mm above the bottom of {well.address}"
     if float(stroke.height) > highest:
         level = f"{plain(held)} uL stands about {_level(well, held):.1f} mm high"
-        raise Refused("air", f"{tip}, above the liquid ({level}), so it would aspirate air")
+        raise Refused("air", f"{tip}, above the liquid ({level}), so it would aspirate air", well.address)
     level = f"the liquid ends about {lowest:.2f} mm high"
-    return [Hazard("air", f"{tip} and {level}, so it may aspirate air", "warning")]
-
-
-def _carry_over(tip: Tip, well: Well[Vessel], liquid: Liquid) -> list[Hazard]:
-    """Warn if the tip has touched a liquid that the well does not hold. A dilution series passes."""
-    if not (foreign := sorted(tip.wetted_by.difference(liquid.origins))) or OTHER in liquid.origins:
-        return []
-    origins = ", ".join(foreign[:3]) + (f" and {len(foreign) - 3} more" if foreign[3:] else "")
-    message = f"the tip from {tip.address} carries traces of {origins} into {well.address}"
-    return [Hazard("carry_over", message, "warning")]
+    return [Hazard("air", f"{tip} and {level}, so it may aspirate air", "warning", well.address)]

@@ -1,8 +1,7 @@
 """Liquid in a well or a tip: an exact volume, and the share in it of each starting well's liquid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,54 +9,70 @@ from numpy.typing import NDArray
 
 MOST_ORIGINS = 384
 """Further origins in one well are counted as `OTHER`, which bounds the cost of a transfer."""
-OTHER = "other"
+OTHER = -1
+
+Origins = NDArray[np.int32]
+"""The numbers of starting wells, sorted. They index a list of names, whose last one stands for `OTHER`."""
 
 
 class Liquid(NamedTuple):
     """A perfectly mixed liquid. It is immutable, so its portions can share `origins` and `shares`."""
 
     volume: Decimal
-    origins: Sequence[str]
-    """The addresses of the wells where it started, sorted."""
+    origins: Origins
     shares: NDArray[np.float64]
 
     @classmethod
-    def pure(cls, volume: Decimal, origin: str) -> "Liquid":
-        return cls(volume, [origin], np.ones(1))
+    def pure(cls, volume: Decimal, origin: int) -> "Liquid":
+        return cls(volume, np.array([origin], np.int32), np.ones(1))
 
     def split(self, volume: Decimal) -> tuple["Liquid", "Liquid"]:
         """Return a portion of at most `volume`, and the remainder."""
-        if volume >= self.volume:
+        whole, origins, shares = self
+        if volume >= whole:
             return self, NOTHING
-        return Liquid(volume, *self[1:]), Liquid(self.volume - volume, *self[1:])
+        return Liquid(volume, origins, shares), Liquid(whole - volume, origins, shares)
 
     def mixed_with(self, added: "Liquid") -> "Liquid":
         if not (self.volume and added.volume):
             return added if added.volume else self
-        volume = self.volume + added.volume
-        old, new = float(self.volume / volume), float(added.volume / volume)
-        if self.origins == added.origins:  # A fast path, which long worklists mostly take.
-            return Liquid(volume, self.origins, self.shares * old + added.shares * new)
-        mine, theirs = dict(self.parts()), dict(added.parts())
-        arrivals = [origin for origin in theirs if origin not in mine and origin != OTHER]
-        if unnamed := arrivals[max(MOST_ORIGINS - len(mine), 0) :]:
-            pooled = sum(map(theirs.pop, unnamed))
-            theirs[OTHER] = theirs.get(OTHER, 0.0) + pooled
-        origins = sorted(mine | theirs)
-        return Liquid(volume, origins, _in_order(origins, mine) * old + _in_order(origins, theirs) * new)
+        volume, mine, theirs = self.volume + added.volume, self.origins, added.origins
+        old, new = self.shares * float(self.volume / volume), added.shares * float(added.volume / volume)
+        if mine.tobytes() == theirs.tobytes():  # A fast path, which long worklists mostly take.
+            return Liquid(volume, mine, old + new)
+        if len(origins := union((mine, theirs))) > MOST_ORIGINS:
+            arrives = (theirs != OTHER) & ~is_among(theirs, mine)
+            theirs = np.where(arrives & (arrives.cumsum() > MOST_ORIGINS - len(mine)), OTHER, theirs)
+            origins = union((mine, theirs))
+        places = origins.searchsorted(np.concatenate((mine, theirs)))
+        return Liquid(volume, origins, np.bincount(places, np.concatenate((old, new))).astype(float))
 
-    def parts(self) -> Iterator[tuple[str, float]]:
-        """Each origin with its share."""
-        return zip(self.origins, self.shares.tolist(), strict=True)
-
-    def contents(self) -> dict[str, float]:
+    def contents(self, names: Sequence[str]) -> dict[str, float]:
         """Microlitres of each origin, rounded to twelve digits to hide floating-point error."""
-        volume = float(self.volume)
-        return {origin: float(f"{share * volume:.12g}") for origin, share in self.parts()}
+        parts = self.shares * float(self.volume)
+        scale = 10.0 ** (11 - np.floor(np.log10(np.maximum(parts, 1e-200))))
+        rounded = (parts * scale).round() / scale
+        return dict(zip(map(names.__getitem__, self.origins.tolist()), rounded.tolist(), strict=True))
+
+    def describe(self, names: Sequence[str]) -> str:
+        """Describe the three largest components."""
+        largest = (-self.shares).argsort(kind="stable")[:3]
+        parts = ", ".join(f"{self.shares[at] * 100:.4g}% {names[self.origins[at]]}" for at in largest)
+        rest = len(self.shares) - len(largest)
+        return f"{parts} and {rest} more" if rest else parts
 
 
-def _in_order(origins: Sequence[str], shares: dict[str, float]) -> NDArray[np.float64]:
-    return np.fromiter(map(shares.get, origins, repeat(0.0)), float, len(origins))
+def union(several: Sequence[Origins]) -> Origins:
+    """`numpy.union1d` takes several times as long on arrays this short."""
+    joined = np.concatenate(several)
+    joined.sort(kind="stable")
+    is_first = np.ones(len(joined), bool)
+    is_first[1:] = joined[1:] != joined[:-1]
+    return joined[is_first]
 
 
-NOTHING = Liquid(Decimal(0), [], np.empty(0))
+def is_among(some: Origins, others: Origins) -> NDArray[np.bool_]:
+    return np.greater(others.searchsorted(some, "right"), others.searchsorted(some))
+
+
+NOTHING = Liquid(Decimal(0), np.empty(0, np.int32), np.empty(0))

@@ -1,16 +1,14 @@
-"""A dry run as one HTML page that needs no script, no font and no network."""
+"""A run as one HTML page that needs no script, no font and no network."""
 
-import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from html import escape
 from itertools import islice
 
-from otdp_host.admission.findings import Finding
 from sims.outputs import ReportKind
-from sims.pipetting.dry_run import DryRun, clock_time
 from sims.pipetting.ledger import Ledger
-from sims.pipetting.liquid import NOTHING, Liquid
 from sims.pipetting.manifest import Labware, Manifest, Resource, Vessel, Waste, plain
+from sims.pipetting.outcome import Outcome, well_rows
 from sims.pipetting.wells import pitch, top_of, well_named
 
 CONFIRMATION = "A dry run does not replace the human confirmation that the manifest requires."
@@ -33,85 +31,74 @@ h1, li { overflow-wrap: anywhere } p { margin: .35rem 0 } .note { color: var(--f
 svg { width: 100%; display: block } svg text { fill: var(--ink) } .deck { fill: var(--deck) }
 .box, .empty { fill: var(--page); stroke: var(--line); stroke-width: .4 } .box { stroke: var(--faint) }
 .liquid { fill: var(--liquid); stroke: var(--liquid); stroke-width: .4 } .tip { fill: var(--tip) }
+.failing { fill: transparent; stroke: var(--error); stroke-width: 2 }
 .scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid var(--line); text-align: left }
-.wells :is(th, td):is(:nth-child(2), :nth-child(3)), .steps :is(th, td):nth-child(n+6) { text-align: right }
+.wells :is(th, td):is(:nth-child(2), :nth-child(3)),
+.steps :is(th, td):is(:nth-child(6), :nth-child(7)) { text-align: right }
 """
 
 
-def describe_contents(liquid: Liquid) -> str:
-    """Describe the three largest components of a liquid."""
-    largest = heapq.nlargest(3, liquid.parts(), key=lambda part: part[1])
-    rest = len(liquid.shares) - len(largest)
-    parts = ", ".join(f"{share * 100:.4g}% {origin}" for origin, share in largest)
-    return f"{parts} and {rest} more" if rest else parts
-
-
-def well_rows(run: DryRun) -> Iterator[tuple[str, str, str, str]]:
-    """Each well's address, its volume before and after, and what is in it."""
-    before = Ledger(run.manifest).wells
-    for address, liquid in run.ledger.wells.items():
-        yield (
-            address,
-            plain(before.get(address, NOTHING).volume),
-            plain(liquid.volume),
-            describe_contents(liquid),
-        )
-
-
-def render(run: DryRun, warnings: Sequence[Finding]) -> str:
-    manifest, size = run.manifest, run.manifest.deck.size_mm
-    error_first = sorted(run.findings, key=lambda each: each.hazard.severity != "error")[:MOST_TABLE_ROWS]
-    items = [f'<li class="{each.hazard.severity}">{escape(str(each))}</li>' for each in error_first]
-    if rest := len(run.findings) - len(error_first):
-        items.append(f'<li class="note">and {rest} more warnings</li>')
+def render(outcome: Outcome, warnings: Sequence[object] = ()) -> bytes:
+    """`warnings` are the manifest's."""
+    manifest, ledger, size = outcome.manifest, outcome.ledger, outcome.manifest.deck.size_mm
+    error_first = sorted(outcome.findings, key=lambda each: each[0].severity != "error")[:MOST_TABLE_ROWS]
+    items = [f'<li class="{hazard.severity}">{escape(line)}</li>' for hazard, line in error_first]
+    if rest := len(outcome.findings) - len(error_first):
+        kind = "findings" if error_first[-1][0].severity == "error" else "warnings"
+        items.append(f'<li class="note">and {rest} more {kind}</li>')
     items += [f'<li class="warning">{escape(str(each))}</li>' for each in warnings]
-    steps = (
-        (str(row.row), row.transfer_id, source, destination, tip, plain(row.volume_uL), clock_time(start_s))
-        for row, source, destination, tip, start_s in run.steps
-    )
-    verdict = '<b class="ok">Passed:</b>' if run.ok else '<b class="error">Failed:</b>'
-    return f"""{_head(f"Dry run of {manifest.protocol_id}")}
-<p>{verdict} {escape(run.summary())}.</p>
+    failing = {
+        hazard.well: line for hazard, line in error_first[::-1] if hazard.severity == "error" and hazard.well
+    }
+    verdict = '<b class="ok">Passed:</b>' if outcome.ok else '<b class="error">Failed:</b>'
+    columns = ("Row", "ID", "Source", "Destination", "Tip", "Volume (µL)", "Starts at", "Result")
+    page = f"""{_head(f"Dry run of {manifest.protocol_id}", outcome.subject)}
+<p>{verdict} {escape(outcome.summary)}.</p>
 <p class="note">{CONFIRMATION}</p>
 {f"<h2>Findings</h2><ul>{''.join(items)}</ul>" if items else ""}
 <div class="decks">
-<section><h2>Before</h2>{_deck(manifest, Ledger(manifest), "before")}</section>
-<section><h2>{"After" if run.ok else "When it stopped"}</h2>{_deck(manifest, run.ledger, "after")}</section>
+<section><h2>Before</h2>{_deck(manifest, Ledger(manifest), "before", {})}</section>
+<section><h2>After</h2>{_deck(manifest, ledger, "after", failing)}</section>
 </div>
 <p class="note">{escape(manifest.deck.name)}, {plain(size.x)} &times; {plain(size.y)} mm, to scale,
-from above, with each A1 at the top left. A stronger blue is a fuller well, and a grey dot is a tip.
-Point at a well for its contents.</p>
-<h2>Wells</h2>
-{_table("wells", ("Well", "Before (µL)", "After (µL)", "Contents, by starting well"), well_rows(run))}
-<h2>Transfers done</h2>
-{_table("steps", ("Row", "ID", "Source", "Destination", "Tip", "Volume (µL)", "Starts at"), steps)}
+from above, with each A1 at the top left. A stronger blue is a fuller well, a grey dot is a tip,
+and a red ring marks a well where a transfer failed. Point at a well for its contents.</p>
+<h2>Wells that changed</h2>
+{_table("wells", ("Well", "Before (µL)", "After (µL)", "Contents, by starting well"), well_rows(ledger))}
+<h2>Transfers</h2>
+{_table("steps", columns, outcome.transfers)}
 </html>
 """
+    return page.encode(errors="backslashreplace")
 
 
-def render_refusal(cause: str) -> str:
+def render_refusal(subject: str, cause: str) -> bytes:
     causes = "".join(f"<li>{escape(line)}</li>" for line in cause.splitlines())
-    return f"""{_head("Dry run refused")}
+    return f"""{_head("Dry run refused", subject)}
 <p><b class="error">Failed:</b> the run could not start.</p>
 <ul class="error">{causes}</ul>
 </html>
-"""
+""".encode(errors="backslashreplace")
 
 
-def _head(title: str) -> str:
+def _head(title: str, subject: str) -> str:
+    now = datetime.now().astimezone()
+    time = f'<time datetime="{now.isoformat(timespec="seconds")}">{now:%Y-%m-%d %H:%M %Z}</time>'
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{escape(title)}</title>
 <style>{_STYLE}</style>
-<h1>{escape(title)}</h1>"""
+<h1>{escape(title)}</h1>
+<p>{escape(subject)}, run on {time}</p>"""
 
 
 def _table(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+        start = '<tr class="error">' if cells[-1] == "failed" else "<tr>"
+        return start + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
     remaining = iter(rows)
     body = "".join(line("td", row) for row in islice(remaining, MOST_TABLE_ROWS))
@@ -119,7 +106,7 @@ def _table(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) ->
     return f'<div class="scroll"><table class="{name}">{line("th", headings)}{body}</table></div>{cut}'
 
 
-def _deck(manifest: Manifest, ledger: Ledger, when: str) -> str:
+def _deck(manifest: Manifest, ledger: Ledger, when: str, failing: Mapping[str, str]) -> str:
     """One unit is a millimetre. The deck's y runs to the back, so it is negated."""
     width, depth = float(manifest.deck.size_mm.x), float(manifest.deck.size_mm.y)
     occupied: dict[str, list[str]] = {resource.name: [] for resource in manifest.resources}
@@ -132,6 +119,9 @@ def _deck(manifest: Manifest, ledger: Ledger, when: str) -> str:
             shapes.append(_empty_wells(resource, f"{when}-{resource.name}"))
             shapes += (_occupied(resource, address, ledger) for address in occupied[resource.name])
         shapes.append(_label(resource))
+    labware = {each.name: each for each in manifest.labware}
+    for address, line in failing.items():
+        shapes.append(_well_at(labware[address.partition(":")[0]], address, 'class="failing"', line))
     frame = f'viewBox="-1 {-depth - 1:g} {width + 2:g} {depth + 2:g}"'
     return "\n".join((f'<svg {frame} role="img" aria-label="The deck {when} the run">', *shapes, "</svg>"))
 
@@ -163,17 +153,20 @@ def _empty_wells(labware: Labware, name: str) -> str:
 
 
 def _occupied(labware: Labware, address: str, ledger: Ledger) -> str:
-    well = well_named(labware, address.partition(":")[2])
-    assert well
-    x, y, _ = well.mouth
     if not isinstance(labware, Vessel):
-        return _well(labware, x, -y, 'class="tip"', address)
+        return _well_at(labware, address, 'class="tip"', address)
     liquid = ledger.wells[address]
     if not liquid.volume:
         return ""
     strength = 0.15 + 0.85 * float(liquid.volume / labware.grid.well_capacity_uL)
-    title = f"{address}: {plain(liquid.volume)} µL ({describe_contents(liquid)})"
-    return _well(labware, x, -y, f'class="liquid" fill-opacity="{strength:.2f}"', title)
+    title = f"{address}: {plain(liquid.volume)} µL ({liquid.describe(ledger.origins)})"
+    return _well_at(labware, address, f'class="liquid" fill-opacity="{strength:.2f}"', title)
+
+
+def _well_at(labware: Labware, address: str, style: str, title: str) -> str:
+    well = well_named(labware, address.partition(":")[2])
+    assert well
+    return _well(labware, well.mouth.x, -well.mouth.y, style, title)
 
 
 def _well(labware: Labware, x: float, y: float, style: str, title: str = "") -> str:

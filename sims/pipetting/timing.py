@@ -2,7 +2,6 @@
 
 import math
 
-from sims.pipetting.ledger import Stroke
 from sims.pipetting.wells import Point
 
 GANTRY_MM_S = 400
@@ -10,12 +9,11 @@ LIFT_S = 1.0
 """To rise from one place and come down at the next."""
 PICK_UP_S = 3.0
 DROP_S = 2.0
+EJECT_S = 0.2
+EJECTED_UL_S = 1.0
+"""An acoustic dispenser moves to a well in `EJECT_S`, and then ejects at this rate."""
 
 
 def travel_s(start: Point, end: Point) -> float:
     distance = math.hypot(end.x - start.x, end.y - start.y)
     return LIFT_S + distance / GANTRY_MM_S if distance else 0.0
-
-
-def stroke_s(stroke: Stroke) -> float:
-    return float(stroke.volume / stroke.rate)

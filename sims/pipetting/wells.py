@@ -21,6 +21,10 @@ ROW_NAMES = [*ascii_uppercase, *(first + second for first in ascii_uppercase for
 _ROW_OF = {name: row for row, name in enumerate(ROW_NAMES)}
 _NAME = re.compile(r"([A-Z]{1,2})0*([1-9][0-9]{0,2})")
 
+CHANNELS = 8
+CHANNEL_PITCH_MM = 9.0
+"""The channels of a pipette stand in a line from back to front, this far apart."""
+
 _COLUMN_PITCH_MM = {12: 9.0, 24: 4.5, 48: 2.25}
 _ROW_PITCH_MM = {8: 9.0, 16: 4.5, 32: 2.25}
 
@@ -98,6 +102,12 @@ def well_named(labware: L, name: str) -> Well[L] | None:
     """`A1`, `a1` and `A01` are the same well."""
     found = _NAME.fullmatch(name.upper())
     return _well(labware, _ROW_OF[found[1]], int(found[2]) - 1) if found else None
+
+
+def well_numbered(labware: L, position: int) -> Well[L] | None:
+    """Positions count down each column, from 1."""
+    column, row = divmod(position - 1, labware.grid.rows)
+    return _well(labware, row, column) if position > 0 else None
 
 
 def well_under(labware: L, point: Point) -> Well[L] | None:

@@ -1,5 +1,6 @@
 import json
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -92,11 +93,11 @@ def test_a_transfer_that_cannot_be_done_is_status_1_with_its_row_and_numbers():
 
 def test_a_flood_of_warnings_is_cut_short(monkeypatch):
     monkeypatch.setattr("sims.pipetting.report.MOST_TABLE_ROWS", 5)
-    rows = ["buffer:A1,plate:B1,1,20"] * 23
+    rows = [f"buffer:A1,plate:B{row % 12 + 1},20,20" for row in range(23)]
     saved = worklist(*rows, header="source,destination,volume_uL,aspiration_height_mm")
     result = otdp_sim("pipette", MANIFEST, saved, "--report", "r.html")
     page = Path("r.html").read_text(encoding="utf-8")
-    assert (page.count("warning air"), page.count("Only the first 5")) == (5, 1)
+    assert (page.count("warning air"), page.count("Only the first 5")) == (5, 2)
     assert "and 18 more warnings" in page
     assert (result.exit_code, result.stderr.count("warning air")) == (0, 20)
     assert "and 3 more warnings" in result.stderr
@@ -135,12 +136,43 @@ def test_the_report_draws_the_deck_to_scale_before_and_after():
 
 
 def test_a_worklists_text_stays_text():
-    rows = [f"plate:A1,plate:B1,{volume},<script>\x1b[2J\x9b{volume}" for volume in (5, 999)]
+    rows = [f"plate:A1,plate:B1,{volume},<script>\x1b[2J\x9b{volume}" for volume in (50, 999)]
     saved = worklist(*rows, header="source,destination,volume_uL,transfer_id")
     result = otdp_sim(
         "pipette", save(Path(), {f"{PLATE}.grid.well_depth_mm": 20}), saved, "--report", "r.html"
     )
     page = Path("r.html").read_text(encoding="utf-8")
     assert not {"\x1b", "\x9b"} & set(result.output)
-    assert (page.count("<script>"), page.count("&lt;script&gt;")) == (0, 2)
+    assert (page.count("<script>"), page.count("&lt;script&gt;")) == (0, 3)
     assert page.index("Failed") < page.index("error volume_limit at row 3") < page.index("warning depth")
+
+
+def test_the_terminal_lists_only_the_wells_that_changed():
+    lines = otdp_sim("pipette", MANIFEST, worklist("plate:A1,plate:B1,150")).stdout.splitlines()
+    assert [line.split()[:3] for line in lines[1:-2]] == [
+        ["plate:A1", "300", "150"],
+        ["plate:B1", "0", "150"],
+    ]
+
+
+@pytest.mark.parametrize(("volume", "status"), [("50", 1), ("some", 2)])
+def test_keep_going_lists_every_row_that_fails(volume, status):
+    result = otdp_sim("pipette", MANIFEST, worklist(*[f"plate:H1,plate:B1,{volume}"] * 30), "--keep-going")
+    assert (result.exit_code, re.findall(r"row (\d+):", result.stderr)) == (
+        status,
+        list(map(str, range(2, 32))),
+    )
+
+
+def test_the_report_names_its_worklist_and_time_and_shows_where_it_failed():
+    started = datetime.now(UTC).replace(microsecond=0)
+    rows = ("plate:A1,plate:B1,200", "plate:A1,plate:B2,0", "buffer:A1,plate:B1,200", "plate:A1,plate:B3,20")
+    otdp_sim("pipette", MANIFEST, worklist(*rows), "--report", "r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    time = re.search(r'<p>w.csv, run on <time datetime="(.*?)"', page)[1]
+    assert started <= datetime.fromisoformat(time) <= datetime.now(UTC)
+    before, after = map(ElementTree.fromstring, re.findall(r"<svg.*?</svg>", page, re.DOTALL))
+    [ring] = [*before.findall("*[@class='failing']"), *after.findall("*[@class='failing']")]
+    [well] = [each for each in after.findall("*[@class='liquid']") if "plate:B1:" in each.findtext("title")]
+    assert (ring.get("x"), ring.get("y")) == (well.get("x"), well.get("y"))
+    assert re.findall(r"<td>([a-z ]+)</td></tr>", page) == ["done", "skipped", "failed", "not done"]

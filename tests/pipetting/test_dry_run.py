@@ -3,6 +3,7 @@ import pytest
 from sims.pipetting.dry_run import DryRun
 from sims.pipetting.review import review
 from sims.pipetting.worklist import read_worklist
+from sims.pipetting.worklist.transfers import Reading
 from tests.pipetting.decks import BUFFER, PLATE, TIPS, at, resource, save
 
 START = {"plate:A1": 300, "buffer:A1": 10000}
@@ -12,12 +13,12 @@ START = {"plate:A1": 300, "buffer:A1": 10000}
 def run(tmp_path):
     """Each row is what differs from moving 50 uL from plate:A1 to plate:A2."""
 
-    def run(*changes, edits=None):
+    def run(*changes, edits=None, **reading):
         rows = [{"source": "plate:A1", "destination": "plate:A2", "volume_uL": 50} | each for each in changes]
         columns = list(dict.fromkeys(column for row in rows for column in row))
         lines = [columns, *([str(row.get(column, "")) for column in columns] for row in rows)]
         (tmp_path / "w.csv").write_text("\n".join(map(",".join, lines)))
-        return DryRun(review(save(tmp_path, edits))[0], read_worklist(tmp_path / "w.csv"))
+        return DryRun(review(save(tmp_path, edits))[0], read_worklist(tmp_path / "w.csv", Reading(**reading)))
 
     return run
 
@@ -76,7 +77,6 @@ def test_case_matters_where_it_tells_labware_apart(run):
             "volume_limit",
             "250.5 uL is over the max_transfer_uL of 250",
         ),
-        ({"volume_uL": 0}, "volume_limit", "not above 0"),
         ({"volume_uL": -5}, "volume_limit", "-5 uL"),
         ({"aspiration_rate_uL_s": 276}, "rate_limit", "276 uL/s is over the max_rate_uL_s of 275"),
         ({"dispense_rate_uL_s": 276}, "rate_limit", "276"),
@@ -86,7 +86,17 @@ def test_case_matters_where_it_tells_labware_apart(run):
         ({"channel": 1}, "worklist", "no channel 1; use 0 to 0"),
         ({"channel": 0.5}, "worklist", "no channel 0.5"),
         ({"transfer_id": "first"}, "worklist", "row 2 has the same transfer_id"),
-        ({"tip_policy": "reuse"}, "worklist", '"reuse"'),
+        ({"tip_policy": "wash"}, "worklist", 'write "new" or "reuse"'),
+        ({"source": "trash"}, "worklist", "nothing can be drawn from the waste"),
+        ({"destination": "trash", "mix_after": 2}, "worklist", "the waste cannot be mixed"),
+        ({"mix_after": "2x95"}, "dead_volume", "in mixing, cannot draw 95 uL from plate:A2: it holds 100"),
+        ({"mix_before": "2x251"}, "volume_limit", "in mixing, a volume of 251"),
+        (
+            {"volume_uL": 240, "air_gap_uL": 61},
+            "volume_limit",
+            "air gap of 61 uL, 301 uL is more than the tip",
+        ),
+        ({"air_gap_uL": -1}, "volume_limit", "-1 uL is below 0"),
         ({"tip_type": "wide"}, "worklist", "known: tip_300uL"),
         ({"liquid_class": "oil"}, "worklist", "known: aqueous"),
         ({"source": "plat:A1"}, "worklist", 'did you mean "plate"?'),
@@ -136,7 +146,10 @@ def test_tips_go_in_listed_order_and_by_default_the_first_that_is_large_enough(r
     )
     stopped = run(*rows, edits=SMALL_TIPS_FIRST)
     assert [step.tip for step in stopped.steps] == ["tips:C1", "large:H1", "large:A1", "tips:B1"]
-    assert stopped.findings[0].hazard.kind == "missing_tip"
+    assert [(each.row, each.hazard.kind) for each in stopped.findings] == [
+        (4, "least_volume"),
+        (6, "missing_tip"),
+    ]
 
 
 @pytest.mark.parametrize(("tip_type", "kind"), [("", "volume_limit"), ("tip_300uL", "missing_tip")])
@@ -155,3 +168,142 @@ def test_the_duration_counts_pumping_at_each_rows_rates(run):
 def test_the_default_rate_keeps_to_the_manifest(run):
     slow = run({}, edits={"constraints.max_rate_uL_s": 10})
     assert slow.duration_s - run({}).duration_s == pytest.approx(5 + 5 - 0.5 - 0.5)
+
+
+def found(done):
+    return [(each.row, each.hazard.kind) for each in done.findings]
+
+
+def test_a_row_of_nothing_is_skipped_with_a_warning(run):
+    done = run({"volume_uL": 0, "source": ""}, {})
+    assert (done.ok, found(done), done.tips_used) == (True, [(2, "skipped")], 1)
+
+
+def test_keep_going_passes_over_each_row_that_fails(run):
+    done = run(
+        {"source": "plate:H1"}, {}, {"destination": "plate:Z1"}, {"volume_uL": 245}, {}, keep_going=True
+    )
+    assert found(done) == [(2, "air"), (4, "worklist"), (5, "dead_volume")]
+    assert (done.ok, done.ledger.volumes()["plate:A2"]) == (False, 100)
+    assert [step.tip for step in done.steps] == ["tips:A1", "tips:B1"]
+
+
+FROM_STOCK = {"source": "buffer:A1", "tip_policy": "reuse"}
+
+
+def test_a_reused_tip_saves_tips_and_time_and_is_harmless_between_like_wells(run):
+    rows = [FROM_STOCK | {"destination": f"plate:B{column}"} for column in (1, 2, 3)]
+    reused, fresh = run(*rows, {}), run(*[row | {"tip_policy": "new"} for row in rows], {})
+    assert [step.tip for step in reused.steps] == ["tips:A1"] * 3 + ["tips:B1"]
+    assert (found(reused), reused.ledger.contents()) == ([], fresh.ledger.contents())
+    assert fresh.duration_s - reused.duration_s > 2 * (3 + 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "carries"),
+    [({}, True), ({"dispense_height_mm": 10.6}, False), ({"dispense_height_mm": 10.6, "mix_after": 1}, True)],
+)
+def test_a_reused_tip_that_has_touched_a_sample_carries_it_over(run, first, carries):
+    done = run(FROM_STOCK | {"destination": "plate:A1"} | first, FROM_STOCK)
+    into = [each.hazard.well for each in done.findings if "traces of plate:A1" in each.hazard.message]
+    assert into == ["buffer:A1", "plate:A2"] * carries
+
+
+def test_a_reused_tip_must_suit_its_row(run):
+    small, reuse = {"volume_uL": 5}, {"tip_policy": "reuse"}
+    assert found(run(small, reuse, edits=SMALL_TIPS_FIRST)) == [(3, "volume_limit")]
+    assert found(run(small, small | reuse | {"tip_type": "tip_300uL"}, edits=SMALL_TIPS_FIRST)) == [
+        (3, "worklist")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "pumped_uL"),
+    [
+        ({"mix_before": "3x100"}, 300),
+        ({"mix_before": 2, "mix_after": 4, "Mix Volume (uL)": 25}, 150),
+        ({"mix_after": 2}, 100),
+        ({"mix_after_uL": 30}, 90),
+        ({"mix_after": "no"}, 0),
+        ({"air_gap_uL": 20}, 20),
+    ],
+)
+def test_mixing_and_air_take_time_and_move_no_liquid(run, row, pumped_uL):
+    done, plain = run(row), run({})
+    assert (found(done), done.ledger.volumes()) == ([], plain.ledger.volumes())
+    assert done.duration_s - plain.duration_s == pytest.approx(2 * pumped_uL / 100)
+
+
+@pytest.mark.parametrize("row", [{"air_gap_uL": 6}, {"mix_before": "1x21"}])
+def test_the_tip_is_chosen_to_hold_the_air_gap_and_the_mix(run, row):
+    assert run(row | {"volume_uL": 15}, edits=SMALL_TIPS_FIRST).steps[0].tip == "large:H1"
+
+
+@pytest.mark.parametrize("destination", ["trash", "Trash:A1", "waste", "12:A1"])
+def test_liquid_can_go_to_the_waste(run, destination):
+    done = run({"destination": destination})
+    assert (found(done), done.ledger.waste, done.ledger.volumes()) == ([], 50, START | {"plate:A1": 250})
+
+
+EIGHT = {"constraints.channels": 8}
+
+
+def column(number=2, rows="ABCDEFGH", **more):
+    return [{"source": "buffer:A1", "destination": f"plate:{row}{number}"} | more for row in rows]
+
+
+def starts(done):
+    return len({step.start_s for step in done.steps})
+
+
+def test_eight_channels_do_a_column_in_the_time_of_its_first_well(run):
+    together, apart = run(*column(), edits=EIGHT), run(*column())
+    assert (starts(together), starts(apart), together.tips_used) == (1, 8, 8)
+    assert together.ledger.contents() == apart.ledger.contents()
+    assert together.duration_s == run(column()[0]).duration_s
+
+
+WELLS_384 = {f"{PLATE}.grid.rows": 16, f"{PLATE}.grid.columns": 24}
+NAMED = [row | {"channel": at, "volume_uL": 30 + at} for at, row in enumerate(column(rows="ABC"))]
+DOWN = [
+    {"source": f"plate:{a}1", "destination": f"plate:{b}1", "channel": "ABC".index(a)}
+    for a, b in ("AB", "BC")
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "edits", "steps"),
+    [
+        pytest.param(column(rows="ABCDEFG"), {}, 7, id="too few"),
+        pytest.param(column(rows="HGFEDCBA"), {}, 8, id="upside down"),
+        pytest.param([column(number)[0] for number in range(2, 10)], {}, 8, id="along a row"),
+        pytest.param(column(rows="ABCDEFG") + column(rows="H", volume_uL=51), {}, 8, id="two volumes"),
+        pytest.param(column(source="plate:A1", volume_uL=20), {}, 8, id="from one small well"),
+        pytest.param(column(channel=0), {}, 8, id="one channel named"),
+        pytest.param(column(), {"constraints.channels": 2}, 8, id="two pipettes"),
+        pytest.param(column(), WELLS_384, 8, id="too close"),
+        pytest.param(column(rows="BDFHJLNP"), WELLS_384, 1, id="every other row"),
+        pytest.param([{}, *column(3), *column(4)], {}, 3, id="after a single"),
+        pytest.param(column(destination="trash"), {}, 1, id="to the waste"),
+        pytest.param(NAMED, {}, 1, id="channels that work apart"),
+        pytest.param([DOWN[0] | {"volume_uL": 100}, DOWN[1]], {}, 2, id="a series down a column"),
+    ],
+)
+def test_rows_go_together_only_where_the_wells_line_up(run, rows, edits, steps):
+    done = run(*rows, edits=EIGHT | edits)
+    assert (done.ok, starts(done)) == (True, steps)
+
+
+def test_each_channel_reuses_its_own_tip(run):
+    done = run(*column(2), *column(3, tip_policy="reuse"), edits=EIGHT)
+    tips = [step.tip for step in done.steps]
+    assert (tips[:8], done.tips_used, starts(done)) == (tips[8:], 8, 2)
+
+
+def test_a_column_is_refused_as_one_unless_the_run_keeps_going(run):
+    edits = EIGHT | {f"{PLATE}.initial_volumes_uL": {"C2": 350, "F2": 350}}
+    stopped = run(*column(), edits=edits)
+    assert (found(stopped), stopped.steps, stopped.tips_used) == ([(4, "overflow")], [], 0)
+    assert stopped.ledger.volumes() == {"plate:C2": 350, "plate:F2": 350, "buffer:A1": 10000}
+    going = run(*column(), edits=edits, keep_going=True)
+    assert (found(going), len(going.steps)) == ([(4, "overflow"), (7, "overflow")], 6)

@@ -5,96 +5,126 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sims.pipetting.ledger import Ledger, Refused, Stroke
+from sims.pipetting.ledger import Ledger, Mix, Move, Refused, Stroke
 from sims.pipetting.liquid import MOST_ORIGINS, NOTHING, Liquid
 from sims.pipetting.manifest import Manifest
 from sims.pipetting.wells import well_named
 from tests.pipetting.decks import PLATE, document
 
-START = {"A1": 300, "A2": 350.3, "A3": 50.3}
+START = {
+    f"{row}{column}": volume for row in "ABCDEFGH" for column, volume in enumerate((300, 350.3, 50.3), 1)
+}
 DECK = Manifest.model_validate(document({f"{PLATE}.initial_volumes_uL": START}))
-WELLS = [well_named(DECK.vessels[0], f"A{column}") for column in range(1, 5)]
-SPOTS = [well_named(DECK.tip_racks[0], name) for name in (*DECK.tip_racks[0].tips_available, "H12")]
+AT_START = {"buffer:A1": 10000} | {f"plate:{well}": volume for well, volume in START.items()}
+# What the eight channels reach at each place: four columns, and a trough.
+PLACES = [
+    *([well_named(DECK.vessels[0], f"{row}{column}") for row in "ABCDEFGH"] for column in range(1, 5)),
+    [well_named(DECK.vessels[1], "A1")] * 8,
+]
+WASTE = [None] * 8
 
-volumes = st.decimals(0, 120, places=3) | st.decimals(-10, 400, places=1)
-rates = st.sampled_from([Decimal(100)] * 8 + [Decimal(0), Decimal(276)])
-heights = st.sampled_from([Decimal(0), Decimal(1), Decimal(10)])
-steps = st.tuples(
-    st.sampled_from(["transfer", "transfer", "aspirate", "dispense", "discard", "dispense_to_waste"]),
-    st.sampled_from(SPOTS[1:]),
-    st.sampled_from(WELLS),
-    st.sampled_from(WELLS),
-    volumes,
-    st.tuples(rates, heights),
-    st.tuples(rates, heights),
+volumes = st.decimals(0, 60, places=3) | st.decimals(-10, 400, places=1)
+rates = st.sampled_from([Decimal(100)] * 18 + [Decimal(0), Decimal(276)])
+heights = st.sampled_from([Decimal(0)] * 4 + [Decimal(1), Decimal(10)])
+mixes = st.none() | st.builds(Mix, volumes, st.booleans())
+steps = st.fixed_dictionaries(
+    {
+        "action": st.sampled_from(["new", "new", "reuse", "reuse", "aspirate", "dispense", "discard"]),
+        "channels": st.sampled_from([1, 8]),
+        "sources": st.sampled_from(PLACES),
+        "destinations": st.sampled_from([*PLACES, WASTE]),
+        "volume": volumes,
+        "draw": st.tuples(rates, heights),
+        "release": st.tuples(rates, heights),
+        "extras": st.tuples(st.sampled_from([Decimal(0), Decimal(20)]), mixes, mixes),
+    }
 )
 
 
-def state(ledger, tip):
-    tips = [(each.address, each.liquid, sorted(each.wetted_by)) for each in (tip, *ledger.racked.values())]
-    return repr((ledger.wells, ledger.waste, tips))
+def state(ledger, held):
+    tips = [
+        (tip.address, tip.liquid.contents(ledger.origins), tip.air, [each.tolist() for each in tip.wetted_by])
+        for tip in (*held, *ledger.racked.values())
+    ]
+    return ledger.volumes(), ledger.contents(), ledger.waste, tips
 
 
-def perform(ledger, tip, action, spot, source, destination, volume, draw, release):
+def perform(ledger, held, *, action, channels, sources, destinations, volume, draw, release, extras):
     draw, release = Stroke(volume, *draw), Stroke(volume, *release)
-    arguments = {
-        "transfer": (spot, source, draw, destination, release),
-        "aspirate": (tip, source, draw),
-        "dispense": (tip, destination, release),
-        "dispense_to_waste": (tip, release),
-        "discard": (tip,),
-    }
-    getattr(ledger, action)(*arguments[action])
+    if action == "aspirate":
+        ledger.aspirate(held[0], sources[0], draw)
+    elif action == "dispense":
+        ledger.dispense(held[0], destinations[0], release)
+    elif action == "discard":
+        ledger.discard(held[0])
+    else:
+        tips = (held if action == "reuse" else list(ledger.racked.values()) or held)[:channels]
+        lanes = zip(tips, sources, destinations, strict=False)
+        ledger.transfer([Move(tip, source, draw, to, release, *extras) for tip, source, to in lanes])
 
 
 def test_volume_is_conserved_and_a_refusal_changes_nothing():
-    outcomes = Counter()
+    seen = set()
 
-    @settings(max_examples=150)
-    @given(st.lists(steps, min_size=8, max_size=25))
+    @settings(max_examples=80)
+    @given(st.lists(steps, min_size=8, max_size=20))
     def holds(script):
         ledger = Ledger(DECK)
-        tip = ledger.pick_up(SPOTS[0])
+        held = [ledger.pick_up(well_named(DECK.tip_racks[0], f"{row}1")) for row in "ABCDEFGH"]
+        tips = [*held, *ledger.racked.values()]
         for step in script:
-            before = state(ledger, tip)
+            before, kind = state(ledger, held), (step["action"], step["channels"])
             try:
-                perform(ledger, tip, *step)
-                outcomes[step[0]] += 1
+                perform(ledger, held, **step)
+                seen.update([kind, (*kind, "mixed") if any(step["extras"][1:]) else kind])
             except Refused as refusal:
-                outcomes[refusal.hazard.kind] += 1
-                assert state(ledger, tip) == before
-            held = [liquid.volume for liquid in ledger.wells.values()]
-            assert sum(held) + tip.liquid.volume + ledger.waste == Decimal("10700.6")
-            assert all(0 <= ledger.wells.get(well.address, NOTHING).volume <= 360 for well in WELLS)
+                seen.update(
+                    [refusal.hazard.kind, str(refusal)[:9], "a later channel" * bool(refusal.channel)]
+                )
+                assert state(ledger, held) == before
+            liquids = [*ledger.wells.values(), *(tip.liquid for tip in tips)]
+            assert sum(liquid.volume for liquid in liquids) + ledger.waste == 10000 + 8 * Decimal("700.6")
+            assert all(0 <= volume <= 360 for at, volume in ledger.volumes().items() if at != "buffer:A1")
+            assert all(0 <= tip.air <= tip.liquid.volume + tip.air <= 300 for tip in tips)
 
     holds()
-    refusals = {"dead_volume", "air", "overflow", "missing_tip", "volume_limit", "rate_limit"}
-    assert {"transfer", "aspirate", "dispense", *refusals} <= set(outcomes)
+    done = {(action, channels, "mixed") for action in ("new", "reuse") for channels in (1, 8)}
+    refusals = {
+        "dead_volume",
+        "air",
+        "overflow",
+        "volume_limit",
+        "rate_limit",
+        "in mixing",
+        "a later channel",
+    }
+    assert {("aspirate", 1), ("dispense", 1), *done, *refusals} <= seen
 
 
-@given(st.lists(st.tuples(st.permutations(WELLS), st.decimals(1, 9, places=2)), min_size=4, max_size=4))
+@given(st.lists(st.tuples(st.permutations(PLACES[:3]), st.decimals(1, 2, places=2)), min_size=4, max_size=4))
 def test_each_liquid_is_conserved_however_it_is_mixed(transfers):
-    starting = {"A1": 100, "A2": 200, "A3": 50.3, "A4": 70}
-    ledger = Ledger(Manifest.model_validate(document({f"{PLATE}.initial_volumes_uL": starting})))
-    for spot, ((source, destination, *_), volume) in zip(SPOTS, transfers, strict=False):
+    ledger = Ledger(DECK)
+    tips, mix = list(ledger.racked.values())[:8], Mix(Decimal(20))
+    for (sources, destinations, _), volume in transfers:
         stroke = Stroke(volume, Decimal(100), Decimal(0))
-        ledger.transfer(spot, source, stroke, destination, stroke)
-    totals = sum(map(Counter, ledger.contents().values()), Counter())
-    assert totals == pytest.approx(
-        {"buffer:A1": 10000} | {f"plate:{well}": v for well, v in starting.items()}
-    )
+        lanes = zip(tips, sources, destinations, strict=True)
+        ledger.transfer(
+            [Move(tip, source, stroke, to, stroke, volume, mix, mix) for tip, source, to in lanes]
+        )
+    assert sum(map(Counter, ledger.contents().values()), Counter()) == pytest.approx(AT_START)
 
 
 def test_two_mixtures_of_the_same_liquids_blend_by_volume():
-    weak = Liquid.pure(Decimal(27), "b").mixed_with(Liquid.pure(Decimal(3), "a"))
-    strong = Liquid.pure(Decimal(5), "a").mixed_with(Liquid.pure(Decimal(5), "b"))
-    assert weak.mixed_with(strong).contents() == {"a": 8, "b": 32}
+    weak = Liquid.pure(Decimal(27), 1).mixed_with(Liquid.pure(Decimal(3), 0))
+    strong = Liquid.pure(Decimal(5), 0).mixed_with(Liquid.pure(Decimal(5), 1))
+    assert weak.mixed_with(strong).contents("ab") == {"a": 8, "b": 32}
 
 
 def test_a_pool_names_a_bounded_number_of_origins_and_loses_none_of_its_volume():
-    pool = NOTHING
-    for number in range(MOST_ORIGINS + 16):
-        pool = pool.mixed_with(Liquid.pure(Decimal(2), f"plate:A{number}"))
-    assert pool.contents() == {f"plate:A{number}": 2 for number in range(MOST_ORIGINS)} | {"other": 32}
-    diluted = Liquid.pure(Decimal(1), "water").mixed_with(pool).contents()
+    pool, wells = NOTHING, [f"plate:A{number}" for number in range(MOST_ORIGINS + 16)]
+    names = [*wells, "water", "other"]
+    for number in range(len(wells)):
+        pool = pool.mixed_with(Liquid.pure(Decimal(2), number))
+    assert pool.contents(names) == dict.fromkeys(wells[:MOST_ORIGINS], 2) | {"other": 32}
+    diluted = Liquid.pure(Decimal(1), names.index("water")).mixed_with(pool).contents(names)
     assert (len(diluted), diluted["water"], diluted["other"]) == (MOST_ORIGINS + 1, 1, 34)

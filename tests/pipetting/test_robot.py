@@ -1,6 +1,7 @@
 """The robot as stock PyLabRobot meets it, over TCP."""
 
 import json
+import re
 import runpy
 import sys
 from contextlib import AsyncExitStack
@@ -19,8 +20,7 @@ from pylabrobot.resources import (
     set_volume_tracking,
 )
 
-from sims import BenchError, pylabrobot_deck
-from tests.clients import otdp_sim
+from sims import Bench, BenchError, pylabrobot_deck
 from tests.pipetting.decks import BUFFER, EXAMPLES, MANIFEST, PLATE, TIPS, at, resource, save
 
 
@@ -72,11 +72,6 @@ async def test_a_serial_dilution_leaves_the_same_volumes_on_both_sides(lab):
     assert lab.robot.get("tips") == [
         f"tips:{spot.get_identifier()}" for spot in lab.tips.get_all_items() if spot.has_tip()
     ]
-
-
-def test_the_example_runs_under_the_command_line():
-    done = otdp_sim("run", MANIFEST, "--", sys.executable, EXAMPLES / "dilute.py")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "A5 200.0")
 
 
 @pytest.mark.parametrize("command", ["aspirateInPlace", "dispenseInPlace"])
@@ -168,7 +163,7 @@ async def test_a_tip_that_has_touched_a_sample_carries_it_into_the_stock(lab):
 async def test_dispensing_from_above_the_liquid_keeps_a_tip_clean(lab):
     lab = await lab()
     for _ in range(2):
-        await move(lab, lab.buffer["A1"], lab.plate["A1"], 10, liquid_height=[10.5])
+        await move(lab, lab.buffer["A1"], lab.plate["A1"], 20, liquid_height=[10.5])
     assert findings(lab) == []
 
 
@@ -274,3 +269,71 @@ def test_the_deck_helper_says_what_is_wrong(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pylabrobot.resources", None)
     with pytest.raises(BenchError, match=r"otdp-sim\[pylabrobot\]"):
         pylabrobot_deck(MANIFEST)
+
+
+async def test_less_than_a_pipette_measures_is_a_warning(lab):
+    lab = await lab()
+    await move(lab, lab.buffer["A1"], lab.plate["B1"], 19.5)
+    assert (findings(lab), lab.robot.get("volumes_uL")["plate:B1"]) == ([("warning", "least_volume")], 19.5)
+
+
+async def test_aspirating_above_a_well_with_liquid_in_the_tip_makes_an_air_gap(lab):
+    lab = await lab()
+    with no_volume_tracking():
+        await lab.handler.aspirate(lab.plate["A1"], vols=[100])
+        await lab.handler.aspirate(lab.plate["A1"], vols=[30], liquid_height=[15])
+        await lab.handler.dispense(lab.plate["A2"], vols=[100])
+        assert lab.robot.get("volumes_uL")["plate:A2"] == 70
+        await lab.handler.dispense(lab.plate["A2"], vols=[30])
+    assert lab.robot.get("volumes_uL") == {"plate:A1": 200, "plate:A2": 100, "buffer:A1": 10000}
+    assert findings(lab) == []
+
+
+MULTI = {"robot": {"left": "p300_multi_gen2"}}
+TO_THE_BACK = [Coordinate(0, 31.5, 0)]
+
+
+async def test_eight_channels_fill_a_column_from_a_trough(lab):
+    lab = await lab(options=MULTI)
+    await lab.handler.aspirate(lab.buffer["A1"], vols=[50], offsets=TO_THE_BACK)
+    assert lab.robot.get("pipettes")["left"]["tips"] == [f"tips:{row}1" for row in "ABCDEFGH"]
+    await lab.handler.dispense(lab.plate["A2"], vols=[50])
+    await lab.handler.return_tips()
+    column = {f"plate:{row}2": 50 for row in "ABCDEFGH"}
+    assert lab.robot.get("volumes_uL") == column | {"plate:A1": 300, "buffer:A1": 9600}
+    assert (findings(lab), len(lab.robot.get("tips"))) == ([], 24)
+
+
+@pytest.mark.parametrize(
+    ("well", "message"),
+    [("A1", "plate:B1: it holds 0 uL"), ("B1", "channel 7 of the left pipette would go .* the top of plate")],
+)
+async def test_what_one_of_eight_channels_cannot_do_none_does(lab, well, message):
+    lab = await lab(options=MULTI)
+    with no_volume_tracking(), pytest.raises(OTError, match=message):
+        await lab.handler.aspirate(lab.plate[well], vols=[50])
+    assert lab.robot.get("volumes_uL") == {"plate:A1": 300, "buffer:A1": 10000}
+    assert lab.robot.get("pipettes")["left"]["volume_uL"] == 0
+
+
+async def test_a_run_writes_the_report_of_a_dry_run(lab, tmp_path):
+    report = tmp_path / "run.html"
+    lab = await lab(options={"robot": {"report": str(report)}})
+    await move(lab, lab.plate["A1"], lab.plate["A2"], 200, mix=[Mix(50, 3, 100)])
+    with pytest.raises(OTError):
+        await lab.handler.aspirate(lab.plate["A1"], vols=[95])
+    await lab.handler.backend.stop()
+    page = report.read_text(encoding="utf-8")
+    assert "Failed:</b> 1 transfer, 1 tip used (23 left)" in page
+    assert "<td>plate:A1</td><td>plate:A2</td><td>tips:A1</td><td>200</td>" in page
+    assert re.search('class="failing"[^>]*><title>error dead_volume .* from plate:A1', page)
+
+
+def test_the_report_is_written_when_the_bench_closes_and_replaces_nothing_else(tmp_path):
+    report, settings = tmp_path / "run.html", {"options": {"robot": {"report": str(tmp_path / "run.html")}}}
+    with Bench.load(MANIFEST, **settings):
+        assert not report.exists()
+    assert "0 transfers" in report.read_text(encoding="utf-8")
+    report.write_text("notes")
+    with pytest.raises(BenchError, match="not the report of a dry run"), Bench.load(MANIFEST, **settings):
+        pass

@@ -193,3 +193,70 @@ def test_timed_commands_run_one_after_another_on_the_timeline(client):
     assert statuses() == ["succeeded", "running"]
     client.bench.advance(0.02)
     assert statuses() == ["succeeded", "succeeded"]
+
+
+def act(client, action):
+    return client.ask("POST", f"{client.run}/actions", {"actionType": action})
+
+
+def test_actions_take_a_run_through_its_statuses(client):
+    client = client()
+    seen = [
+        (act(client, action)[0], client.ask("GET", client.run)[1]["data"]["status"])
+        for action in ("pause", "jump", "play", "pause", "play", "stop", "play")
+    ]
+    assert seen == [
+        *[(409, "idle"), (422, "idle"), (201, "running"), (201, "paused")],
+        *[(201, "running"), (201, "stopped"), (409, "stopped")],
+    ]
+    actions = client.ask("GET", client.run)[1]["data"]["actions"]
+    assert [each["actionType"] for each in actions] == ["play", "pause", "play", "stop"]
+    status, answer = client.ask("POST", f"{client.run}/commands", {"commandType": "home"})
+    assert (status, answer["errors"][0]["id"]) == (409, "RunStopped")
+
+
+@pytest.mark.parametrize(("action", "status", "tips"), [("play", "succeeded", 23), ("stop", "failed", 24)])
+def test_a_command_waits_while_its_run_is_paused(client, action, status, tips):
+    client = client()
+    client.load_tips()
+    act(client, "play")
+    act(client, "pause")
+    waiting = client.command("pickUpTip", **LEFT, labwareId="r", wellName="0.0")
+    assert (waiting["status"], len(client.robot.get("tips"))) == ("queued", 24)
+    act(client, action)
+    assert client.ask("GET", f"{client.run}/commands/{waiting['id']}")[1]["data"]["status"] == status
+    assert len(client.robot.get("tips")) == tips
+
+
+def test_a_run_that_is_playing_is_not_deleted_replaced_or_set_up(client):
+    client = client()
+    act(client, "play")
+    setup = {"commandType": "home", "intent": "setup"}
+    requests = [("DELETE", client.run), ("POST", "/runs"), ("POST", f"{client.run}/commands", setup)]
+    assert [client.ask(*request)[0] for request in requests] == [409] * 3
+    act(client, "stop")
+    assert [client.ask(method, client.run)[0] for method in ("DELETE", "GET", "DELETE")] == [200, 404, 404]
+
+
+def test_an_earlier_run_can_be_read_but_not_acted_on(client):
+    client = client()
+    client.ask("POST", "/runs")
+    assert [(run["id"], run["current"]) for run in client.ask("GET", "/runs")[1]["data"]] == [
+        ("run-1", False),
+        ("run-2", True),
+    ]
+    assert act(client, "play")[0] == 409
+
+
+def test_a_client_may_choose_its_pipette_id_and_load_a_standard_rack(client):
+    client, mine = client(), {"pipetteId": "mine"}
+    assert (
+        client.command("loadPipette", pipetteName="p300_single_gen2", mount="left", **mine)["result"] == mine
+    )
+    rack = {"namespace": "opentrons", "loadName": "opentrons_96_tiprack_300ul", "version": 1}
+    loaded = client.command("loadLabware", **rack, location={"slotName": "4"})["result"]
+    client.command("pickUpTip", **mine, **loaded, wellName="B2")
+    position = client.command("savePosition", **mine)["result"]["position"]
+    assert position == pytest.approx({"x": 14.38 + 9, "y": 90.5 + 74.24 - 9, "z": 64.5})
+    assert client.command("airGapInPlace", **mine, volume=250, flowRate=10)["status"] == "succeeded"
+    assert client.command("airGapInPlace", **mine, volume=51, flowRate=10)["status"] == "failed"

@@ -1,20 +1,27 @@
-"""The part of the OT-2's HTTP API that PyLabRobot's `OpentronsOT2Backend` uses."""
+"""The part of the OT-2's HTTP API that PyLabRobot's drivers use."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import ValidationError
 
 from otdp_host.strict_json import JsonError, loads
 from otdp_host.validation import summarise
+from sims.outputs import Output
 from sims.pipetting.ledger import Hazard, Refused
-from sims.pipetting.robot.gantry import Gantry
+from sims.pipetting.report import PAGE, render
+from sims.pipetting.robot.commands import COMMANDS, MOST_LOADED, Commands
+from sims.pipetting.robot.gantry import Gantry, Pipette
 from sims.pipetting.robot.http import HttpDevice, HttpError
-from sims.pipetting.robot.messages import Definition, Message
+from sims.pipetting.robot.messages import Action, Definition, Message
 from sims.pipetting.robot.ot2 import PIPETTES, Layout, outline
-from sims.pipetting.robot.run import COMMANDS, MOST_LOADED, Run
+from sims.pipetting.robot.outcome import outcome
+from sims.pipetting.robot.run import Run, Status
 from virtual_bus import Option, Value
 from virtual_bus.errors import quote, unknown
 
@@ -24,8 +31,12 @@ Answer = tuple[int, dict[str, Any]]
 API_VERSION = "7.1.0"
 """The first version with a fixed trash. PyLabRobot compares versions as strings."""
 MOST_FINDINGS = 1000
-KEPT_COMMANDS = 1000
+KEPT_RUNS = 20
 _MOUNTABLE = (*PIPETTES, "none")
+_MISNAMED = (
+    "this client sends each dispense as aspirateInPlace, as PyLabRobot 0.2.1 does. It is taken as a dispense "
+    "here, but update to 0.2.2 before you drive a real OT-2"
+)
 
 
 class Robot(HttpDevice):
@@ -42,11 +53,21 @@ class Robot(HttpDevice):
     right: Option[str]
     timed = Option(False)
     """A command is `running` for as long as it is estimated to take. If not, it is done at once."""
+    report = Option("")
+    """The HTML file to write when a run stops, and when the bench closes."""
 
+    _report: ClassVar[Output | None] = None
     _gantry: Gantry
-    _findings: list[dict[str, Any]]
+    _findings: list[tuple[Hazard, float]]
     _run_numbers: Iterator[int]
     _restarted = False
+    _has_told_of_misnaming = False
+
+    @classmethod
+    def _configured(cls, options: dict[str, Any], folder: Path) -> type[Self]:
+        if not (isinstance(path := options.get("report"), str) and path):
+            return cls
+        return type(cls.__name__, (cls,), {"_report": Output((folder / path).absolute(), report=PAGE)})
 
     def _inherit(self, predecessor: Self) -> None:
         """Keep liquid and tips across a power cycle. Run numbers continue, so that no ID is reused."""
@@ -57,11 +78,16 @@ class Robot(HttpDevice):
         if not self._restarted:
             self._gantry = Gantry(self.layout, {"left": self.left, "right": self.right})
             self._findings, self._run_numbers = [], count(1)
+        self._runs: dict[str, Run] = {}
         self._run: Run | None = None
-        self._commands: dict[str, tuple[float, dict[str, Any]]] = {}
-        """The run's latest commands, each with the time at which it ends."""
         self._free_at = 0.0
-        self._command_numbers = count(1)
+
+    def stop(self) -> None:
+        self._write_report()
+
+    def _write_report(self) -> None:
+        if self._report:
+            self._report.write(render(outcome(self.layout.manifest, self._gantry, self._findings)))
 
     # The back door
 
@@ -79,7 +105,7 @@ class Robot(HttpDevice):
 
     @Value.computed(list)
     def findings(self) -> list[dict[str, Any]]:
-        return list(self._findings)
+        return [{**hazard.as_json(), "time_s": time} for hazard, time in self._findings]
 
     @Value.computed(list)
     def tips(self) -> list[str]:
@@ -87,14 +113,7 @@ class Robot(HttpDevice):
 
     @Value.computed(dict)
     def pipettes(self) -> dict[str, dict[str, Any]]:
-        return {
-            mount: {
-                "name": pipette.name,
-                "tip": pipette.tip.address if pipette.tip else None,
-                "volume_uL": float(pipette.tip.liquid.volume) if pipette.tip else 0.0,
-            }
-            for mount, pipette in self._gantry.pipettes.items()
-        }
+        return {mount: _describe(pipette) for mount, pipette in self._gantry.pipettes.items()}
 
     @Value.computed(float, unit="s")
     def duration_s(self) -> float:
@@ -124,17 +143,48 @@ class Robot(HttpDevice):
 
     def _create_run(self, _: bytes) -> Answer:
         """Replace the current run. Liquid and tips stay where they are."""
-        self._run = Run(f"run-{next(self._run_numbers)}", self.layout, self._gantry, self.fault, self._found)
-        self._commands.clear()
-        return 201, {"data": {"id": self._run.id, "status": "idle", "current": True}}
+        if self._run and self._run.is_active:
+            raise HttpError(409, f"{self._run.id} is {self._run.status}; stop it first", "RunAlreadyActive")
+        if self._run:
+            self._run.status = Status.STOPPED
+        commands = Commands(self.layout, self._gantry, self.fault, self._found)
+        run = self._run = Run(f"run-{next(self._run_numbers)}", commands)
+        self._runs = dict([*self._runs.items(), (run.id, run)][-KEPT_RUNS:])
+        return 201, {"data": run.describe(current=True)}
+
+    def _list_runs(self, _: bytes) -> Answer:
+        runs = [run.describe(current=run is self._run) for run in self._runs.values()]
+        return 200, {"data": runs, "meta": {"cursor": 0, "totalLength": len(runs)}}
+
+    def _get_run(self, _: bytes, run_id: str) -> Answer:
+        run = self._known(run_id)
+        return 200, {"data": run.describe(current=run is self._run)}
+
+    def _act(self, body: bytes, run_id: str) -> Answer:
+        run = self._current(run_id)
+        action = run.act(_typed(Action, _data(body)).action_type)
+        if run.status is Status.STOPPED:
+            self._write_report()
+        return 201, {"data": action}
+
+    def _delete_run(self, _: bytes, run_id: str) -> Answer:
+        if (run := self._known(run_id)).is_active:
+            raise HttpError(409, f"{run.id} is {run.status}; stop it first", "RunNotIdle")
+        del self._runs[run_id]
+        if run is self._run:
+            self._run = None
+            self._write_report()
+        return 200, {}
 
     def _cancel_run(self, _: bytes, run_id: str) -> Answer:
-        self._current(run_id)
-        self._run = None
-        return 200, {"data": {"id": run_id, "status": "stopped", "current": False}}
+        """Opentrons has no such route, but PyLabRobot 0.2 tries it first."""
+        run = self._current(run_id)
+        run.status = Status.STOPPED
+        self._delete_run(b"", run_id)
+        return 200, {"data": run.describe(current=False)}
 
     def _define(self, body: bytes, run_id: str) -> Answer:
-        run, definition = self._current(run_id), _typed(Definition, _data(body))
+        run, definition = self._current(run_id).commands, _typed(Definition, _data(body))
         if len(run.definitions) >= MOST_LOADED:
             raise HttpError(409, f"a run takes at most {MOST_LOADED} labware definitions")
         uri = f"{definition.namespace}/{definition.parameters.load_name}/{definition.version}"
@@ -145,43 +195,54 @@ class Robot(HttpDevice):
         run, data = self._current(run_id), _data(body)
         if (kind := str(data.get("commandType"))) not in COMMANDS:
             raise HttpError(422, str(unknown("commandType", kind[:100], COMMANDS)))
-        shape, action = COMMANDS[kind]
-        params, before = _typed(shape, data.get("params")), self._gantry.busy_s
-        outcome: dict[str, Any]
+        shape, action = COMMANDS["dispenseInPlace" if self._is_misnamed_dispense(data) else kind]
+        work = partial(self._execute, partial(action, run.commands, _typed(shape, data.get("params", {}))))
+        return 201, {"data": run.command(run.enqueue(kind, data.get("intent"), work), self.now)}
+
+    def _is_misnamed_dispense(self, data: dict[str, Any]) -> bool:
+        """Only a dispense has `pushOut`."""
+        match data:
+            case {"commandType": "aspirateInPlace", "params": {"pushOut": _}}:
+                if not self._has_told_of_misnaming:
+                    self._has_told_of_misnaming = True
+                    self.note(_MISNAMED)
+                    logging.getLogger("otdp_sim").warning(_MISNAMED)
+                return True
+        return False
+
+    def _execute(self, action: Callable[[], dict[str, Any] | None]) -> tuple[float, dict[str, Any]]:
+        before = self._gantry.busy_s
         try:
-            outcome = {"status": "succeeded", "result": action(run, params) or {}}
+            ending = {"status": "succeeded", "result": action() or {}}
         except Refused as refusal:
             self._found(refusal.hazard)
-            outcome = {
-                "status": "failed",
-                "error": {"errorType": refusal.hazard.kind, "detail": str(refusal)},
-            }
+            ending = {"status": "failed", "error": {"errorType": refusal.hazard.kind, "detail": str(refusal)}}
         if self.timed:
             self._free_at = max(self._free_at, self.now) + self._gantry.busy_s - before
-        command_id = f"command-{next(self._command_numbers)}"
-        self._commands[command_id] = self._free_at, {"id": command_id, "commandType": kind, **outcome}
-        if len(self._commands) > KEPT_COMMANDS:
-            del self._commands[next(iter(self._commands))]
-        return 201, self._command(b"", run_id, command_id)[1]
+        return self._free_at, ending
 
     def _command(self, _: bytes, run_id: str, command_id: str) -> Answer:
-        self._current(run_id)
-        if command_id not in self._commands:
-            raise HttpError(404, f"there is no command {quote(command_id)} among the last {KEPT_COMMANDS}")
-        ends, command = self._commands[command_id]
-        if self.now < ends:
-            command = {"id": command_id, "commandType": command["commandType"], "status": "running"}
-        return 200, {"data": command}
+        return 200, {"data": self._known(run_id).command(command_id, self.now)}
+
+    def _known(self, run_id: str) -> Run:
+        if run_id not in self._runs:
+            detail = f"{quote(run_id)} is not the current run, nor an earlier one; POST /runs starts one"
+            raise HttpError(404, detail, "RunNotFound")
+        return self._runs[run_id]
 
     def _current(self, run_id: str) -> Run:
-        if not self._run or self._run.id != run_id:
-            raise HttpError(404, f"{quote(run_id)} is not the current run; POST /runs starts one")
-        return self._run
+        if (run := self._known(run_id)) is not self._run:
+            raise HttpError(409, f"{quote(run_id)} is not the current run", "RunStopped")
+        return run
 
     def _found(self, hazard: Hazard) -> None:
         self.note(f"{hazard.severity} {hazard.kind}: {hazard.message}")
-        if len(self._findings) < MOST_FINDINGS:
-            self._findings.append({**hazard._asdict(), "time_s": self.now})
+        # No number of warnings may hide that something failed.
+        if len(self._findings) < MOST_FINDINGS or (hazard.severity == "error" and self._has_only_warnings()):
+            self._findings.append((hazard, self.now))
+
+    def _has_only_warnings(self) -> bool:
+        return all(hazard.severity == "warning" for hazard, _ in self._findings)
 
 
 _ROUTES: dict[str, Callable[..., Answer]] = {
@@ -190,6 +251,10 @@ _ROUTES: dict[str, Callable[..., Answer]] = {
     "GET /modules": Robot._modules,
     "POST /robot/home": Robot._home,
     "POST /runs": Robot._create_run,
+    "GET /runs": Robot._list_runs,
+    "GET /runs/*": Robot._get_run,
+    "DELETE /runs/*": Robot._delete_run,
+    "POST /runs/*/actions": Robot._act,
     "POST /runs/*/cancel": Robot._cancel_run,
     "POST /runs/*/labware_definitions": Robot._define,
     "POST /runs/*/commands": Robot._enqueue,
@@ -205,6 +270,13 @@ def model_for(deck: Layout) -> type[Robot]:
         right = Option(deck.pipettes()[1], choices=_MOUNTABLE)
 
     return Ot2
+
+
+def _describe(pipette: Pipette) -> dict[str, Any]:
+    tip = pipette.tips.get(0)
+    first = {"tip": tip.address if tip else None, "volume_uL": float(tip.liquid.volume) if tip else 0.0}
+    others = {"tips": [each.address for each in pipette.tips.values()]} if pipette.channels > 1 else {}
+    return {"name": pipette.name, **first, **others}
 
 
 def _data(body: bytes) -> dict[str, Any]:

@@ -1,36 +1,57 @@
-"""The robot's moving parts. A command gives only coordinates; this finds the well, and tells the ledger.
+"""The robot's moving parts. A command gives only coordinates; this finds the wells, and tells the ledger.
 
-Like the ledger, an action either raises `Refused` and changes nothing, or is done in full.
+Like the ledger, an action either raises `Refused` and changes nothing, or is done in full on every channel.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import NamedTuple
 
 from sims.pipetting import timing
-from sims.pipetting.ledger import Hazard, Ledger, Refused, Stroke, Tip
+from sims.pipetting.ledger import ZERO, Hazard, Ledger, Refused, Stroke, Tip
 from sims.pipetting.manifest import TipRack, Vessel, plain
 from sims.pipetting.robot.ot2 import PIPETTES, TRASH, Layout, fitting, is_over_trash
-from sims.pipetting.wells import Point, Well, floor_of, top_of, well_under
+from sims.pipetting.wells import CHANNEL_PITCH_MM, CHANNELS, Point, Well, floor_of, top_of, well_under
 
 HOME = Point(TRASH.x, TRASH.y, 200.0)
+KEPT_TRANSFERS = 10_000
 _GIVE_MM = 0.1
 """How far a tip can press on something before that is a crash."""
 _SLACK_UL = Decimal("0.000001")
 """PyLabRobot adds in floating point, and allows the same tolerance."""
+_MOST_SOURCES = 8
+
+
+class Dispensed(NamedTuple):
+    """A transfer, as far as the robot can tell one."""
+
+    source: str
+    destination: str
+    tip: str
+    volume: Decimal
+    start_s: float
 
 
 @dataclass
 class Pipette:
     name: str
     mount: str
-    tip: Tip | None = None
+    tips: dict[int, Tip] = field(default_factory=dict)
+    """By channel, from 0 at the back. If there are any, channel 0 has one."""
     at: Point = HOME
-    """The end of its tip, or of its nozzle."""
+    """The end of channel 0's tip, or of its nozzle."""
+    sources: dict[int, list[str]] = field(default_factory=dict)
+    """The wells that each channel has drawn from since it was last empty."""
+
+    @property
+    def channels(self) -> int:
+        return CHANNELS if "_multi" in self.name else 1
 
     def held_tip(self) -> Tip:
-        if not self.tip:
+        if not self.tips:
             raise Refused("missing_tip", f"the {self.mount} pipette has no tip")
-        return self.tip
+        return self.tips[0]
 
 
 class Gantry:
@@ -39,6 +60,10 @@ class Gantry:
         self.pipettes = {mount: Pipette(name, mount) for mount, name in mounted.items() if name in PIPETTES}
         self.busy_s = 0.0
         """The estimated duration of all actions so far."""
+        self.transfers: list[Dispensed] = []
+        """The first `KEPT_TRANSFERS` of the `transfer_count`."""
+        self.transfer_count = 0
+        self.tips_used: set[str] = set()
         self._layout = layout
 
     def home(self) -> None:
@@ -46,80 +71,144 @@ class Gantry:
             self._go(pipette, HOME)
 
     def move(self, pipette: Pipette, point: Point) -> None:
-        what, height = self._surface_under(point)
-        if point.z < height - _GIVE_MM:
-            raise Refused(
-                "crash", f"the {pipette.mount} pipette would go {height - point.z:.4g} mm into {what}"
-            )
+        for channel in pipette.tips or range(pipette.channels):
+            what, height, address = self._surface_under(_of_channel(point, channel))
+            if point.z < height - _GIVE_MM:
+                part = f"channel {channel} of the" if channel else "the"
+                message = f"{part} {pipette.mount} pipette would go {height - point.z:.4g} mm into {what}"
+                raise Refused("crash", message, address)
         self._go(pipette, point)
 
     def pick_up(self, pipette: Pipette, spot: Well[TipRack]) -> None:
-        if pipette.tip:
+        """Channel 0 takes the tip at `spot`, and each other channel any tip that is under it."""
+        if pipette.tips:
             raise Refused(
-                "crash", f"the {pipette.mount} pipette still has the tip from {pipette.tip.address}"
+                "crash", f"the {pipette.mount} pipette still has the tip from {pipette.tips[0].address}"
             )
-        if fitting(spot.labware)[0] != pipette.name:
+        if fitting(spot.labware)[1] not in PIPETTES[pipette.name]:
             raise Refused("missing_tip", f"the tips of {spot.labware.name} do not fit a {pipette.name}")
-        pipette.tip = self.ledger.pick_up(spot)
+        pipette.tips = {
+            channel: self.ledger.pick_up(under)
+            for channel, under in _spots(spot, pipette.channels)
+            if not channel or under.address in self.ledger.racked
+        }
+        self.tips_used.update(tip.address for tip in pipette.tips.values())
         self._go(pipette, spot.mouth)
         self.busy_s += timing.PICK_UP_S
 
     def put_back(self, pipette: Pipette, spot: Well[TipRack]) -> None:
-        self.ledger.put_back(pipette.held_tip(), spot)
-        pipette.tip = None
+        pipette.held_tip()
+        spots = dict(_spots(spot, pipette.channels))
+        if beyond := pipette.tips.keys() - spots.keys():
+            raise Refused("spill", f"the tip on channel {min(beyond)} would fall beside {spot.labware.name}")
+        self.ledger.put_back({spots[channel].address: tip for channel, tip in pipette.tips.items()})
+        pipette.tips, pipette.sources = {}, {}
         self._go(pipette, spot.mouth)
         self.busy_s += timing.DROP_S
 
     def discard(self, pipette: Pipette) -> None:
-        tip = pipette.held_tip()
+        pipette.held_tip()
         if not is_over_trash(pipette.at):
             raise Refused("spill", f"the tip would fall at {_place(pipette.at)}, which is not over the trash")
-        self.ledger.discard(tip)
-        pipette.tip = None
+        for tip in pipette.tips.values():
+            self.ledger.discard(tip)
+        pipette.tips, pipette.sources = {}, {}
         self.busy_s += timing.DROP_S
 
     def aspirate(self, pipette: Pipette, volume: Decimal, rate: Decimal) -> list[Hazard]:
-        tip, well, capacity = pipette.held_tip(), self._well_under(pipette.at), PIPETTES[pipette.name][-1]
-        if not well:
-            raise Refused("air", f"the tip is at {_place(pipette.at)}, in no well, so it would aspirate air")
-        if (load := tip.liquid.volume + volume) > capacity + _SLACK_UL:
-            raise Refused(
-                "volume_limit", f"{plain(load)} uL is more than a {pipette.name} takes ({capacity} uL)"
-            )
-        stroke = Stroke(volume, rate, _height_in(well, pipette.at))
-        warnings = self.ledger.aspirate(tip, well, stroke)
-        self.busy_s += timing.stroke_s(stroke)
-        return warnings
+        """To aspirate above the top of a well, with liquid in the tip, is to make an air gap."""
+        wells = self._wells_under(pipette)
+        if wells[0] and pipette.at.z >= wells[0].mouth.z and pipette.held_tip().liquid.volume:
+            return self.draw_air(pipette, volume, rate)
+        warnings = []
+        with self.ledger.all_or_none(pipette.tips.values(), wells.values()):
+            for channel, well in wells.items():
+                if not well:
+                    at = _place(_of_channel(pipette.at, channel))
+                    raise Refused("air", f"the tip is at {at}, in no well, so it would aspirate air")
+                _check_capacity(pipette, pipette.tips[channel], volume)
+                stroke = Stroke(volume, rate, _height_in(well, pipette.at))
+                warnings += self.ledger.aspirate(pipette.tips[channel], well, stroke)
+        for channel, well in wells.items():
+            sources = pipette.sources.setdefault(channel, [])
+            if well and well.address not in sources and len(sources) <= _MOST_SOURCES:
+                sources.append(well.address if len(sources) < _MOST_SOURCES else "...")
+        self.busy_s += float(volume / rate)
+        return list({(each.kind, each.message): each for each in warnings}.values())
+
+    def draw_air(self, pipette: Pipette, volume: Decimal, rate: Decimal) -> list[Hazard]:
+        pipette.held_tip()
+        with self.ledger.all_or_none(pipette.tips.values(), ()):
+            for tip in pipette.tips.values():
+                _check_capacity(pipette, tip, volume)
+                self.ledger.draw_air(tip, Stroke(volume, rate, ZERO))
+        self.busy_s += float(volume / rate)
+        return []
 
     def dispense(self, pipette: Pipette, volume: Decimal, rate: Decimal) -> list[Hazard]:
-        tip, well = pipette.held_tip(), self._well_under(pipette.at)
-        stroke = Stroke(volume, rate, _height_in(well, pipette.at) if well else Decimal(0))
-        warnings = []
-        if well:
-            warnings = self.ledger.dispense(tip, well, stroke)
-        elif is_over_trash(pipette.at):
-            self.ledger.dispense_to_waste(tip, stroke)
-        else:
-            raise Refused(
-                "spill", f"the tip is at {_place(pipette.at)}, over no well, so the liquid would spill"
-            )
-        self.busy_s += timing.stroke_s(stroke)
+        wells, warnings = self._wells_under(pipette), []
+        held = {channel: tip.liquid.volume for channel, tip in pipette.tips.items()}
+        with self.ledger.all_or_none(pipette.tips.values(), wells.values()):
+            for channel, well in wells.items():
+                if not (well or is_over_trash(at := _of_channel(pipette.at, channel))):
+                    raise Refused(
+                        "spill", f"the tip is at {_place(at)}, over no well, so the liquid would spill"
+                    )
+                stroke = Stroke(volume, rate, _height_in(well, pipette.at) if well else ZERO)
+                warnings += self.ledger.dispense(pipette.tips[channel], well, stroke)
+        for channel, well in wells.items():
+            self._record(pipette, channel, well, held[channel])
+        self.busy_s += float(volume / rate)
         return warnings
+
+    def _record(self, pipette: Pipette, channel: int, well: Well[Vessel] | None, held: Decimal) -> None:
+        """Mixing, which puts liquid back where it came from, is no transfer."""
+        tip, source = pipette.tips[channel], ", ".join(pipette.sources.get(channel, ()))
+        destination = well.address if well else self._layout.manifest.waste.name
+        if (volume := held - tip.liquid.volume) and source != destination:
+            self.transfer_count += 1
+            if len(self.transfers) < KEPT_TRANSFERS:
+                self.transfers.append(Dispensed(source, destination, tip.address, volume, self.busy_s))
+        if tip.liquid.volume <= _SLACK_UL:
+            pipette.sources.pop(channel, None)
 
     def _go(self, pipette: Pipette, point: Point) -> None:
         self.busy_s += timing.travel_s(pipette.at, point)
         pipette.at = point
 
+    def _wells_under(self, pipette: Pipette) -> dict[int, Well[Vessel] | None]:
+        """For each channel that has a tip."""
+        pipette.held_tip()
+        return {channel: self._well_under(_of_channel(pipette.at, channel)) for channel in pipette.tips}
+
     def _well_under(self, point: Point) -> Well[Vessel] | None:
         labware = self._layout.labware_under(point)
         return well_under(labware, point) if isinstance(labware, Vessel) else None
 
-    def _surface_under(self, point: Point) -> tuple[str, float]:
+    def _surface_under(self, point: Point) -> tuple[str, float, str]:
+        """What it is, how high it is, and its address if it is in a well."""
         if well := self._well_under(point):
-            return f"the bottom of {well.address}", floor_of(well.labware)
+            return f"the bottom of {well.address}", floor_of(well.labware), well.address
         if labware := self._layout.labware_under(point):
-            return f"the top of {labware.name}", top_of(labware).z
-        return "the deck", 0.0
+            return f"the top of {labware.name}", top_of(labware).z, ""
+        return "the deck", 0.0, ""
+
+
+def _of_channel(point: Point, channel: int) -> Point:
+    return point._replace(y=point.y - channel * CHANNEL_PITCH_MM)
+
+
+def _spots(first: Well[TipRack], channels: int) -> Iterator[tuple[int, Well[TipRack]]]:
+    """Each channel that is over the rack, with the place under it."""
+    for channel in range(channels):
+        if spot := well_under(first.labware, _of_channel(first.mouth, channel)):
+            yield channel, spot
+
+
+def _check_capacity(pipette: Pipette, tip: Tip, volume: Decimal) -> None:
+    capacity = PIPETTES[pipette.name][-1]
+    if (load := tip.liquid.volume + tip.air + volume) > capacity + _SLACK_UL:
+        raise Refused("volume_limit", f"{plain(load)} uL is more than a {pipette.name} takes ({capacity} uL)")
 
 
 def _height_in(well: Well[Vessel], point: Point) -> Decimal:

@@ -17,9 +17,10 @@ _SLICE_BYTES = 4096
 
 
 class HttpError(Exception):
-    def __init__(self, status: int, detail: str) -> None:
+    def __init__(self, status: int, detail: str, id: str = "") -> None:
         super().__init__(detail)
         self.status = HTTPStatus(status)
+        self.id = id or self.status.phrase.replace(" ", "")
 
 
 class Requests(Framer):
@@ -96,7 +97,9 @@ class HttpDevice(StreamDevice):
 
     def _refusal(self, error: HttpError) -> tuple[int, Any]:
         self.note(f"{error.status.value}: {error}")
-        return error.status, {"errors": [{"title": error.status.phrase, "detail": str(error)}]}
+        return error.status, {
+            "errors": [{"id": error.id, "title": error.status.phrase, "detail": str(error)}]
+        }
 
     def _encode(self, parser: h11.Connection, status: int, document: Any, *, with_body: bool) -> bytes:
         body = json.dumps(document).encode()

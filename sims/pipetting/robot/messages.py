@@ -17,6 +17,10 @@ class Message(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, alias_generator=to_camel, defer_build=True)
 
 
+class Action(Message):
+    action_type: Literal["play", "pause", "stop"]
+
+
 class Parameters(Message):
     load_name: Id
 
@@ -34,6 +38,7 @@ class Definition(Message):
 class LoadPipette(Message):
     pipette_name: Id
     mount: Literal["left", "right"]
+    pipette_id: Id | None = None
 
 
 class Slot(Message):
@@ -50,6 +55,10 @@ class LoadLabware(Message):
 
 class WithPipette(Message):
     pipette_id: Id
+
+
+class SavePosition(WithPipette):
+    position_id: Id | None = None
 
 
 class AtTip(WithPipette):

@@ -3,7 +3,6 @@
 The robot's coordinates start at the corner of slot 1.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,22 +11,25 @@ from typing import Any
 
 from sims.pipetting.manifest import Labware, Location, Manifest, TipGrid, TipRack, plain
 from sims.pipetting.review import review
+from sims.pipetting.slots import PLAY_MM, SLOTS, Corner, distance, slot_corners
 from sims.pipetting.wells import ROW_NAMES, Point, pitch
 from virtual_bus.errors import BenchError
 
-Corner = tuple[Decimal, Decimal]
-
-_SLOTS = {slot + 1: (slot % 3 * Decimal("132.5"), slot // 3 * Decimal("90.5")) for slot in range(11)}
 _SLOT_SIZE_MM = (128, 86)
-_PLAY_MM = 1
-# Where slot 1 is: for the robot, and for PyLabRobot, which measures from the corner of the deck plate.
-_ORIGINS = ((Decimal(0), Decimal(0)), (Decimal("115.65"), Decimal("68.03")))
 
 TRASH = Point(351.43, 354.43, 82.0)
 """The centre of the top of the fixed trash, in slot 12."""
 _TRASH_SIZE_MM = (172.86, 165.86)
+TIP_DROP = TRASH._replace(y=340.0)
+"""PyLabRobot takes the gantry's reach to end at y = 347.5. Here, all 8 channels are over the trash."""
 
-PIPETTES = {"p20_single_gen2": (10, 20), "p300_single_gen2": (200, 300), "p1000_single_gen2": (1000,)}
+PIPETTES = {
+    "p20_single_gen2": (10, 20),
+    "p300_single_gen2": (200, 300),
+    "p1000_single_gen2": (1000,),
+    "p20_multi_gen2": (10, 20),
+    "p300_multi_gen2": (200, 300),
+}
 """The tip sizes in uL that each pipette takes. The largest is the pipette's capacity."""
 
 
@@ -77,8 +79,8 @@ def is_over_trash(point: Point) -> bool:
 
 
 def fitting(rack: TipRack) -> tuple[str, int]:
-    """Return the pipette for a rack's tips, and their size rounded up to a standard one."""
-    sizes = [(name, size) for name, sizes in PIPETTES.items() for size in sizes]
+    """Return the single-channel pipette for a rack's tips, and their size rounded up to a standard one."""
+    sizes = [(name, size) for name, sizes in PIPETTES.items() if "_single" in name for size in sizes]
     return next(((name, size) for name, size in sizes if size >= rack.grid.tip_capacity_uL), sizes[-1])
 
 
@@ -90,12 +92,11 @@ def read_layout(path: Path) -> Layout:
         raise BenchError(f"cannot read {path}: {error.strerror}") from None
     if not manifest:
         raise BenchError("\n".join(f"{path}: {each}" for each in findings if each.severity == "error"))
-    if len(manifest.labware) > len(_SLOTS):
+    if len(manifest.labware) > len(SLOTS):
         raise BenchError(
-            f"{path}: {len(manifest.labware)} pieces of labware do not fit an OT-2's {len(_SLOTS)} slots"
+            f"{path}: {len(manifest.labware)} pieces of labware do not fit an OT-2's {len(SLOTS)} slots"
         )
-    frames = [{slot: (x + dx, y + dy) for slot, (x, y) in _SLOTS.items()} for dx, dy in _ORIGINS]
-    corners = max(frames, key=lambda frame: sum(_is_in_a_slot(each, frame) for each in manifest.labware))
+    corners = slot_corners(manifest)
     slots = _nearest_slots(manifest.labware, corners)
     if misfits := [
         line for slot, labware in slots.items() for line in _misfits(labware, slot, corners[slot])
@@ -104,19 +105,10 @@ def read_layout(path: Path) -> Layout:
     return Layout(manifest, {slot: _seated(labware, slot) for slot, labware in slots.items()})
 
 
-def _distance(labware: Labware, corner: Corner) -> float:
-    at = labware.location_mm
-    return math.hypot(at.x - corner[0], at.y - corner[1], at.z)
-
-
-def _is_in_a_slot(labware: Labware, corners: dict[int, Corner]) -> bool:
-    return any(_distance(labware, corner) <= _PLAY_MM for corner in corners.values())
-
-
 def _nearest_slots(labware: list[Labware], corners: dict[int, Corner]) -> dict[int, Labware]:
     """The closest pairs go first, so no slot is offered twice."""
     pairs = sorted(
-        (_distance(each, corner), index, slot)
+        (distance(each, corner), index, slot)
         for index, each in enumerate(labware)
         for slot, corner in corners.items()
     )
@@ -129,15 +121,15 @@ def _nearest_slots(labware: list[Labware], corners: dict[int, Corner]) -> dict[i
 
 def _misfits(labware: Labware, slot: int, corner: Corner) -> Iterator[str]:
     at, size, (width, depth) = labware.location_mm, labware.size_mm, _SLOT_SIZE_MM
-    if _distance(labware, corner) > _PLAY_MM:
+    if distance(labware, corner) > PLAY_MM:
         yield (
             f"{labware.name} is at ({plain(at.x)}, {plain(at.y)}, {plain(at.z)}); "
             f"the nearest free slot is {slot}, at ({plain(corner[0])}, {plain(corner[1])}, 0)"
         )
-    if size.x > width + _PLAY_MM or size.y > depth + _PLAY_MM:
+    if size.x > width + PLAY_MM or size.y > depth + PLAY_MM:
         yield f"{labware.name} is {plain(size.x)} x {plain(size.y)} mm; a slot is {width} x {depth} mm"
 
 
 def _seated(labware: Labware, slot: int) -> Labware:
-    x, y = _SLOTS[slot]
+    x, y = SLOTS[slot]
     return labware.model_copy(update={"location_mm": Location.model_construct(x=x, y=y, z=Decimal(0))})

@@ -1,8 +1,11 @@
 """The PyLabRobot deck that matches a manifest, so that a protocol and the robot agree on every coordinate."""
 
 import os
+from functools import cache
+from importlib.metadata import version
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sims.pipetting.manifest import Labware, TipRack, Vessel
 from sims.pipetting.robot.ot2 import fitting, read_layout
@@ -41,7 +44,7 @@ def _plate(vessel: Vessel) -> "plr.Plate":
     (across, along), floor, wells = pitch(vessel), floor_of(vessel), {}
     for well in wells_of(vessel):
         made = wells[well.name] = plr.Well(
-            f"well_{well.name}",
+            _child_name(vessel, f"well_{well.name}"),
             size_x=across,
             size_y=along,
             size_z=float(vessel.size_mm.z) - floor,
@@ -57,23 +60,39 @@ def _plate(vessel: Vessel) -> "plr.Plate":
 def _tip_rack(rack: TipRack) -> "plr.TipRack":
     from pylabrobot import resources as plr
 
-    def make_tip(name: str) -> plr.Tip:
-        return plr.Tip(
-            name=name,
-            has_filter=False,
-            total_tip_length=float(rack.size_mm.z),
-            fitting_depth=_FITTING_DEPTH_MM,
-            nominal_volume=float(rack.grid.tip_capacity_uL),
-            maximal_volume=fitting(rack)[1],  # The backend picks up no other sizes.
-        )
+    width, length, spots = min(pitch(rack)), float(rack.size_mm.z), {}
+    # Each version of PyLabRobot takes some of these.
+    known = {
+        "has_filter": False,
+        "total_tip_length": length,
+        "size_z": length,
+        "diameter": 0.8 * width,
+        "model": rack.tip_type,
+        "fitting_depth": _FITTING_DEPTH_MM,
+        "nominal_volume": float(rack.grid.tip_capacity_uL),
+        "maximal_volume": fitting(rack)[1],  # The drivers pick up no other sizes.
+    }
+    taken: dict[str, Any] = {key: known[key] for key in known.keys() & signature(plr.Tip).parameters}
 
-    width, spots = min(pitch(rack)), {}
+    def make_tip(name: str) -> plr.Tip:
+        return plr.Tip(name=name, **taken)
+
     for well in wells_of(rack):
-        spots[well.name] = plr.TipSpot(f"tipspot_{well.name}", width, width, make_tip)
+        spots[well.name] = plr.TipSpot(_child_name(rack, f"tipspot_{well.name}"), width, width, make_tip)
         spots[well.name].location = plr.Coordinate(*_corner(well, width, width), 0)
     made = plr.TipRack(rack.name, *_size(rack), ordered_items=spots, with_tips=False)
     made.set_tip_state(dict.fromkeys(rack.tips_available, True))
     return made
+
+
+def _child_name(labware: Labware, name: str) -> str:
+    """PyLabRobot 0.2 puts the labware's name in front by itself. Later versions leave that to us."""
+    return name if _is_before_1() else f"{labware.name}_{name}"
+
+
+@cache
+def _is_before_1() -> bool:
+    return version("pylabrobot").startswith("0.")
 
 
 def _corner(well: Well[Labware], width: float, depth: float) -> tuple[float, float]:

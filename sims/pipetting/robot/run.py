@@ -1,125 +1,103 @@
-"""A run: what a client has loaded, under the client's own names, and the commands that use those."""
+"""A run as Opentrons' server keeps it: a status that actions change, and its latest commands."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
-from sims.pipetting.ledger import Hazard, Refused
-from sims.pipetting.manifest import TipRack
-from sims.pipetting.robot import messages
-from sims.pipetting.robot.gantry import Gantry, Pipette
-from sims.pipetting.robot.ot2 import TRASH, Layout
-from sims.pipetting.wells import Point, Well, wells_of
+from sims.pipetting.robot.commands import Commands
+from sims.pipetting.robot.http import HttpError
 from virtual_bus.errors import quote
 
-MOST_LOADED = 100
-"""The limit on the definitions in one run, and on its pieces of labware."""
+KEPT_COMMANDS = 1000
 
-Result = dict[str, Any]
+Work = Callable[[], tuple[float, dict[str, Any]]]
+"""Carries a command out. It returns the time at which that ends, and its status with its result or error."""
+
+
+class Status(StrEnum):
+    IDLE = "idle"
+    RUNNING = "running"
+    PAUSED = "paused"
+    STOPPED = "stopped"
+
+
+_AFTER = {"play": Status.RUNNING, "pause": Status.PAUSED, "stop": Status.STOPPED}
+_CANCELLED = {"status": "failed", "error": {"errorType": "RunStoppedError", "detail": "the run was stopped"}}
+
+
+@dataclass
+class _Command:
+    kind: str
+    work: Work | None
+    """It is None once the command has left the queue."""
+    ends: float = 0.0
+    outcome: dict[str, Any] | None = None
 
 
 class Run:
-    """`fault` says whether an injected fault triggers, and `warn` receives each warning."""
+    def __init__(self, id: str, commands: Commands) -> None:
+        self.id, self.commands = id, commands
+        self.status = Status.IDLE
+        self._actions: list[dict[str, str]] = []
+        self._latest: dict[str, _Command] = {}
+        self._count = 0
 
-    def __init__(
-        self,
-        id: str,
-        layout: Layout,
-        gantry: Gantry,
-        fault: Callable[[str], bool],
-        warn: Callable[[Hazard], None],
-    ) -> None:
-        self.id = id
-        self.definitions: dict[str, messages.Definition] = {}
-        self._layout = layout
-        self._gantry = gantry
-        self._fault = fault
-        self._warn = warn
-        self._pipettes: dict[str, Pipette] = {}
-        self._racks: dict[str, dict[str, Well[TipRack]]] = {}
+    @property
+    def is_active(self) -> bool:
+        return self.status in (Status.RUNNING, Status.PAUSED)
 
-    def load_pipette(self, params: messages.LoadPipette) -> Result:
-        pipette = self._gantry.pipettes.get(params.mount)
-        if not pipette or pipette.name != params.pipette_name:
-            raise Refused("setup", f"there is no {quote(params.pipette_name)} on the {params.mount} mount")
-        pipette_id = f"pipette-{params.mount}"
-        self._pipettes[pipette_id] = pipette
-        return {"pipetteId": pipette_id}
+    def describe(self, *, current: bool) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "status": self.status,
+            "current": current,
+            "actions": self._actions,
+            "errors": [],
+        }
 
-    def load_labware(self, params: messages.LoadLabware) -> Result:
-        """The slot tells which rack this is, and the definition's order which tip is which."""
-        uri, slot = f"{params.namespace}/{params.load_name}/{params.version}", int(params.location.slot_name)
-        definition, rack = self.definitions.get(uri), self._layout.slots.get(slot)
-        if not definition:
-            raise Refused("setup", f"this run has no labware definition {quote(uri)}")
-        if not isinstance(rack, TipRack):
-            raise Refused(
-                "setup", f"the manifest has {rack.name if rack else 'nothing'} in slot {slot}, not a tip rack"
+    def act(self, action: str) -> dict[str, str]:
+        if self.status is Status.STOPPED or (action == "pause" and self.status is not Status.RUNNING):
+            raise HttpError(409, f"cannot {action} a run that is {self.status}", "RunActionNotAllowed")
+        self.status = _AFTER[action]
+        self._actions = [
+            *self._actions[1 - KEPT_COMMANDS :],
+            {"id": self._new_id("action"), "actionType": action},
+        ]
+        for command in self._latest.values():
+            self._start(command)
+        return self._actions[-1]
+
+    def enqueue(self, kind: str, intent: object, work: Work) -> str:
+        """A command waits only while the run is paused."""
+        if self.status is Status.STOPPED:
+            raise HttpError(409, f"{quote(self.id)} has stopped; POST /runs starts another", "RunStopped")
+        if self.is_active and intent == "setup":
+            raise HttpError(
+                409, 'after "play", a command cannot have the intent "setup"', "SetupCommandNotAllowed"
             )
-        if list(map(len, definition.ordering)) != [rack.grid.rows] * rack.grid.columns:
-            grid = f"{rack.grid.rows} rows and {rack.grid.columns} columns"
-            raise Refused("setup", f"{rack.name} in slot {slot} has {grid}, and this definition does not")
-        if len(self._racks) >= MOST_LOADED:
-            raise Refused("setup", f"a run loads at most {MOST_LOADED} pieces of labware")
-        labware_id = params.labware_id or f"labware-{len(self._racks) + 1}"
-        names = (name for column in definition.ordering for name in column)
-        self._racks[labware_id] = dict(zip(names, wells_of(rack), strict=True))
-        return {"labwareId": labware_id}
+        if len(self._latest) >= KEPT_COMMANDS:
+            if self._latest[oldest := next(iter(self._latest))].work:
+                raise HttpError(409, f"at most {KEPT_COMMANDS} commands can wait in a paused run")
+            del self._latest[oldest]
+        command = self._latest[command_id := self._new_id("command")] = _Command(kind, work)
+        self._start(command)
+        return command_id
 
-    def pick_up_tip(self, params: messages.AtTip) -> None:
-        pipette, spot, ledger = self._pipette(params), self._spot(params), self._gantry.ledger
-        if not pipette.tip and spot.address in ledger.racked and self._fault("missing_tip"):
-            ledger.discard(ledger.pick_up(spot))
-        self._gantry.pick_up(pipette, spot)
+    def command(self, command_id: str, now: float) -> dict[str, Any]:
+        if not (command := self._latest.get(command_id)):
+            detail = f"there is no command {quote(command_id)} among the last {KEPT_COMMANDS}"
+            raise HttpError(404, detail, "CommandNotFound")
+        outcome = {"status": "running"} if now < command.ends else command.outcome or {"status": "queued"}
+        return {"id": command_id, "commandType": command.kind, **outcome}
 
-    def drop_tip(self, params: messages.AtTip) -> None:
-        self._gantry.put_back(self._pipette(params), self._spot(params))
+    def _start(self, command: _Command) -> None:
+        if command.work and self.status is not Status.PAUSED:
+            command.ends, command.outcome = (
+                (0, _CANCELLED) if self.status is Status.STOPPED else command.work()
+            )
+            command.work = None
 
-    def move_to_trash(self, params: messages.MoveToTrash) -> None:
-        self._gantry.move(self._pipette(params), TRASH)
-
-    def drop_tip_in_place(self, params: messages.WithPipette) -> None:
-        self._gantry.discard(self._pipette(params))
-
-    def move(self, params: messages.Move) -> Result:
-        position = params.coordinates.model_dump()
-        self._gantry.move(self._pipette(params), Point(**position))
-        return {"position": position}
-
-    def aspirate(self, params: messages.Pump) -> Result:
-        return self._pump(self._gantry.aspirate, params)
-
-    def dispense(self, params: messages.Pump) -> Result:
-        return self._pump(self._gantry.dispense, params)
-
-    def _pump(self, action: Callable[..., list[Hazard]], params: messages.Pump) -> Result:
-        pipette = self._pipette(params)
-        tip = pipette.held_tip()
-        if self._fault("clog"):
-            raise Refused("clog", f"overpressure: the tip from {tip.address} is clogged")
-        for warning in action(pipette, params.volume, params.flow_rate):
-            self._warn(warning)
-        return {"volume": float(params.volume)}
-
-    def _pipette(self, params: messages.WithPipette) -> Pipette:
-        if params.pipette_id not in self._pipettes:
-            raise Refused("setup", f"this run has not loaded a pipette {quote(params.pipette_id)}")
-        return self._pipettes[params.pipette_id]
-
-    def _spot(self, params: messages.AtTip) -> Well[TipRack]:
-        if not (spot := self._racks.get(params.labware_id, {}).get(params.well_name)):
-            where = f"{quote(params.well_name)} of {quote(params.labware_id)}"
-            raise Refused("setup", f"this run has not loaded a well {where}")
-        return spot
-
-
-COMMANDS: dict[str, tuple[type[messages.Message], Callable[[Run, Any], Result | None]]] = {
-    "loadPipette": (messages.LoadPipette, Run.load_pipette),
-    "loadLabware": (messages.LoadLabware, Run.load_labware),
-    "pickUpTip": (messages.AtTip, Run.pick_up_tip),
-    "dropTip": (messages.AtTip, Run.drop_tip),
-    "moveToAddressableAreaForDropTip": (messages.MoveToTrash, Run.move_to_trash),
-    "dropTipInPlace": (messages.WithPipette, Run.drop_tip_in_place),
-    "moveToCoordinates": (messages.Move, Run.move),
-    "aspirateInPlace": (messages.Pump, Run.aspirate),
-    "dispenseInPlace": (messages.Pump, Run.dispense),
-}
+    def _new_id(self, kind: str) -> str:
+        self._count += 1
+        return f"{kind}-{self._count}"

@@ -1,0 +1,61 @@
+"""Which rows of a worklist a pipette with eight channels does at once."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sims.pipetting.ledger import Refused
+from sims.pipetting.manifest import Vessel
+from sims.pipetting.places import Places
+from sims.pipetting.wells import CHANNEL_PITCH_MM, CHANNELS, Well, pitch
+from sims.pipetting.worklist.transfers import Transfer
+
+_PLAY_MM = 0.5
+_SETTINGS = slice(Transfer._fields.index("tip_policy"), None)
+
+
+def at_once(rows: Sequence[Transfer], places: Places) -> int:
+    """How many of the first rows go together.
+
+    Rows that name no channel need a whole head: eight that differ only in their wells. Rows whose channels
+    count up are for channels that work apart, so any number go together, each with its own settings.
+    No row may draw from a well that another fills, so the liquid ends up as it would one at a time.
+    """
+    first = rows[0]
+    sources: list[Well[Vessel] | None] = []
+    destinations: list[Well[Vessel] | None] = []
+    drawn, filled = set(), set()
+    with suppress(Refused):
+        for at, row in enumerate(rows[:CHANNELS]):
+            if first.channel is None:
+                suits = row.volume_uL == first.volume_uL and row[_SETTINGS] == first[_SETTINGS]
+            else:
+                suits = row.channel == first.channel + at
+            if not suits or row.drawn_uL is not None:
+                break
+            source, destination = (
+                places.find("source", row.source),
+                places.find("destination", row.destination),
+            )
+            if at and not (_is_next(sources[-1], source) and _is_next(destinations[-1], destination)):
+                break
+            drawn.add(source and source.address)
+            filled.add(destination and destination.address)
+            if drawn & filled:
+                break
+            sources.append(source)
+            destinations.append(destination)
+    count = len(sources)
+    return count if count == CHANNELS or (count and first.channel is not None) else 1
+
+
+def _is_next(well: Well[Vessel] | None, other: Well[Vessel] | None) -> bool:
+    """Whether the next channel reaches `other`: one place nearer the front, the same trough, or the waste."""
+    if not (well and other):
+        return well is other
+    if well.address == other.address:
+        return pitch(well.labware)[1] > (CHANNELS - 1) * CHANNEL_PITCH_MM
+    return (
+        well.labware is other.labware
+        and well.column == other.column
+        and abs(well.mouth.y - other.mouth.y - CHANNEL_PITCH_MM) <= _PLAY_MM
+    )

@@ -1,0 +1,38 @@
+"""The numbered slots of an OT-2's deck. A manifest has only coordinates, so they tell what is in which."""
+
+import math
+from decimal import Decimal
+
+from sims.pipetting.manifest import Labware, Manifest
+
+Corner = tuple[Decimal, Decimal]
+
+SLOTS = {slot + 1: (slot % 3 * Decimal("132.5"), slot // 3 * Decimal("90.5")) for slot in range(11)}
+TRASH_SLOT = 12
+PLAY_MM = 1
+# Where slot 1 is: for the robot, and for PyLabRobot, which measures from the corner of the deck plate.
+_ORIGINS = ((Decimal(0), Decimal(0)), (Decimal("115.65"), Decimal("68.03")))
+
+
+def slot_corners(manifest: Manifest) -> dict[int, Corner]:
+    """Where the slots are in the manifest's coordinates."""
+    frames = [{slot: (x + dx, y + dy) for slot, (x, y) in SLOTS.items()} for dx, dy in _ORIGINS]
+    return max(frames, key=lambda corners: len(_in_slots(manifest, corners)))
+
+
+def labware_in_slots(manifest: Manifest) -> dict[int, Labware]:
+    return _in_slots(manifest, slot_corners(manifest))
+
+
+def distance(labware: Labware, corner: Corner) -> float:
+    at = labware.location_mm
+    return math.hypot(at.x - corner[0], at.y - corner[1], at.z)
+
+
+def _in_slots(manifest: Manifest, corners: dict[int, Corner]) -> dict[int, Labware]:
+    return {
+        slot: labware
+        for slot, corner in corners.items()
+        for labware in manifest.labware
+        if distance(labware, corner) <= PLAY_MM
+    }

@@ -1,0 +1,42 @@
+"""From a saved worklist to transfers. Whether the deck allows them is for the dry run to say."""
+
+from pathlib import Path
+
+from sims.pipetting.worklist.columns import Headings
+from sims.pipetting.worklist.gwl import read_gwl
+from sims.pipetting.worklist.table import read_table
+from sims.pipetting.worklist.transfers import Reading, Worklist
+from sims.pipetting.worklist.workbook import read_workbook
+from sims.sheet import NotText, SheetError, no_header, read_text, sheet_in_text
+from virtual_bus.errors import quote
+
+_OR_ENCODING = "or give its --encoding, such as cp1252 or utf-16"
+
+
+def read_worklist(path: Path, reading: Reading | None = None) -> Worklist:
+    """Raise SheetError with every row that can't be read, and OSError if the file can't be."""
+    reading = reading or Reading()
+    try:
+        return _read(path, reading)
+    except NotText as error:
+        raise SheetError(f"{error}, {_OR_ENCODING}") from None
+    except SheetError as error:
+        if "\N{REPLACEMENT CHARACTER}" in str(error):
+            advice = f"the file is not {reading.encoding.upper()}; save it as CSV UTF-8, {_OR_ENCODING}"
+            raise SheetError(f"{error}\n{advice}") from None
+        raise
+
+
+def _read(path: Path, reading: Reading) -> Worklist:
+    suffix, headings = path.suffix.lower(), Headings(reading)
+    if suffix in (".xlsx", ".xlsm"):
+        return read_workbook(path, headings)
+    try:
+        text = read_text(path, reading.encoding)
+    except (LookupError, UnicodeError) as error:
+        raise SheetError(f"cannot read it with --encoding {quote(reading.encoding)}: {error}") from None
+    if suffix == ".gwl":
+        return read_gwl(text, reading)
+    if not (sheet := sheet_in_text(text, headings.rate)):
+        raise no_header(("source", "destination", "volume_uL"))
+    return read_table(sheet, headings)

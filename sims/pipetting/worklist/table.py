@@ -1,0 +1,193 @@
+"""A worklist that is a table, with one transfer in each row."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache, partial
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any
+
+from sims.pipetting.ledger import Hazard
+from sims.pipetting.worklist.columns import Columns, Headings
+from sims.pipetting.worklist.transfers import SIDES, Place, Reading, Transfer, Worklist
+from sims.sheet import Numbers, Sheet, SheetError, heading_key
+from virtual_bus.errors import quote
+
+ECHO = "an Echo picklist, with volumes in nL and no tips"
+USUAL_MIXES = 3
+"""How often a row mixes if it does not say."""
+MOST_MIXES = 1000
+
+_UL = "[uµμ]l"
+# The columns of numbers, and the unit that a cell may repeat.
+_UNITS = {
+    **dict.fromkeys(("volume_uL", "air_gap_uL", "mix_before_uL", "mix_after_uL", "mix_uL"), _UL),
+    "aspiration_height_mm": "mm",
+    "dispense_height_mm": "mm",
+    "aspiration_rate_uL_s": f"{_UL}/s",
+    "dispense_rate_uL_s": f"{_UL}/s",
+    "channel": "",
+}
+_MIXES = ("mix_before", "mix_after")
+_POWER_OF_TEN = {"uL": 0, "nL": -3, "mL": 3}
+_UNIT_HEADINGS = {"unit", "units", "volumeunit", "volumeunits"}
+_VOLUME_UNITS = {"l", "ml", "ul", "nl", "pl"}
+_ADDRESS = re.compile(r"[\w-]+ ?: ?[A-Za-z]{1,2}[0-9]+")
+_WELL = re.compile(r"[A-Za-z]{1,2}[0-9]{1,3}")
+_WITH_A_COMMA = re.compile(r"[0-9]+,(?:[0-9]+|[0-9]{3}\.[0-9]+)")
+_MIX = re.compile(
+    r"\(?([0-9]{1,4})(?:\.0+)?(?: ?x|(?: ?[x\N{MULTIPLICATION SIGN}*] ?|, )([^()]+))?\)?", re.IGNORECASE
+)
+_ANSWERS = dict.fromkeys(("yes", "y", "true"), USUAL_MIXES) | dict.fromkeys(
+    ("no", "n", "false", "none", "-"), 0
+)
+
+
+def read_table(sheet: Sheet, headings: Headings) -> Worklist:
+    columns = headings.columns(sheet)
+    _check_titles(sheet, columns)
+    if not sheet.rows:
+        raise SheetError(f"there are no transfers below the header in row {sheet.header_row}")
+    reader = _RowReader(sheet, columns, headings.reading)
+    transfers, causes = [], []
+    for number, cells in sheet.rows:
+        try:
+            transfers.append(reader.read(number, cells))
+        except SheetError as error:
+            causes.append(f"row {number}: {error}")
+    if causes:
+        raise headings.reading.refusal(causes)
+    warnings = [(sheet.header_row, Hazard("column", text, "warning")) for text in columns.warnings]
+    return Worklist(
+        transfers, warnings, headings.reading, ECHO * columns.is_echo, columns.ignored, columns.is_echo
+    )
+
+
+def _check_titles(sheet: Sheet, columns: Columns) -> None:
+    wells = [at for name, at in columns.at.items() if name in SIDES or name.endswith("_well")]
+    for number, cells in enumerate(sheet.titles, 1):
+        cell_at = dict(enumerate(cells))
+        has_wells = any(_WELL.fullmatch(cell_at.get(at, "")) for at in wells)
+        has_volume = cell_at.get(columns.at["volume_uL"], "")[:1].isdigit()
+        if (has_wells and has_volume) or sum(bool(_ADDRESS.fullmatch(cell)) for cell in cells) > 1:
+            raise SheetError(
+                f"row {number} looks like a transfer, but the header is below it, in row {sheet.header_row}; "
+                "put the header first"
+            )
+
+
+class _RowReader:
+    """A worklist repeats few cells many times, so each is read once."""
+
+    def __init__(self, sheet: Sheet, columns: Columns, reading: Reading) -> None:
+        self._sheet, self._columns, at = sheet, columns, columns.at
+        self._units = _UNITS | ({} if columns.unit == "uL" else {"volume_uL": columns.unit})
+        self._narrowest = min(len(sheet.headings), *(len(cells) for _, cells in sheet.rows))
+        self._unit_columns = [
+            index for index, each in enumerate(sheet.headings) if heading_key(each) in _UNIT_HEADINGS
+        ]
+        written = (
+            self._without_unit(name, cell)
+            for name, index in at.items()
+            if name in _UNITS
+            for cell in {cells[index] for _, cells in sheet.rows if index < len(cells)}
+        )
+        self._numbers = Numbers(written, sheet.separator)
+        self._fields: list[tuple[str, int, Callable[[str], Any]]] = [
+            (name, index, cache(partial(self._number, name)) if name in _UNITS else str)
+            for name, index in at.items()
+            if not name.startswith(SIDES)
+        ]
+        # A column that is absent is read from an empty cell after the last.
+        self._parts = {
+            side: itemgetter(*(at.get(side + part, -1) for part in ("", "_labware", "_slot", "_well")))
+            for side in SIDES
+        }
+        self._place = cache(_place)
+        self._needed = [side for side in SIDES if ":" not in getattr(reading, side)]
+        self._mixes = any(name.startswith("mix") for name in at)
+
+    def read(self, number: int, cells: list[str]) -> Transfer:
+        self._check_alignment(cells)
+        cells = cells + [""] * max(len(self._sheet.headings) + 1 - len(cells), 1)
+        for index in self._unit_columns:
+            self._check_unit(cells[index])
+        fields: dict[str, Any] = {side: self._place(*parts(cells)) for side, parts in self._parts.items()}
+        for name, index, read in self._fields:
+            if cell := cells[index]:
+                fields[name] = read(cell)
+        for side in self._needed:
+            if not any(fields[side]) and fields.get("volume_uL") != 0:
+                raise SheetError(f"{side} is empty; fill it in, or delete the row")
+        if "volume_uL" not in fields:
+            raise SheetError("volume_uL is empty; fill it in, or delete the row")
+        if self._mixes:
+            self._read_mixes(fields)
+        return Transfer(number, **fields)
+
+    def _number(self, name: str, cell: str) -> Decimal:
+        try:
+            number = self._numbers.read(self._without_unit(name, cell))
+        except SheetError as error:
+            named = f"volume_{self._columns.unit}" if name == "volume_uL" else name
+            raise SheetError(f"{named}: {error}") from None
+        return number.scaleb(_POWER_OF_TEN[self._columns.unit]) if name == "volume_uL" else number
+
+    def _without_unit(self, name: str, cell: str) -> str:
+        return re.sub(rf"(?i)(?<=[0-9.])\s*{self._units[name]}$", "", cell)
+
+    def _read_mixes(self, fields: dict[str, Any]) -> None:
+        """Turn the cells about mixing into a count and a volume, for before and for after."""
+        either = fields.pop("mix_uL", None)
+        for name in _MIXES:
+            cell, volume = fields.get(name, ""), fields.get(f"{name}_uL")
+            if not cell:
+                times = USUAL_MIXES if volume else 0
+            elif cell.lower() in _ANSWERS:
+                times = _ANSWERS[cell.lower()]
+            elif (found := _MIX.fullmatch(cell)) and (times := int(found[1])) <= MOST_MIXES:
+                if found[2] and volume is not None:
+                    raise SheetError(f"{name} and {name}_uL both give a volume; keep one")
+                volume = self._number(f"{name}_uL", found[2]) if found[2] else volume
+            else:
+                raise SheetError(
+                    f"{name}: found {quote(cell)}; write how many times, up to {MOST_MIXES}, "
+                    "or 3x50 for three times 50 uL"
+                )
+            volume = either if volume is None else volume
+            fields[name], fields[f"{name}_uL"] = 0 if volume == 0 else times, volume
+
+    def _check_unit(self, cell: str) -> None:
+        unit, found = self._columns.unit, cell.casefold().replace("μ", "u")
+        if found in _VOLUME_UNITS and found != unit.lower():
+            raise SheetError(
+                f"volume_{unit} is ambiguous, as the row's unit is {quote(cell)}; give volumes in {unit}"
+            )
+
+    def _check_alignment(self, cells: list[str]) -> None:
+        """Refuse a row in which a decimal comma, as in 12,5, may have split or shifted the volume."""
+        headings, at = self._sheet.headings, self._columns.at["volume_uL"]
+        spare_cell = len(cells) > at + 1 and (len(cells) > self._narrowest or not headings[at + 1])
+        if self._sheet.separator == "," and spare_cell and cells[at + 1][:1].isdigit():
+            for joined in map(",".join, pairwise(cells[: at + 2])):
+                if _WITH_A_COMMA.fullmatch(self._without_unit("volume_uL", joined)):
+                    raise SheetError(
+                        f"volume_uL is ambiguous: {quote(joined)} could be two cells, or one number with a "
+                        "thousands or decimal comma; write numbers without commas, and give each row as many "
+                        "cells as the header names"
+                    )
+        if any(cells[len(headings) :]):
+            raise SheetError(
+                f"there are {len(cells)} cells under {len(headings)} headings; "
+                "name every column, and quote a cell that contains the separator"
+            )
+
+
+def _place(whole: str, labware: str, slot: str, well: str) -> Place:
+    """`whole` is the cell under `Source`: an address, or else whichever part has no column of its own."""
+    for cell in (whole, well):
+        if ":" in cell:
+            named, _, well = cell.partition(":")
+            return Place(named.strip(), well.strip())
+    return Place(labware or whole, well, slot) if well else Place(labware, whole, slot)
