@@ -34,6 +34,7 @@ def runtime_directory(monkeypatch):
     with tempfile.TemporaryDirectory() as directory:
         monkeypatch.setenv("XDG_RUNTIME_DIR", directory)
         monkeypatch.delenv("OTDP_SIM_CONTROL", raising=False)
+        monkeypatch.delenv("OTDP_SIM_TOKEN", raising=False)
         yield directory
 
 

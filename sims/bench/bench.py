@@ -14,6 +14,7 @@ from sims.bench.handles import DeviceHandle
 from sims.devices import BUILT_IN
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, quote, unknown
+from virtual_bus.links.base import LOOPBACK, parse_host
 from virtual_bus.time.clock import EVENTS_PER_TURN
 from virtual_bus.time.timeline import SECOND, nanoseconds
 
@@ -30,6 +31,7 @@ class Bench:
     `sources` are bench files and models, and `devices` is a bench file's table of that name. With
     neither, it is the reference bench. `links`, `known_as`, `values`, `options` and `faults` amend devices
     by name. If `private`, default addresses are ones that no other bench has. If `vcan`, `can:` means vcan0.
+    `bind` is the host of every network link that does not name one.
     `record` names a file for the traffic, which must not exist unless `overwrite`.
     """
 
@@ -48,6 +50,7 @@ class Bench:
         epoch: datetime | str | None = None,
         private: bool = True,
         vcan: bool = False,
+        bind: str = LOOPBACK,
         record: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         _command: Sequence[str] | None = None,
@@ -67,7 +70,7 @@ class Bench:
 
             output = recorder.output_for(Path(record), sources, config.devices, _command, overwrite=overwrite)
             engine.recorder = recorder.Recorder(output, engine.runners, engine.abort, _command)
-        engine.start(vcan=vcan)
+        engine.start(vcan=vcan, host=parse_host(bind))
         self._handles = {name: DeviceHandle(engine, name) for name in engine.runners}
 
     @classmethod

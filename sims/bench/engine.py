@@ -46,6 +46,8 @@ class Engine:
         self.links: dict[str, Link] = {}
         self.endpoints: dict[str, Endpoint] = {}
         self.failures: list[Exception] = []
+        self.failure: str | None = None
+        """What first went wrong outside any one device, since all were last reset."""
         self.aborted: Future[None] = Future()
         """Done when the bench cannot go on as it was asked to. `failures` says why."""
         self.closed = False
@@ -61,7 +63,7 @@ class Engine:
             self.runners[name] = runner
         self._set_values(list(self.runners.values()))
 
-    def start(self, *, vcan: bool) -> None:
+    def start(self, *, vcan: bool, host: str) -> None:
         """If it fails, nothing is left open."""
         if self.config.clock != "virtual":
             from virtual_bus.time.loop import Loop
@@ -71,7 +73,7 @@ class Engine:
             except OSError as error:
                 raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None
         try:
-            self.call(lambda: self._start(vcan))
+            self.call(lambda: self._start(vcan, host))
         except BaseException:
             self.shut_down()
             raise
@@ -110,6 +112,8 @@ class Engine:
             self.loop.clock.run(self.config.speed if self.config.clock == "real" else 0)
 
     def reset(self, runners: Sequence[DeviceRunner]) -> None:
+        if len(runners) == len(self.runners):
+            self.failure = None
         for runner in runners:
             runner.failure = None
             runner.faults.reset()
@@ -140,10 +144,10 @@ class Engine:
             if loop:
                 loop.close()
 
-    def _start(self, vcan: bool) -> None:
+    def _start(self, vcan: bool, host: str) -> None:
         devices, resources = self.config.devices, self._resources
         resources.callback(self._open_links.clear)
-        wirings = wire(devices, private=self.private, vcan=vcan, virtual=self.loop is None)
+        wirings = wire(devices, private=self.private, vcan=vcan, virtual=self.loop is None, host=host)
         for kind, urls in wirings:
             first = next(iter(urls))
             with place(devices[first].where), place(urls[first]):
@@ -193,6 +197,7 @@ class Engine:
     def _failed_on_timeline(self, cause: BaseException) -> None:
         error = ModelError(f"a model's SimPy event raised {summary(cause)}")
         error.__cause__ = cause
+        self.failure = self.failure or str(error)
         self._failed(error)
 
     def _failed(self, error: ModelError) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sims.bench.config import DeviceConfig
 from virtual_bus.errors import BenchError, place
-from virtual_bus.links.base import Link, Site
+from virtual_bus.links.base import LOOPBACK, Link, Site
 from virtual_bus.links.memory import MemoryLink
 from virtual_bus.links.registry import find_link
 from virtual_bus.visa_names import VisaName, parse_name
@@ -20,7 +20,9 @@ class Wiring(NamedTuple):
     """By device. They differ only where a link gives each device an address of its own."""
 
 
-def wire(devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virtual: bool) -> list[Wiring]:
+def wire(
+    devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virtual: bool, host: str = LOOPBACK
+) -> list[Wiring]:
     """If `private`, no default address can collide with another bench's. Virtual time is all in memory."""
     leaders: dict[str, str] = {}
     """Of each bus, the device whose link it takes: the first that names one, or else the first."""
@@ -40,7 +42,7 @@ def wire(devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virt
         kind, url = find_link(default if device.link is None else device.link, message)
         if virtual:
             return kind, url
-        site = Site(name, device.folder, private, vcan, default=device.link is None)
+        site = Site(name, device.folder, private, vcan, default=device.link is None, host=host)
         whole = kind.complete(url, site)
         if site.default and whole in taken:
             whole = kind.complete(url, site._replace(private=True, vcan=vcan and not device.bus))

@@ -9,6 +9,7 @@ from sims.cli.terminal import WARNINGS
 
 COMMANDS = {
     "up": "sims.cli.serve:up",
+    "down": "sims.cli.control:down",
     "run": "sims.cli.serve:run",
     "status": "sims.cli.control:status",
     "log": "sims.cli.control:log",

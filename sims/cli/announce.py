@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.text import Text
 
 from sims import Bench
-from sims.cli.terminal import say
 from virtual_bus.formatting import printable
 from virtual_bus.links.base import Endpoint
 
@@ -57,4 +56,3 @@ def announce(bench: Bench, control: str) -> None:
                 console.print(Text(f"\n{name}", style="bold"))
             console.print(Text.assemble((f"  {client:12}", "dim"), printable(line)))
     console.print(Text.assemble("\nLive page and control API: ", (control, "bold")))
-    say(f"\nReady: {bench.clock} clock, seed {bench.seed}. Ctrl-C stops the bench.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from sims.cli.terminal import refusing
+from sims.cli.terminal import refusing, say
 from sims.cli.typed import parse_fault_key, parse_value
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
@@ -162,3 +162,11 @@ def advance(bench: Client, seconds: float) -> None:
 def reset(bench: Client, device: str | None) -> None:
     """Return all devices, or one, to their starting values and faults."""
     bench.call("POST", *(("devices", device) if device else ()), "reset")
+
+
+@controlling
+def down(bench: Client) -> None:
+    """Stop a bench, and return once its ports are free. Exit with 1 if a model has failed."""
+    if failure := bench.call("POST", "stop")["failure"]:
+        say(f"Error: {failure}")
+        raise SystemExit(1)

@@ -3,14 +3,12 @@
 import json
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from sims.bench.config import variable_name
-from sims.outputs import Output
+from sims.control import registry
 
 _LONGEST_VARIABLE = 128 << 10
 """Linux's MAX_ARG_STRLEN, which counts the name, the equals sign and the closing NUL."""
@@ -23,8 +21,7 @@ logger = logging.getLogger("otdp_sim")
 def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
     """The file always holds every address. The variables hold as many as fit."""
     line = json.dumps(addresses)
-    with tempfile.TemporaryDirectory(prefix="otdp-sim-") as folder:
-        Output(file := Path(folder, "addresses.json")).write(f"{line}\n".encode())
+    with registry.kept(registry.ADDRESSES, f"{line}\n") as file:
         variables = os.environ | {
             "OTDP_SIM_JSON_FILE": str(file),
             "OTDP_SIM_CONTROL": addresses["control"],

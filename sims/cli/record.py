@@ -46,7 +46,8 @@ def record(
     name: str,
     known_as: tuple[str, ...],
     command: list[str],
-    **shown: bool,
+    as_json: bool,
+    verbose: bool,
 ) -> None:
     """Stand between a driver and a real device, and write down what passes.
 
@@ -63,7 +64,7 @@ def record(
         devices = {name: {"model": proxy, "link": link, "known_as": [*proxy._known_as, *further]}}
         return Bench(devices=devices, record=output, overwrite=overwrite, _command=command)
 
-    serve(start, command, **shown)
+    serve(start, command, as_json=as_json, verbose=verbose)
 
 
 @click.command(cls=CommandLast)

@@ -36,6 +36,16 @@ def bench_options(command: Function) -> Function:
             callback=lists,
             help="A VISA name that a driver has hard-coded.",
         ),
+        click.option(
+            "--bind",
+            metavar="HOST",
+            default="127.0.0.1",
+            show_default=True,
+            help="The devices' default host.",
+        ),
+        click.option(
+            "--listen", metavar="HOST:PORT", help="The control address. Beyond loopback, set OTDP_SIM_TOKEN."
+        ),
         click.option("--record", metavar="FILE", help="Write the traffic to a recording."),
         overwrite_option,
         clock_option,
@@ -54,7 +64,9 @@ def _serve(
     as_json: bool,
     verbose: bool,
     free_ports: bool,
+    listen: str | None,
     command: list[str],
+    detached: bool = False,
     **settings: Any,
 ) -> None:
     from sims import Bench, BenchError
@@ -66,16 +78,35 @@ def _serve(
             raise BenchError('the clock "virtual" has no links for another process; add --clock stepped')
         return bench
 
-    serve(start, command, as_json=as_json, verbose=verbose)
+    serve(start, command, as_json=as_json, verbose=verbose, listen=listen, detached=detached)
 
 
-@click.command()
+class _Repeatable(click.Command):
+    """Keeps its own arguments, as the parameter `arguments`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        ctx.params["arguments"] = given
+        return rest
+
+
+@click.command(cls=_Repeatable)
 @bench_options
-def up(**settings: Any) -> None:
-    """Serve devices until interrupted.
+@click.option(
+    "-d", "--detach", is_flag=True, help="Return once the devices are ready, and leave them running."
+)
+@click.option("--detached", is_flag=True, hidden=True)
+def up(arguments: list[str], detach: bool, **settings: Any) -> None:
+    """Serve devices until interrupted, or until otdp-sim down.
 
     A SOURCE is a bench file or a model. With none, the four reference devices are served.
     """
+    if detach and not settings["detached"]:
+        from sims.cli.detach import detach as run_detached
+
+        with refusing():
+            run_detached(["up", "--detached", *arguments])
     _serve(command=[], **settings)
 
 

@@ -78,7 +78,7 @@ class _Signals:
         while not until():
             self._reader.recv(64)
 
-    def stop(self, _: object) -> None:
+    def stop(self) -> None:
         """End the wait and the command, from any thread."""
         self._handle(signal.SIGTERM, None)
         self._writer.send(b"\0")
@@ -98,8 +98,18 @@ def _at_the_keyboard() -> bool:
         return False
 
 
-def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, verbose: bool) -> None:
+def serve(
+    start: Callable[[], "Bench"],
+    command: list[str],
+    *,
+    as_json: bool,
+    verbose: bool,
+    listen: str | None = None,
+    detached: bool = False,
+) -> None:
+    """`listen` is the control address. If `detached`, this is the process that `up --detach` has started."""
     from sims import ModelError
+    from sims.control.access import Listening, token
     from sims.control.server import ControlServer
 
     signals = _Signals()
@@ -107,9 +117,13 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
     status = 0
     try:
         with refusing(), ExitStack() as stack:
+            token()  # Like a bad address, a bad token is refused before a recording has been begun.
+            if listening := None if listen is None else Listening.at(listen):
+                stack.enter_context(listening.socket)
             bench = stack.enter_context(start())
-            bench.engine.aborted.add_done_callback(signals.stop)
-            control = stack.enter_context(ControlServer(bench))
+            bench.engine.aborted.add_done_callback(lambda _: signals.stop())
+            control = stack.enter_context(ControlServer(bench, listening, signals.stop))
+            stack.callback(bench.close)  # The answer to `down` comes after this.
             devices = {name: bench[name].endpoint.as_json() for name in bench}
             addresses = {"control": control.url, "devices": devices}
             if as_json:
@@ -118,6 +132,12 @@ def serve(start: Callable[[], "Bench"], command: list[str], *, as_json: bool, ve
                 from sims.cli.announce import announce
 
                 announce(bench, control.url)
+                hint = "" if detached else " Ctrl-C stops the bench."
+                say(f"\nReady: {bench.clock} clock, seed {bench.seed}.{hint}")
+            if detached and not signals.caught:
+                from sims.cli.detach import report_ready
+
+                report_ready()
             if verbose:
                 _show_traffic(bench, stack)
             if command:
@@ -153,15 +173,17 @@ def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
 def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, bench: "Bench") -> int:
     """As in a shell, death by a signal is 128 plus its number."""
     from sims.cli.environment import environment
+    from virtual_bus.system.processes import watchdog
 
     if signals.caught:
         return 128 + signals.caught
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    with environment(addresses) as variables:
+    with environment(addresses) as variables, watchdog() as watch:
         try:
             child = signals.child = subprocess.Popen(command, env=variables | bench.engine.variables)
         except OSError as error:
             raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
+        watch(child.pid)
         if bench.engine.recorder:
             bench.engine.call(bench.engine.recorder.command_started)
         if signals.caught:

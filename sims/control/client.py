@@ -7,11 +7,13 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from sims.control import SERVER
+from sims.control.access import token
 from sims.control.registry import running
 from virtual_bus.errors import BenchError
 
 TIMEOUT_S = 10
-"""The timeout of every call except `advance`, which takes as long as the simulation needs."""
+"""The timeout of every call except `advance`, which takes as long as the simulation needs, and `stop`."""
+_TIMEOUTS_S = {"advance": None, "stop": 60}
 
 
 class Client:
@@ -29,10 +31,12 @@ class Client:
     def call(self, method: str, *path: object, body: object = None, **query: object) -> Any:
         route = "/".join(quote(str(step), safe="", errors="replace") for step in path)
         payload = None if body is None else json.dumps(body, default=str)
-        timeout = None if route == "advance" else TIMEOUT_S
+        timeout = _TIMEOUTS_S.get(route, TIMEOUT_S)
+        headers = {"Authorization": f"Bearer {secret}"} if (secret := token()) else {}
         try:
             with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=timeout)) as connection:
-                connection.request(method, f"/api/v1/{route}?{urlencode(query, errors='replace')}", payload)
+                target = f"/api/v1/{route}?{urlencode(query, errors='replace')}"
+                connection.request(method, target, payload, headers)
                 response = connection.getresponse()
                 if response.getheader("Server") != SERVER:
                     raise ValueError("that is some other web server")

@@ -4,11 +4,14 @@ import asyncio
 import selectors
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Self
 
+from sims.control.access import Listening
 from sims.control.registry import registered
 from virtual_bus.errors import BenchError
+from virtual_bus.links.tcp import reachable
 
 if TYPE_CHECKING:
     from sims import Bench
@@ -18,34 +21,42 @@ USUAL_PORT = 5550
 
 
 class ControlServer:
-    def __init__(self, bench: "Bench") -> None:
+    def __init__(
+        self, bench: "Bench", listening: Listening | None = None, stop: Callable[[], object] | None = None
+    ) -> None:
+        """`stop` asks the bench's owner to close it, and then this server."""
         self._bench = bench
+        self._stop = stop
+        self._failure: str | None = None
         with ExitStack() as resources:
+            self._socket, self._access = listening or _listen(private=bench.engine.private)
+            resources.enter_context(self._socket)
             try:
-                self._socket = resources.enter_context(_listen(private=bench.engine.private))
-                self._stopping, stop = map(resources.enter_context, socket.socketpair())
-                self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-                resources.enter_context(registered(self.url))
+                self._closing, close = map(resources.enter_context, socket.socketpair())
             except OSError as error:
                 raise BenchError(f"cannot start the control server: {error}") from None
+            self.url = f"http://{reachable(self._socket)[2]}"
             thread = threading.Thread(target=self._run, name="otdp-sim-control", daemon=True)
             thread.start()
             resources.callback(thread.join, 2)
-            resources.callback(stop.send, b"\0")
+            resources.callback(close.send, b"\0")
+            resources.enter_context(registered(self.url))
             self._resources = resources.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Whoever has asked for the stop is told of the `error`."""
+        self._failure = str(error) if error else None
         self._resources.close()
 
     def _run(self) -> None:
         with selectors.DefaultSelector() as selector:
-            for readable in (self._socket, self._stopping):
+            for readable in (self._socket, self._closing):
                 selector.register(readable, selectors.EVENT_READ)
             ready = [key.fileobj for key, _ in selector.select()]
-        if self._stopping not in ready:
+        if self._closing not in ready:
             asyncio.run(self._serve())
 
     async def _serve(self) -> None:
@@ -53,24 +64,34 @@ class ControlServer:
 
         from sims.control.api import application
 
+        closed = asyncio.Event()
+
+        async def stop() -> str | None:
+            if not self._stop:
+                raise BenchError("this bench ends with the program that made it")
+            self._stop()
+            await closed.wait()
+            return self._failure
+
         runner = web.AppRunner(
-            application(self._bench),
+            application(self._bench, self._access, stop),
             access_log=None,
             auto_decompress=False,
             shutdown_timeout=0.1,
             handler_cancellation=True,
         )
         await runner.setup()
-        await web.SockSite(runner, self._socket).start()
-        stopped = asyncio.Event()
-        asyncio.get_running_loop().add_reader(self._stopping, stopped.set)
-        await stopped.wait()
-        asyncio.get_running_loop().remove_reader(self._stopping)
+        site = web.SockSite(runner, self._socket)
+        await site.start()
+        self._closing.setblocking(False)
+        await asyncio.get_running_loop().sock_recv(self._closing, 1)
+        await site.stop()
+        closed.set()
         await runner.cleanup()
 
 
-def _listen(*, private: bool) -> socket.socket:
+def _listen(*, private: bool) -> Listening:
     if not private:
-        with suppress(OSError):
-            return socket.create_server(("127.0.0.1", USUAL_PORT))
-    return socket.create_server(("127.0.0.1", 0))
+        with suppress(BenchError):
+            return Listening.at(f"127.0.0.1:{USUAL_PORT}")
+    return Listening.at("127.0.0.1:0")

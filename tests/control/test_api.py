@@ -4,15 +4,23 @@ from http.client import HTTPConnection
 
 import pytest
 
+from sims import ModelError
+from sims.control.access import Listening
 from sims.control.server import ControlServer
 from tests.clients import PATIENCE, Socket, ask
+from tests.control.test_openapi import OPERATIONS
+from virtual_bus import LineDevice
 
 SETPOINT = "devices/psu/values/voltage_setpoint"
 
 
 @pytest.fixture
 def api(bench, closing):
-    netloc = closing(ControlServer(bench)).url.removeprefix("http://")
+    return client_of(closing(ControlServer(bench)))
+
+
+def client_of(server):
+    netloc = server.url.removeprefix("http://")
 
     def api(method, path, body=None, **headers):
         connection = HTTPConnection(netloc, timeout=PATIENCE)
@@ -88,6 +96,7 @@ def test_a_device_offers_the_faults_that_its_model_and_link_allow(api):
         ("PUT", "clock", {"clock": "virtual"}, 400, "unknown clock"),
         ("POST", "advance", {"seconds": 86_401}, 400, "0 to 86400 seconds"),
         ("POST", "devices/psu/faults", {"ms": 1}, 400, '"kind" must name'),
+        ("POST", "stop", None, 400, "ends with the program that made it"),
         ("DELETE", "devices/psu/faults/9", None, 400, "unknown fault"),
     ],
     ids=lambda argument: str(argument)[:30],
@@ -108,6 +117,8 @@ def test_a_bad_request_gets_its_cause_and_changes_nothing(api, bench, method, pa
         {"Origin": "http://example.invalid"},
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
+        {"Host": "192.0.2.1"},
+        {"Host": ""},
     ],
 )
 def test_no_other_page_can_drive_the_bench(api, bench, headers):
@@ -150,3 +161,46 @@ def test_advances_starve_nobody_and_end_when_their_callers_go(api, bench):
     status, answer = api("POST", "advance", {"seconds": 0})
     assert (status, bench.now) == (200, answer["now"])
     assert bench.now < 86400
+
+
+def test_the_host_may_be_the_one_that_the_server_was_given(bench, closing):
+    api = client_of(closing(ControlServer(bench, Listening.at("127.0.0.2:0"))))
+    assert api.netloc.startswith("127.0.0.2:")
+    assert [api("GET", "health")[0], api("GET", "health", Host="127.0.0.3")[0]] == [200, 403]
+
+
+def test_with_a_token_every_route_demands_it(bench, closing, monkeypatch):
+    monkeypatch.setenv("OTDP_SIM_TOKEN", "s3cret")
+    api = client_of(closing(ControlServer(bench)))
+    for method, path in OPERATIONS:
+        url = path[1:].format(device="psu", name="voltage_setpoint", id=1)
+        assert api(method.upper(), url, {"value": 5})[0] == 401
+    for wrong in ("s3cret", "Bearer", "Bearer s3cre", "Bearer s3cret2", "Basic s3cret", "Bearer \xff"):
+        assert api("PUT", SETPOINT, {"value": 5}, Authorization=wrong)[0] == 401
+    assert bench["psu"].get("voltage_setpoint") == 0
+    assert api("PUT", SETPOINT, {"value": 5}, Authorization="bearer s3cret")[0] == 200
+
+
+class Timed(LineDevice):
+    def start(self):
+        self.after(1, lambda: 1 / 0)
+
+
+class Evented(LineDevice):
+    def start(self):
+        self.sleep(1).callbacks.append(lambda _: 1 / 0)
+
+
+@pytest.mark.parametrize("model", [Timed, Evented])
+def test_health_fails_from_when_a_model_has_until_a_reset(model, start, closing):
+    bench = start(model)
+    api = client_of(closing(ControlServer(bench)))
+    assert api("GET", "health") == (200, {"status": "ok"})
+    bench.advance(1)
+    status, answer = api("GET", "health")
+    assert (status, "ZeroDivisionError" in answer["error"]) == (503, True)
+    bench.reset()
+    assert api("GET", "health")[0] == 200
+    with pytest.raises(ModelError):
+        bench.close()
+    assert api("GET", "health") == (503, {"error": "the bench is closed"})

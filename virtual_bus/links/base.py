@@ -1,6 +1,7 @@
 """What every link is: a way for clients to reach some devices, and the address that they use."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -10,10 +11,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from virtual_bus.core import shared_line
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import Protocol, Transport
-from virtual_bus.errors import BenchError
+from virtual_bus.errors import BenchError, quote
 
 if TYPE_CHECKING:
     from virtual_bus.time.loop import Loop
+
+
+LOOPBACK = "127.0.0.1"
+
+
+def parse_host(text: str) -> str:
+    """A name or an IP address, as it stands in a URL."""
+    host = text.strip().removeprefix("[").removesuffix("]")
+    if re.fullmatch(r"[\w.-]+", host, re.ASCII):
+        return host
+    if re.fullmatch(r"([0-9a-fA-F]*:){2,}[0-9a-fA-F.]*", host):
+        return f"[{host}]"
+    raise BenchError(f"bind: expected a host with no port, such as 0.0.0.0, found {quote(text)}")
 
 
 @dataclass(frozen=True)
@@ -49,6 +63,8 @@ class Site(NamedTuple):
     vcan: bool
     default: bool
     """Whether the address is the model's, and not the user's."""
+    host: str = LOOPBACK
+    """Where a network link listens, unless the user's address names a host."""
 
     def path(self, given: str) -> str:
         return os.path.abspath(self.folder / os.path.expanduser(given))

@@ -13,6 +13,7 @@ import logging
 import os
 from contextlib import suppress
 from enum import Enum
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import ClassVar
@@ -21,7 +22,7 @@ from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, Link, Site
 from virtual_bus.links.stream import READ_BYTES, READING, Stream
-from virtual_bus.links.symlink import Symlink
+from virtual_bus.links.symlink import Symlink, sweep
 from virtual_bus.links.uart import LineSettings, Uart
 from virtual_bus.system.files import runtime_directory
 from virtual_bus.system.pty import DATA, FLUSHED, Pty
@@ -29,6 +30,7 @@ from virtual_bus.system.pty import DATA, FLUSHED, Pty
 _OPENING_S = 0.05
 """pyserial flushes its input as it opens a port. A greeting waits for that, or for this long."""
 _private_paths = count(1)
+_sweep_once = cache(sweep)
 
 State = Enum("State", "CLOSED OPENING CONNECTED UNPLUGGED")
 CLOSED, OPENING, CONNECTED, UNPLUGGED = State
@@ -177,7 +179,8 @@ class PtyLink(Link):
         path, mark, query = url.removeprefix("pty:").partition("?")
         if not path:
             unique = f"-{os.getpid()}-{next(_private_paths)}" if site.private else ""
-            path = str(runtime_directory() / f"{site.name}{unique}")
+            _sweep_once(folder := runtime_directory())
+            path = str(folder / f"{site.name}{unique}")
         return f"pty:{site.path(path)}{mark}{query}"
 
     def open(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from virtual_bus.core.can_bus import CanBus, Node
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint, Link, Site
+from virtual_bus.links.base import LOOPBACK, Endpoint, Link, Site
 from virtual_bus.links.slcan import SlcanLink
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.system.linux import claim
@@ -104,16 +104,19 @@ class AnyCanLink(SocketcanLink):
     def complete(cls, url: str, site: Site) -> str:
         if url != "can:":
             raise BenchError('"can:" takes no address; name an interface with socketcan:NAME')
-        return "socketcan:vcan0" if site.vcan else _PRIVATE if site.private else url
+        if site.vcan:
+            return "socketcan:vcan0"
+        # A client on another host could not reach vcan0.
+        return f"slcan://{site.host}:0" if site.private or site.host != LOOPBACK else url
 
     @classmethod
     def shared_address(cls, url: str) -> str | None:
-        return None if url == _PRIVATE else url
+        return None if url.startswith("slcan:") else url
 
     @classmethod
     def create(cls, urls: Mapping[DeviceRunner, str], loop: Loop, resources: ExitStack) -> Link:
         url = next(iter(urls.values()))
         if url == "can:":
             url = "socketcan:vcan0" if is_up("vcan0") and claim("socketcan:vcan0", resources) else _PRIVATE
-        kind = SlcanLink if url == _PRIVATE else SocketcanLink
+        kind = SlcanLink if url.startswith("slcan:") else SocketcanLink
         return kind.create(dict.fromkeys(urls, url), loop, resources)

@@ -1,7 +1,8 @@
 """A stable path to a pty. It never replaces a file that is not ours, or the link of a running bench."""
 
 import os
-from contextlib import ExitStack
+import re
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from virtual_bus.errors import BenchError
@@ -9,6 +10,18 @@ from virtual_bus.system.linux import claim_path
 
 _MARK = "/dev/pts/./"
 """The needless dot tells a link that a killed bench left behind from anybody else's."""
+
+
+def _is_ours(path: Path) -> bool:
+    return os.path.islink(path) and os.readlink(path).startswith(_MARK)
+
+
+def sweep(folder: Path) -> None:
+    """Remove the private links that killed benches have left. Any other is replaced when next it is used."""
+    for path in folder.iterdir():
+        with suppress(OSError), ExitStack() as claim:
+            if re.search(r"-\d+-\d+$", path.name) and _is_ours(path) and claim_path(path, claim):
+                path.unlink()
 
 
 class Symlink:
@@ -31,14 +44,11 @@ class Symlink:
             raise BenchError(f"cannot create {self.path}: {error.strerror}; name another path") from None
 
     def remove(self) -> None:
-        if self._ours():
+        if _is_ours(self.path):
             self.path.unlink()
 
-    def _ours(self) -> bool:
-        return os.path.islink(self.path) and os.readlink(self.path).startswith(_MARK)
-
     def _check(self) -> None:
-        if os.path.lexists(self.path) and not self._ours():
+        if os.path.lexists(self.path) and not _is_ours(self.path):
             raise BenchError(
                 f"{self.path} exists and was not made by otdp-sim; remove it or name another path"
             )

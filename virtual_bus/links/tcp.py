@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from virtual_bus.core.transport import Connect
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint, Link, Site
+from virtual_bus.links.base import LOOPBACK, Endpoint, Link, Site
 from virtual_bus.links.stream import CLOSED, Stream
 from virtual_bus.system.linux import acknowledge
 from virtual_bus.time.loop import Loop
@@ -28,7 +28,7 @@ def parse_address(url: str) -> tuple[str, int]:
     try:
         parts = urlsplit(url)
         if parts.port is not None and parts.path in ("", "/") and not parts.query:
-            return parts.hostname or "127.0.0.1", parts.port
+            return parts.hostname or LOOPBACK, parts.port
     except ValueError:
         pass
     raise BenchError(f"expected {url.partition(':')[0]}://HOST:PORT, with a port from 0 to 65535")
@@ -171,7 +171,10 @@ class Listener:
 class NetworkLink(Link):
     @classmethod
     def complete(cls, url: str, site: Site) -> str:
-        return re.sub(r"://[^/?]*", "://127.0.0.1:0", url, count=1) if site.default and site.private else url
+        if site.default and site.private:
+            return re.sub(r"://[^/?]*", f"://{site.host}:0", url, count=1)
+        unchosen = rf"^(\w+://)({re.escape(LOOPBACK)})?(?=:)" if site.default else r"^(\w+://)(?=:)"
+        return re.sub(unchosen, rf"\g<1>{site.host}", url)
 
 
 class TcpLink(NetworkLink):
