@@ -44,7 +44,7 @@ LOADERS = {
     "captures:PacketCapture": Marks(beginning=PACKET_CAPTURE, suffixes=(".pcap", ".pcapng")),
     "captures:SpyLog": Marks(beginning=SPY_LOG),
     "recordings:Log": Marks(beginning=b"|".join(BEGINNINGS.values()), suffixes=CAN_LOGS),
-    "pipetting:Worklist": Marks(beginning=_TWO_HEADINGS),
+    "pipetting:Worklist": Marks(beginning=_TWO_HEADINGS, suffixes=(".gwl",)),
 }
 
 

@@ -12,7 +12,7 @@ from sims.pipetting.ledger import ZERO, Hazard, Ledger, Mix, Move, Refused, Stro
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.outcome import Outcome, clock_time, counted, usage
 from sims.pipetting.places import Places, listed
-from sims.pipetting.wells import CHANNELS, Point, Well, top_of, well_named
+from sims.pipetting.wells import CHANNELS, Mouths, Point, Well, mouths, top_of
 from sims.pipetting.worklist.transfers import Transfer, Worklist
 from virtual_bus.errors import quote
 
@@ -44,6 +44,7 @@ class RowFinding(NamedTuple):
 class _Rack(NamedTuple):
     labware: TipRack
     unused: deque[str]
+    mouths: Mouths
 
 
 class DryRun:
@@ -57,7 +58,7 @@ class DryRun:
         self.failed: list[Transfer] = []
         self.duration_s = 0.0
         self._places = Places(manifest, worklist)
-        self._racks = [_Rack(rack, deque(rack.tips_available)) for rack in manifest.tip_racks]
+        self._racks = [_Rack(rack, deque(rack.tips_available), mouths(rack)) for rack in manifest.tip_racks]
         self._tips_at_start = len(self.ledger.racked)
         self._held: dict[int, tuple[Tip, TipRack]] = {}
         """The tip on each channel. It is dropped only when the next row wants a new one, or at the end."""
@@ -158,13 +159,12 @@ class DryRun:
         """Make these transfers at once, or none of them. A row that names no channel takes a free one."""
         moves: list[Move] = []
         taken: dict[int, tuple[_Rack, str]] = {}
-        channels = [
-            free if row.channel is None else int(row.channel)
-            for row, free in zip(rows, free_channels, strict=True)
-        ]
-        self._drop(
-            at for at, row in zip(channels, rows, strict=True) if not _REUSES.get(row.tip_policy.lower())
-        )
+        channels, spent = [], []
+        for row, free in zip(rows, free_channels, strict=True):
+            channels.append(free if row.channel is None else int(row.channel))
+            if not _REUSES.get(row.tip_policy.lower()):
+                spent.append(channels[-1])
+        self._drop(spent)
         try:
             for row, channel in zip(rows, channels, strict=True):
                 moves.append(self._move(row, channel, taken))
@@ -178,7 +178,8 @@ class DryRun:
         for row, channel, move, hazards in zip(rows, channels, moves, warnings, strict=True):
             if channel in taken:
                 self._held[channel] = move.tip, taken[channel][0].labware
-            self.findings += [RowFinding(row.row, row.transfer_id, hazard) for hazard in hazards]
+            for hazard in hazards:
+                self.findings.append(RowFinding(row.row, row.transfer_id, hazard))
             filled = move.destination.address if move.destination else self.manifest.waste.name
             source, destination = move.source.address, filled if row.volume_uL else ""
             self.steps.append(Step(row, source, destination, move.tip.address, self.duration_s))
@@ -286,8 +287,8 @@ class DryRun:
         if self.worklist.is_acoustic:
             self.duration_s += timing.EJECT_S + float(first.draw.volume) / timing.EJECTED_UL_S
             return
-        if taken and (spot := well_named(taken[0].labware, taken[1])):
-            self._go(spot.mouth, timing.PICK_UP_S)
+        if taken:
+            self._go(taken[0].mouths.of(taken[1]), timing.PICK_UP_S)
         if first.draw.volume:
             self._go(first.source.mouth)
         if first.release.volume:
@@ -305,9 +306,9 @@ def _mix(row: Transfer, volume: Decimal | None) -> Mix:
 
 def _pumping_s(row: Transfer, move: Move) -> float:
     both_ways = move.air_gap
-    for times, mix in ((row.mix_before, move.mix_before), (row.mix_after, move.mix_after)):
-        if mix:
-            both_ways += times * mix.volume
-    return sum(
-        float((each.volume + both_ways) / each.rate) for each in (move.draw, move.release) if each.rate
-    )
+    if move.mix_before:
+        both_ways += row.mix_before * move.mix_before.volume
+    if move.mix_after:
+        both_ways += row.mix_after * move.mix_after.volume
+    (drawn, in_rate, _), (released, out_rate, _) = move.draw, move.release
+    return float((drawn + both_ways) / in_rate + (released + both_ways) / out_rate)

@@ -45,7 +45,9 @@ class Liquid(NamedTuple):
             theirs = np.where(arrives & (arrives.cumsum() > MOST_ORIGINS - len(mine)), OTHER, theirs)
             origins = union((mine, theirs))
         places = origins.searchsorted(np.concatenate((mine, theirs)))
-        return Liquid(volume, origins, np.bincount(places, np.concatenate((old, new))).astype(float))
+        return Liquid(
+            volume, origins, np.bincount(places, np.concatenate((old, new))).astype(float, copy=False)
+        )
 
     def contents(self, names: Sequence[str]) -> dict[str, float]:
         """Microlitres of each origin, rounded to twelve digits to hide floating-point error."""

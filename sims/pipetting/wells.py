@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from string import ascii_uppercase
+from string import ascii_uppercase, digits
 from typing import Generic, NamedTuple, TypeVar
 
 from sims.pipetting.manifest import Labware, Resource, Vessel
@@ -54,12 +54,31 @@ class Well(Generic[L_co]):
     @cached_property
     def mouth(self) -> Point:
         """The centre of its opening."""
-        grid, middle, (across, along) = self.labware.grid, top_of(self.labware), pitch(self.labware)
-        return Point(
-            middle.x + (self.column - (grid.columns - 1) / 2) * across,
-            middle.y - (self.row - (grid.rows - 1) / 2) * along,
-            middle.z,
-        )
+        return mouths(self.labware).at(self.row, self.column)
+
+
+class Mouths(NamedTuple):
+    """Where the wells of a grid open: A1, and the distances between columns and between rows."""
+
+    first: Point
+    across: float
+    along: float
+
+    def at(self, row: int, column: int) -> Point:
+        x, y, z = self.first
+        return Point(x + column * self.across, y - row * self.along, z)
+
+    def of(self, name: str) -> Point:
+        """`name` is spelt as in a manifest."""
+        letters = name.rstrip(digits)
+        return self.at(_ROW_OF[letters], int(name[len(letters) :]) - 1)
+
+
+def mouths(labware: Labware) -> Mouths:
+    grid, (x, y, z), (across, along) = labware.grid, top_of(labware), pitch(labware)
+    return Mouths(
+        Point(x - (grid.columns - 1) / 2 * across, y + (grid.rows - 1) / 2 * along, z), across, along
+    )
 
 
 def well_name(row: int, column: int) -> str:

@@ -176,3 +176,8 @@ def test_the_report_names_its_worklist_and_time_and_shows_where_it_failed():
     [well] = [each for each in after.findall("*[@class='liquid']") if "plate:B1:" in each.findtext("title")]
     assert (ring.get("x"), ring.get("y")) == (well.get("x"), well.get("y"))
     assert re.findall(r"<td>([a-z ]+)</td></tr>", page) == ["done", "skipped", "failed", "not done"]
+
+
+def test_check_calls_a_tecan_file_a_worklist():
+    Path("w.gwl").write_text("A;buffer;;;1;;50\n")
+    assert "this is a worklist" in otdp_sim("check", "w.gwl").stdout

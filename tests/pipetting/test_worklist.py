@@ -144,3 +144,8 @@ def test_a_file_over_a_limit_is_refused(read, monkeypatch, limit, value):
     monkeypatch.setattr(sheet, limit, value)
     with pytest.raises(SheetError, match="split"):
         read(volumes(",", "1", "2", "3"))
+
+
+def test_beside_whole_addresses_two_columns_for_one_part_are_only_a_warning(read):
+    worklist = read(f"{HEADER},Source Plate,Source Rack\na:A1,b:A1,1,lot 7,freezer 2\n")
+    assert (worklist.transfers[0].source, len(worklist.warnings)) == (Place("a", "A1"), 1)

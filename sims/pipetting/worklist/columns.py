@@ -125,7 +125,7 @@ class Headings:
             elif name not in at:
                 at[name], ranks[name] = index, rank
                 unit = _volume_unit(claimed, headings[index]) if name == "volume_uL" else unit
-            elif rank == ranks[name] and index != at[name]:
+            elif rank == ranks[name] and index != at[name] and not _has_addresses(sheet, at, name):
                 raise _Unplaced(
                     f"columns {at[name] + 1} and {index + 1} are both {name}; "
                     f"rename or delete one, or choose with {_flag(name, headings[index])}"
@@ -232,6 +232,12 @@ def _doubt(sheet: Sheet, index: int, at: dict[str, int]) -> str:
             f"it may change the outcome, so give it a name with --column, or add {_flag('ignore', heading)}"
         )
     return ""
+
+
+def _has_addresses(sheet: Sheet, at: dict[str, int], name: str) -> bool:
+    """Whether `name` is a part of a place, and another column has that place whole."""
+    side, _, part = name.partition("_")
+    return bool(part) and side in at and _has(sheet, at[side], ":")
 
 
 def _has(sheet: Sheet, index: int, pattern: str) -> bool:
