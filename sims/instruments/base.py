@@ -43,9 +43,10 @@ class Coupled(Value[float]):
         self,
         read: Callable[[Any], float] | None,
         write: Callable[[Any, float], Mapping[str, float]],
+        default: float,
         **limits: Any,
     ) -> None:
-        super().__init__(0.0, measured=True, **limits)
+        super().__init__(default, measured=True, **limits)
         self.compute, self.write = read, write
 
 

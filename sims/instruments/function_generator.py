@@ -17,17 +17,17 @@ MOST_POINTS = 65_536
 _FUNCTIONS = ("SINusoid", "SQUare", "RAMP", "PULSe", "NOISe", "DC", "USER")
 _FREQUENCY = Value(1000.0, unit="Hz", minimum=1e-6, maximum=20e6)
 _PERCENT: dict[str, Any] = {"minimum": 0, "maximum": 100}
+_PERIOD = {"unit": "s", "minimum": 5e-8, "maximum": 1e6}
 Hertz = Annotated[float, _FREQUENCY] | None
 Volts = Annotated[float, Levels.offset] | None
 
 
 def _apply(function: str) -> Callable[..., None]:
     @command(f"APPLy:{function}")
-    def apply(
-        self: Any, hertz: Hertz = None, size: Annotated[float, Levels.size] | None = None, volts: Volts = None
-    ) -> None:
-        settings = {"function": function, "frequency": hertz, "size": size, "offset": volts, "enabled": True}
-        for name, setting in (settings | {"burst_state": False}).items():
+    def apply(self: Any, hertz: Hertz = None, size: str | None = None, volts: Volts = None) -> None:
+        amplitude = None if size is None else self.amplitude_of(size, function)
+        settings = {"function": function, "frequency": hertz, "amplitude": amplitude, "offset": volts}
+        for name, setting in (settings | {"enabled": True, "burst_state": False}).items():
             if setting is not None:
                 self._take_setting(name, setting)
 
@@ -66,10 +66,11 @@ class FunctionGenerator(Levels):
         "[SOURce]:FUNCtion:PULSe:DCYCle": Coupled(
             lambda self: min(tidy(100 * self.pulse_width * self.frequency), 100),
             lambda self, percent: {"pulse_width": percent / 100 / self.frequency},
+            10.0,
             **_PERCENT,
         ),
         "[SOURce]:PULSe:PERiod": Coupled(
-            lambda self: tidy(1 / self.frequency), lambda _, s: {"frequency": 1 / s}, unit="s", minimum=5e-8
+            lambda self: tidy(1 / self.frequency), lambda _, s: {"frequency": 1 / s}, 1e-3, **_PERIOD
         ),
         "[SOURce]:BURSt:STATe": burst_state,
         "[SOURce]:BURSt:MODE": burst_mode,

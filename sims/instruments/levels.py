@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from sims.instruments.base import Commands, Coupled, tidy
 from sims.instruments.source import Source
-from virtual_bus import Value
+from sims.protocols.scpi import ScpiError, data
+from virtual_bus import Value, command
 from virtual_bus.model.waveforms import Waveform
 
 RAIL_V = 10
@@ -26,35 +27,27 @@ class Levels(Source):
     size_unit = Value("VPP", choices=("VPP", "VRMS", "DBM"))
     function: Value[str]
 
-    def _size(self) -> float:
-        rms = self.amplitude / 2 / _CREST_FACTORS.get(self.function, 1)
-        dbm = 10 * math.log10(1000 * rms**2 / self.declared_ohms) if rms > 1e-9 else -math.inf
-        return tidy({"VPP": self.amplitude, "VRMS": rms, "DBM": dbm}[self.size_unit])
-
-    def _resize(self, size: float) -> dict[str, float]:
-        rms = math.sqrt(10 ** (size / 10) / 1000 * self.declared_ohms) if self.size_unit == "DBM" else size
-        return {
-            "amplitude": size if self.size_unit == "VPP" else 2 * rms * _CREST_FACTORS.get(self.function, 1)
-        }
-
-    size = Coupled(_size, _resize, unit="Vpp", minimum=-100, maximum=100)
-    """The amplitude, in the unit that has been chosen."""
     # A level that would pass the other one pushes it along, to 10 mV away.
     high: Value[float] = Coupled(
         lambda self: tidy(self.offset + self.amplitude / 2),
         lambda self, volts: _between(min(self.low, volts - 0.01), volts),
+        0.05,
         unit="V",
+        minimum=0.01 - RAIL_V,
+        maximum=RAIL_V,
     )
     low: Value[float] = Coupled(
         lambda self: tidy(self.offset - self.amplitude / 2),
         lambda self, volts: _between(volts, max(self.high, volts + 0.01)),
+        -0.05,
         unit="V",
+        minimum=-RAIL_V,
+        maximum=RAIL_V - 0.01,
     )
 
     commands: ClassVar[Commands] = {
         "OUTPut[:STATe]": enabled,
         "OUTPut:LOAD": declared_ohms,
-        "[SOURce]:VOLTage[:AMPLitude]": size,
         "[SOURce]:VOLTage:UNIT": size_unit,
         "[SOURce]:VOLTage:OFFSet": offset,
         "[SOURce]:VOLTage:HIGH": high,
@@ -62,6 +55,32 @@ class Levels(Source):
     }
 
     _gain = 1
+
+    @command("[SOURce]:VOLTage[:AMPLitude]")
+    def resize(self, size: str) -> None:
+        amplitude = self.amplitude_of(size, self.function)
+        if not self.fault("ignore_write"):
+            self.amplitude = amplitude
+
+    @command("[SOURce]:VOLTage[:AMPLitude]?")
+    def size(self, limit: str | None = None) -> float:
+        amplitude = self.amplitude if limit is None else data.limit(limit, Levels.amplitude)
+        rms = amplitude / 2 / _CREST_FACTORS.get(self.function, 1)
+        dbm = 10 * math.log10(1000 * rms**2 / self.declared_ohms) if rms > 1e-9 else -math.inf
+        return tidy({"VPP": amplitude, "VRMS": rms, "DBM": dbm}[self.size_unit])
+
+    def amplitude_of(self, size: str, function: str) -> float:
+        """A size is a limit, or a number in the unit that it names, or else in the chosen one."""
+        if size[:1].isalpha():
+            return float(data.limit(size, Levels.amplitude))
+        named = next(filter(size.upper().endswith, Levels.size_unit.choices), None)
+        number = data.parse(size, Value(0.0, unit=named or "V", maximum=100))
+        unit = named or self.size_unit
+        rms = math.sqrt(10 ** (number / 10) / 1000 * self.declared_ohms) if unit == "DBM" else number
+        amplitude = tidy(number if unit == "VPP" else 2 * rms * _CREST_FACTORS.get(function, 1))
+        if not 0 <= amplitude <= Levels.amplitude.maximum:
+            raise ScpiError(-222)
+        return amplitude
 
     def switch(self, name: str, *, on: bool) -> None:
         super().switch(name, on=on)

@@ -14,6 +14,7 @@ from virtual_bus import Process, Value, command
 
 AUTO_TRIGGER_S = 0.05
 _REFERENCES = {"LEFT": 0.1, "CENTer": 0.5, "RIGHt": 0.9}
+_DIVISION = {"unit": "s", "minimum": 1e-10, "maximum": 50}
 
 
 class Oscilloscope(FrontEnd, Readout):
@@ -38,7 +39,7 @@ class Oscilloscope(FrontEnd, Readout):
     commands: ClassVar[Commands] = {
         "TIMebase[:MAIN]:RANGe": window,
         "TIMebase[:MAIN]:SCALe": Coupled(
-            lambda self: tidy(self.window / 10), lambda _, s: {"window": 10 * s}, unit="s"
+            lambda self: tidy(self.window / 10), lambda _, s: {"window": 10 * s}, 1e-4, **_DIVISION
         ),
         "TIMebase:POSition": position,
         "TIMebase:REFerence": reference,

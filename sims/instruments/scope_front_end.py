@@ -19,7 +19,7 @@ class FrontEnd(Instrument):
     range = channel.value(40.0, unit="V", minimum=1e-3, maximum=1e4)
     scale = PerChannel(
         channel,
-        Coupled(None, lambda _, volts: {"range": 8 * volts}, unit="V"),
+        Coupled(None, lambda _, volts: {"range": 8 * volts}, 5.0, unit="V", minimum=1.25e-4, maximum=1250),
         lambda self, channel: tidy(self.range[channel] / 8),
     )
     offset = channel.value(0.0, unit="V", minimum=-1e4, maximum=1e4)

@@ -1,6 +1,7 @@
 """A swept spectrum analyser, compatible with the Agilent E4408B in the commands that it has."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -35,15 +36,13 @@ class SpectrumAnalyser(Acquirer):
     input = terminal()
     start_hz, stop_hz = Value(0.0, **_HERTZ), Value(TOP_HZ, **_HERTZ)
     centre: Value[float] = Coupled(
-        lambda self: (self.start_hz + self.stop_hz) / 2, lambda self, hz: _around(hz, self.span), **_HERTZ
+        lambda it: (it.start_hz + it.stop_hz) / 2, lambda it, hz: _around(hz, it.span), TOP_HZ / 2, **_HERTZ
     )
     span: Value[float] = Coupled(
-        lambda self: tidy(self.stop_hz - self.start_hz), lambda self, hz: _around(self.centre, hz), **_HERTZ
+        lambda it: tidy(it.stop_hz - it.start_hz), lambda it, hz: _around(it.centre, hz), TOP_HZ, **_HERTZ
     )
-    points, sweep_time = (
-        Value(401, minimum=2, maximum=8192),
-        Value(0.01, unit="s", minimum=1e-6, maximum=4000),
-    )
+    points = Value(401, minimum=2, maximum=8192)
+    sweep_time = Value(0.01, unit="s", minimum=1e-6, maximum=4000)
     rbw, vbw = (Value(3e6, unit="Hz", minimum=1, maximum=5e6) for _ in range(2))
     rbw_auto, continuous, preamp = Value(True), Value(True), Value(False)
     attenuation = Value(10.0, unit="dB", minimum=0, maximum=65)
@@ -95,17 +94,18 @@ class SpectrumAnalyser(Acquirer):
         self._marker = int((yield from self.read_trace()).argmax())
 
     @command("CALCulate:MARKer[1]:X?")
-    def marker_frequency(self) -> float:
-        return self._marked(self._sweep[0])
+    def marker_frequency(self) -> Process[float]:
+        return self._marked(lambda: self._sweep[0])
 
     @command("CALCulate:MARKer[1]:Y?")
-    def marker_level(self) -> float:
-        return self._marked(self._levels())
+    def marker_level(self) -> Process[float]:
+        return self._marked(self._levels)
 
-    def _marked(self, column: Array) -> float:
+    def _marked(self, column: Callable[[], Array]) -> Process[float]:
+        yield from self.latest(free_running=self.continuous)
         if self._marker >= len(self._levels()):
             raise ScpiError(-230)
-        return float(column[self._marker])
+        return float(column()[self._marker])
 
     def _levels(self) -> Array:
         return np.concatenate([np.empty(0), *self._sweep[1]])

@@ -91,3 +91,27 @@ def test_the_wrong_load_doubles_the_output(generator):
     generator.device.inject("wrong_load")
     generator.tell("APPL:DC DEF,DEF,1")
     assert generator.device.get("output") == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "answer"),
+    [
+        ("VOLT 5;:APPL:SIN 1000,DEF,DEF;:VOLT?", 0.1),
+        ("VOLT MAX;VOLT?", 20),
+        ("VOLT? MAX", 20),
+        ("VOLT 500 mV;VOLT?", 0.5),
+        ("APPL:SQU 1 KHZ,2 VRMS;:VOLT?", 4),
+        ("FUNC SQU;VOLT:UNIT VRMS;:VOLT 3 VPP;VOLT?", 1.5),
+        ("FREQ 5;PULS:PER DEF;:FREQ?", 1000),
+        ("VOLT:HIGH MAX;LOW MIN;:VOLT?", 20),
+    ],
+)
+def test_a_level_or_a_period_takes_a_limit_or_a_unit(start, closing, line, answer):
+    assert Remote(start("function-generator"), "generator", closing).numbers(line) == [answer]
+
+
+@pytest.mark.parametrize(("size", "error"), [("50", -222), ('""', -104)])
+def test_a_refused_apply_changes_nothing(start, closing, size, error):
+    generator = Remote(start("function-generator"), "generator", closing)
+    generator.tell(f"APPL:SQU 2000,{size},0", error)
+    assert generator.ask("FUNC?;FREQ?") == "SIN;1000"

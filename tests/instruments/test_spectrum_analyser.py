@@ -71,3 +71,14 @@ def test_a_sweep_goes_wrong(analyser, fault, answer):
 
 def test_too_little_attenuation_overloads_the_mixer(analyser):
     assert analyser.ask("POW:ATT 0;:INIT;*WAI;:STAT:QUES:COND?", after_s=1) == "8"
+
+
+def test_the_marker_of_a_free_running_analyser_follows_its_input(start, closing):
+    wired = {"analyser": {"input": {"signal": "follow", "source": "generator.output"}}}
+    bench = start("function-generator", "spectrum-analyser", values=wired)
+    generator, analyser = (Remote(bench, name, closing) for name in ("generator", "analyser"))
+    generator.tell("APPL:SIN 1e6,2,0")
+    assert analyser.numbers("FREQ:SPAN 1e5;CENT 1e6;:CALC:MARK:MAX;Y?", after_s=1) == [10]
+    generator.tell("VOLT 0.2")
+    assert analyser.numbers("CALC:MARK:Y?", after_s=1) == [-10]
+    assert analyser.numbers("FREQ:CENT DEF;SPAN DEF;STAR?;STOP?") == [0, 26.5e9]

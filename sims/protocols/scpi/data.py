@@ -92,7 +92,7 @@ def _number(text: str, unit: str | None) -> float:
     if _NON_DECIMAL.fullmatch(text):
         return int(text[2:], {"H": 16, "Q": 8, "B": 2}[text[1]])
     if not (found := _DECIMAL.fullmatch(text)):
-        raise ScpiError(-104 if text[0] in "\"'(#" else -102)
+        raise ScpiError(-104 if text[:1] in "\"'(#" else -102)
     exponent = float(found[2] or 0)
     if abs(exponent) > _LARGEST_EXPONENT:
         raise ScpiError(-123)
