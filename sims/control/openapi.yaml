@@ -149,10 +149,10 @@ paths:
       operationId: clearFaults
       summary: Clear all faults.
       responses: *done
-  /devices/{device}/faults/{id}:
+  /devices/{device}/faults/{name}:
     parameters:
       - *device
-      - {name: id, in: path, required: true, schema: {type: integer}, example: 1}
+      - {name: name, in: path, required: true, description: The fault's id., schema: {type: integer}, example: 1}
     delete:
       operationId: clearFault
       summary: Clear one fault.

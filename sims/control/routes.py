@@ -101,7 +101,7 @@ def _inject(call: Call) -> object:
 
 
 def _clear_fault(call: Call) -> None:
-    call.device.clear_faults(int(call.request.match_info["id"]))
+    call.device.clear_faults(int(call.name))
 
 
 def _advance(call: Call) -> object:
@@ -151,5 +151,5 @@ ROUTES: dict[str, Callable[[Call], object]] = {
     "GET devices/{device}/faults": lambda call: [fault.describe() for fault in call.device.faults],
     "POST devices/{device}/faults": _inject,
     "DELETE devices/{device}/faults": lambda call: call.device.clear_faults(),
-    "DELETE devices/{device}/faults/{id:[0-9]{1,9}}": _clear_fault,
+    "DELETE devices/{device}/faults/{name:[0-9]{1,9}}": _clear_fault,
 }

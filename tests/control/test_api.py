@@ -173,7 +173,7 @@ def test_with_a_token_every_route_demands_it(bench, closing, monkeypatch):
     monkeypatch.setenv("OTDP_SIM_TOKEN", "s3cret")
     api = client_of(closing(ControlServer(bench)))
     for method, path in OPERATIONS:
-        url = path[1:].format(device="psu", name="voltage_setpoint", id=1)
+        url = path[1:].format(device="psu", name=1)
         assert api(method.upper(), url, {"value": 5})[0] == 401
     for wrong in ("s3cret", "Bearer", "Bearer s3cre", "Bearer s3cret2", "Basic s3cret", "Bearer \xff"):
         assert api("PUT", SETPOINT, {"value": 5}, Authorization=wrong)[0] == 401

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from sims import Bench
 from sims.cli import main
+from sims.control.access import Access
 from sims.control.api import application
 
 PACKAGES = ("otdp_host", "reference_capture", "sims", "virtual_bus")
@@ -58,7 +59,7 @@ def of_commands():
 
 def of_bench():
     with Bench(clock="virtual") as bench:
-        app: web.Application = application(bench)
+        app: web.Application = application(bench, Access(None), None)
         yield from (f"{route.method} {route.resource.canonical}" for route in app.router.routes())
         for name, status in bench.status()["devices"].items():
             yield from (f"value {name}.{value}" for value in status["values"])
