@@ -1,5 +1,6 @@
 """`otdp-sim pipette`: can this worklist be done on this deck, and what would it leave?"""
 
+import gc
 import json
 import stat
 from collections import Counter
@@ -60,6 +61,9 @@ def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None, 
     source, destination and volume_uL, such as "plate:A1,plate:A2,50". The run stops at the first transfer
     that can't be done, with exit status 1.
     """
+    if gc.isenabled():  # A run keeps nearly all that it makes, so looking for garbage only costs time.
+        gc.disable()
+        click.get_current_context().call_on_close(gc.enable)
     refused = partial(render_refusal, str(worklist))
     with reporting(report, PAGE, [manifest, worklist], refused) as output:
         run, flaws = _dry_run(manifest, worklist, Reading(**reading))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from sims.pipetting.liquid import MOST_ORIGINS, NOTHING, OTHER, Liquid, Origins, is_among, union
@@ -30,7 +31,8 @@ class Hazard(NamedTuple):
     """The address of the well or tip that it concerns, if any."""
 
     def as_json(self) -> dict[str, str]:
-        return {key: text for key, text in self._asdict().items() if text}
+        told = {"kind": self.kind, "message": self.message, "severity": self.severity}
+        return told | {"well": self.well} if self.well else told
 
 
 class Refused(Exception):
@@ -172,8 +174,7 @@ class Ledger:
         drawn, self.wells[well.address] = self._in(well).split(stroke.volume)
         tip.liquid = tip.liquid.mixed_with(drawn)
         if 0 < stroke.volume < tip.least - self._slack:
-            least = f"{tip.least} uL, the least that a pipette for {plain(tip.capacity)} uL tips measures"
-            message = f"{plain(stroke.volume)} uL is below {least}"
+            message = _too_little(stroke.volume, tip.least, tip.capacity)
             warnings.append(Hazard("least_volume", message, "warning", well.address))
         return warnings
 
@@ -200,7 +201,7 @@ class Ledger:
         liquid = self.wells[well.address] = self._in(well).mixed_with(released)
         warnings = self._carry_over(tip, well, released.origins if volume else liquid.origins)
         if stroke.height <= _level(well, liquid.volume):
-            _wet(tip, liquid)
+            tip.wetted_by += (liquid.origins,)
         return warnings
 
     def mix(self, tip: Tip, well: Well[Vessel], mix: Mix, rate: Decimal) -> list[Hazard]:
@@ -260,7 +261,7 @@ class Ledger:
             )
         warnings = _check_immersion(well, held, stroke) if stroke.height else []
         warnings += self._carry_over(tip, well, liquid.origins)
-        _wet(tip, liquid)
+        tip.wetted_by += (liquid.origins,)
         return warnings
 
     def _carry_over(self, tip: Tip, well: Well[Vessel], present: Origins) -> list[Hazard]:
@@ -311,8 +312,11 @@ class Ledger:
             raise Refused("rate_limit", f"a rate of {plain(rate)} uL/s is {limit}")
 
 
-def _wet(tip: Tip, liquid: Liquid) -> None:
-    tip.wetted_by += (liquid.origins,)
+@lru_cache(1024)
+def _too_little(volume: Decimal, least: int, capacity: Decimal) -> str:
+    """A worklist that has one such row often has thousands."""
+    pipette = f"a pipette for {plain(capacity)} uL tips"
+    return f"{plain(volume)} uL is below {least} uL, the least that {pipette} measures"
 
 
 def _level(well: Well[Vessel], volume: Decimal) -> Decimal:

@@ -37,6 +37,8 @@ class Liquid(NamedTuple):
         if not (self.volume and added.volume):
             return added if added.volume else self
         volume, mine, theirs = self.volume + added.volume, self.origins, added.origins
+        if mine is theirs and len(mine) == 1:
+            return Liquid(volume, mine, self.shares)
         old, new = self.shares * float(self.volume / volume), added.shares * float(added.volume / volume)
         if mine.tobytes() == theirs.tobytes():  # A fast path, which long worklists mostly take.
             return Liquid(volume, mine, old + new)

@@ -1,8 +1,9 @@
+import random
 from collections import Counter
 from decimal import Decimal
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sims.pipetting.ledger import Ledger, Mix, Move, Refused, Stroke
@@ -23,22 +24,28 @@ PLACES = [
 ]
 WASTE = [None] * 8
 
-volumes = st.decimals(0, 60, places=3) | st.decimals(-10, 400, places=1)
-rates = st.sampled_from([Decimal(100)] * 18 + [Decimal(0), Decimal(276)])
-heights = st.sampled_from([Decimal(0)] * 4 + [Decimal(1), Decimal(10)])
-mixes = st.none() | st.builds(Mix, volumes, st.booleans())
-steps = st.fixed_dictionaries(
-    {
-        "action": st.sampled_from(["new", "new", "reuse", "reuse", "aspirate", "dispense", "discard"]),
-        "channels": st.sampled_from([1, 8]),
-        "sources": st.sampled_from(PLACES),
-        "destinations": st.sampled_from([*PLACES, WASTE]),
-        "volume": volumes,
-        "draw": st.tuples(rates, heights),
-        "release": st.tuples(rates, heights),
-        "extras": st.tuples(st.sampled_from([Decimal(0), Decimal(20)]), mixes, mixes),
+
+def any_step(chance):
+    def volume():
+        is_usual = chance.random() < 0.8
+        return Decimal(chance.randint(0, 60_000)) / 1000 if is_usual else Decimal(chance.randint(-10, 400))
+
+    def settings():
+        return Decimal(chance.choice([100] * 18 + [0, 276])), Decimal(chance.choice([0] * 4 + [1, 10]))
+
+    def mix():
+        return Mix(volume(), chance.random() < 0.5) if chance.random() < 0.3 else None
+
+    return {
+        "action": chance.choice(["new", "new", "reuse", "reuse", "aspirate", "dispense", "discard"]),
+        "channels": chance.choice([1, 8]),
+        "sources": chance.choice(PLACES),
+        "destinations": chance.choice([*PLACES, WASTE]),
+        "volume": volume(),
+        "draw": settings(),
+        "release": settings(),
+        "extras": (Decimal(chance.choice([0, 20])), mix(), mix()),
     }
-)
 
 
 def state(ledger, held):
@@ -64,15 +71,13 @@ def perform(ledger, held, *, action, channels, sources, destinations, volume, dr
 
 
 def test_volume_is_conserved_and_a_refusal_changes_nothing():
-    seen = set()
-
-    @settings(max_examples=80)
-    @given(st.lists(steps, min_size=8, max_size=20))
-    def holds(script):
+    """The steps come from a plain seed, so that it is certain which cases they reach."""
+    seen, chance = set(), random.Random(1)
+    for _ in range(60):
         ledger = Ledger(DECK)
         held = [ledger.pick_up(well_named(DECK.tip_racks[0], f"{row}1")) for row in "ABCDEFGH"]
         tips = [*held, *ledger.racked.values()]
-        for step in script:
+        for step in [any_step(chance) for _ in range(30)]:
             before, kind = state(ledger, held), (step["action"], step["channels"])
             try:
                 perform(ledger, held, **step)
@@ -86,8 +91,6 @@ def test_volume_is_conserved_and_a_refusal_changes_nothing():
             assert sum(liquid.volume for liquid in liquids) + ledger.waste == 10000 + 8 * Decimal("700.6")
             assert all(0 <= volume <= 360 for at, volume in ledger.volumes().items() if at != "buffer:A1")
             assert all(0 <= tip.air <= tip.liquid.volume + tip.air <= 300 for tip in tips)
-
-    holds()
     done = {(action, channels, "mixed") for action in ("new", "reuse") for channels in (1, 8)}
     refusals = {
         "dead_volume",
