@@ -1,8 +1,9 @@
 """How long a dry run takes, in CPU seconds, at best of two.
 
 `dry run` is reading both files and playing the worklist. `command` is `otdp-sim pipette --json`, from the
-start of Python to its exit. Every transfer has all twelve columns and a tip of its own. `stamp` copies wells
-from plate to plate. `shuffle` mixes a 384-well plate at random, until every well has 384 liquids to track.
+start of Python to its exit. Every transfer has twelve columns, a tip of its own and a warning that its volume
+is too small. `stamp` copies wells from plate to plate. `shuffle` mixes a 384-well plate at random, until
+every well has 384 liquids to track.
 """
 
 import json
