@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from virtual_bus.errors import BenchError
+from virtual_bus.system import WINDOWS
 
 _DESCRIPTOR_PATHS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 _ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
@@ -52,8 +53,8 @@ class Output:
         return os.path.isfile(self.path) and not os.path.abspath(self.path).startswith(_DESCRIPTOR_PATHS)
 
     @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """Where to write. If the block ends well, that file takes the path in one step, open or not."""
+    def writing(self, *, stays_open: bool = False) -> Iterator[Path]:
+        """Where to write. If the block ends well, that file takes the path in one step."""
         with self._explained():
             self._check()
             target = Path(os.path.realpath(self.path))
@@ -63,6 +64,9 @@ class Output:
                 return
             # The end of the name chooses the format, and the whole must not grow too long.
             with _draft(target.with_name(f".{secrets.token_hex(4)}-{self.path.name[-60:]}")) as draft:
+                if stays_open and WINDOWS:  # There an open file can't be moved, so the old one steps aside.
+                    yield from _in_place(target, aside=draft)
+                    return
                 yield draft
                 if self.is_taken:
                     with draft.open("r+b") as file:
@@ -107,6 +111,16 @@ class Output:
             yield
         except OSError as error:
             raise BenchError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def _in_place(target: Path, aside: Path) -> Iterator[Path]:
+    with suppress(FileNotFoundError):
+        target.replace(aside)
+    try:
+        yield target
+    except BaseException:
+        aside.replace(target) if aside.exists() else target.unlink(missing_ok=True)
+        raise
 
 
 @contextmanager

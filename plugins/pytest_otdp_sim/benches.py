@@ -72,8 +72,7 @@ def _is_on_vcan(bench: "Bench") -> bool:
 
 
 def _await_vcan(turn: ExitStack) -> None:
-    from virtual_bus.system.files import lock, runtime_directory
+    from virtual_bus.system import files, require_linux
 
-    folder = os.open(runtime_directory(), os.O_RDONLY)
-    turn.callback(os.close, folder)
-    lock(folder)
+    require_linux("vcan0", "leave out --sim-vcan")
+    turn.enter_context(files.turn())

@@ -146,17 +146,13 @@ class Recorder:
     def _create(self, header: Header) -> None:
         """If the disk or the format refuses what has been held back, an old file stays."""
         self._held_back, early, self._early = None, self._early, []
-        try:
-            with self._output.writing() as draft:
-                self._sink = create_recording(self._path, draft, header)
-                for entry in early:
-                    self._sink.write(entry)
-        except BenchError:
-            sink, self._sink = self._sink, None
-            if sink:
-                with suppress(OSError):
-                    sink.close()
-            raise
+        with self._output.writing(stays_open=True) as draft, ExitStack() as undo:
+            sink = create_recording(self._path, draft, header)
+            undo.callback(_abandon, sink)
+            for entry in early:
+                sink.write(entry)
+            undo.pop_all()
+        self._sink = sink
 
     def _close(self, timeline: Timeline) -> None:
         if (header := self._held_back) and header.seed is not None:
@@ -206,3 +202,8 @@ class Recorder:
         if not self._failed:
             self._failed = True
             self._report(failure)
+
+
+def _abandon(sink: Sink) -> None:
+    with suppress(OSError):
+        sink.close()

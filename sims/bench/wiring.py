@@ -9,6 +9,7 @@ from virtual_bus.errors import BenchError, place
 from virtual_bus.links.base import LOOPBACK, Link, Site
 from virtual_bus.links.memory import MemoryLink
 from virtual_bus.links.registry import find_link
+from virtual_bus.system import LINUX
 from virtual_bus.visa_names import VisaName, parse_name
 
 logger = logging.getLogger("otdp_sim")
@@ -89,12 +90,16 @@ def _owners(devices: Mapping[str, DeviceConfig]) -> dict[VisaName, str]:
 
 def _suited(default: str, names: Sequence[VisaName]) -> str:
     """The model's default link if it can do what these names imply, and else one that can."""
+    if not LINUX and default.startswith("pty:"):
+        default = "rfc2217://127.0.0.1:0" + "".join(default.partition("?")[1:])
     if not names:
         return default
     if not all(name.is_stream for name in names):
         suited = ["vxi11://127.0.0.1:0", "hislip://127.0.0.1:0"]
     else:
-        suited = ["pty:" if any(name.interface == "ASRL" for name in names) else "tcp://127.0.0.1:0"]
+        suited = [
+            "pty:" if LINUX and any(name.interface == "ASRL" for name in names) else "tcp://127.0.0.1:0"
+        ]
     return (
         default if any(link.partition(":")[0] == default.partition(":")[0] for link in suited) else suited[0]
     )

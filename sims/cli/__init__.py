@@ -1,11 +1,14 @@
 """The `otdp-sim` command. Each subcommand only translates, and is imported when it is asked for."""
 
+import io
 import logging
 import pkgutil
+import sys
 
 import click
 
 from sims.cli.terminal import WARNINGS
+from virtual_bus.system import WINDOWS
 
 COMMANDS = {
     "up": "sims.cli.serve:up",
@@ -45,4 +48,7 @@ def main() -> None:
 
     Exit status: 0 good; 1 the thing under test failed; 2 bad usage, an unreadable file or a failed start.
     """
+    for stream in (sys.stdout, sys.stderr):  # On Windows, a pipe's own encoding lacks most characters.
+        if isinstance(stream, io.TextIOWrapper) and WINDOWS:
+            stream.reconfigure(encoding="utf-8")
     logging.getLogger("otdp_sim").addHandler(WARNINGS)

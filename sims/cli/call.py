@@ -4,6 +4,7 @@ import asyncio
 import json
 import secrets
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, get_args
 
@@ -81,8 +82,8 @@ def call(
     if descriptor.integration.adapter:
         find_adapter_beside(path)
     driver = Driver(descriptor, at, serial=serial, firmware=firmware)
-    with refusing(OpenError):
-        succeeded = asyncio.run(_run(driver, operations, file, count))
+    with refusing(OpenError), ExitStack() as handlers:
+        succeeded = asyncio.run(_run(driver, operations, file, count, handlers))
     raise click.exceptions.Exit(0 if succeeded else 1)
 
 
@@ -131,7 +132,9 @@ def _defaults(descriptor: Descriptor, verb: str) -> dict[str, Any]:
     return {"input": {}} if verb == "invoke" else {}
 
 
-async def _run(driver: Driver, operations: list[Operation], output: Output | None, count: int | None) -> bool:
+async def _run(
+    driver: Driver, operations: list[Operation], output: Output | None, count: int | None, handlers: ExitStack
+) -> bool:
     for operation in operations:
         try:
             checked = checked_arguments(driver.descriptor, operation.verb, _spelt_out(driver, operation))
@@ -142,9 +145,13 @@ async def _run(driver: Driver, operations: list[Operation], output: Output | Non
         raise Refusal(f"--output saves a dataset, and {checked.action_id} gives none")
     # A signal must not skip the unsubscribe, or a UART device would go on streaming to nobody.
     interrupted = asyncio.Event()
-    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
-        asyncio.get_running_loop().add_signal_handler(number, _interrupt, operations, interrupted)
+    loop = asyncio.get_running_loop()
+    for number in (each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")):
+        if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # Leave nohup alone.
+            usual = signal.signal(
+                number, lambda *_: loop.call_soon_threadsafe(_interrupt, operations, interrupted)
+            )
+            handlers.callback(signal.signal, number, usual)
     await driver.open(identify=False)
     try:
         result = await _identify_and_run(driver, operations)

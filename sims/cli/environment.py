@@ -9,6 +9,7 @@ from typing import Any
 
 from sims.bench.config import variable_name
 from sims.control import registry
+from virtual_bus.system.processes import argument_room
 
 _LONGEST_VARIABLE = 128 << 10
 """Linux's MAX_ARG_STRLEN, which counts the name, the equals sign and the closing NUL."""
@@ -31,7 +32,7 @@ def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
         if len(f"OTDP_SIM_JSON={line}\0") > _LONGEST_VARIABLE:
             del variables["OTDP_SIM_JSON"]
             left_out.append("OTDP_SIM_JSON")
-        room = os.sysconf("SC_ARG_MAX") // 2 - _size(variables)  # The rest is for the command's own use.
+        room = argument_room() // 2 - _size(variables)  # The rest is for the command's own use.
         unnamed = []
         for device, endpoint in addresses["devices"].items():
             own = {

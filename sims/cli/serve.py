@@ -124,6 +124,10 @@ def run(isolate: bool, **settings: Any) -> None:
     if not settings["command"]:
         raise click.UsageError("put the command after --, as in: otdp-sim run -- pytest")
     if isolate:
+        from virtual_bus.system import require_linux
+
+        with refusing():
+            require_linux("--isolate", "give the device a known_as, or the driver another address")
         from virtual_bus.system import namespace
 
         with refusing():

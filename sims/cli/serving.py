@@ -1,26 +1,28 @@
 """What every command that serves devices does: start, announce, wait or run a command, and clean up."""
 
 import json
-import os
 import re
 import signal
 import socket
 import subprocess
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sims.cli.terminal import Refusal, refusing, say
 from virtual_bus.formatting import printable
+from virtual_bus.system import processes
 
 if TYPE_CHECKING:
     from sims import Bench
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_PASSED_SIGNALS = (*_STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2)
+# By name, because no system has them all.
+_KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT", "SIGBREAK")
+_STOP_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP")
+_PASSED_SIGNALS = (*_STOP_SIGNALS, "SIGUSR1", "SIGUSR2")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON.")
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show the traffic, and explain silence.")
@@ -69,9 +71,9 @@ class _Signals:
         # A signal may land on any thread, and this wakes the main one.
         signal.set_wakeup_fd(self._writer.fileno(), warn_on_full_buffer=False)
 
-    def catch(self, numbers: tuple[signal.Signals, ...]) -> None:
-        for number in numbers:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Leave nohup alone.
+    def catch(self, names: tuple[str, ...]) -> None:
+        for number in (each for each in signal.Signals if each.name in names):
+            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # Leave nohup alone.
                 signal.signal(number, self._handle)
 
     def wait(self, until: Callable[[], object]) -> None:
@@ -81,21 +83,19 @@ class _Signals:
     def stop(self) -> None:
         """End the wait and the command, from any thread."""
         self._handle(signal.SIGTERM, None)
-        self._writer.send(b"\0")
+        self.wake()
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            self._writer.send(b"\0")
 
     def _handle(self, number: int, _: object) -> None:
+        """A second Ctrl-C would cut the command's clean-up short."""
         self.caught = number
-        if self.child and not (number in (signal.SIGINT, signal.SIGQUIT) and _at_the_keyboard()):
+        if self.child and not (
+            signal.Signals(number).name in _KEYBOARD_SIGNALS and processes.shares_the_keyboard()
+        ):
             self.child.send_signal(number)
-
-
-def _at_the_keyboard() -> bool:
-    """Then the terminal has sent Ctrl-C to the command too, and a second one would cut its clean-up short."""
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
 
 
 def serve(
@@ -173,22 +173,26 @@ def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
 def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, bench: "Bench") -> int:
     """As in a shell, death by a signal is 128 plus its number."""
     from sims.cli.environment import environment
-    from virtual_bus.system.processes import watchdog
 
     if signals.caught:
         return 128 + signals.caught
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    with environment(addresses) as variables, watchdog() as watch:
+    with environment(addresses) as variables, processes.watchdog() as watch:
         try:
-            child = signals.child = subprocess.Popen(command, env=variables | bench.engine.variables)
+            child = signals.child = processes.start(command, variables | bench.engine.variables)
         except OSError as error:
             raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
         watch(child.pid)
         if bench.engine.recorder:
             bench.engine.call(bench.engine.recorder.command_started)
         if signals.caught:
-            child.send_signal(signals.caught)
-        signals.wait(lambda: child.poll() is not None)
+            child.terminate()
+
+        def await_end() -> None:
+            child.wait()
+            signals.wake()
+
+        threading.Thread(target=await_end, daemon=True).start()
+        signals.wait(lambda: child.returncode is not None)
     if bench.engine.recorder and not child.returncode:
         bench.engine.call(bench.engine.recorder.command_passed)
     return child.returncode if child.returncode >= 0 else 128 - child.returncode

@@ -1,6 +1,5 @@
 """Interrupts code that never awaits. It uses real time, since simulated time stands still meanwhile."""
 
-import signal
 import sys
 import threading
 import time
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from traceback import walk_stack, walk_tb
 from types import FrameType
 from typing import Any
+
+from virtual_bus.system.ticker import ticking
 
 _TICK_S = 0.05
 _NEVER_THE_CULPRIT = {*sys.stdlib_module_names, "otdp_host", "pydantic", "simpy", "sims", "virtual_bus"}
@@ -35,17 +36,11 @@ class Watchdog:
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        self._last_turn, tracer, began = -1, sys.gettrace(), time.monotonic()
-        handler = signal.signal(signal.SIGALRM, self._tick)
-        left, period = signal.setitimer(signal.ITIMER_REAL, _TICK_S, _TICK_S)
+        self._last_turn, tracer = -1, sys.gettrace()
         try:
-            yield
+            with ticking(_TICK_S, self._tick):
+                yield
         finally:
-            # The alarm is only borrowed: pytest-timeout uses it too.
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, handler)
-            if left:
-                signal.setitimer(signal.ITIMER_REAL, max(left - (time.monotonic() - began), 1e-3), period)
             if self.where:
                 sys.settrace(tracer)
 

@@ -4,15 +4,14 @@ A bench keeps each of its files locked, so that one left by a killed bench is kn
 a control address says which network the bench is in, because an isolated one cannot be reached from another.
 """
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from virtual_bus.errors import BenchError
-from virtual_bus.system.files import is_locked, lock, runtime_directory
-from virtual_bus.system.namespace import network_id
+from virtual_bus.system import LINUX, network_id
+from virtual_bus.system.files import create_held, remove_unless_held, runtime_directory
 
 CONTROL, ADDRESSES, LOG = ".control", ".addresses.json", ".bench.log"
 
@@ -21,17 +20,16 @@ def create(suffix: str, text: str = "") -> tuple[Path, IO[bytes]]:
     """A new file, which is swept away once no process has this opening of it."""
     folder = runtime_directory()
     try:
-        file = tempfile.NamedTemporaryFile("ab", dir=folder, prefix="", delete=False)  # noqa: SIM115
+        path, file = create_held(folder, suffix)
         try:
-            lock(file)
             file.write(text.encode())
             file.flush()
         except OSError:
             with suppress(OSError):
                 file.close()
-            Path(file.name).unlink()
+            path.unlink()
             raise
-        return Path(file.name).rename(file.name + suffix), file
+        return path, file
     except OSError as error:
         raise BenchError(f"cannot write in {folder}: {error.strerror}") from None
 
@@ -44,15 +42,17 @@ def kept(suffix: str, text: str) -> Iterator[Path]:
         yield path
     finally:
         file.close()
-        path.unlink(missing_ok=True)
+        with suppress(OSError):  # On Windows, a reader may have it open. The next bench sweeps it away.
+            path.unlink()
 
 
 @contextmanager
 def registered(url: str) -> Iterator[None]:
     """Let the control commands find this bench, and sweep up after those that have died."""
-    from virtual_bus.links import symlink
+    if LINUX:
+        from virtual_bus.links import symlink
 
-    symlink.sweep(runtime_directory())
+        symlink.sweep(runtime_directory())
     for suffix in (CONTROL, ADDRESSES, LOG):
         _sweep(suffix)
     with kept(f".{network_id()}{CONTROL}", f"{url}\n"):
@@ -63,19 +63,10 @@ def running() -> list[str]:
     urls = []
     for entry in _sweep(f".{network_id()}{CONTROL}"):
         with suppress(FileNotFoundError):
-            urls.append(entry.read_text().strip())
-    return sorted(urls)
+            urls.append(entry.read_text("utf-8").strip())
+    return sorted(filter(None, urls))  # A bench that is starting has yet to write its address.
 
 
 def _sweep(suffix: str) -> list[Path]:
     """Remove the stale files of one kind, and return the others."""
-    live = []
-    for entry in runtime_directory().glob(f"*{suffix}"):
-        with suppress(FileNotFoundError):
-            with entry.open() as file:
-                locked = is_locked(file)
-            if locked:
-                live.append(entry)
-            else:
-                entry.unlink()
-    return live
+    return [*filter(remove_unless_held, runtime_directory().glob(f"*{suffix}"))]

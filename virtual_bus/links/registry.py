@@ -5,6 +5,7 @@ from functools import cache
 
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.links.base import Link
+from virtual_bus.system import LINUX, require_linux
 
 _LINKS = {
     "tcp": "tcp:TcpLink",
@@ -21,6 +22,8 @@ _LINKS = {
     "can": "socketcan:AnyCanLink",
     "memory": "memory:MemoryLink",
 }
+_ONLY_ON_LINUX = {"pty": "rfc2217://127.0.0.1:0", "socat": "tcp://127.0.0.1:0"}
+"""Each with the link to use in its place."""
 
 
 @cache
@@ -34,9 +37,12 @@ def find_link(url: str, message: type) -> tuple[type[Link], str]:
     if "\0" in url:
         raise BenchError(f"the link {quote(url)} holds a NUL character; remove it")
     host, _, rest = url.strip().partition(":")
-    if (scheme := host.lower()) in _LINKS and message in (kind := _load(scheme)).carries:
+    if (scheme := host.lower()) in _ONLY_ON_LINUX:
+        require_linux(f'the link "{scheme}:"', f"use {_ONLY_ON_LINUX[scheme]}")
+    if scheme in _LINKS and message in (kind := _load(scheme)).carries:
         return kind, f"{scheme}:{rest}"
-    suitable = [f"{name}:" for name in _LINKS if message in _load(name).carries]
+    possible = (name for name in _LINKS if LINUX or name not in _ONLY_ON_LINUX)
+    suitable = [f"{name}:" for name in possible if message in _load(name).carries]
     if scheme in _LINKS:
         device = "byte-stream" if message is bytes else "CAN"
         raise BenchError(f'a {device} device cannot use "{scheme}:" (it can use: {", ".join(suitable)})')

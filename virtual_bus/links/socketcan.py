@@ -11,7 +11,8 @@ from virtual_bus.errors import BenchError
 from virtual_bus.links.base import LOOPBACK, Endpoint, Link, Site
 from virtual_bus.links.slcan import SlcanLink
 from virtual_bus.model.frames import CanFrame
-from virtual_bus.system.linux import claim
+from virtual_bus.system import require_linux
+from virtual_bus.system.native import claim
 from virtual_bus.time.loop import Loop
 
 _PRIVATE = "slcan://127.0.0.1:0"
@@ -34,6 +35,7 @@ class Socketcan:
         name = url.removeprefix("socketcan:")
         if not name:
             raise BenchError("expected socketcan:NAME, such as socketcan:vcan0")
+        require_linux("socketcan:", "use slcan://127.0.0.1:0")
         if not is_up(name):
             commands = f"sudo modprobe vcan; sudo ip link add {name} type vcan; sudo ip link set {name} up"
             remedy = f"create it ({commands}), or use slcan://127.0.0.1:0, which needs no kernel support"

@@ -1,4 +1,4 @@
-"""One connection on a non-blocking descriptor. It never waits for the other end.
+"""One connection on a non-blocking socket or descriptor. It never waits for the other end.
 
     Input    READING <-> PAUSED; either -> ENDED, at the client's last byte or when we close
     Output   OPEN -> UNHEARD, when a write fails: the client has left, but what it sent is still read
@@ -10,6 +10,7 @@ The protocol hears `lost` once, as soon as the output is CLOSING or CLOSED.
 import asyncio
 import logging
 import os
+import socket
 from collections.abc import Callable
 from contextlib import ExitStack
 from enum import Enum
@@ -33,10 +34,15 @@ logger = logging.getLogger("otdp_sim")
 
 class Stream(Transport):
     protocol: Protocol | None = None
+    _take: Callable[[int], bytes]
+    _put: Callable[[bytes | bytearray], int]
 
-    def __init__(self, loop: Loop, fd: int, closed: Callable[[], None]) -> None:
+    def __init__(self, loop: Loop, handle: socket.socket | int, closed: Callable[[], None]) -> None:
         self._events, self._clock = loop.events, loop.clock
-        self._fd = fd
+        if isinstance(handle, int):
+            self._fd, self._take, self._put = handle, partial(os.read, handle), partial(os.write, handle)
+        else:
+            self._fd, self._take, self._put = handle.fileno(), handle.recv, handle.send
         self._closed = closed
         self._queue = bytearray()
         self._quiet: asyncio.TimerHandle | None = None
@@ -61,7 +67,7 @@ class Stream(Transport):
     def read(self) -> int:
         """One read. Gives the number of bytes."""
         try:
-            data = os.read(self._fd, READ_BYTES)
+            data = self._take(READ_BYTES)
         except BlockingIOError:
             return 0
         except OSError:
@@ -145,7 +151,7 @@ class Stream(Transport):
 
     def _send(self, data: bytes | bytearray) -> int:
         try:
-            return os.write(self._fd, data)
+            return self._put(data)
         except BlockingIOError:
             return 0
         except OSError:
@@ -185,10 +191,10 @@ class Stream(Transport):
             self.protocol.lost()
 
 
-def open_stream(loop: Loop, fd: int, url: str, resources: ExitStack) -> Stream:
+def open_stream(loop: Loop, handle: socket.socket | int, url: str, resources: ExitStack) -> Stream:
     """One that should last as long as `resources` do. If it ends sooner, the user is told."""
     warn = [partial(logger.warning, "%s has gone; start again when it is back", url)]
-    stream = Stream(loop, fd, lambda: warn[0]() if warn else None)
+    stream = Stream(loop, handle, lambda: warn[0]() if warn else None)
     resources.callback(stream.abandon)
     resources.callback(warn.clear)
     return stream

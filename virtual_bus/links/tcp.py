@@ -4,7 +4,6 @@ import errno
 import logging
 import re
 import socket
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -13,12 +12,11 @@ from virtual_bus.core.transport import Connect
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import LOOPBACK, Endpoint, Link, Site
 from virtual_bus.links.stream import CLOSED, Stream
-from virtual_bus.system.linux import acknowledge
+from virtual_bus.system.native import acknowledge, allow_restart, reset_on_close
 from virtual_bus.time.loop import Loop
 
 MOST_CLIENTS = 256
 """Per link."""
-_LINGER_OFF = struct.pack("ii", 1, 0)
 
 logger = logging.getLogger("otdp_sim")
 
@@ -38,7 +36,8 @@ def bind(host: str, port: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
     """A non-blocking socket that holds the address but does not listen yet."""
     server = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, kind)
     try:
-        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+        if kind == socket.SOCK_STREAM:
+            allow_restart(server)
         server.setblocking(False)
         server.bind((host, port))
     except (OSError, TypeError) as error:
@@ -67,9 +66,10 @@ class TcpStream(Stream):
             gone(self)
 
         client.setblocking(False)
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(OSError):  # macOS refuses it if the client has left already.
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = client
-        super().__init__(loop, client.fileno(), closed)
+        super().__init__(loop, client, closed)
 
     @property
     def peer(self) -> str | None:
@@ -84,7 +84,7 @@ class TcpStream(Stream):
 
     def close(self, reset: bool = False) -> None:
         if reset and self._output is not CLOSED:
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_OFF)
+            reset_on_close(self._socket)
         super().close(reset)
 
 
@@ -143,7 +143,7 @@ class Listener:
             self._complain(f"a link takes at most {MOST_CLIENTS} clients")
         self._loop.clock.sync()
         if full or not self._admit():
-            accepted.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_OFF)
+            reset_on_close(accepted)
             accepted.close()
             return
         self._complained = False

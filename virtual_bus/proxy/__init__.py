@@ -11,6 +11,7 @@ from virtual_bus.model.device import Device
 _PROXIES = {
     "tcp": "streams:TcpProxy",
     "serial": "streams:SerialProxy",
+    "rfc2217": "streams:SerialProxy",
     "visa": "visa:VisaProxy",
     "vxi11": "visa:VisaProxy",
     "hislip": "visa:VisaProxy",

@@ -52,7 +52,7 @@ class CanProxy(Proxy, CanDevice):
             self._transmit: Callable[[CanFrame], None] = Node(far, self.send).write
         else:
             link = self._resources.enter_context(self._dial())
-            stream = open_stream(self._loop, link.fileno(), self._proxy_for, self._resources)
+            stream = open_stream(self._loop, link, self._proxy_for, self._resources)
             self._transmit = _SlcanHost(stream, self).transmit
 
     def handle(self, frame: CanFrame) -> None:

@@ -8,12 +8,12 @@ import simpy
 
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol
 from virtual_bus.errors import BenchError
-from virtual_bus.links.stream import READ_BYTES, Stream, open_stream
+from virtual_bus.links.stream import READ_BYTES, Stream
 from virtual_bus.model.device import Client, Process, Reply
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framer
 from virtual_bus.proxy.base import ByteProxy
-from virtual_bus.system.linux import peer_has_closed
+from virtual_bus.system.native import peer_has_closed
 
 _GREETING_S = 0.25
 
@@ -122,7 +122,7 @@ class TcpProxy(_StreamProxy):
             link.close()
             del self._far_ends[client]
 
-        self._far_ends[client] = _FarEnd(Stream(self._loop, link.fileno(), closed), client), link
+        self._far_ends[client] = _FarEnd(Stream(self._loop, link, closed), client), link
 
     def _far_end(self, client: Client) -> _FarEnd | None:
         return self._far_ends[client][0] if client in self._far_ends else None
@@ -155,8 +155,7 @@ class SerialProxy(_StreamProxy):
     def _reach(self) -> None:
         from virtual_bus.links.serial import open_port
 
-        port = self._resources.enter_context(open_port(self._proxy_for))
-        self._port = _FarEnd(open_stream(self._loop, port.fileno(), self._proxy_for, self._resources))
+        self._port = _FarEnd(open_port(self._loop, self._proxy_for, self._resources))
 
     def connected(self) -> None:
         self._port.client = self.client

@@ -21,6 +21,8 @@ _PR_SET_PDEATHSIG = 1
 _FLOCK = struct.Struct("hhqqi4x")
 _IN_CLOSE, _IN_OPEN = 0x18, 0x20
 
+wall_ns = time.monotonic_ns
+
 
 def _checked(result: int) -> int:
     if result < 0:
@@ -81,8 +83,11 @@ def claim_path(path: Path, resources: ExitStack) -> bool:
 class Alarm:
     """A descriptor that turns readable at a set time. An event loop's own timers round to the millisecond."""
 
-    def __init__(self) -> None:
-        self.fd = _checked(_libc.timerfd_create(time.CLOCK_MONOTONIC, _FLAGS))
+    def __init__(self, events: asyncio.AbstractEventLoop) -> None:
+        self._events, self.fd = events, _checked(_libc.timerfd_create(time.CLOCK_MONOTONIC, _FLAGS))
+
+    def connect(self, ring: Callable[[], None]) -> None:
+        self._events.add_reader(self.fd, ring)
 
     def set(self, monotonic_ns: int) -> None:
         """Zero turns it off."""

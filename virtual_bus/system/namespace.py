@@ -42,14 +42,6 @@ def isolate() -> None:
         _make_every_address_local(socket.AF_INET6)
 
 
-def network_id() -> int:
-    """Processes can reach each other's loopback addresses only if they have the same."""
-    try:
-        return os.stat("/proc/self/ns/net").st_ino
-    except OSError:
-        return 0
-
-
 def _unshare(flags: int) -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(flags):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,5 +1,7 @@
-"""Processes that outlive the one that starts them, and one that must not."""
+"""Starting processes: a command, those that outlive the one that starts them, and one that must not."""
 
+import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -20,6 +22,28 @@ if hasattr(signal, "SIGKILL"):  # On Windows, the first one is already final.
     os.kill(pid, signal.SIGKILL)
 """
 """Its input ends only when the process that writes it has died. Any error means that nothing is left."""
+
+
+def argument_room() -> int:
+    """The bytes that a command's arguments and environment may have together."""
+    return 2 << 20 if sys.platform == "win32" else os.sysconf("SC_ARG_MAX")
+
+
+def start(command: list[str], variables: dict[str, str]) -> "subprocess.Popen[bytes]":
+    """As a shell would. Windows alone would prefer a program beside Python, and miss a .cmd file."""
+    program = shutil.which(command[0]) if sys.platform == "win32" else None
+    return subprocess.Popen([program or command[0], *command[1:]], env=variables)
+
+
+def shares_the_keyboard() -> bool:
+    """Whether the terminal sends Ctrl-C to the commands that we start, too."""
+    if sys.platform == "win32":
+        return True
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def start_detached(command: list[str], **settings: Any) -> "subprocess.Popen[bytes]":

@@ -13,7 +13,6 @@ from typing import Any
 from virtual_bus.errors import BenchError
 from virtual_bus.system.parity import any_parity
 
-TerminalError = termios.error
 DATA, FLUSHED = termios.TIOCPKT_DATA, termios.TIOCPKT_FLUSHREAD
 """The first byte of each read: data follows, or the client has flushed its input."""
 

@@ -2,9 +2,8 @@
 
 import logging
 import math
-from time import monotonic_ns
 
-from virtual_bus.system.linux import Alarm
+from virtual_bus.system.native import Alarm, wall_ns
 from virtual_bus.time.timeline import SECOND, Timeline
 
 EVENTS_PER_TURN = 2000
@@ -29,7 +28,7 @@ class Clock:
     def run(self, speed: float) -> None:
         """From now on follow the wall clock at this speed. Zero is the stepped clock."""
         self._speed = speed
-        self._wall_origin, self._origin = monotonic_ns(), self._timeline.ns
+        self._wall_origin, self._origin = wall_ns(), self._timeline.ns
         self.overloaded = False
         self._alarm.set(0)
         self.ring()
@@ -51,7 +50,7 @@ class Clock:
         if not self._speed:
             self._timeline.run_until(self._timeline.ns)
             return
-        target = self._origin + int((monotonic_ns() - self._wall_origin) * self._speed)
+        target = self._origin + int((wall_ns() - self._wall_origin) * self._speed)
         if not self._timeline.run_until(target, EVENTS_PER_TURN):
             self._fall_behind(target)
 
@@ -62,7 +61,7 @@ class Clock:
 
     def _wall_time(self, due: float) -> int:
         exact = self._wall_origin + math.ceil((due - self._origin) / self._speed)
-        return min(exact, monotonic_ns() + _FARTHEST_ALARM)
+        return min(exact, wall_ns() + _FARTHEST_ALARM)
 
     def _fall_behind(self, target: int) -> None:
         if (target - self._timeline.ns) / self._speed < TOLERATED_LAG:
@@ -70,4 +69,4 @@ class Clock:
         if not self.overloaded:
             logger.warning("the bench cannot keep up with speed %g; simulated time runs slower", self._speed)
         self.overloaded = True
-        self._wall_origin, self._origin = monotonic_ns(), self._timeline.ns
+        self._wall_origin, self._origin = wall_ns(), self._timeline.ns

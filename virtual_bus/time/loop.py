@@ -4,12 +4,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from virtual_bus.errors import BenchError
-from virtual_bus.system.linux import Alarm, OpenWatcher, new_event_loop
+from virtual_bus.system.native import Alarm, new_event_loop
 from virtual_bus.time.clock import Clock
 from virtual_bus.time.timeline import Timeline
+
+if TYPE_CHECKING:
+    from virtual_bus.system.linux import OpenWatcher
 
 T = TypeVar("T")
 
@@ -17,10 +20,10 @@ T = TypeVar("T")
 class Loop:
     def __init__(self, timeline: Timeline, died: Callable[[BenchError], None]) -> None:
         self._died = died
-        self._alarm = Alarm()
-        self.clock = Clock(timeline, self._alarm)
         self.events = new_event_loop()
-        self.events.add_reader(self._alarm.fd, self.clock.ring)
+        self._alarm = Alarm(self.events)
+        self.clock = Clock(timeline, self._alarm)
+        self._alarm.connect(self.clock.ring)
         self._ended: Future[BaseException | None] = Future()
         self._thread = threading.Thread(target=self._run, name="otdp-sim", daemon=True)
         self._thread.start()
@@ -39,7 +42,9 @@ class Loop:
         return not self._ended.done()
 
     @cached_property
-    def watcher(self) -> OpenWatcher:
+    def watcher(self) -> "OpenWatcher":
+        from virtual_bus.system.linux import OpenWatcher
+
         watcher = OpenWatcher()
         self.events.add_reader(watcher.fd, watcher.poll)
         return watcher

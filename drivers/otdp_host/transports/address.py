@@ -10,6 +10,7 @@ _KINDS: dict[str, type] = {"can": CanTransport, "i2c": I2cTransport, "spi": SpiT
 _SCHEMES: dict[str, type] = {
     "tcp": StreamTransport,
     "serial": StreamTransport,
+    "rfc2217": StreamTransport,
     "visa": StreamTransport,
     "vxi11": StreamTransport,
     "hislip": StreamTransport,
@@ -57,11 +58,12 @@ async def _open(at: str | Transport, connection: Connection) -> Transport:
             return await PythonCanTransport.socketcan(rest, connection.settings)
         _host_and_port(at)
         return await PythonCanTransport.slcan(urlsplit(at).netloc)
-    if scheme == "serial":
-        from otdp_host.transports.uart import UartTransport
+    if scheme in ("serial", "rfc2217"):
+        from otdp_host.transports.uart import open_port
 
-        path, _, query = rest.partition("?")
-        return UartTransport(path, _serial_settings(connection, dict(parse_qsl(query))))
+        name, _, query = rest.partition("?")
+        name = name if scheme == "serial" else f"rfc2217:{name}"
+        return open_port(name, _serial_settings(connection, dict(parse_qsl(query))))
     if scheme == "tcp":
         return await TcpTransport.connect(*_host_and_port(at))
     from otdp_host.transports.visa import VisaTransport

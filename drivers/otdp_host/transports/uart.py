@@ -2,32 +2,37 @@
 
 import asyncio
 import os
-import termios
+import sys
 
 import serial
 
 from otdp_host.descriptor.connection import SerialSettings
 from otdp_host.transports import StreamTransport
+from otdp_host.transports.threaded_port import PATIENCE_S, ThreadedPort
+
+if sys.platform == "win32":
+    TerminalError = OverflowError
+else:
+    from termios import error as TerminalError
 
 _PARITY = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
 
 
+def open_port(name: str, settings: SerialSettings) -> StreamTransport:
+    """`name` is a path, a name such as COM3, or an rfc2217:// URL."""
+    line = settings.baud, settings.data_bits, _PARITY[settings.parity], settings.stop_bits
+    try:
+        # Exclusive, because two readers of one port would steal each other's replies.
+        port = serial.serial_for_url(name, *line, PATIENCE_S, rtscts=settings.rtscts, exclusive=True)
+    except (TerminalError, OverflowError, ValueError) as error:
+        raise OSError(f"the port refused the descriptor's settings (S12): {error}") from error
+    return ThreadedPort(port) if sys.platform == "win32" or "://" in name else UartTransport(port)
+
+
 class UartTransport(StreamTransport):
-    def __init__(self, path: str, settings: SerialSettings) -> None:
+    def __init__(self, port: serial.Serial) -> None:
         super().__init__()
-        try:
-            # Exclusive, because two readers of one port would steal each other's replies.
-            self._port = serial.Serial(
-                path,
-                baudrate=settings.baud,
-                bytesize=settings.data_bits,
-                parity=_PARITY[settings.parity],
-                stopbits=settings.stop_bits,
-                rtscts=settings.rtscts,
-                exclusive=True,
-            )
-        except (termios.error, OverflowError, ValueError) as error:
-            raise OSError(f"the port refused the descriptor's settings (S12): {error}") from error
+        self._port = port
         self._fd = self._port.fileno()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._fd, self._read)

@@ -1,0 +1,50 @@
+"""What stands in for `linux` on other systems. It uses nothing but asyncio and plain sockets."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+wall_ns = time.perf_counter_ns
+"""Before Python 3.13, the monotonic clock of Windows moves in steps of 16 ms."""
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    """The default loop of Windows cannot watch a socket."""
+    return asyncio.SelectorEventLoop()
+
+
+def acknowledge(client: socket.socket) -> None:
+    """Only Linux can be asked for an early ACK."""
+
+
+def peer_has_closed(link: socket.socket) -> bool:
+    """A close that follows unread input does not show."""
+    try:
+        return not link.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+
+
+def claim(thing: str, resources: ExitStack) -> bool:
+    """What benches contend for, such as vcan0, exists only on Linux."""
+    return False
+
+
+class Alarm:
+    def __init__(self, events: asyncio.AbstractEventLoop) -> None:
+        self._events = events
+        self._timer: asyncio.TimerHandle | None = None
+
+    def connect(self, ring: Callable[[], None]) -> None:
+        self._ring = ring
+
+    def set(self, at_ns: int) -> None:
+        """Zero turns it off."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._events.call_later((at_ns - wall_ns()) / 1e9, self._ring) if at_ns else None
+
+    def close(self) -> None:
+        pass
