@@ -1,0 +1,21 @@
+site_name: otdp-sim
+strict: true
+theme: readthedocs
+hooks: [scripts/mkdocs_hooks.py]
+validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - sources.md
+      - addresses.md
+      - how-to-recover.md
+      - how-to-time.md
+      - how-to-languages.md
+      - captures.md
+      - troubleshooting.md
+  - Benches: [benches.md, links.md, faults.md, testing.md, control.md, recordings.md, systems.md]
+  - Devices: [instruments.md, devices.md, pyvisa-sim.md, modbus.md, dbc.md, lewis.md, models.md, scpi.md]
+  - OTDP: [drivers.md, conformance.md, otdp.md]
+  - Liquid handling: [pipetting.md, worklists.md, robot.md]
+  - About: [limits.md, performance.md, architecture.md]

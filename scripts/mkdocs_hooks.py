@@ -1,0 +1,19 @@
+"""For mkdocs: the README is the front page, and a link to a source file becomes its path."""
+
+import re
+from pathlib import Path
+
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
+
+
+def on_files(files: Files, config: MkDocsConfig) -> None:
+    readme = Path(config.config_file_path).with_name("README.md").read_text(encoding="utf-8")
+    files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    def as_path(link: re.Match[str]) -> str:
+        return f"`{link[2]}`" if link[2].endswith(link[1].strip("`/")) else f"{link[1]} (`{link[2]}`)"
+
+    return re.sub(r"\[([^]]*)]\(\.\./([^)]*)\)", as_path, markdown)
