@@ -14,7 +14,7 @@ import click
 
 from sims.cli.terminal import Refusal, refusing, say
 from virtual_bus.formatting import printable
-from virtual_bus.system import processes
+from virtual_bus.system import WINDOWS, processes
 
 if TYPE_CHECKING:
     from sims import Bench
@@ -185,7 +185,7 @@ def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, be
         if bench.engine.recorder:
             bench.engine.call(bench.engine.recorder.command_started)
         if signals.caught:
-            child.terminate()
+            child.send_signal(signal.SIGTERM if WINDOWS else signals.caught)  # Windows can send no other.
 
         def await_end() -> None:
             child.wait()
