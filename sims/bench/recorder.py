@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from sims.bench.config import DeviceConfig, Source, variable_name
 from sims.devices import MODELS
@@ -20,7 +21,7 @@ from virtual_bus.links.registry import find_link
 from virtual_bus.recording import Header, RecordedDevice, Sink
 from virtual_bus.time.timeline import Timeline
 
-_RECORDED = {"in", "out", "open", "close", "control"}
+RECORDED = {"in", "out", "open", "close", "control"}
 
 logger = logging.getLogger("otdp_sim")
 
@@ -41,6 +42,33 @@ def output_for(
     if path.suffix.lower() not in (".jsonl", *CAN_LOGS):  # A command may well mean to read the new recording.
         inputs += command or ()
     return Output(path, inputs, overwrite)
+
+
+def describe(
+    runner: DeviceRunner,
+    device: DeviceConfig,
+    link: Link,
+    faults: Sequence[Mapping[str, Any]],
+    folder: Path | None,
+) -> RecordedDevice:
+    """A model's file is named from the recording's `folder`, or in full if that is not known."""
+    kind = (
+        find_link(device.model.default_link, device.model._message)[0] if type(link) is MemoryLink else link
+    )
+    wiring: dict[str, object] = {"link": kind.recorded_as if device.model._message is bytes else "can"}
+    wiring |= {"bus": device.bus} if device.bus and not link.addressed else {}
+    wiring["known_as"] = device.visa_names
+    if device.model._proxy_for:
+        return RecordedDevice.parse(wiring)
+    model, file = device.label, device.folder / device.label
+    if model.lower() not in MODELS and os.path.isfile(file):
+        model = os.path.relpath(file, folder) if folder else os.path.abspath(file)
+    settings = {"values": {**device.values}, "options": {**device.options, **runner.device._settled}}
+    return RecordedDevice.parse({**wiring, "model": model, "faults": list(map(dict, faults)), **settings})
+
+
+def epoch_of(timeline: Timeline) -> str:
+    return timeline.epoch.isoformat().replace("+00:00", "Z")
 
 
 class Recorder:
@@ -81,12 +109,12 @@ class Recorder:
         timeline: Timeline,
         resources: ExitStack,
     ) -> None:
-        recorded = {
-            name: self._describe(self._runners[name], device, links[name]) for name, device in devices.items()
-        }
+        recorded = {}
+        for name, runner in self._runners.items():
+            faults = [armed.fault.table() for armed in runner.faults.armed]
+            recorded[name] = describe(runner, devices[name], links[name], faults, self._path.parent)
         seed = timeline.seed if any(device.model for device in recorded.values()) else None
-        epoch = timeline.epoch.isoformat().replace("+00:00", "Z")
-        header = self._held_back = Header(recorded, seed, epoch)
+        header = self._held_back = Header(recorded, seed, epoch_of(timeline))
         if seed is not None and not self._output.is_taken and not self._awaits_command:
             self._create(header)
         resources.callback(self._close, timeline)
@@ -132,7 +160,7 @@ class Recorder:
         if kinds & {"open", "in"}:  # A client is there, so the command has started.
             self._awaits_command = False
         # What a real device once said may be hard to get again, so there only a message counts.
-        worth = {"in", "out"} if header.seed is None or self._is_can_log else _RECORDED
+        worth = {"in", "out"} if header.seed is None or self._is_can_log else RECORDED
         is_new = header.seed is not None and not self._output.is_taken
         if not self._awaits_command and (is_new or kinds & worth):
             self._begin(header)
@@ -164,26 +192,8 @@ class Recorder:
             self.write(Entry(0, timeline.ns, "", "end", 0, ""))
         self._let_go()
 
-    def _describe(self, runner: DeviceRunner, device: DeviceConfig, link: Link) -> RecordedDevice:
-        kind = (
-            find_link(device.model.default_link, device.model._message)[0]
-            if type(link) is MemoryLink
-            else link
-        )
-        wiring: dict[str, object] = {"link": kind.recorded_as if device.model._message is bytes else "can"}
-        wiring |= {"bus": device.bus} if device.bus and not link.addressed else {}
-        wiring["known_as"] = device.visa_names
-        if device.model._proxy_for:
-            return RecordedDevice.parse(wiring)
-        model, file = device.label, device.folder / device.label
-        if model.lower() not in MODELS and os.path.isfile(file):
-            model = os.path.relpath(file, self._path.parent)
-        settings = {"values": {**device.values}, "options": {**device.options, **runner.device._settled}}
-        faults = [armed.fault.table() for armed in runner.faults.armed]
-        return RecordedDevice.parse({**wiring, "model": model, "faults": faults, **settings})
-
     def _record(self, entry: Entry) -> None:
-        if entry.kind in _RECORDED:
+        if entry.kind in RECORDED:
             self.write(entry)
 
     def _let_go(self) -> None:

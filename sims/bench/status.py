@@ -1,4 +1,4 @@
-"""A device's values and possible faults as JSON, for whoever shows them or builds a form for them."""
+"""A device's values, and its possible faults and signals, as JSON, for a page and its forms."""
 
 import json
 import math
@@ -10,7 +10,7 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
 def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
-    """A value with no `type` can only be read."""
+    """A value with no `type` can only be read. A measured one that is held at a constant is `overridden`."""
     value = runner.value(name)
     try:
         # A model may hold anything, NaN included.
@@ -24,6 +24,7 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
         "maximum": value.maximum if math.isfinite(value.maximum) else None,
         "choices": list(value.choices) or None,
         "signal": runner.settings[name] if runner.signal(name) else None,
+        "overridden": (value.measured and name in runner.settings and runner.settings[name] == level) or None,
     }
     return {"value": level} | {key: fact for key, fact in facts.items() if fact is not None}
 
@@ -39,8 +40,19 @@ def of_fault_kinds(runner: DeviceRunner) -> dict[str, Any]:
     return kinds
 
 
+def of_signal_kinds() -> dict[str, Any]:
+    from virtual_bus.model.signals import SHAPES
+
+    kinds = {}
+    for kind, shape in SHAPES.items():
+        schema = shape.model_json_schema()
+        keys = {key: _of_key(facts) for key, facts in schema["properties"].items() if key != "signal"}
+        kinds[kind] = {"summary": schema["description"].partition("\n")[0], "keys": keys}
+    return kinds
+
+
 def _of_key(schema: dict[str, Any]) -> dict[str, Any]:
-    facts = {"type": schema.get("anyOf", [schema])[0]["type"]}
+    facts = {"type": kind} if (kind := schema.get("anyOf", [schema])[0].get("type")) else {}
     if "enum" in schema:
         facts["choices"] = schema["enum"]
     if "default" in schema:

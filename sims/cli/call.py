@@ -17,7 +17,7 @@ from otdp_host.profiles.invocation import Invocation
 from otdp_host.requests import checked_arguments
 from otdp_host.shapes import Verb
 from sims.cli.terminal import Refusal, refusing, say
-from sims.cli.typed import parse_value
+from sims.control.typed import parse_value
 from sims.descriptors import descriptor_path, find_adapter_beside
 from sims.outputs import Output
 

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from sims.cli.terminal import refusing, say
-from sims.cli.typed import parse_fault_key, parse_value
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.formatting import fault_line, log_line, printable
@@ -67,7 +66,8 @@ def _status_lines(bench: Client, state: Mapping[str, Any]) -> Iterator[str]:
             yield f"  FAILED: {device['failure']}"
         for key, value in device["values"].items():
             signal = f"  ({value['signal'].get('signal', 'noise')})" if "signal" in value else ""
-            yield f"  {key} = {quote(value['value'])} {value.get('unit', '')}".rstrip() + signal
+            mark = "  (overridden)" if value.get("overridden") else signal
+            yield f"  {key} = {quote(value['value'])} {value.get('unit', '')}".rstrip() + mark
         yield from (f"  {fault_line(fault)}" for fault in device["faults"])
 
 
@@ -107,8 +107,7 @@ def set_value(bench: Client, name: str, value: str) -> None:
     otdp-sim set can_sensor.current -2.5
     otdp-sim set capture_device.voltage '{signal = "sine", amplitude = 1, period_s = 2}'
     """
-    kind = bench.call("GET", *_value_route(name)).get("type")
-    bench.call("PUT", *_value_route(name), body={"value": parse_value(value, kind)})
+    bench.call("PUT", *_value_route(name), body={"typed": value})
 
 
 @controlling
@@ -125,20 +124,19 @@ def fault(bench: Client, device: str, kind: str | None, settings: tuple[str, ...
     if clear:
         _clear(bench, route, kind)
         return
-    kinds = bench.call("GET", "devices", device, "fault-kinds")
     if kind is None:
         for armed in bench.call("GET", *route):
             _show(fault_line(armed))
-        for name, facts in kinds.items():
+        for name, facts in bench.call("GET", "devices", device, "fault-kinds").items():
             _show(f"{name:16}{facts['summary']}")
         return
-    table, keys = {"kind": kind}, kinds.get(kind, {}).get("keys", {})
+    typed = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
             raise BenchError(f"expected KEY=VALUE, found {quote(setting)}")
-        table |= parse_fault_key(key, text, keys.get(key, {}).get("type"))
-    _show(fault_line(bench.call("POST", *route, body=table)))
+        typed[key] = text
+    _show(fault_line(bench.call("POST", *route, body={"kind": kind, "typed": typed})))
 
 
 def _clear(bench: Client, route: tuple[str, ...], which: str | None) -> None:

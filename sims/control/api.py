@@ -14,7 +14,9 @@ from sims.bench import Bench
 from sims.bench.bench import UnknownDevice
 from sims.control import SERVER
 from sims.control.access import TOKEN_VARIABLE, Access
+from sims.control.events import push
 from sims.control.routes import ID, ROUTES, Call
+from sims.control.rows import Rows
 from virtual_bus.errors import BenchError
 
 LARGEST_BODY = 1 << 20
@@ -35,6 +37,12 @@ def application(bench: Bench, access: Access, stop: Callable[[], Awaitable[str |
     async def stopped(_: web.Request) -> web.Response:
         return web.json_response({"failure": await stop()})
 
+    async def changes(request: web.Request) -> web.StreamResponse:
+        call = Call(bench, request, b"", threading.Event())
+        call.takes("after", "device", "text")
+        rows = Rows(bench, request.query.get("device"), request.query.get("text", ""), call.count("after"))
+        return await push(request, bench, app[ID], rows)
+
     public: set[Handler] = set()
     app = web.Application(middlewares=[_guard(access, public)], client_max_size=LARGEST_BODY)
     app.on_response_prepare.append(_add_headers)
@@ -45,6 +53,7 @@ def application(bench: Bench, access: Access, stop: Callable[[], Awaitable[str |
         method, path = route.split()
         executor = advancing if path == "advance" else None
         app.router.add_route(method, PREFIX + path, _handler(bench, action, executor))
+    app.router.add_route("GET", f"{PREFIX}events", changes)
     app.router.add_route("POST", f"{PREFIX}stop", stopped)
     for file in (resources.files(__package__) / "page").iterdir():
         public.add(page := _file(file.read_bytes(), _PAGE_TYPES[file.name.rpartition(".")[2]]))
@@ -105,6 +114,8 @@ def _guard(access: Access, public: set[Handler]) -> Middleware:
             status, cause = 404 if isinstance(error, UnknownDevice) else 400, str(error)
         except ConnectionError:
             status, cause = 400, "the body was cut short"
+        except UnicodeEncodeError:
+            status, cause = 400, "the body holds half a surrogate pair"
         except RecursionError:
             status, cause = 400, "the body is nested too deeply"
         return web.json_response({"error": cause}, status=status)

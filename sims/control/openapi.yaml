@@ -41,6 +41,35 @@ paths:
           description: The entries, oldest first.
           content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Entry"}}}}
         default: *error
+  /events:
+    get:
+      operationId: getEvents
+      summary: What changes, as server-sent events, up to ten times a second and at least once.
+      description: >-
+        Each event's data is a JSON object. Its `status` is whole in the first event, and after that holds
+        only the fields, devices and values that have changed. Its `traffic` holds `rows`, which are entries
+        with a `count` of repeats and the time `until` which they came; a row comes again when it has grown.
+        `traffic` also holds the latest `serial`, each device's `share` of rows, and the devices that have
+        been `reset`, whose share is `full`, and whose log has `dropped` entries.
+      parameters:
+        - *after
+        - *only
+        - {name: text, in: query, description: Only rows with all these words and the replies to them., schema: {type: string}}
+      responses:
+        "200":
+          description: A stream that ends with the bench.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: *error
+  /recording:
+    get:
+      operationId: getRecording
+      summary: The traffic that the log holds, as a recording.
+      parameters: [*only]
+      responses:
+        "200":
+          description: A header, and then one event a line.
+          content: {application/x-ndjson: {schema: {type: string}}}
+        default: *error
   /advance:
     post:
       operationId: advance
@@ -87,6 +116,53 @@ paths:
       operationId: resetDevice
       summary: Return one device to its starting values and faults, with an empty log.
       responses: *done
+  /devices/{device}/addresses:
+    parameters: [*device]
+    get:
+      operationId: getAddresses
+      summary: Each form of the device's address, and a line to paste for each client.
+      responses:
+        "200":
+          description: The forms.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [label, text]
+                  properties: {label: {type: string}, text: {type: string}}
+        default: *error
+  /devices/{device}/send:
+    parameters: [*device]
+    post:
+      operationId: send
+      summary: Send the device one message, on a connection of its own.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              properties:
+                text:
+                  type: string
+                  description: Text with escapes, to which the terminator is added, or a frame such as 1A2#04D2.
+            example: {text: "*IDN?"}
+      responses:
+        "200":
+          description: The reply so far, for which the real clock waits up to a second. On CAN there is none.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  text: {type: string, description: "Its first 300 bytes, as one printable line."}
+                  hex: {type: string, description: Its first 64 KiB.}
+                  size: {type: integer, description: Its length in bytes.}
+                  done: {type: boolean, description: Whether the device has finished with the message.}
+        default: *error
   /devices/{device}/values/{name}:
     parameters:
       - *device
@@ -106,7 +182,16 @@ paths:
         required: true
         content:
           application/json:
-            schema: {type: object, required: [value], properties: {value: {}}}
+            schema:
+              type: object
+              minProperties: 1
+              maxProperties: 1
+              properties:
+                value: {}
+                typed:
+                  type: [string, object]
+                  additionalProperties: {type: string}
+                  description: In place of `value`, a text or a signal's keys as they are typed in a shell.
             example: {value: {signal: ramp, start: 0, stop: 5, duration_s: 2}}
       responses: *value
   /devices/{device}/fault-kinds:
@@ -121,6 +206,11 @@ paths:
             application/json:
               schema: {type: object, additionalProperties: {$ref: "#/components/schemas/Kind"}}
         default: *error
+  /signal-kinds:
+    get:
+      operationId: getSignalKinds
+      summary: The signals that can drive a value.
+      responses: *kinds
   /devices/{device}/faults:
     parameters: [*device]
     post:
@@ -130,7 +220,16 @@ paths:
         required: true
         content:
           application/json:
-            schema: {type: object, required: [kind], properties: {kind: {type: string}}, additionalProperties: true}
+            schema:
+              type: object
+              required: [kind]
+              properties:
+                kind: {type: string}
+                typed:
+                  type: object
+                  additionalProperties: {type: string}
+                  description: In place of the keys, each as it is typed in a shell.
+              additionalProperties: true
             example: {kind: delay, ms: 300, times: 1}
       responses:
         "200":
@@ -237,6 +336,7 @@ components:
         maximum: {type: number}
         choices: {type: array, items: {}}
         signal: {type: object, additionalProperties: true, description: The table of the signal that drives it.}
+        overridden: {const: true, description: It is a measured value that has been set to this constant.}
     Fault:
       type: object
       required: [id, kind, hits, spent]

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from aiohttp import web
 
 from sims.bench import Bench, DeviceHandle
+from sims.bench.status import of_signal_kinds
+from sims.control import rows, sending, snippets
+from sims.control.typed import parse_keys, parse_value
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.schema import Table
@@ -45,6 +48,11 @@ class Call(NamedTuple):
             raise BenchError(f"the body must be a JSON object, not {quote(table)}")
         return table
 
+    def takes(self, *known: str) -> None:
+        for key in self.request.query:
+            if key not in known:
+                raise unknown("parameter", key, known)
+
     def count(self, key: str) -> int:
         text = self.request.query.get(key, "0")
         if not re.fullmatch("[0-9]{1,18}", text):
@@ -54,6 +62,18 @@ class Call(NamedTuple):
 
 class _Setting(Table):
     value: Any
+
+
+class _Typed(Table):
+    typed: str | dict[str, str]
+
+
+class _TypedKeys(Table):
+    typed: dict[str, str]
+
+
+class _Message(Table):
+    text: str
 
 
 class _Advance(Table):
@@ -66,9 +86,7 @@ class _Clock(Table):
 
 
 def _log(call: Call) -> object:
-    for key in call.request.query:
-        if key not in (known := ("after", "last", "device")):
-            raise unknown("parameter", key, known)
+    call.takes("after", "last", "device")
     entries = call.bench.log(after=call.count("after"))
     if "device" in call.request.query:
         device = call.bench[call.request.query["device"]]
@@ -78,26 +96,51 @@ def _log(call: Call) -> object:
 
 def _entry(entry: Entry) -> dict[str, Any]:
     exact = {"hex": entry.data.hex()} if isinstance(entry.data, bytes) else {}
-    return {
-        "serial": entry.serial,
-        "time": entry.time,
-        "device": entry.device,
-        "connection": entry.connection,
-        "kind": entry.kind,
-        "text": entry.text,
-    } | exact
+    return rows.as_json(entry) | exact
+
+
+def _recording(call: Call) -> web.Response:
+    from sims.control.saving import recording
+
+    call.takes("device")
+    body = recording(call.bench, call.request.query.get("device"))
+    return web.Response(body=body, content_type="application/x-ndjson")
 
 
 def _set(call: Call) -> object:
-    call.device.set(call.name, _Setting.parse(call.table()).value)
+    if "typed" in (table := call.table()):
+        setting = _typed_setting(_Typed.parse(table).typed, call.device.describe(call.name).get("type"))
+    else:
+        setting = _Setting.parse(table).value
+    call.device.set(call.name, setting)
     return call.device.describe(call.name)
+
+
+def _typed_setting(typed: str | dict[str, str], kind: str | None) -> object:
+    """One text as `otdp-sim set` takes it, or the keys of a signal."""
+    if isinstance(typed, str):
+        return parse_value(typed, kind)
+    keys = of_signal_kinds().get(typed.get("signal", ""), {}).get("keys", {})
+    return parse_keys(typed, keys | {"value": {"type": kind}})
 
 
 def _inject(call: Call) -> object:
     table = call.table()
-    if not isinstance(table.get("kind"), str):
+    if not isinstance(kind := table.pop("kind", None), str):
         raise BenchError(f'the key "kind" must name one of: {", ".join(call.device.fault_kinds)}')
-    return call.device.inject(table.pop("kind"), **table).describe()
+    if "typed" in table:
+        keys = call.device.fault_kinds.get(kind, {}).get("keys", {})
+        table = parse_keys(_TypedKeys.parse(table).typed, keys)
+    return call.device.inject(kind, **table).describe()
+
+
+def _send(call: Call) -> object:
+    return sending.send(call.bench, call.device.name, _Message.parse(call.table()).text)
+
+
+def _addresses(call: Call) -> object:
+    forms = [*snippets.addresses(call.device.endpoint), *snippets.clients(call.device.endpoint)]
+    return [{"label": label, "text": text} for label, text in forms]
 
 
 def _clear_fault(call: Call) -> None:
@@ -141,10 +184,14 @@ ROUTES: dict[str, Callable[[Call], object]] = {
     "GET openapi.json": _description,
     "GET status": lambda call: call.bench.status() | {"id": call.request.app[ID]},
     "GET log": _log,
+    "GET recording": _recording,
+    "GET signal-kinds": lambda _: of_signal_kinds(),
     "POST advance": _advance,
     "PUT clock": _set_clock,
     "POST reset": lambda call: call.bench.reset(),
     "POST devices/{device}/reset": lambda call: call.device.reset(),
+    "GET devices/{device}/addresses": _addresses,
+    "POST devices/{device}/send": _send,
     "GET devices/{device}/values/{name}": lambda call: call.device.describe(call.name),
     "PUT devices/{device}/values/{name}": _set,
     "GET devices/{device}/fault-kinds": lambda call: call.device.fault_kinds,

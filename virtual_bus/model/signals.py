@@ -63,6 +63,8 @@ class Shape(Table):
 
 
 class Constant(Shape):
+    """One level, to which noise can be added."""
+
     value: Any
     numbers_only = False
 
@@ -77,6 +79,8 @@ class Constant(Shape):
 
 
 class Ramp(Shape):
+    """A straight line from `start` to `stop`, which then holds or repeats."""
+
     start: float
     stop: float
     duration_s: Seconds
@@ -97,6 +101,8 @@ class Ramp(Shape):
 
 
 class Sine(Shape):
+    """A sine wave about `offset`."""
+
     amplitude: float
     period_s: Seconds
     offset: float = 0
@@ -170,6 +176,8 @@ class Samples(Shape):
 
 
 class Follow(Shape):
+    """Another value, given as DEVICE.VALUE, times `gain` plus `offset`."""
+
     source: str
     """DEVICE.VALUE"""
     gain: float = 1
@@ -185,7 +193,10 @@ class Follow(Shape):
 
 
 class Lowpass(Shape):
-    """A first-order filter. Its level depends on the source's past, so it is read from its waveform."""
+    """Another value, given as DEVICE.VALUE, through a first-order filter.
+
+    Its level depends on the source's past, so it is read from its waveform.
+    """
 
     source: str
     cutoff_hz: Annotated[float, Field(ge=1e-6, le=1e12)]

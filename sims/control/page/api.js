@@ -1,37 +1,40 @@
-// The control API, and the two ways in which the page makes elements. Text is never parsed as markup.
+// The control API: calls, which reach the bench in the order in which they were made, and its stream of events.
 
-export async function call(method, path, body) {
-  const response = await fetch(`api/v1/${path}`, { method, body: JSON.stringify(body) });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+const TOKEN = "otdp-sim-token";
+let turn = Promise.resolve();
+let reachable = false;
+
+export const setToken = (token) => sessionStorage.setItem(TOKEN, token.trim());
+
+/** While the bench does not answer, calls fail at once. They would else take effect at some later time. */
+export const setReachable = (now) => (reachable = now);
+
+export async function request(method, path, body, signal) {
+  const token = sessionStorage.getItem(TOKEN);
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const response = await fetch(`api/v1/${path}`, { method, headers, body: JSON.stringify(body), signal });
+  if (response.ok) return response;
+  throw Object.assign(new Error((await response.json()).error), { status: response.status });
+}
+
+/** The next call waits for this one, unless this one is `long`. */
+export function call(method, path, body, { long = false } = {}) {
+  const answer = turn.then(async () => {
+    if (!reachable) throw new Error("Not sent, because the bench does not answer.");
+    return (await request(method, path, body)).json();
+  });
+  if (!long) turn = answer.catch(() => {});
   return answer;
 }
 
-/** Runs an action, and shows in `box` why it failed. */
-export async function attempt(box, action) {
-  try {
-    await action();
-    box.hidden = true;
-  } catch (error) {
-    box.textContent = error.message;
-    box.hidden = false;
+/** An EventSource could not send the token. */
+export async function* events(query, signal) {
+  const response = await request("GET", `events?${query}`, undefined, signal);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let read; !(read = await reader.read()).done; ) {
+    const whole = (rest + read.value).split("\n\n");
+    rest = whole.pop();
+    for (const event of whole) yield JSON.parse(event.slice("data:".length));
   }
 }
-
-/** JSON if it is that, and else the text, which the bench will refuse by name. */
-export function parse(text) {
-  if (text.trim() && Number.isFinite(Number(text))) return Number(text);
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
-export function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
-export const stamp = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);

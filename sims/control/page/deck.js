@@ -1,6 +1,6 @@
 // A liquid handler's deck from above, in place of the values that it is drawn from. One unit is a millimetre.
 
-import { make } from "./api.js";
+import { make, shape } from "./dom.js";
 
 const DRAWN = ["deck", "volumes_uL", "contents_uL", "tips", "pipettes", "findings"];
 const LATEST_FINDINGS = 5;
@@ -51,13 +51,6 @@ const line = (textContent, className = "") => make("li", { textContent, classNam
 const rounded = (volume) => `${Number(volume.toPrecision(6))} µL`;
 const load = ({ tip, tips = [tip], volume_uL }) =>
   tip ? `${rounded(volume_uL)} in ${tips.length > 1 ? `each of ${tips.length} tips` : "the tip"} from ${tip}` : "no tip";
-
-function shape(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
 
 function picture(deck, volumes, contents, tips) {
   // The deck's y runs to the back. Rows of slots are drawn apart, to make room for the names.

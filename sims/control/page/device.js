@@ -1,81 +1,133 @@
-// One device's card: its address, its values and its faults.
+// One device's card: its address, values and faults, and the tools that act on it.
 
-import { attempt, call, make, parse, stamp } from "./api.js";
+import { call } from "./api.js";
 import { Deck } from "./deck.js";
+import { attempt, copy, make, stamp, tell } from "./dom.js";
 import { Faults } from "./faults.js";
-import { Plot } from "./plot.js";
+import { KeysForm } from "./keys.js";
+import { Trace } from "./plot.js";
+import { Value } from "./value.js";
+
+const FEW_VALUES = 4; // With more, a plot for each would bury the ones that move.
+const UNFOLDED_VALUES = 8; // Those after them are folded away, unless they are driven, overridden or searched for.
 
 export class Device {
   constructor(name, facts) {
     const card = (this.element = stamp("device"));
-    const route = `devices/${encodeURIComponent(name)}`;
-    const act = (method, path, body) =>
-      attempt(card.querySelector(".error"), () => call(method, `${route}/${path}`, body));
-    card.dataset.device = card.querySelector("h2").textContent = name;
+    this.route = `devices/${encodeURIComponent(name)}`;
+    this.error = card.querySelector(".error");
+    this.words = [name, facts.model, facts.url, ...(facts.known_as ?? []), ...Object.keys(facts.values)].join(" ").toLowerCase();
+    card.ariaLabel = card.dataset.device = card.querySelector("h2").textContent = name;
     card.querySelector(".model").textContent = facts.model;
     card.querySelector(".address").textContent = facts.url;
-    card.querySelector(".reset").onclick = () => act("POST", "reset");
-    this.deck = Deck.of(facts.values);
-    if (this.deck) card.querySelector(".values").before(this.deck.element);
-    this.values = Object.entries(facts.values).filter(([key]) => !this.deck?.replaces(key)).map(
-      ([key, value]) => new Value(key, value, (to) => act("PUT", `values/${encodeURIComponent(key)}`, { value: to })),
-    );
+    card.querySelector(".reset").onclick = () => this.act("POST", "reset");
+
+    this.pictures = [Deck.of(facts.values), Trace.of(facts.values)].filter(Boolean);
+    card.querySelector(".values").before(...this.pictures.map((picture) => picture.element));
+    const listed = Object.entries(facts.values).filter(([key]) => !this.pictures.some((picture) => picture.replaces(key)));
+    this.values = listed.map(([key, value]) => new Value(key, value, (body) => this.put(key, body), listed.length <= FEW_VALUES));
     card.querySelector(".values").append(...this.values.map((value) => value.element));
-    this.faults = new Faults(card, () => call("GET", `${route}/fault-kinds`), act);
+    this.offerFolding(card.querySelector(".fold"));
+    this.faults = new Faults(card.querySelector(".faults"), (id) => this.act("DELETE", `faults/${id}`));
+
+    this.offerFaults(card.querySelector(".arm"));
+    this.offerSignals(card.querySelector(".drive"), listed.filter(([, value]) => value.type).map(([key]) => key));
+    this.offerSending(card.querySelector(".send"), "python_can" in facts);
+    this.offerAddresses(card.querySelector(".addresses"));
   }
 
-  show(facts, now) {
-    for (const value of this.values) value.show(facts.values[value.name], now);
-    this.deck?.show(facts.values);
-    this.faults.show(facts.faults);
-    const failure = this.element.querySelector(".failure");
-    failure.hidden = !facts.failure;
-    if (failure.textContent !== (facts.failure ?? "")) failure.textContent = facts.failure;
+  act(method, path, body) {
+    return attempt(this.error, () => call(method, `${this.route}/${path}`, body));
   }
-}
 
-class Value {
-  constructor(name, facts, set) {
-    const row = (this.element = stamp("value"));
-    this.name = row.querySelector(".name").textContent = name;
-    row.querySelector(".unit").textContent = facts.unit ?? "";
-    this.field = Object.assign(fieldFor(facts), { name });
-    row.querySelector("label").append(this.field);
-    this.field.oninput = () => (this.editing = true);
-    this.field.onblur = () => (this.editing = false);
-    this.field.onchange = async () => {
-      await set(entered(this.field, facts));
-      this.editing = false;
+  put(name, body) {
+    return this.act("PUT", `values/${encodeURIComponent(name)}`, body);
+  }
+
+  /** Fetches what a tool needs when it is first opened. */
+  onOpening(tool, path, use) {
+    const details = tool.closest("details");
+    details.ontoggle = () =>
+      details.open &&
+      attempt(this.error, async () => {
+        use(await call("GET", path));
+        details.ontoggle = null;
+      });
+  }
+
+  offerFolding(button) {
+    const spare = this.values.length > UNFOLDED_VALUES + 2 ? this.values.slice(UNFOLDED_VALUES) : [];
+    for (const value of spare) value.element.classList.add("spare");
+    button.onclick = () => {
+      const folded = this.element.classList.toggle("folded");
+      button.ariaExpanded = !folded;
+      tell(button, spare.length ? (folded ? `Show all ${this.values.length} values` : "Show fewer values") : null);
     };
-    this.signal = row.querySelector(".signal");
-    this.signal.onclick = () => set(null);
-    if (["number", "integer", "boolean"].includes(facts.type)) this.plot = new Plot(row, facts.type !== "number");
-    else row.querySelector(".plot").remove();
+    button.onclick();
   }
 
-  show({ value, type, signal }, now) {
-    this.plot?.add(now, Number(value));
-    this.signal.hidden = !signal;
-    this.signal.textContent = `${signal?.signal ?? "noise"} ×`;
-    this.signal.title = `${JSON.stringify(signal)}. Click to stop it.`;
-    const typing = document.activeElement === this.field && (signal || this.shown === value);
-    if (this.editing || (typing && this.field.type === "text")) return;
-    this.shown = value;
-    if (type === "boolean") this.field.checked = value;
-    else if (type === "number") this.field.value = Number(Number(value).toPrecision(7));
-    else this.field.value = type ? value : JSON.stringify(value);
+  /** Shows the card if it has all these words, with the values that any of them names. */
+  search(words) {
+    this.element.hidden = !words.every((word) => this.words.includes(word));
+    for (const { name, element } of this.values) {
+      element.classList.toggle("found", words.some((word) => name.toLowerCase().includes(word)));
+    }
   }
-}
 
-function fieldFor({ type, choices, minimum, maximum }) {
-  if (!type) return make("output");
-  if (choices) return make("select", {}, ...choices.map((choice) => new Option(choice, choice)));
-  if (type === "boolean") return make("input", { type: "checkbox" });
-  const range = minimum === undefined || maximum === undefined ? "A value" : `${minimum} to ${maximum}`;
-  return make("input", { title: `${range}, or a signal: {"signal": "sine", "amplitude": 1, "period_s": 2}` });
-}
+  offerFaults(element) {
+    const form = new KeysForm(element, (kind, typed) => this.act("POST", "faults", { kind, typed }));
+    this.onOpening(element, `${this.route}/fault-kinds`, (kinds) => form.offer(kinds));
+  }
 
-function entered(field, { type }) {
-  if (type === "boolean") return field.checked;
-  return type === "string" ? field.value : parse(field.value);
+  offerSignals(element, names) {
+    element.closest("details").hidden = !names.length;
+    element.driven.append(...names.map((name) => new Option(name, name)));
+    const form = new KeysForm(element, (signal, keys) => this.put(element.driven.value, { typed: { signal, ...keys } }));
+    this.onOpening(element, "signal-kinds", (kinds) => form.offer(kinds, "sine"));
+  }
+
+  offerSending(form, isCan) {
+    this.reply = form.querySelector("output");
+    form.message.placeholder = isCan ? "A frame, such as 1A2#04D2" : "Text, with escapes such as \\xff";
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      tell(this.reply, null);
+      form.message.select();
+      attempt(this.error, async () => {
+        const { text, size, done } = await call("POST", `${this.route}/send`, { text: form.message.value });
+        const silence = isCan ? "Sent." : done ? "Sent, with no reply." : "No reply yet. A later one shows in the traffic.";
+        tell(this.reply, text ? `→ ${text}${size > 300 ? `... (${size} bytes in all)` : ""}` : silence);
+      });
+    };
+  }
+
+  offerAddresses(list) {
+    const row = ({ label, text }) => {
+      const button = make("button", { className: "quiet", ariaLabel: `Copy: ${label}` }, "Copy");
+      button.onclick = () => (button.textContent = copy(text) ? "Copied" : "Failed");
+      button.onblur = () => (button.textContent = "Copy");
+      return make("li", {}, make("span", { className: "dim" }, label), make("code", {}, text), button);
+    };
+    this.onOpening(list, `${this.route}/addresses`, (forms) => list.replaceChildren(...forms.map(row)));
+  }
+
+  /** `changes` are the fields and values that the bench has pushed. */
+  show(changes) {
+    this.facts = { ...this.facts, ...changes, values: { ...this.facts?.values, ...changes.values } };
+    for (const value of this.values) if (Object.hasOwn(changes.values, value.name)) value.show(changes.values[value.name]);
+    for (const picture of this.pictures) picture.show(this.facts.values);
+    this.faults.show(this.facts.faults);
+    tell(this.element.querySelector(".failure"), this.facts.failure);
+  }
+
+  sample(now) {
+    for (const value of this.values) value.sample(now);
+  }
+
+  /** After a reset, what the card has said of the past no longer holds. */
+  forget() {
+    tell(this.error, null);
+    tell(this.reply, null);
+    for (const value of this.values) value.history?.clear();
+  }
 }

@@ -1,58 +1,104 @@
-// Polls the bench, and holds the clock's controls.
+// Listens to the bench, hands what it pushes to the parts of the page, and says when it does not answer.
 
-import { attempt, call, parse } from "./api.js";
+import { call, events, setReachable, setToken } from "./api.js";
+import { Clock } from "./clock.js";
 import { Device } from "./device.js";
+import { attempt, tell } from "./dom.js";
+import { searching } from "./search.js";
 import { Traffic } from "./traffic.js";
 
-const POLL_MS = 100;
+const SILENCE_MS = 3000; // The bench sends something every second.
 const RETRY_MS = 1000;
 
 const $ = (id) => document.getElementById(id);
-const traffic = new Traffic($("traffic"));
+const command = (action) => attempt($("error"), action);
+const clock = new Clock(command);
+const traffic = new Traffic($("traffic"), listen);
+const search = searching(() => devices.values());
 let devices = new Map();
-let state = null;
+let benchId, stream, silence, retry;
+
+function setOnline(online) {
+  setReachable(online);
+  document.body.classList.toggle("offline", !online);
+  tell($("alert"), online ? null : "The bench does not answer, so this page is out of date. It will reconnect by itself.");
+}
+
+function awaitNews() {
+  clearTimeout(silence);
+  silence = setTimeout(setOnline, SILENCE_MS, false);
+}
 
 function meet(status) {
+  benchId = status.id;
   devices = new Map(Object.entries(status.devices).map(([name, facts]) => [name, new Device(name, facts)]));
   $("devices").replaceChildren(...[...devices.values()].map((device) => device.element));
   traffic.restart([...devices.keys()]);
-  $("alert").hidden = true;
+  tell($("error"), null);
+  search();
 }
 
-function showClock({ clock, speed, now, seed, utc, overloaded }) {
-  $("now").value = `${now.toFixed(3)} s`;
-  $("pause").textContent = clock === "real" ? "Pause" : "Run";
-  if (document.activeElement !== $("speed")) $("speed").value = speed;
-  for (const control of $("advance").elements) control.disabled = clock === "real";
-  $("facts").textContent = `${overloaded ? "cannot keep up · " : ""}${utc.slice(0, 19)}Z · seed ${seed}`;
+function show({ status, traffic: news }, afresh) {
+  for (const name of news?.reset ?? []) devices.get(name).forget();
+  if (status) clock.show(status);
+  for (const [name, changes] of Object.entries(status?.devices ?? {})) devices.get(name).show(changes);
+  for (const device of devices.values()) device.sample(clock.status.now);
+  if (news) traffic.show(news, afresh);
 }
 
-async function poll() {
+/** Starts the stream again. A page that is out of sight has none, since a browser allows only a few. */
+async function listen() {
+  stream?.abort();
+  clearTimeout(retry);
+  clearTimeout(silence);
+  if (document.hidden) return;
+  const { signal } = (stream = new AbortController());
+  const query = String(traffic.query);
+  let afresh = true;
+  awaitNews();
   try {
-    if (!document.hidden) {
-      const status = await call("GET", "status");
-      if (status.id !== state?.id) meet(status);
-      state = status;
-      showClock(status);
-      for (const [name, device] of devices) device.show(status.devices[name], status.now);
-      await traffic.fetch();
+    for await (const event of events(query, signal)) {
+      if (signal.aborted) return;
+      if (afresh && event.status.id !== benchId) {
+        meet(event.status);
+        if (String(traffic.query) !== query) return listen();
+      }
+      $("login").hidden = true;
+      setOnline(true);
+      awaitNews();
+      show(event, afresh);
+      afresh = false;
     }
-  } catch {
-    state = null;
-    $("alert").textContent = "The bench does not answer. This page will reconnect when it does.";
-    $("alert").hidden = false;
+  } catch (error) {
+    if (error.status === 401) return askForToken();
+    if (error.status === 404) traffic.restart([]); // It is another bench, which lacks the chosen device.
+    else if (!signal.aborted && error.name !== "TypeError") reportError(error);
   }
-  document.body.classList.toggle("offline", !state);
-  setTimeout(poll, state ? POLL_MS : RETRY_MS);
+  if (signal.aborted) return;
+  setOnline(false);
+  retry = setTimeout(listen, RETRY_MS);
 }
 
-const command = (...request) => attempt($("alert"), () => call(...request));
+function askForToken() {
+  clearTimeout(silence);
+  setOnline(false);
+  tell($("alert"), $("login").hidden ? null : "That is not the bench's token.");
+  $("login").hidden = false;
+  $("login").token.focus();
+  $("login").token.select();
+}
 
-$("pause").onclick = () => command("PUT", "clock", { clock: state?.clock === "real" ? "stepped" : "real" });
-$("speed").onchange = () => command("PUT", "clock", { clock: state?.clock, speed: parse($("speed").value) });
-$("reset").onclick = () => command("POST", "reset");
-$("advance").onsubmit = (event) => {
+$("login").onsubmit = (event) => {
   event.preventDefault();
-  command("POST", "advance", { seconds: parse($("advance").seconds.value) });
+  setToken($("login").token.value);
+  listen();
 };
-poll();
+$("reset").onclick = () =>
+  command(async () => {
+    await call("POST", "reset");
+    for (const device of devices.values()) device.forget();
+    traffic.release();
+    listen();
+  });
+document.onvisibilitychange = listen;
+listen();

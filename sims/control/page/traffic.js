@@ -1,55 +1,131 @@
-// The live traffic. A message that a device only repeats, as CAN sensors do, takes one row with a count.
+// The live traffic. The bench filters its log and folds repeats into one row, and this shows the rows.
+// Held rows are narrowed here, by the same rules, because the log may let go of them meanwhile.
 
-import { call, make } from "./api.js";
+import { request } from "./api.js";
+import { attempt, make, tell, write } from "./dom.js";
 
-const MOST_ROWS = 500;
 const MARKS = { in: "←", out: "→" };
+const TYPING_MS = 150;
 
 export class Traffic {
-  constructor(panel) {
-    this.list = panel.querySelector("ol");
-    [this.device, this.text, this.hold] = ["device", "text", "hold"].map((name) => panel.querySelector(`[name=${name}]`));
-    this.device.onchange = this.text.oninput = () => this.clear(0);
-    panel.querySelector("[name=clear]").onclick = () => this.clear(this.after);
+  /** `ask` has the bench start again with the new `query`. */
+  constructor(panel, ask) {
+    const named = (name) => panel.querySelector(`[name=${name}]`);
+    [this.device, this.text, this.hold] = ["device", "text", "hold"].map(named);
+    [this.list, this.gaps, this.error] = ["ol", ".gaps", ".error"].map((selector) => panel.querySelector(selector));
+    this.ask = ask;
+    this.rows = new Map(); // By device, and then by serial number.
+    this.after = this.serial = 0;
+    const filter = () => (this.hold.checked ? this.narrow() : ask());
+    this.device.onchange = this.hold.onchange = filter;
+    this.text.oninput = () => {
+      clearTimeout(this.typing);
+      this.typing = setTimeout(filter, TYPING_MS);
+    };
+    named("clear").onclick = () => {
+      this.after = this.serial;
+      this.empty();
+      ask();
+    };
+    named("save").onclick = () => attempt(this.error, () => this.save());
+    document.addEventListener("copy", (event) => this.copy(event));
   }
 
+  get query() {
+    return new URLSearchParams({ after: this.after, device: this.device.value, text: this.text.value });
+  }
+
+  /** Meets another bench, whose serial numbers start again. */
   restart(devices) {
     this.device.replaceChildren(new Option("All devices", ""), ...devices.map((name) => new Option(name, name)));
-    this.clear(0);
+    this.after = 0;
+    this.release();
   }
 
-  clear(after) {
-    this.after = after;
-    this.latest = new Map();
+  release() {
+    this.hold.checked = false;
+    tell(this.error, null);
+  }
+
+  empty() {
+    this.rows.clear();
     this.list.replaceChildren();
+    tell(this.gaps, null);
   }
 
-  async fetch() {
-    const { latest, list } = this;
+  /** If `afresh`, these are the first rows for a new query. */
+  show({ rows, serial, share, reset, full, dropped }, afresh) {
     if (this.hold.checked) return;
-    const query = new URLSearchParams({ after: this.after, last: 4 * MOST_ROWS });
-    if (this.device.value) query.set("device", this.device.value);
-    const entries = await call("GET", `log?${query}`);
-    if (latest !== this.latest) return; // The filter has changed meanwhile.
-    const following = list.scrollHeight - list.scrollTop - list.clientHeight < 30;
-    const wanted = this.text.value.toLowerCase();
-    for (const entry of entries) {
-      this.after = entry.serial;
-      if (`${entry.kind} ${entry.text}`.toLowerCase().includes(wanted)) this.add(entry);
-    }
-    while (list.childElementCount > MOST_ROWS) list.firstChild.remove();
+    const { list } = this;
+    const following = afresh || list.scrollHeight - list.scrollTop - list.clientHeight < 30;
+    if (afresh) this.empty();
+    this.serial = serial;
+    for (const device of reset) this.trim(device, 0);
+    for (const row of rows) this.add(row);
+    for (const device of this.rows.keys()) this.trim(device, share);
+    const gaps = [
+      full.length && `Only the newest ${share} rows of ${full.join(", ")} are listed. The filter reaches older ones.`,
+      dropped.length && `The log has let go of the oldest entries of ${dropped.join(", ")}.`,
+    ];
+    tell(this.gaps, gaps.filter(Boolean).join(" "));
     if (following) list.scrollTop = list.scrollHeight;
   }
 
-  add({ time, device, connection, kind, text }) {
-    const key = JSON.stringify([connection, kind, text]);
-    const last = this.latest.get(device);
-    if (last?.key === key && last.row.isConnected) {
-      last.row.lastChild.textContent = `×${++last.count}`;
-      return;
+  add(row) {
+    const { serial, time, until, device, connection, kind, text, count } = row;
+    if (!this.rows.has(device)) this.rows.set(device, new Map());
+    const rows = this.rows.get(device);
+    if (!rows.has(serial)) {
+      const who = connection ? `${device}#${connection}` : device;
+      const cells = Object.entries({ time: time.toFixed(3), who, mark: MARKS[kind] ?? kind, text, count: "" });
+      const spans = cells.map(([className, cell]) => make("span", { className }, cell));
+      spans[1].title = who;
+      rows.set(serial, this.list.appendChild(make("li", { className: kind, row }, ...spans)));
     }
-    const cells = [time.toFixed(3), connection ? `${device}#${connection}` : device, MARKS[kind] ?? kind, text, ""];
-    const row = make("li", { className: kind }, ...cells.map((cell) => make("span", {}, cell)));
-    this.latest.set(device, { key, row: this.list.appendChild(row), count: 1 });
+    if (count > 1) {
+      write(rows.get(serial).lastChild, `×${count}`);
+      rows.get(serial).lastChild.title = `The last was at ${until.toFixed(3)} s.`;
+    }
+  }
+
+  trim(device, most) {
+    const rows = this.rows.get(device) ?? new Map();
+    for (const [serial, item] of rows) {
+      if (rows.size <= most) return;
+      item.remove();
+      rows.delete(serial);
+    }
+  }
+
+  narrow() {
+    const words = this.text.value.toLowerCase().split(/\s+/);
+    const exchanges = new Set();
+    for (const item of this.list.children) {
+      const { device, connection, kind, text } = item.row;
+      const who = `${device}#${connection}`;
+      const line = `${who} ${kind} ${text}`.toLowerCase();
+      const found = words.every((word) => line.includes(word));
+      if (kind === "in" && connection) exchanges[found ? "add" : "delete"](who);
+      item.hidden = !(found || (kind === "out" && exchanges.has(who))) || ![device, ""].includes(this.device.value);
+    }
+  }
+
+  /** Left to itself, a browser would give each cell a line. A selection within one cell is left to it. */
+  copy(event) {
+    const selection = getSelection();
+    if (selection.isCollapsed || selection.anchorNode === selection.focusNode && selection.anchorNode.nodeType === Node.TEXT_NODE) return;
+    if (!this.list.contains(selection.anchorNode) && !this.list.contains(selection.focusNode)) return;
+    const chosen = [...this.list.children].filter((item) => !item.hidden && selection.containsNode(item, true));
+    const line = (item) => [...item.children].map((cell) => cell.textContent).filter(Boolean).join("  ");
+    event.clipboardData.setData("text/plain", chosen.map((item) => `${line(item)}\n`).join(""));
+    event.preventDefault();
+  }
+
+  async save() {
+    const device = this.device.value;
+    const response = await request("GET", `recording?${new URLSearchParams({ device })}`);
+    const href = URL.createObjectURL(await response.blob());
+    make("a", { href, download: `${device || "bench"}.jsonl` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
 }

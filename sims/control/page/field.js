@@ -1,0 +1,55 @@
+// A text field that shows what the bench has, except while it is being edited, when it is marked.
+// Enter or leaving the field sends the edit, and Escape drops it.
+
+const SETTLE_MS = 250; // By then the bench has pushed what it made of the edit.
+
+export class Field {
+  /** `send` takes the text, and resolves to whether the bench took it. */
+  constructor(input, send) {
+    this.input = input;
+    this.send = send;
+    this.actual = "";
+    this.sending = 0;
+    input.oninput = () => (this.editing = true);
+    input.onblur = () => document.activeElement !== input && this.commit(); // Not if only the window is left.
+    input.onkeydown = (event) => {
+      if (event.key === "Enter") this.commit();
+      if (event.key === "Escape" && this.editing) {
+        event.stopPropagation();
+        this.editing = false;
+        this.render();
+      }
+    };
+  }
+
+  get editing() {
+    return this.input.classList.contains("editing");
+  }
+
+  set editing(now) {
+    this.input.classList.toggle("editing", now);
+  }
+
+  show(text) {
+    this.actual = text;
+    this.render();
+  }
+
+  async commit() {
+    if (!this.editing) return true;
+    this.editing = false;
+    this.sending++;
+    const taken = await this.send(this.input.value);
+    this.sending--;
+    setTimeout(() => this.render(), taken ? SETTLE_MS : 0);
+    return taken;
+  }
+
+  render() {
+    const { input } = this;
+    if (this.editing || this.sending || input.value === this.actual) return;
+    const selected = document.activeElement === input && input.selectionEnd > input.selectionStart;
+    input.value = this.actual;
+    if (selected) input.select();
+  }
+}

@@ -1,0 +1,105 @@
+"""The rows of one page's traffic. The whole log is filtered and folded first, and only then cut to length."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import Any
+
+from sims.bench import Bench
+from virtual_bus.core.traffic import Entry
+
+MOST_ROWS = 500
+"""Per device, so that a talkative one cannot push out another's. Many devices share `_ROWS_IN_ALL`."""
+_ROWS_IN_ALL, _FEWEST_ROWS = 2000, 50
+
+
+def as_json(entry: Entry) -> dict[str, Any]:
+    return {
+        "serial": entry.serial,
+        "time": entry.time,
+        "device": entry.device,
+        "connection": entry.connection,
+        "kind": entry.kind,
+        "text": entry.text,
+    }
+
+
+@dataclass
+class _Row:
+    first: Entry
+    last: Entry
+    count: int = 1
+
+
+def _repeats(entry: Entry, earlier: Entry | None) -> bool:
+    return earlier is not None and entry[3:] == earlier[3:]
+
+
+class Rows:
+    def __init__(self, bench: Bench, device: str | None, text: str, after: int) -> None:
+        """Rows of `device`, or of all, that hold every word of `text`. A request brings its replies along."""
+        self._bench = bench
+        self._device = bench[device].name if device else None
+        self._words = text.lower().split()
+        self._after = after
+        self._share = (
+            MOST_ROWS if device else max(_FEWEST_ROWS, min(MOST_ROWS, _ROWS_IN_ALL // len(list(bench))))
+        )
+        self._rows: dict[str, deque[_Row]] = defaultdict(lambda: deque(maxlen=self._share))
+        self._judged: dict[str, tuple[Entry, bool]] = {}
+        """Each device's latest entry, and whether it holds the words."""
+        self._exchanges: dict[str, set[int]] = defaultdict(set)
+        """Each device's connections whose latest request holds them."""
+        self._told: dict[str, list[str]] | None = None
+
+    def changes(self) -> dict[str, Any] | None:
+        """What has happened since the last call, if anything."""
+        since, reset = self._after, {}
+        for entry in self._bench.log(after=since):
+            self._after = entry.serial
+            if entry.kind == "control" and "reset" in entry.data:
+                reset[entry.device] = True
+                self._rows.pop(entry.device, None)
+            elif self._device in (None, entry.device) and self._is_wanted(entry):
+                rows = self._rows[entry.device]
+                if rows and _repeats(entry, rows[-1].last):
+                    rows[-1].last = entry
+                    rows[-1].count += 1
+                else:
+                    rows.append(_Row(entry, entry))
+        changed = [row for rows in self._rows.values() for row in rows if row.last.serial > since]
+        runners = self._bench.engine.runners
+        gaps = {
+            "full": [name for name, rows in self._rows.items() if len(rows) == self._share],
+            "dropped": [
+                name for name in runners if runners[name].log.dropped and self._device in (None, name)
+            ],
+        }
+        told, self._told = self._told, gaps
+        if self._after == since and gaps == told:
+            return None
+        return gaps | {
+            "serial": self._after,
+            "share": self._share,
+            "reset": [] if told is None else list(reset),
+            "rows": [
+                as_json(row.first) | {"count": row.count, "until": row.last.time}
+                for row in sorted(changed, key=lambda row: row.first.serial)
+            ],
+        }
+
+    def _is_wanted(self, entry: Entry) -> bool:
+        if not self._words:
+            return True
+        earlier, found = self._judged.get(entry.device, (None, False))
+        if not _repeats(entry, earlier):
+            line = f"{entry.device}#{entry.connection} {entry.kind} {entry.text}".lower()
+            if type(entry.data) is bytes and line.endswith(" more bytes)"):
+                line += entry.data.decode("latin-1").lower()
+            found = all(word in line for word in self._words)
+            self._judged[entry.device] = entry, found
+        exchanges = self._exchanges[entry.device]
+        if entry.kind == "in" and found and entry.connection:
+            exchanges.add(entry.connection)
+        elif entry.kind == "close" or (entry.kind == "in" and type(entry.data) is bytes):
+            exchanges.discard(entry.connection)
+        return found or (entry.kind == "out" and entry.connection in exchanges)

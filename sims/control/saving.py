@@ -1,0 +1,61 @@
+"""The traffic that the log still holds, as a recording.
+
+While the log reaches back to the start, it is a bench's recording, with the models and the seed. After a
+reset, or once the log has let entries go, no model could repeat it, so it is like a real device's.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from sims.bench import Bench
+from sims.bench.recorder import RECORDED, describe, epoch_of
+from virtual_bus.core.traffic import Entry
+from virtual_bus.recording import Header, RecordedDevice
+from virtual_bus.recording.writing import Writer
+
+
+def recording(bench: Bench, device: str | None) -> bytes:
+    """Of one device, or of all."""
+    engine, names = bench.engine, [bench[device].name] if device else list(bench)
+
+    def look() -> tuple[list[Entry], int, int]:
+        logs = [engine.runners[name].log for name in names]
+        entries = [entry for log in logs for entry in log.entries()]
+        return entries, sum(log.dropped for log in logs), engine.timeline.ns
+
+    entries, dropped, now = engine.call(look)
+    entries = sorted(entry for entry in entries if entry.kind in RECORDED)
+    was_reset = any(entry.kind == "control" and "reset" in entry.data for entry in entries)
+    is_whole = not (dropped or was_reset) and names == list(bench)
+    devices = {}
+    for name in names:
+        config = engine.config.devices[name]
+        described = describe(engine.runners[name], config, engine.links[name], config.faults, None)
+        wiring = described.model_dump(include={"link", "bus", "known_as"})
+        devices[name] = described if is_whole else RecordedDevice.parse(wiring)
+    seed = bench.seed if any(each.model for each in devices.values()) else None
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "recording")
+        with closing(Writer(path, Header(devices, seed, epoch_of(engine.timeline)))) as writer:
+            if dropped:
+                writer.write(Entry(0, 0, "", "note", 0, f"{dropped} older entries had left the log"))
+            for entry in _from_whole_requests(entries):
+                writer.write(entry)
+            writer.write(Entry(0, now, "", "end", 0, ""))
+        return path.read_bytes()
+
+
+def _from_whole_requests(entries: list[Entry]) -> Iterator[Entry]:
+    """A connection that is older than the log starts at its first request, and not with a stray reply."""
+    asking = {(entry.device, entry.connection) for entry in entries if entry.kind == "in"}
+    opened = set()
+    for entry in entries:
+        if entry.connection and (key := (entry.device, entry.connection)) not in opened:
+            if entry.kind == "close" or (entry.kind == "out" and key in asking):
+                continue
+            opened.add(key)
+            if entry.kind != "open":
+                yield entry._replace(kind="open", data="")
+        yield entry
