@@ -21,9 +21,13 @@ def _look(name: str) -> Step:
 
 def _awkward(low: float, high: float, scale: int) -> tuple[float, float] | None:
     """A number that int(x * scale) cuts a step short, and one with the same last digit that it doesn't."""
-    middle = round((low / 2 + high / 2) * scale)
-    counts = [count for count in range(middle, middle + _SEARCHED) if low <= count / scale <= high]
-    counts += [count for count in range(1, _SEARCHED) if low <= count / scale <= high]
+    # Such numbers crowd just above a power of two, and long stretches have none.
+    powers = [sign * scale * 2.0**power for power in range(-7, 30) for sign in (1, -1)]
+    starts = [(low / 2 + high / 2) * scale, *[each for each in powers if low <= each / scale <= high][:8]]
+    nearby = (
+        round(start + math.copysign(step, start)) for start in [*starts, 1] for step in range(_SEARCHED)
+    )
+    counts = [count for count in nearby if low <= count / scale <= high]
 
     def cuts(count: int) -> list[bool]:
         return [int(count / scale * scale) != count, int(count / scale / (1 / scale)) != count]
@@ -79,7 +83,7 @@ def side_effects(baseline: Baseline) -> Iterator[Trial]:
         unrelated = {*settings} - {name, *coupled.get(name, ())}
         others = [other for other in topics if other[0].arguments["parameter"] in unrelated]
         looks = [_look(other[0].arguments["parameter"]) for other in others]
-        for request in topic[:2] if others else ():
+        for request in topic if others else ():
             for place in (0, 1):
                 first = [Step(other[place % len(other)]) for other in others]
                 yield Trial([*first, *looks, Step(request), *looks], partial(alone, len(looks)))

@@ -7,6 +7,7 @@ import pytest
 from sims.conformance.cases import CASES
 from sims.conformance.runner import run_case
 from sims.conformance.sweep import Sweep
+from sims.conformance.writes import _awkward
 from sims.devices.capture import Capture
 from tests.conformance.adapters import flow
 from tests.conformance.subjects import baseline_of
@@ -455,6 +456,17 @@ MISTAKES = {
         "round(value * 100)",
         "int(value * 100)",
     ),
+    "switches the lamp on with the highest setpoint": (
+        "heater",
+        "write: side effects",
+        "side-effect",
+        'await self.ask(f"SET {round(value * 100)}", context)',
+        lines(
+            12,
+            'await self.ask(f"SET {round(value * 100)}", context)',
+            "if value > 8: await self.ask('REG 2', context)",
+        ),
+    ),
     "clears the other bit of a register": (
         "heater",
         "write: side effects",
@@ -521,6 +533,15 @@ def test_samples_are_held_against_the_wire_if_the_model_does_not_tell_them(tmp_p
 def test_a_coarser_protocol_is_no_mistake_of_rounding(tmp_path):
     baseline = baseline_of("heater", tmp_path, "round(value * 100)", "round(value * 100) // 2 * 2")
     assert run_case("", CASES["write: rounding"], baseline).status == "passed"
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 5), (0, 100), (100, 200), (-5, 0)])
+def test_a_number_whose_thousandths_are_cut_short_is_found_in_any_range(low, high):
+    awkward, plain = _awkward(low, high, 1000)
+    assert low <= awkward <= high
+    assert low <= plain <= high
+    assert int(awkward * 1000) != round(awkward * 1000)
+    assert int(plain * 1000) == round(plain * 1000)
 
 
 def test_a_late_reply_without_ids_is_only_a_warning(tmp_path):
