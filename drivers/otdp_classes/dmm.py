@@ -41,6 +41,8 @@ class Adapter(ScpiAdapter):
             f"{node}:ZERO:AUTO": given["autozero"],
             "UNIT:TEMP": "K",
             "SAMP:COUN": 1,
+            "TRIG:COUN": 1,
+            "TRIG:DEL": 0,
             "TRIG:SOUR": "IMM",
         }
         result = await self.apply(given, settings)

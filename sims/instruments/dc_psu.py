@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal
 
 from sims.instruments.source import OPEN_OHMS, OperatingPoint, ProtectedSource, force_voltage
-from sims.protocols.scpi import ChannelList, Channels, ScpiError
+from sims.protocols.scpi import ChannelList, Channels, ScpiError, data
 from virtual_bus import Value, command
 
 Name = Literal["CH1", "CH2", "CH3"]
@@ -67,6 +67,21 @@ class DcPsu(ProtectedSource):
     @command("INSTrument[:SELect]?")
     def selection(self) -> str:
         return f"CH{self.selected}"
+
+    @command("APPLy")
+    def apply(self, name: Name, volts: str | None = None, amps: str | None = None) -> None:
+        given = {f"voltage{name[-1]}": volts, f"current_limit{name[-1]}": amps}
+        settings = {
+            key: data.parse(text, self._values[key]) for key, text in given.items() if text is not None
+        }
+        self.select(name)
+        vars(self).update(settings)
+        self._look()
+
+    @command("APPLy?")
+    def applied(self, name: Name | None = None) -> str:
+        channel = int(name[-1]) if name else self.selected
+        return f'"{self.voltage[channel]:f},{self.current_limit[channel]:f}"'
 
     @command("OUTPut:PROTection:CLEar")
     def clear_protection(self, channels: ChannelList | None = None) -> None:

@@ -1,16 +1,16 @@
 """A source-measure unit, compatible with the Keithley 2400 in the commands that it has."""
 
 import math
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from sims.instruments.base import Commands, terminal, tidy
 from sims.instruments.buffer import Reading
+from sims.instruments.sensing import OHMMETER_VOLTS, SENSED, Sensing, ohmmeter_amps
 from sims.instruments.source import OPEN_OHMS, OperatingPoint, Source, force_current, force_voltage
 from sims.instruments.sweep import Sweeper, swept
-from virtual_bus import Process, Value, command
+from virtual_bus import Process, Reply, Value, command
 
 OVERFLOW, COMPLIANCE, SENSE_LOST, REMOTE_SENSE = 1, 1 << 3, 1 << 18, 1 << 22  # Bits of a reading's status.
-_FUNCTION = Value("RESistance", choices=("CURRent[:DC]", "VOLTage[:DC]", "RESistance"))
 
 
 def _function(node: str, unit: str, top: float, usual: float) -> Commands:
@@ -23,7 +23,7 @@ def _function(node: str, unit: str, top: float, usual: float) -> Commands:
     }
 
 
-class Smu(Source, Sweeper):
+class Smu(Source, Sweeper, Sensing):
     default_name = "smu"
     identity = "otdp-sim,smu,SIM001,1.0"
     faults: ClassVar = {
@@ -52,7 +52,7 @@ class Smu(Source, Sweeper):
         "[SENSe[1]]:CURRent[:DC]:PROTection:TRIPped?": current_limited,
         "[SENSe[1]]:RESistance:RANGe[:UPPer]": Value(210e3, unit="Ohm", minimum=0, maximum=210e6),
         "[SENSe[1]]:RESistance:RANGe:AUTO": Value(True),
-        **dict.fromkeys([f"[SENSe[1]]:{node}:NPLCycles" for node in _FUNCTION.choices], nplc),
+        **dict.fromkeys([f"[SENSe[1]]:{node}:NPLCycles" for node in SENSED], nplc),
         "[SENSe[1]]:AVERage[:STATe]": averaging,
         "[SENSe[1]]:AVERage:COUNt": average_count,
         "[SENSe[1]]:AVERage:TCONtrol": average_kind,
@@ -63,8 +63,6 @@ class Smu(Source, Sweeper):
         "SYSTem:LFRequency:AUTO": Value(True),
         "SOURce[1]:DELay:AUTO": Value(True),
         "SOURce[1]:SWEep:RANGing": Value("BEST", choices=("BEST", "AUTO", "FIXed")),
-        "[SENSe[1]]:RESistance:MODE": Value("MANual", choices=("MANual", "AUTO")),
-        "[SENSe[1]]:FUNCtion:CONCurrent": Value(True),
         "OUTPut[1]:SMODe": Value("NORMal", choices=("HIMPedance", "NORMal", "ZERO", "GUARd")),
         "ROUTe:TERMinals": Value("FRONt", choices=("FRONt", "REAR")),
         "DISPlay:ENABle": Value(True),
@@ -82,11 +80,9 @@ class Smu(Source, Sweeper):
     def zero(self, state: Literal["ON", "OFF", "1", "0", "ONCE"]) -> None:
         self.auto_zero = state in ("ON", "1")
 
-    @command("[SENSe[1]]:FUNCtion[:ON]")
-    @command("[SENSe[1]]:FUNCtion[:ON]:ALL")
-    @command("TRIGger:CLEar")
-    def accept(self, *functions: Annotated[str, _FUNCTION]) -> None:
-        """There is nothing to do: every reading has all functions, and no trigger is held pending."""
+    def handle(self, request: bytes) -> Reply:
+        """The product takes a colon ahead of a common command, and drivers send :*RST."""
+        return super().handle(request.replace(b":*", b"*"))
 
     @command("SYSTem:BEEPer[:IMMediate]")
     def beep(self, frequency_hz: float, duration_s: float) -> None:
@@ -94,13 +90,17 @@ class Smu(Source, Sweeper):
 
     @command("MEASure[:VOLTage][:DC]?")
     @command("MEASure:CURRent[:DC]?")
-    @command("MEASure:RESistance?")
     def measure_once(self) -> Process[list[float]]:
         self.abort_operations()
         self.switch("enabled", on=True)
         self.arm_count = self.trigger_count = 1
         self.trigger_source = self.point_source = "IMMediate"
         return self.read()
+
+    @command("MEASure:RESistance?")
+    def measure_resistance(self) -> Process[list[float]]:
+        self.sense("RESistance")
+        return self.measure_once()
 
     def reach(self, name: str) -> float:
         """The top of a range. Ranges are decades, and the lowest that holds the setting is in use."""
@@ -111,6 +111,9 @@ class Smu(Source, Sweeper):
     def point(self, ohms: float | None = None) -> OperatingPoint:
         if not self.enabled:
             return OperatingPoint(self.load_volts)
+        if self.is_ohmmeter:
+            ohms = ohms or self.load_ohms
+            return force_current(ohmmeter_amps(ohms), OHMMETER_VOLTS, ohms, self.load_volts)
         if (level := self._swept_level) is None:
             top = self.reach(name := f"source_{self.function.lower()}")
             level = min(max(getattr(self, name), -top), top)

@@ -8,7 +8,7 @@ from sims.instruments.acquisition import EXTERNAL_LEVEL_V
 from sims.instruments.base import Commands, tidy
 from sims.instruments.buffer import MOST_READINGS, Buffered, Reading
 from sims.protocols.scpi import ScpiError
-from virtual_bus import Process, Value
+from virtual_bus import Process, Value, command
 
 
 def swept(node: str, unit: str, top: float) -> Commands:
@@ -58,6 +58,10 @@ class Sweeper(Buffered):
     def measure(self, level: float | None, settling_s: float) -> Process[Reading]:
         """The level is None unless it is one of a sweep."""
         raise NotImplementedError
+
+    @command("TRIGger:CLEar")
+    def clear_triggers(self) -> None:
+        """There is nothing to do, since no trigger is held pending."""
 
     def _take_setting(self, attribute: str, setting: Any) -> None:
         """A step sets the number of points, and each step follows from that."""

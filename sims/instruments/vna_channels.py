@@ -45,6 +45,7 @@ class VnaChannels(Instrument):
         "SENSe{channel}:SWEep:TIME[:DATA]": sweep_time,
         "SENSe{channel}:SWEep:TIME:AUTO": sweep_time_auto,
         "SENSe{channel}:BANDwidth[:RESolution]": bandwidth,
+        "SENSe{channel}:BWIDth[:RESolution]": bandwidth,
         "INITiate{channel}:CONTinuous": continuous,
         # The rest are kept, and change nothing.
         "SENSe{channel}:CORRection:STATe": correction,

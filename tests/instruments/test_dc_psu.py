@@ -92,3 +92,10 @@ def test_faults(psu, fault, line, answer, errors):
     psu.tell("VOLT 4,(@1,2);OUTP ON,(@1,2);CURR:PROT:STAT ON")
     psu.device.inject(fault, times=1)
     assert psu.ask(line, *errors) == answer
+
+
+def test_apply_selects_an_output_and_sets_both_levels_or_neither(start, closing):
+    psu = Remote(start("dc-psu"), "psu", closing)
+    psu.tell("APPL CH2,12,0.25")
+    psu.tell("APPL CH1,3,6", -222)
+    assert psu.ask("INST?;:APPL?;APPL? CH1") == 'CH2;"12.000000,0.250000";"0.000000,5.000000"'

@@ -87,3 +87,18 @@ def test_a_slow_reading_outlasts_its_aperture(dmm):
     dmm.device.inject("slow_reading")
     dmm.tell("INIT", after_s=60)
     assert dmm.ask("ACQ:STAT?") == "RUNNING"
+
+
+def test_each_trigger_takes_its_readings_after_the_delay(dmm):
+    dmm.tell("CONF 10;:VOLT:RES 1e-4;:SAMP:COUN 2;:TRIG:COUN 2;DEL 0.1;SOUR BUS;:INIT;*TRG", after_s=1)
+    dmm.device.set("input", 4)
+    dmm.tell("*TRG", after_s=0.239)
+    assert dmm.ask("ACQ:STAT?") == "RUNNING"
+    assert dmm.numbers("FETC?", after_s=0.002) == [2.5, 2.5, 4, 4]
+    dmm.tell("TRIG:COUN MAX;:INIT", -221)
+
+
+@pytest.mark.parametrize("line", ["*RST", "TRIG:SOUR BUS;:INIT;ABOR"])
+def test_an_old_reading_cannot_be_fetched(dmm, line):
+    assert dmm.numbers("MEAS:AC?", after_s=1) == [0]
+    dmm.tell(f"{line};:FETC?", -230)

@@ -1,5 +1,6 @@
 """The source-measure unit, into 1 kΩ."""
 
+import contextlib
 import math
 
 import pytest
@@ -221,3 +222,25 @@ def test_faults(smu, fault, state, readings, errors):
     assert smu.ask("ACQ:STAT?;:OUTP?") == f"{state};0"
     if readings:
         assert smu.numbers("FETC?") == pytest.approx(readings, rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.parametrize("ohms", [0.5, 4700, 1e8])
+def test_automatic_ohms_need_no_source_setting(start, closing, ohms):
+    smu = Remote(start("smu", values={"smu": {"load_ohms": ohms}}), "smu", closing)
+    smu.tell('FUNC "RES";RES:MODE AUTO;:FORM:ELEM RES;:OUTP ON')
+    assert smu.numbers("READ?", after_s=1) == [ohms]
+    assert smu.ask('FUNC?;FUNC:OFF:ALL;:FUNC "VOLT";FUNC?') == '"CURR:DC","RES";"VOLT:DC"'
+
+
+def test_the_qcodes_driver_reads_every_parameter_and_resets(start, closing):
+    from qcodes.instrument_drivers.Keithley import Keithley2400
+
+    smu = Keithley2400(
+        "smu", start("smu", clock="real")["smu"].endpoint.visa, visalib="@py", device_clear=False
+    )
+    closing(contextlib.closing(smu))
+    smu.mode("VOLT"), smu.volt(0.05), smu.output(True)
+    found = {name: parameter() for name, parameter in smu.parameters.items()}
+    assert (found["curr"], found["resistance"], found["sense"]) == (5e-5, 1000, '"CURR:DC"')
+    smu.reset()
+    assert (smu.output(), smu.ask("SYST:ERR?")) == (False, '0,"No error"')

@@ -1,0 +1,53 @@
+"""What an SMU is told to measure. A reading has them all, but resistance may take the source."""
+
+import math
+from typing import Annotated, ClassVar
+
+from sims.instruments.base import Commands, Instrument
+from sims.protocols.scpi.grammar import forms
+from virtual_bus import Value, command
+
+SENSED = ("VOLTage[:DC]", "CURRent[:DC]", "RESistance")
+OHMMETER_VOLTS = 21
+Function = Annotated[str, Value("", choices=SENSED)]
+
+
+def ohmmeter_amps(ohms: float) -> float:
+    """The decade from 100 nA to 100 mA that gives at most 2 V."""
+    return 10.0 ** min(max(math.floor(math.log10(2 / ohms)), -7), -1)
+
+
+class Sensing(Instrument):
+    sensed = Value(["CURRent[:DC]"])
+    concurrent = Value(True)
+    resistance_mode = Value("MANual", choices=("MANual", "AUTO"))
+
+    commands: ClassVar[Commands] = {
+        "[SENSe[1]]:FUNCtion:CONCurrent": concurrent,
+        "[SENSe[1]]:RESistance:MODE": resistance_mode,
+    }
+
+    @property
+    def is_ohmmeter(self) -> bool:
+        return self.resistance_mode == "AUTO" and "RESistance" in self.sensed
+
+    @command("[SENSe[1]]:FUNCtion[:ON]")
+    def sense(self, first: Function, *others: Function) -> None:
+        wanted = {first, *others, *(self.sensed if self.concurrent else ())}
+        self.sensed = [function for function in SENSED if function in wanted]
+
+    @command("[SENSe[1]]:FUNCtion[:ON]:ALL")
+    def sense_all(self) -> None:
+        self.sense(*SENSED)
+
+    @command("[SENSe[1]]:FUNCtion:OFF")
+    def ignore(self, first: Function, *others: Function) -> None:
+        self.sensed = [function for function in self.sensed if function not in (first, *others)]
+
+    @command("[SENSe[1]]:FUNCtion:OFF:ALL")
+    def ignore_all(self) -> None:
+        self.sensed = []
+
+    @command("[SENSe[1]]:FUNCtion[:ON]?")
+    def sensed_functions(self) -> str:
+        return ",".join(f'"{forms(each)[0]}"' for each in self.sensed or [""]).replace("[:DC]", ":DC")
