@@ -19,6 +19,7 @@ def _sourcing(given: Json, mode: str, count: int, arming: str) -> dict[str, Any]
         f"SOUR:{forced}:MODE": mode,
         f"{limited}:PROT": given["compliance_abs"],
         f"{limited}:RANG:AUTO": True,
+        "RES:MODE": "MAN",
         "SYST:RSEN": given["sense"] == "four_wire",
         "SOUR:CLE:AUTO": mode == "LIST",
         "ARM:SOUR": arming,

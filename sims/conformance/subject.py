@@ -91,7 +91,7 @@ class Subject:
             name for name in channels if name in values and values[name].measured and values[name].unit == "V"
         ]
         return {
-            name: {"signal": "sine", "offset": 1, "amplitude": 1, "period_s": (13 + 4 * place) / 10_000}
+            name: {"signal": "sine", "offset": 0.6, "amplitude": 1.4, "period_s": (13 + 4 * place) / 10_000}
             for place, name in enumerate(named)
         }
 

@@ -52,6 +52,7 @@ def mistaken(name, old, new):
     ("name", "case", "check", "old", "new"),
     [
         ("oscilloscope", "actions", "true-samples", "[v if abs", "[v / 10 if abs"),
+        ("oscilloscope", "actions", "true-samples", "[v if abs", "[abs(v) if abs"),
         ("oscilloscope", "actions", "true-samples", "channel, volts, name", "channel, volts[::-1], name"),
         ("daq", "actions", "true-samples", "enumerate(channels)\n        ]", "enumerate(channels[::-1])]"),
         ("vna", "actions", "true-samples", "parts[::2], parts[1::2]", "parts[1::2], parts[::2]"),
