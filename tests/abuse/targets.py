@@ -103,9 +103,9 @@ def expressions(data):
     except ValueError:
         return
     python = re.sub(r"[a-z]\w*|[\d.]+", lambda word: f"_{word[0]}" if word[0][0].isalpha() else "1", text)
-    assert {
-        node.id[1:] for node in ast.walk(ast.parse(python.strip())) if isinstance(node, ast.Name)
-    } == names
+    assert {node.id[1:] for node in ast.walk(ast.parse(python.strip())) if isinstance(node, ast.Name)} == set(
+        names
+    )
 
 
 def _recorded(name):

@@ -19,7 +19,7 @@ VECTORS = [
 
 
 @pytest.mark.parametrize(("model", "vector"), VECTORS)
-def test_a_vector_gives_its_results(start, closing, model, vector):
+def test_a_vector_gives_its_results_and_its_requests(start, closing, model, vector):
     bench = start(devices={"it": {"model": model, "values": vector.get("values", {})}}, clock="virtual")
     driver = closing(VirtualDriver(admit(descriptor_path(model)), bench, "it"))
     for number, step in enumerate(vector["steps"], 1):
@@ -40,6 +40,9 @@ def test_a_vector_gives_its_results(start, closing, model, vector):
             assert np.ravel(variable["values"]).tolist() == pytest.approx(
                 np.ravel(values).tolist(), abs=0.002
             )
+    assert [f"{line.decode()}\n" for line in driver.device.traffic.requests] == [
+        each["send"] for each in vector["wire"]
+    ]
 
 
 def test_a_long_record_comes_as_an_artifact_with_its_axis(start, closing):
