@@ -7,11 +7,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks import costs, dbc, pipetting, recordings, sweep, timing, wire
+from benchmarks import blocks, costs, dbc, pipetting, recordings, sources, sweep, timing, wire
 from benchmarks.rows import HEADER
 
 PARTS = {
     "wire": wire,
+    "blocks": blocks,
+    "sources": sources,
     "timing": timing,
     "dbc": dbc,
     "costs": costs,

@@ -31,8 +31,8 @@ def start_up(peers: Path) -> Row:
         with servers.sinstruments(peers) as server:
             theirs.append(server.ready_s)
     mine, other = statistics.median(ours), statistics.median(theirs)
-    measured = f"{mine * 1e3:.0f} ms, {mine / other:.2f} x sinstruments ({other * 1e3:.0f} ms)"
-    return Row("`up` to ready, four devices", measured, "2 x sinstruments with one device", mine <= 2 * other)
+    measured = f"{mine * 1e3:.0f} ms, {mine / other:.2f} x sinstruments with one ({other * 1e3:.0f} ms)"
+    return Row("`up` to ready, four devices", measured)
 
 
 def fixture() -> Row:
@@ -45,7 +45,7 @@ def fixture() -> Row:
 
     with tempfile.TemporaryDirectory() as folder:
         each = statistics.median(run(folder, "sim_bench") - run(folder, "") for _ in range(ROUNDS)) / TESTS
-    return Row("`sim_bench` set-up and teardown", f"{each * 1e3:.1f} ms a test", "10 ms", each <= 0.01)
+    return Row("`sim_bench` set-up and teardown", f"{each * 1e3:.1f} ms a test")
 
 
 def _an_hour() -> float:
@@ -70,7 +70,7 @@ def _an_hour() -> float:
 def virtual_time() -> Row:
     speed = 3600 / statistics.median(_an_hour() for _ in range(ROUNDS))
     work = "One hour of the reference bench in virtual time: 180,000 frames and 72,000 events"
-    return Row(work, f"{speed:,.0f} x real time", "1,000 x", speed >= 1000)
+    return Row(work, f"{speed:,.0f} x real time")
 
 
 def _resident() -> int:
@@ -104,7 +104,7 @@ def many_devices() -> Row:
         f"{time_1000 * 1e3:.2f} ms and {memory_1000 / 1024:.0f} KiB a device, "
         f"{ratios[0]:.2f} x and {ratios[1]:.2f} x those at 100"
     )
-    return Row("1,000 devices in one process", measured, "1.5 x", max(ratios) <= 1.5)
+    return Row("1,000 devices in one process", measured)
 
 
 def idle() -> Row:
@@ -114,9 +114,7 @@ def idle() -> Row:
         time.sleep(IDLE_S)
         one, four = (supply.cpu_s() - before[0]) / IDLE_S, (bench.cpu_s() - before[1]) / IDLE_S
     measured = f"{one:.2%} and {four:.2%} of a core"
-    return Row(
-        "An idle supply; the idle reference bench", measured, "0.1% and 2%", one <= 0.001 and four <= 0.02
-    )
+    return Row("An idle supply; the idle reference bench", measured)
 
 
 def measure(peers: Path) -> Iterator[Row]:

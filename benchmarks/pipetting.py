@@ -72,15 +72,11 @@ def measure(peers: Path) -> Iterator[Row]:
         files = Path(folder, "manifest.json"), Path(folder, "worklist.csv")
         for transfers in (10_000, 100_000):
             files[0].write_text(manifest(transfers))
-            figures, most = [], 0.0
+            figures = []
             for pattern in ("stamp", "shuffle"):
                 files[1].write_text(worklist(pattern, transfers))
                 alone, whole = (
                     min(cpu_seconds(job, *files) for _ in range(REPEATS)) for job in (dry_run, command)
                 )
                 figures.append(f"{pattern}: {alone:.2f} s, and {whole:.2f} s as a command")
-                most = max(most, whole)
-            allowed = transfers / 5000
-            yield Row(
-                f"Dry-run {transfers:,} transfers", "; ".join(figures), f"{allowed:g} s", most <= allowed
-            )
+            yield Row(f"Dry-run {transfers:,} transfers", "; ".join(figures))

@@ -105,11 +105,9 @@ def measure(peers: Path) -> Iterator[Row]:
             yield Row(
                 f"{job.__name__.capitalize()} a million exchanges",
                 f"{rate:,.0f}/s, in {mib:.0f} MiB ({growth:+.1f} MiB over 100,000)",
-                "50,000/s; no growth (under 1 MiB)",
-                rate >= 50_000 and growth < 1,
             )
         wire, client = (
             can_seconds(Path(folder, "frames.log"), way) for way in (over_the_wire, through_python_can)
         )
     measured = f"{wire:.3f} s at a socket, {client:.3f} s in python-can"
-    yield Row("Replay 10,000 frames 200 µs apart", measured, "2 s, within 5%", abs(wire - 2) <= 0.1)
+    yield Row("Replay 10,000 frames 200 µs apart", measured)

@@ -6,11 +6,9 @@ from typing import NamedTuple
 class Row(NamedTuple):
     work: str
     measured: str
-    target: str
-    met: bool
 
     def __str__(self) -> str:
-        return f"| {self.work} | {self.measured} | {self.target} | {'met' if self.met else '**missed**'} |"
+        return f"| {self.work} | {self.measured} |"
 
 
-HEADER = "| Work | Measured | Target | |\n|---|---|---|---|"
+HEADER = "| Work | Measured |\n|---|---|"

@@ -23,6 +23,8 @@ class Server:
     ready_s: float
     port: int = 0
     path: str = ""
+    visa: str = ""
+    library: str = "@py"
     devices: dict[str, Any] = field(default_factory=dict)
 
     def threads(self) -> list[Path]:
@@ -50,9 +52,8 @@ def ours(*arguments: object) -> Iterator[Server]:
         assert process.stdout
         devices = json.loads(process.stdout.readline())["devices"]
         psu = devices.get("psu", {})
-        yield Server(
-            process.pid, time.perf_counter() - began, psu.get("port", 0), psu.get("path", ""), devices
-        )
+        address = psu.get("port", 0), psu.get("path", ""), psu.get("visa", "")
+        yield Server(process.pid, time.perf_counter() - began, *address, devices=devices)
 
 
 def _free_port() -> int:
@@ -96,16 +97,16 @@ def lewis(programs: Path) -> Iterator[Server]:
 
 
 @contextmanager
-def python_echo() -> Iterator[Server]:
+def python(script: str, *arguments: object) -> Iterator[Server]:
     port = _free_port()
-    with _peer([sys.executable, PEERS / "echo.py", port], port) as server:
+    with _peer([sys.executable, PEERS / script, port, *arguments], port) as server:
         yield server
 
 
 @contextmanager
-def floor() -> Iterator[Server]:
+def compiled(source: str, *arguments: object) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["cc", "-O2", "-o", f"{folder}/echo", PEERS / "echo.c"], check=True)
+        subprocess.run(["cc", "-O2", "-o", f"{folder}/server", PEERS / source], check=True)
         port = _free_port()
-        with _peer([f"{folder}/echo", port], port) as server:
+        with _peer([f"{folder}/server", port, *arguments], port) as server:
             yield server

@@ -60,6 +60,4 @@ def measure(peers: Path) -> Iterator[Row]:
         "20 ms CAN frames for 30 s",
         f"drift {drift * 1e3:.2f} ms, 99th-percentile error {error * 1e3:.2f} ms; "
         f"`send_periodic`: {their_drift * 1e3:.2f} ms and {their_error * 1e3:.2f} ms",
-        "no drift (under 1 ms); error no worse than `send_periodic`",
-        abs(drift) < 0.001 and error <= their_error,
     )

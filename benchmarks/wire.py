@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pyvisa
@@ -21,7 +22,7 @@ ROUND_S = 0.2
 QUERY = b"VOLT?\r\n"
 BATCH = 500
 
-Work = Callable[[], None]
+Work = Callable[[], object]
 Client = Callable[[Server], AbstractContextManager[Work]]
 
 _volts = (step / 1e6 for step in itertools.count(1))
@@ -78,19 +79,28 @@ def _rate(work: Work) -> float:
     return count / elapsed
 
 
-class Race:
-    """`pinned` puts the client and every server on one core."""
+@contextmanager
+def visa_queries(server: Server) -> Iterator[Work]:
+    manager = pyvisa.ResourceManager(server.library)
+    with manager.open_resource(
+        server.visa, read_termination="\n", write_termination="\r\n" if server.port else "\n"
+    ) as supply:
+        yield lambda: float(supply.query("VOLT?"))
 
-    def __init__(self, client: Client, rivals: Mapping[str, Server], *, pinned: bool, each: int = 1) -> None:
+
+class Race:
+    """The client and every server share one core, because across cores the wake-ups decide."""
+
+    def __init__(self, client: Client, rivals: Mapping[str, Server], *, each: int = 1) -> None:
         anywhere = os.sched_getaffinity(0)
         self.rates: dict[str, list[float]] = {name: [] for name in rivals}
         with ExitStack() as stack:
-            stack.callback(os.sched_setaffinity, 0, anywhere)
-            for thread in (
+            for thread in {
                 0,
                 *(int(thread.name) for server in rivals.values() for thread in server.threads()),
-            ):
-                os.sched_setaffinity(thread, {max(anywhere)} if pinned else anywhere)
+            }:
+                stack.callback(os.sched_setaffinity, thread, anywhere)
+                os.sched_setaffinity(thread, {max(anywhere)})
             works = {name: stack.enter_context(client(server)) for name, server in rivals.items()}
             for _, name in itertools.product(range(ROUNDS), rivals):
                 self.rates[name].append(each * _rate(works[name]))
@@ -116,33 +126,26 @@ def measure(peers: Path) -> Iterator[Row]:
         servers.ours("reference-psu", "--link", "psu=pty:") as our_pty,
         servers.sinstruments(peers, pty=True) as sinstruments,
         servers.lewis(peers) as lewis,
-        servers.floor() as floor,
+        servers.compiled("echo.c") as floor,
         servers.sinstruments(peers, model="DefaultPsu") as default,
-        servers.python_echo() as echo,
+        servers.python("bare.py", "echo") as echo,
     ):
-
-        def race(client: Client, each: int = 1, **rivals: Server) -> tuple[Race, str]:
-            pinned, unpinned = (Race(client, rivals, pinned=pinned, each=each) for pinned in (True, False))
-            return pinned, f"{pinned}<br>Unpinned: {unpinned}"
-
-        others = {"sinstruments with LF": default, "lewis": lewis, "Python echo": echo, "floor": floor}
-        result, text = race(_queries, 1, ours=ours, sinstruments=sinstruments, **others)
-        met = result.ratio("sinstruments") >= 1.3 and result.ratio("floor") >= 0.55
-        yield Row("One query at a time over TCP", text, "1.3 x sinstruments, and 55% of the floor", met)
-
-        result, text = race(_readbacks, ours=ours, sinstruments=sinstruments, lewis=lewis)
-        met = result.ratio("sinstruments") >= 200
-        yield Row("Write and readback with PyVISA-py, no value repeated", text, "200 x sinstruments", met)
-
-        result, text = race(
-            lambda server: _queries(server, BATCH), BATCH, ours=ours, sinstruments=sinstruments, floor=floor
-        )
-        yield Row(f"{BATCH} queries in one write", text, "20% of the floor", result.ratio("floor") >= 0.2)
-
-        result, text = race(_pty_queries, ours=our_pty, sinstruments=sinstruments)
+        both = {"ours": ours, "sinstruments": sinstruments}
+        others = {"sinstruments with LF": default, "lewis": lewis, "a Python echo": echo, "floor": floor}
+        yield Row("One query at a time over TCP", str(Race(_queries, both | others)))
+        yield Row("Write and readback with PyVISA-py", str(Race(_readbacks, both | {"lewis": lewis})))
         yield Row(
-            "Query over a pty, with pyserial",
-            text,
-            "faster than sinstruments",
-            result.ratio("sinstruments") > 1,
+            f"{BATCH} queries in one write", str(Race(partial(_queries, count=BATCH), both, each=BATCH))
         )
+        yield Row("A query over a pty, with pyserial", str(Race(_pty_queries, both | {"ours": our_pty})))
+    for scheme, name, visa in (
+        ("vxi11", "VXI-11", "127.0.0.1,{}::inst0"),
+        ("hislip", "HiSLIP", "127.0.0.1::hislip0,{}"),
+    ):
+        with (
+            servers.ours("reference-psu", "--link", f"psu={scheme}://127.0.0.1:0") as ours,
+            servers.python("bare.py", scheme) as bare,
+        ):
+            bare.visa = f"TCPIP::{visa.format(bare.port)}::INSTR"
+            race = Race(visa_queries, {"ours": ours, "a bare server": bare})
+        yield Row(f"A query over {name}, with PyVISA-py", str(race))

@@ -1,0 +1,106 @@
+"""Devices from other sources, beside the programs that those sources were made for."""
+
+import os
+import socket
+import struct
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyvisa
+
+from benchmarks import servers
+from benchmarks.rows import Row
+from benchmarks.servers import Server
+from benchmarks.wire import Race, Work, visa_queries
+from sims import Bench
+
+POINTS = 1_000_000
+_NAME = "GPIB0::8::INSTR"
+_FILE = f"""
+spec: "1.1"
+devices:
+  psu:
+    eom: {{GPIB INSTR: {{q: "\\n", r: "\\n"}}, TCPIP SOCKET: {{q: "\\n", r: "\\n"}}}}
+    properties:
+      volts: {{default: 0, getter: {{q: "VOLT?", r: "{{}}"}}}}
+resources: {{"{_NAME}": {{device: psu}}, "TCPIP::localhost::5025::SOCKET": {{device: psu}}}}
+"""
+
+
+def pyvisa_file(peers: Path) -> Row:
+    with tempfile.TemporaryDirectory() as folder, servers.lewis(peers) as lewis:
+        (file := Path(folder, "psu.yaml")).write_text(_FILE)
+        rivals = {
+            "ours": (f"{file}@otdp", "TCPIP::localhost::5025::SOCKET"),
+            "ours by a GPIB name": (f"{file}@otdp", _NAME),
+            "pyvisa-sim": (f"{file}@sim", _NAME),
+            "lewis": ("@py", f"TCPIP::127.0.0.1::{lewis.port}::SOCKET"),
+        }
+        pyvisa.ResourceManager(
+            rivals["ours"][0]
+        )  # Its thread must be there before the race pins all threads.
+        here = {
+            name: Server(os.getpid(), 0, lewis.port * (name == "lewis"), library=library, visa=visa)
+            for name, (library, visa) in rivals.items()
+        }
+        return Row("A query of a pyvisa-sim file through `@otdp`", str(Race(visa_queries, here)))
+
+
+@contextmanager
+def _modbus_reads(server: Server) -> Iterator[Work]:
+    with socket.create_connection(("127.0.0.1", server.port)) as link:
+        request = struct.pack(">3H2B2H", 1, 0, 6, 1, 3, 0, 10)
+
+        def work() -> None:
+            link.sendall(request)
+            assert len(link.recv(256)) == 29
+
+        yield work
+
+
+def modbus() -> Row:
+    registers = ", ".join(
+        f'{{ name = "r{n}", table = "holding", address = {n}, type = "uint16" }}' for n in range(10)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        settings = f'model = "modbus"\nlink = "tcp://127.0.0.1:0"\noptions.registers = [{registers}]'
+        (file := Path(folder, "bench.toml")).write_text(f"[devices.psu]\n{settings}\n")
+        with servers.ours(file) as ours, servers.python("pymodbus_server.py") as theirs:
+            race = Race(_modbus_reads, {"ours": ours, "pymodbus's server": theirs})
+    return Row("A Modbus TCP read of ten registers", str(race))
+
+
+def scope_trace() -> Row:
+    def bare() -> bytes:
+        volts = 0.7 * np.sin(np.arange(POINTS) * 1e-5 + 0.3) + noise.normal(0, 0.01, POINTS)
+        return np.clip(np.rint(volts * 32) + 128, 1, 255).astype(np.uint8).tobytes()
+
+    def ours() -> None:
+        client.write(b"DIG CHAN1;:WAV:DATA?\n")
+        bench.advance(1)
+        assert len(client.read()) > POINTS
+
+    noise = np.random.default_rng(0)
+    signal = {"signal": "lowpass", "source": "generator.output", "cutoff_hz": 1000, "noise": 0.01}
+    with Bench(
+        "function-generator", "oscilloscope", values={"scope": {"ch1": signal}}, clock="virtual"
+    ) as bench:
+        bench["generator"].connect().write(b"APPL:SIN 1000,2,0\n")
+        (client := bench["scope"].connect()).write(b"CHAN1:RANG 8;:WAV:POIN %d\n" % POINTS)
+        rounds = [
+            [timeit.timeit(job, timer=time.process_time, number=1) for job in (ours, bare)] for _ in range(15)
+        ]
+    mine, least = np.median(rounds, axis=0)
+    measured = f"{mine * 1e3:.0f} ms, {mine / least:.2f} x the bare numpy calls ({least * 1e3:.0f} ms)"
+    return Row("A million-point oscilloscope trace of a filtered, noisy sine", measured)
+
+
+def measure(peers: Path) -> Iterator[Row]:
+    yield pyvisa_file(peers)
+    yield modbus()
+    yield scope_trace()
