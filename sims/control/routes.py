@@ -131,6 +131,7 @@ def _inject(call: Call) -> object:
     if "typed" in table:
         keys = call.device.fault_kinds.get(kind, {}).get("keys", {})
         table = parse_keys(_TypedKeys.parse(table).typed, keys)
+        kind = str(table.pop("kind", kind))
     return call.device.inject(kind, **table).describe()
 
 

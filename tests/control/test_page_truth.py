@@ -45,7 +45,7 @@ def test_frames_that_all_differ_do_not_push_out_a_reply(bench, page, client):
     bench["can_sensor"].set("voltage", {"signal": "ramp", "start": 0, "stop": 60, "duration_s": 60})
     ask(client, "MEAS:VOLT?")
     bench.advance(60)
-    page.becomes(lambda: page.rows()[-1], "can_sensor → 1A2#1770FF9C")
+    page.becomes(lambda: page.rows()[-1:], ["can_sensor → 1A2#1770FF9C"])
     assert (page.rows()[:3], len(page.rows())) == (["psu#1 open", *EXCHANGE], 503)
     page.shows(".gaps", "Only the newest 500 rows of can_sensor")
 

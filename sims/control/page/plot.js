@@ -9,7 +9,8 @@ const COLOURS = 8;
 
 /** With as many digits as it takes to tell it from a number that is `step` away. */
 function label(number, step, unit = "") {
-  const size = Math.max(Math.abs(number), step);
+  if (Math.abs(number) < step * 1e-9) number = 0; // It is what rounding has left.
+  const size = Math.abs(number) || step;
   const power = /^(s|Hz|V|A)$/.test(unit) && number ? Math.max(-4, Math.min(3, Math.floor(Math.log10(size) / 3))) : 0;
   const digits = step ? Math.min(15, Math.max(4, Math.ceil(Math.log10(size / step)) + 2)) : 4;
   const scaled = Number((number / 1000 ** power).toPrecision(digits));
