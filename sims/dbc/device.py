@@ -112,7 +112,8 @@ class RestBus(CanDevice):
     def _transmit(self, layout: Layout, wanted: SignalValue | None = None) -> None:
         raws: dict[str, Any] = {}
         self._gather(layout, layout.message.signal_tree, self._selecting(layout, wanted), raws)
-        self.send(layout.empty._replace(data=layout.message.encode(raws, scaling=False, strict=False)))
+        data = layout.message.encode(raws, scaling=False, strict=False)
+        self.send(CanFrame(layout.empty.id, data, *layout.empty[2:]))
         self._show(layout, raws)
 
     def _selecting(self, layout: Layout, value: SignalValue | None) -> dict[str, int]:
@@ -144,9 +145,8 @@ class RestBus(CanDevice):
                 self._gather(layout, branches[raws[name]], pages, raws)
 
     def _count(self, value: SignalValue) -> None:
-        low, high = sorted(int(value.raw(limit)) for limit in (value.minimum, value.maximum))
         raw = value.raw(getattr(self, value.name)) + bool(self._turns[value.name])
-        self._move(value, [raw if low <= raw <= high else low])
+        self._move(value, [raw if value.counted.start <= raw < value.counted.stop else value.counted.start])
 
     def _move(self, value: SignalValue, raws: Sequence[int]) -> None:
         setattr(self, value.name, value.level(raws[self._turns[value.name] % len(raws)]))

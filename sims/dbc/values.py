@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from cantools.database import Message, Signal
@@ -62,6 +63,12 @@ class SignalValue(Value[Any]):
             name=f"{message.name}.{signal.name}",
         )
         self.type = str if enumerated else int if self._whole else float
+
+    @cached_property
+    def counted(self) -> range:
+        """The raw numbers that it goes through as a rolling counter."""
+        low, high = sorted(int(self.raw(limit)) for limit in (self.minimum, self.maximum))
+        return range(low, high + 1)
 
     def _number(self, raw: float) -> float:
         number = raw * self._scale + self._offset

@@ -3,8 +3,11 @@
 A layout has a letter for each item: `I` for a 32-bit number, and `s` for bytes that follow their length.
 """
 
+import re
 import struct
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import GeneratorType
 from typing import Any, ClassVar, NamedTuple
 
 from virtual_bus.core.transport import Transport
@@ -17,34 +20,40 @@ _LAST_FRAGMENT = 1 << 31
 _CALL, _REPLY = 0, 1
 _ACCEPTED, _DENIED = 0, 1
 _SUCCESS, _NO_PROGRAM, _WRONG_VERSION, _NO_PROCEDURE, _GARBAGE_ARGUMENTS = range(5)
-_NO_AUTHENTICATION = (0, b"")
+_NO_AUTHENTICATION = (0, 0)
+"""Its kind, and the length of its body."""
 
 
-def pack(*items: int | bytes) -> bytes:
-    parts: list[bytes] = []
-    for item in items:
-        parts += (
-            [item.to_bytes(4)]
-            if isinstance(item, int)
-            else [len(item).to_bytes(4), item, bytes(-len(item) % 4)]
-        )
-    return b"".join(parts)
+@cache
+def _runs(layout: str) -> list[tuple[struct.Struct, bool]]:
+    """Each run of numbers, and whether the last of them is the length of bytes that follow."""
+    return [(struct.Struct(f">{len(run)}I"), run.endswith("s")) for run in re.findall("I*s|I+", layout)]
 
 
 def unpack(layout: str, data: bytes, at: int = 0) -> tuple[list[Any], int]:
     """The items, and where they end. Raises `struct.error` if the data ends first."""
-    items = []
-    for letter in layout:
-        (item,), at = struct.unpack_from(">I", data, at), at + 4
-        if letter == "s":
-            (item,), at = struct.unpack_from(f"{item}s", data, at), at + item + -item % 4
-        items.append(item)
+    items: list[Any] = []
+    for numbers, has_bytes in _runs(layout):
+        items += numbers.unpack_from(data, at)
+        at += numbers.size
+        if has_bytes:
+            if at + (size := items[-1]) > len(data):
+                raise struct.error("the data ends within an item")
+            items[-1], at = data[at : at + size], at + size + -size % 4
     return items, at
 
 
 def record(*items: int | bytes) -> bytes:
-    body = pack(*items)
-    return (_LAST_FRAGMENT | len(body)).to_bytes(4) + body
+    """Only the last item may be bytes."""
+    *numbers, data = items
+    if isinstance(data, int):
+        return struct.pack(f">I{len(items)}I", _LAST_FRAGMENT | 4 * len(items), *items)
+    size = 4 * len(items) + len(data) + -len(data) % 4
+    return (
+        struct.pack(f">I{len(items)}I", _LAST_FRAGMENT | size, *numbers, len(data))
+        + data
+        + bytes(-len(data) % 4)
+    )
 
 
 def call(transaction: int, program: int, version: int, procedure: int, *arguments: int | bytes) -> bytes:
@@ -69,10 +78,12 @@ class RpcConnection(Connection):
         if not isinstance(packet, bytes) or len(self._record) + len(packet) > _LARGEST_RECORD:
             self.hang_up(f"an RPC record may take at most {_LARGEST_RECORD} bytes")
             return
-        self._record += packet[4:]
-        if int.from_bytes(packet[:4]) < _LAST_FRAGMENT:
-            return
-        message, self._record = bytes(self._record), bytearray()
+        message = packet[4:]
+        if self._record or packet[0] < 0x80:  # The top bit marks the last fragment.
+            self._record += message
+            if packet[0] < 0x80:
+                return
+            message, self._record = bytes(self._record), bytearray()
         try:
             (transaction, kind, rpc_version, program, version, procedure, *_), at = unpack(
                 "IIIIIIIsIs", message
@@ -102,4 +113,4 @@ class RpcConnection(Connection):
         except struct.error:
             return (_GARBAGE_ARGUMENTS,)
         results = method(self, *arguments)
-        return _SUCCESS, *((yield from results) if isinstance(results, Generator) else results)
+        return _SUCCESS, *((yield from results) if type(results) is GeneratorType else results)

@@ -20,9 +20,12 @@ from virtual_bus.core.transport import Connect, Protocol, Transport
 from virtual_bus.time.loop import Loop
 
 READ_BYTES = 16384
+_BULK_BYTES = 1 << 18
+"""What a read may take after one that was full and got no answer, as in a long block."""
 _DRAIN_BYTES = 8 << 20
 """More than the kernel buffers for one connection, so only a client that is still sending reaches it."""
 _QUIET_S = 0.5
+_NOTHING = memoryview(b"")
 
 Input = Enum("Input", "READING PAUSED ENDED")
 Output = Enum("Output", "OPEN UNHEARD CLOSING CLOSED")
@@ -35,7 +38,7 @@ logger = logging.getLogger("otdp_sim")
 class Stream(Transport):
     protocol: Protocol | None = None
     _take: Callable[[int], bytes]
-    _put: Callable[[bytes | bytearray], int]
+    _put: Callable[[bytes | memoryview], int]
 
     def __init__(self, loop: Loop, handle: socket.socket | int, closed: Callable[[], None]) -> None:
         self._events, self._clock = loop.events, loop.clock
@@ -44,7 +47,9 @@ class Stream(Transport):
         else:
             self._fd, self._take, self._put = handle.fileno(), handle.recv, handle.send
         self._closed = closed
-        self._queue = bytearray()
+        self._read_bytes = READ_BYTES
+        self._sending, self._queue = _NOTHING, bytearray()
+        """The rest of one write, which is not copied since it may be large, and the writes after it."""
         self._quiet: asyncio.TimerHandle | None = None
         self._reads = self._answered = 0
         """How many reads have been delivered, and how many had been when we last wrote."""
@@ -67,7 +72,7 @@ class Stream(Transport):
     def read(self) -> int:
         """One read. Gives the number of bytes."""
         try:
-            data = self._take(READ_BYTES)
+            data = self._take(self._read_bytes)
         except BlockingIOError:
             return 0
         except OSError:
@@ -85,6 +90,7 @@ class Stream(Transport):
         self._reads += 1
         self.protocol.receive(data)  # type: ignore[union-attr]
         if self._answered != self._reads and not self.closing:
+            self._read_bytes = _BULK_BYTES if len(data) >= READ_BYTES else READ_BYTES
             self._unanswered()
         if self._quiet is None:
             self._quiet = self._events.call_later(_QUIET_S, self._listen, self._reads)
@@ -92,7 +98,7 @@ class Stream(Transport):
 
     def drain(self) -> None:
         budget = _DRAIN_BYTES
-        if self._queue:
+        if self.queued:
             self._writable()
         while self._input is READING and budget > 0 and (count := self.read()):
             budget -= count
@@ -129,18 +135,16 @@ class Stream(Transport):
     def write(self, data: bytes) -> None:
         if self.queued:
             self._queue += data
+            self.queued += len(data)
         elif self._output is OPEN:
-            self._answered = self._reads
-            if (sent := self._send(data)) == len(data):
-                return
-            self._queue += memoryview(data)[sent:]
-            self._events.add_writer(self._fd, self._writable)
-        self.queued = len(self._queue)
+            self._answered, self._read_bytes = self._reads, READ_BYTES
+            if (sent := self._send(data)) < len(data):
+                self._sending, self.queued = memoryview(data)[sent:], len(data) - sent
+                self._events.add_writer(self._fd, self._writable)
 
     def discard_output(self) -> None:
-        if self._queue:
-            self._queue.clear()
-            self.queued = 0
+        if self.queued:
+            self._sending, self._queue, self.queued = _NOTHING, bytearray(), 0
             self._events.remove_writer(self._fd)
 
     def mute(self) -> None:
@@ -149,7 +153,7 @@ class Stream(Transport):
         self.discard_output()
         self._set_input(ENDED)
 
-    def _send(self, data: bytes | bytearray) -> int:
+    def _send(self, data: bytes | memoryview) -> int:
         try:
             return self._put(data)
         except BlockingIOError:
@@ -159,9 +163,11 @@ class Stream(Transport):
             return len(data)
 
     def _writable(self) -> None:
-        del self._queue[: self._send(self._queue)]
-        self.queued = len(self._queue)
-        if not self._queue:
+        self._sending = self._sending[self._send(self._sending) :]
+        if not self._sending:
+            self._sending, self._queue = memoryview(self._queue), bytearray()
+        self.queued = len(self._sending) + len(self._queue)
+        if not self.queued:
             self._events.remove_writer(self._fd)
             if self._output is CLOSING:
                 self.abandon()
@@ -171,7 +177,7 @@ class Stream(Transport):
 
     def close(self, reset: bool = False) -> None:
         """Hang up, once the client has taken what is queued."""
-        self._stop(CLOSING if self._queue and not reset else CLOSED)
+        self._stop(CLOSING if self.queued and not reset else CLOSED)
 
     def abandon(self) -> None:
         """Hang up now."""

@@ -119,6 +119,8 @@ class _Client(rpc.RpcConnection):
         if (channel := self._links.get(number)) is None:
             return _NO_LINK
         channel.aborted = False
+        if not self.link.locks:
+            return _OK
         patience = lock_ms if flags & _WAIT_FOR_LOCK else 0
         error = yield from self._until(
             channel, lambda: self.link.locks.get(channel.runner, channel) is channel, patience
@@ -138,7 +140,7 @@ class _Client(rpc.RpcConnection):
             return _BAD_PARAMETER, 0
         channel = self._links[number]
         channel.interrupt_query()
-        if error := (yield from self._until(channel, lambda: not channel.paused, io_ms)):
+        if channel.paused and (error := (yield from self._until(channel, lambda: not channel.paused, io_ms))):
             return error, 0
         channel.send(data, end=bool(flags & _END_FLAG))
         return _OK, len(data)
@@ -152,8 +154,11 @@ class _Client(rpc.RpcConnection):
         terminator = bytes([character % 256]) if flags & _TERMINATOR_SET else b""
         channel.read_timeout_ms = io_ms
         channel.address_to_talk()
-        error = yield from self._until(channel, lambda: channel.readable(most, terminator) is not None, io_ms)
-        ready = channel.readable(most, terminator)
+        if (ready := channel.readable(most, terminator)) is None:
+            error = yield from self._until(
+                channel, lambda: channel.readable(most, terminator) is not None, io_ms
+            )
+            ready = channel.readable(most, terminator)
         data, end = channel.take(channel.queued if ready is None else ready)
         reason = _COUNT_REACHED * (len(data) == wanted) | _END_SEEN * end
         return error, reason | _TERMINATOR_SEEN * bool(terminator and data.endswith(terminator)), data

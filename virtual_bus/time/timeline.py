@@ -8,6 +8,7 @@ import heapq
 import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -21,6 +22,12 @@ DEFAULT_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 def nanoseconds(seconds: float) -> int:
     # Rounded, because int() is one short for 3% of millisecond values.
     return round(seconds * SECOND)
+
+
+@lru_cache(maxsize=1)
+def _utc(epoch: datetime, ns: int) -> str:
+    moment = epoch + timedelta(0, 0, ns // 1000)
+    return moment.isoformat("T", "milliseconds" if moment.microsecond >= 1000 else "seconds")[:-6] + "Z"
 
 
 def _raise(error: BaseException) -> None:
@@ -55,8 +62,7 @@ class Timeline(simpy.Environment):
 
     def utc(self) -> str:
         """The simulated time in RFC 3339, to the millisecond."""
-        moment = self.epoch + timedelta(0, 0, self._now // 1000)
-        return moment.isoformat("T", "milliseconds" if moment.microsecond >= 1000 else "seconds")[:-6] + "Z"
+        return _utc(self.epoch, self._now)
 
     def run_until(self, when: int, most: float = math.inf) -> bool:
         """Run what is due up to and including `when`. Return False if `most` events ran first."""

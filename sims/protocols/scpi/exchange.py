@@ -5,6 +5,7 @@ Errors are queued, never sent. The output queue is the link's, since only the li
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from types import FunctionType, GeneratorType
 from typing import Any, ClassVar
@@ -32,6 +33,12 @@ def hook(model: type, name: str) -> Callable[[Any], object] | None:
     if isinstance(method, FunctionType) and method.__code__.co_argcount - len(method.__defaults__ or ()) <= 1:
         return method
     return None
+
+
+@lru_cache(maxsize=256)
+def _spelt(number: float) -> bytes:
+    """Finding a float's shortest digits is the dearest step of a query."""
+    return decimal(number).encode()
 
 
 def _giving(answer: object) -> Step:
@@ -76,7 +83,7 @@ class MessageExchange(StreamDevice):
             self._queue(error)
             return None
         if type(answer) is float:
-            return decimal(answer).encode() + self.terminator
+            return _spelt(answer) + self.terminator
         if type(answer) is str:
             return answer.encode("utf-8", "surrogateescape") + self.terminator
         if type(answer) is bool or type(answer) is int:
@@ -132,7 +139,7 @@ class MessageExchange(StreamDevice):
                 elif responses and responses[-1] == CLOSED:
                     raise ScpiError(-440)
                 elif type(answer) is float:
-                    responses += decimal(answer).encode(), SEPARATOR
+                    responses += _spelt(answer), SEPARATOR
                 elif type(answer) is bool or type(answer) is int:
                     responses += b"%d" % answer, SEPARATOR
                 elif type(answer) is str:
