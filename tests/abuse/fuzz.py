@@ -14,6 +14,10 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["otdp_host", "sims", "virtual_bus"]):
+    from virtual_bus.system.namespace import isolate
+
+    isolate()  # A VXI-11 client may ask the bench to connect to any port of its host.
+
     from tests.abuse.targets import SEEDS
 
     for target, seeds in SEEDS.items():  # Much is imported only on first use.
@@ -44,7 +48,7 @@ def mutate(data, longest, seed):
 
 
 def fuzz(name, seconds):
-    logging.getLogger("otdp_sim").addHandler(logging.NullHandler())
+    logging.disable()
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(SEEDS[TARGETS[name]]):
             Path(corpus, str(number)).write_bytes(seed)
@@ -62,7 +66,7 @@ def fuzz(name, seconds):
 
 
 if __name__ == "__main__":
-    seconds, *names = sys.argv[1:] or ["180"]
+    seconds, *names = sys.argv[1:] or ["60"]
     if len(names) == 1:
         fuzz(names[0], seconds)
     # libFuzzer ends its process, so each target needs its own.

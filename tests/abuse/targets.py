@@ -2,10 +2,7 @@
 
 import ast
 import re
-import tempfile
-from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import suppress
 
 from otdp_host import strict_json
 from otdp_host.admission.derivations import operands
@@ -13,25 +10,13 @@ from otdp_host.envelopes import Event, Result
 from sims import Bench, BenchError
 from sims.descriptors import VECTORS
 from sims.loaders import file_loader
-from sims.pipetting.dry_run import DryRun
-from sims.pipetting.review import review
-from sims.pipetting.worklist import read_worklist
 from sims.replay.divergence import Divergence
-from sims.sheet import SheetError
 from sims.verify import Verifier
+from tests.abuse import files, wires
+from tests.abuse.files import saved
 from virtual_bus.links import slcan
 from virtual_bus.model.events import Control
 from virtual_bus.model.frames import CanFrame
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@contextmanager
-def saved(data, suffix):
-    with tempfile.NamedTemporaryFile(suffix=suffix) as file:
-        file.write(data)
-        file.flush()
-        yield Path(file.name)
 
 
 def scpi(data):
@@ -85,16 +70,6 @@ def recordings(data):
                 Verifier().verify(file_loader(path).recording())
 
 
-@cache
-def deck():
-    return review(EXAMPLES / "pipetting/manifest.json")[0]
-
-
-def worklists(data):
-    with saved(data, ".csv") as path, suppress(SheetError):
-        DryRun(deck(), read_worklist(path))
-
-
 def expressions(data):
     """What S19 accepts, Python parses too, and finds the same names in."""
     text = data.decode("latin-1")[:256]
@@ -137,10 +112,8 @@ SEEDS = {
         *map(_recorded, ("psu-failures", "controller", "can-sensor-failures", "digitiser", "psu-hung-up")),
         b"(1.0) can0 123#R4\n(1.5) can0 1ABCDEF0##1AABB R\n",
     ],
-    worklists: [
-        (EXAMPLES / "pipetting/worklist.csv").read_bytes(),
-        "Title\n\nVolume (µL);Source;Destination;Channel\n12,5 µL;plate:a01;plate:B2;0\n".encode(),
-    ],
     expressions: [b"-(volts * 0.5 + .25) / amps_2"],
+    **wires.SEEDS,
+    **files.SEEDS,
 }
 """Where the fuzzer starts from."""
