@@ -5,6 +5,7 @@ import importlib.util
 import os
 import pkgutil
 import sys
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -17,11 +18,17 @@ from virtual_bus.errors import BenchError, unknown
 _GROUP = "otdp_sim.models"
 
 
+@cache
+def _installed(path: tuple[str, ...]) -> set[str]:
+    """The models on `sys.path`. Each look reads every package's metadata, so it is kept."""
+    return entry_points(group=_GROUP).names
+
+
 class BuiltIn(Loader):
     kind = "a built-in model"
 
     def models(self) -> list[Model]:
-        if self.source not in BUILT_IN and self.source in entry_points(group=_GROUP).names:
+        if self.source not in BUILT_IN and self.source in _installed(tuple(sys.path)):
             return Code(
                 self.source, self.folder
             ).models()  # An installed model keeps a name that we have taken.
