@@ -97,13 +97,18 @@ class _Setting:
     def value(self, command: Exchange) -> str:
         return command.request[len(self.before) : len(command.request) - len(self.after)]
 
-    def readback(self, queries: Sequence[Exchange], kind: type) -> _Readback | None:
-        """It takes evidence: the two have one header, or the replies were seen to change with the setting."""
+    def readback(self, queries: Sequence[Exchange], turns: int, kind: type) -> _Readback | None:
+        """It takes evidence: the two have one header, or the replies were seen to change with the setting.
+
+        `turns` is how often they change. It quickly rules out a poll that follows every setting.
+        """
         query = queries[0].request
         related = _header(query) == _header(self.before + self.after)
+        if not related and not 0 < turns <= len(self.commands):
+            return None
         history = sorted([*self.commands, *queries])
         best = None
-        for before, spec, after in self._templates(history, query, kind):
+        for before, spec, after in dict.fromkeys(self._templates(history, query, kind)):
             template = f"{_escaped(before)}{{{spec and ':'}{spec}}}{_escaped(after)}"
             first = (queries[0].reply or "").removeprefix(before).removesuffix(after)
             shown, pending = queries[0].reply, None
@@ -117,6 +122,8 @@ class _Setting:
                     taken.add(pending.request)
                 elif exchange.reply != shown:
                     misses.append(exchange)
+                    if not related:
+                        break
                 elif pending:
                     ignored.add(pending.request)
                 shown, pending = exchange.reply, None
@@ -159,16 +166,24 @@ def learn(exchanges: Sequence[Exchange]) -> Learnt:
     by_header = {
         _header(request): request for request, each in by_request.items() if each[0].reply is not None
     }
+    turns = {
+        request: sum(one.reply != then.reply for one, then in pairwise(each))
+        for request, each in by_request.items()
+    }
     # pyvisa-sim takes the first setter that fits, so `VOLT RANGE {}` must stand before `VOLT {}`.
     for setting in sorted(settings.values(), key=lambda each: -len(each.before + each.after)):
-        _learn_setting(setting, by_request, by_header, learnt)
+        _learn_setting(setting, by_request, by_header, turns, learnt)
     for request, repeats in by_request.items():
         _learn_answer(request, repeats, commands[_header(request)], learnt)
     return learnt
 
 
 def _learn_setting(
-    setting: _Setting, by_request: dict[str, list[Exchange]], by_header: dict[str, str], learnt: Learnt
+    setting: _Setting,
+    by_request: dict[str, list[Exchange]],
+    by_header: dict[str, str],
+    turns: dict[str, int],
+    learnt: Learnt,
 ) -> None:
     """It removes from `by_request` what it explains."""
     reply = Counter(command.reply for command in setting.commands).most_common(1)[0][0]
@@ -178,10 +193,8 @@ def _learn_setting(
     own = {command.request for command in setting.commands}
     likely = [by_header.get(_header(setting.before + setting.after))]
     likely += [query for query, _ in setting.followers.most_common(_MOST_CANDIDATES)]
-    queries = [
-        by_request[query] for query in dict.fromkeys(likely) if query in by_request and query not in own
-    ]
-    found = [each for query in queries if own and (each := setting.readback(query, kind))]
+    queries = [query for query in dict.fromkeys(likely) if own and query in by_request and query not in own]
+    found = [each for query in queries if (each := setting.readback(by_request[query], turns[query], kind))]
     best = max(found, key=lambda each: each.rank, default=None)
     if not best and (len(own) < 2 or kind is str or reply is not None):
         return
