@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["otdp_host", "sims", "virtual_bus"]):
     from tests.abuse.targets import SEEDS
 
     for target, seeds in SEEDS.items():  # Much is imported only on first use.
-        for seed in seeds:
+        for seed in seeds if sys.argv[2:] == [target.__name__] else ():
             target(seed)
 
 TARGETS = {target.__name__: target for target in SEEDS}
@@ -48,7 +48,7 @@ def mutate(data, longest, seed):
 
 
 def fuzz(name, seconds):
-    logging.disable()
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(SEEDS[TARGETS[name]]):
             Path(corpus, str(number)).write_bytes(seed)

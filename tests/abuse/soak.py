@@ -2,7 +2,8 @@
 
 100 clients in ten processes connect, pipeline, stall and are killed, with faults firing and a recording on.
 Every request has a reply that no other has. On `psu` and `controller` each must come, in order. `flaky` also
-hangs up, so there a connection may end early. Memory must stay flat, and every descriptor must come back.
+hangs up, so there a connection may end early. Meanwhile, on every link, the clients of victims.py are killed
+in mid-block. Memory must stay flat, and every descriptor must come back.
 """
 
 import asyncio
@@ -14,10 +15,11 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.clients import PSU_IDENTITY, otdp_sim, request, served
+from tests.abuse import victims
+from tests.clients import PSU_IDENTITY, ROOT, otdp_sim, request, served
 
 PROCESSES = CLIENTS_EACH = 10
 PATIENCE = 120
@@ -35,7 +37,10 @@ flaky = {{ model = "reference-psu", faults = [
     {{ kind = "disconnect", how = "reset", probability = 0.001 }},
 ] }}
 sensor = {{ model = "reference-can", faults = [{{ kind = "duplicate", probability = 0.1 }}] }}
-"""
+""" + "".join(
+    f'{link} = {{ model = "{ROOT}/tests/scpi/instrument.py:Source", link = "{link}:{address}" }}\n'
+    for link, address in (dict.fromkeys(victims.CLIENTS, "//127.0.0.1:0") | {"pty": ""}).items()
+)
 
 
 def exchange(device, chance, padding):
@@ -67,7 +72,8 @@ async def converse(device, reader, writer, chance, replies):
         await asyncio.sleep(chance.random() / 5)
 
 
-async def listen(reader, chance):
+async def listen(reader, writer, chance):
+    writer.write(b"t7FF8AA")  # It leaves in the middle of a frame.
     for _ in range(chance.randint(1, 200)):
         assert await asyncio.wait_for(reader.readuntil(b"\r"), PATIENCE) == b"t1A2404D2FF9C\r"
 
@@ -78,7 +84,7 @@ async def client(ports, chance, replies):
         reader, writer = await asyncio.open_connection("127.0.0.1", ports[device])
         with suppress(*[ConnectionError] * (device == "flaky")):
             await (
-                listen(reader, chance)
+                listen(reader, writer, chance)
                 if device == "sensor"
                 else converse(device, reader, writer, chance, replies)
             )
@@ -103,9 +109,8 @@ def usage(pid):
 
 def harass(bench, seconds):
     """Gives the bench's usage each second, and the numbers of replies and of kills."""
-    ports = {
-        name: int(device["url"].rpartition(":")[2]) for name, device in bench.addresses["devices"].items()
-    }
+    names = "psu", "controller", "flaky", "sensor"
+    ports = {name: int(getattr(bench, name).url.rpartition(":")[2]) for name in names}
     counters = [multiprocessing.Value("q", lock=False) for _ in range(PROCESSES)]
     processes, samples, chance, kills = {}, [], random.Random(0), 0
 
@@ -132,6 +137,26 @@ def harass(bench, seconds):
     return samples, sum(counter.value for counter in counters), kills
 
 
+@contextmanager
+def killing(bench, seconds):
+    """Gives the number of victims so far, by link and name."""
+    rivals = [(link, b"second") for link in victims.LOCKING]
+    lines = [*((link, b"first") for link in victims.CLIENTS), *rivals]
+    kills = {line: multiprocessing.Value("q", lock=False) for line in lines}
+    processes = [
+        multiprocessing.Process(
+            target=victims.succession, args=(link, bench, name, count, seconds), daemon=True
+        )
+        for (link, name), count in kills.items()
+    ]
+    for process in processes:
+        process.start()
+    yield kills
+    for process in processes:
+        process.join(PATIENCE)
+        assert process.exitcode == 0, "a victim has failed"
+
+
 def soak(seconds, folder):
     (folder / "bench.toml").write_text(BENCH)
     with served("up", folder / "bench.toml", "--free-ports", "--record", folder / "soak.jsonl") as bench:
@@ -142,7 +167,8 @@ def soak(seconds, folder):
         status()
         time.sleep(1)
         _, idle_descriptors = usage(bench.process.pid)
-        samples, replies, kills = harass(bench, seconds)
+        with killing(bench, seconds) as killed:
+            samples, replies, kills = harass(bench, seconds)
         hits = [fault["hits"] for device in status()["devices"].values() for fault in device["faults"]]
         time.sleep(2)
         _, descriptors = usage(bench.process.pid)
@@ -152,12 +178,15 @@ def soak(seconds, folder):
     memory = [statistics.median(mib for mib, _ in samples[n * quarter :][:quarter]) for n in range(4)]
     size = (folder / "soak.jsonl").stat().st_size
     print(f"{replies:,} replies, {sum(hits):,} faults, {kills * CLIENTS_EACH} clients killed")
+    counts = {link: sum(n.value for line, n in killed.items() if link in line) for link in victims.CLIENTS}
+    print("killed in mid-block:", ", ".join(f"{count} on {link}" for link, count in counts.items()))
     print(f"{size >> 20} MiB recorded")
     print("MiB by quarter:", *(f"{mib:.1f}" for mib in memory))
     print(
         f"descriptors: {idle_descriptors} before, at most {max(n for _, n in samples)}, {descriptors} after"
     )
     assert all(hits)
+    assert all(count.value > 3 for count in killed.values())
     assert memory[3] <= 1.1 * memory[1]
     assert descriptors == idle_descriptors
     assert otdp_sim("check", folder / "soak.jsonl").returncode == 0

@@ -1,9 +1,12 @@
 """Fuzz targets for the wire protocols. What comes back is read from the specifications, not with our code."""
 
+import logging
 import socket
 import struct
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
+from logging.handlers import BufferingHandler
 
 from pymodbus.framer import FramerRTU
 
@@ -22,9 +25,14 @@ CUT = b"~|"
 """It stands between two writes of an input."""
 
 
+class _Source(Source):
+    def start(self):
+        self.traces = defaultdict(bytes)
+
+
 def scpi_blocks(data):
     """Any bytes come back whole from a block, and replies do not depend on how the input is cut."""
-    with Bench(devices={name: {"model": Source} for name in ("whole", "cut")}, clock="virtual") as bench:
+    with Bench(devices={name: {"model": _Source} for name in ("whole", "cut")}, clock="virtual") as bench:
         whole, cut = (bench[name].connect() for name in bench)
         block = b"#%d%d%s" % (len(str(len(data))), len(data), data)
         for client in whole, cut:
@@ -43,12 +51,26 @@ def scpi_blocks(data):
 
 
 @contextmanager
+def _no_error_logged():
+    """An exception in a link does not stop the bench, so only the log shows it."""
+    handler = BufferingHandler(capacity=1 << 20)
+    handler.setLevel(logging.ERROR)
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+    assert not handler.buffer, handler.format(handler.buffer[0])
+
+
+@contextmanager
 def abused(scheme, data):
     """A supply after its clients have gone, and what each sent and got.
 
     The first byte of each write chooses one of four clients. If nothing follows, that client resets.
     """
-    with Bench("reference-psu", links={"psu": f"{scheme}://127.0.0.1:0"}, clock="stepped") as bench:
+    links = {"psu": f"{scheme}://127.0.0.1:0"}
+    with _no_error_logged(), Bench("reference-psu", links=links, clock="stepped") as bench:
         at, clients, talks = bench["psu"].endpoint, {}, []
         with ExitStack() as stack:
             for piece in filter(None, data.split(CUT)[:32]):
