@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Any, NamedTuple
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -79,7 +79,7 @@ def _header(text: str) -> str:
 
 
 class _Readback(NamedTuple):
-    rank: tuple[bool, int]
+    rank: int
     query: str
     template: str
     default: str
@@ -97,13 +97,16 @@ class _Setting:
     def value(self, command: Exchange) -> str:
         return command.request[len(self.before) : len(command.request) - len(self.after)]
 
+    def is_related(self, query: str) -> bool:
+        return _header(query) == _header(self.before + self.after)
+
     def readback(self, queries: Sequence[Exchange], turns: int, kind: type) -> _Readback | None:
         """It takes evidence: the two have one header, or the replies were seen to change with the setting.
 
         `turns` is how often they change. It quickly rules out a poll that follows every setting.
         """
         query = queries[0].request
-        related = _header(query) == _header(self.before + self.after)
+        related = self.is_related(query)
         if not related and not 0 < turns <= len(self.commands):
             return None
         history = sorted([*self.commands, *queries])
@@ -128,7 +131,7 @@ class _Setting:
                     ignored.add(pending.request)
                 shown, pending = exchange.reply, None
             explained = hits > len(misses) if related else changes and not misses and hits > len(ignored)
-            rank = related, hits - len(misses)
+            rank = hits - len(misses)
             if explained and (kind is str or _is_number(first)) and (best is None or rank > best.rank):
                 best = _Readback(rank, query, template, first, ignored - taken, misses)
         return best
@@ -194,7 +197,11 @@ def _learn_setting(
     likely = [by_header.get(_header(setting.before + setting.after))]
     likely += [query for query, _ in setting.followers.most_common(_MOST_CANDIDATES)]
     queries = [query for query in dict.fromkeys(likely) if own and query in by_request and query not in own]
-    found = [each for query in queries if (each := setting.readback(by_request[query], turns[query], kind))]
+    for group in filter(setting.is_related, queries), filterfalse(setting.is_related, queries):
+        if found := [
+            each for query in group if (each := setting.readback(by_request[query], turns[query], kind))
+        ]:
+            break
     best = max(found, key=lambda each: each.rank, default=None)
     if not best and (len(own) < 2 or kind is str or reply is not None):
         return
