@@ -15,13 +15,20 @@ _RANDOM = re.compile(r"RANDOM\(([^,()]+), ?([^,()]+), ?(\d+)\)")
 _SPEC = re.compile(r"(?:.?[<>=^])?(?P<sign>[-+ ])?(?P<prefix>#)?\d{0,3},?(?:\.\d{1,3})?(?P<type>[a-zA-Z%])?")
 _DECIMAL = r"[0-9]+\.?[0-9]+"
 """So `{:f}` does not take a number of one digit, as in pyvisa-sim."""
+
+
+def _whole(text: str, base: int) -> int:
+    """Like a decimal one, it raises ValueError if it has more digits than Python will print."""
+    return int(str(int(text, base)))
+
+
 _FIELDS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "s": (".*?", str),
     "d": ("[0-9]+?", int),
-    "b": ("[01]+?", partial(int, base=2)),
-    "o": ("[0-7]+?", partial(int, base=8)),
-    "x": ("[0-9a-f]+?", partial(int, base=16)),
-    "X": ("[0-9A-F]+?", partial(int, base=16)),
+    "b": ("[01]+?", partial(_whole, base=2)),
+    "o": ("[0-7]+?", partial(_whole, base=8)),
+    "x": ("[0-9a-f]+?", partial(_whole, base=16)),
+    "X": ("[0-9A-F]+?", partial(_whole, base=16)),
     **dict.fromkeys("fF", (_DECIMAL, float)),
     **{letter: (f"{_DECIMAL}(?:{letter}[-+]?[0-9]+)?", float) for letter in "eE"},
     **dict.fromkeys("gG", (f"{_DECIMAL}(?:[eE][-+]?[0-9]+)?", float)),
@@ -66,7 +73,7 @@ class Response:
             return ", ".join(
                 self._template.format(source.uniform(least, most)) for _ in range(count)
             ).encode()
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, OverflowError) as error:
             raise BenchError(
                 f"{self.place}: {quote(self._template)} cannot show {quote(value)} ({error}); "
                 "check the property's default and the type in its specs"

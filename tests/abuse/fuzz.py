@@ -31,6 +31,7 @@ AWKWARD = [
     *b'null true [] {} [[1]] {"a":{}} "" "\\ud800" "\\u0000"'.split(),
     *(
         b"9" * 30,
+        b"9" * 400,  # Too large for a float, but not for int().
         b"9" * 5000,
         b'"%s"' % (b"x" * 3900),
         "\N{SUPERSCRIPT TWO}\N{ARABIC-INDIC DIGIT ONE}".encode(),

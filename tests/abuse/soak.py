@@ -167,6 +167,9 @@ def soak(seconds, folder):
         status()
         time.sleep(1)
         _, idle_descriptors = usage(bench.process.pid)
+        (filler := multiprocessing.Process(target=victims.fill_logs, args=[bench])).start()
+        filler.join()
+        assert filler.exitcode == 0
         with killing(bench, seconds) as killed:
             samples, replies, kills = harass(bench, seconds)
         hits = [fault["hits"] for device in status()["devices"].values() for fault in device["faults"]]

@@ -2,10 +2,25 @@
 
 import pytest
 
-from tests.abuse import targets
+from tests.abuse import files, targets
 
 HALF_A_PAIR = b'"\\ud800"'
+ONE_PROPERTY = b"""spec: "1.1"
+devices:
+  a:
+    properties:
+      p: {default: %s, getter: {q: "P?", r: "%s"}, setter: {q: "P {:x}"}, specs: {type: int}}
+resources:
+  ASRL1::INSTR: {device: a}
+\0P %s
+P?
+"""
 FINDINGS = {
+    files.pyvisa_files: [
+        ONE_PROPERTY % (b"-1", b"{:c}", b"41"),
+        ONE_PROPERTY % (b"1", b"{:.2f}", b"f" * 400),
+        ONE_PROPERTY % (b"1", b"{}", b"f" * 5000),
+    ],
     targets.envelopes: [
         b'{"operation_id":"a","verb":"identify","arguments":{%s:1}}' % HALF_A_PAIR,
         b'{"operation_id":%s,"verb":"identify","arguments":{}}' % HALF_A_PAIR,

@@ -18,6 +18,7 @@ from tests.clients import PATIENCE, Socket, cli, open_port, open_rfc2217
 from tests.replay.captures.test_vxi11 import exchange, write, xdr
 from tests.usb_host import BULK_OUT, UsbHost, submission
 from tests.virtual_bus.test_hislip import message
+from virtual_bus.core.traffic import LOG_BYTES
 
 
 class Stream:
@@ -99,6 +100,16 @@ CLIENTS = {
     "usbtmc": Usbtmc,
 }
 LOCKING = "vxi11", "hislip"
+
+
+def fill_logs(bench):
+    """Victims alone would take minutes over it, and until it is full a traffic log looks like a leak."""
+    request = b'TRAC:DATA "filler",%s;*OPC?\n' % to_ieee_block(bytes(50_000), "s")
+    for link, connect in CLIENTS.items():
+        client = connect(getattr(bench, link))
+        for _ in range(LOG_BYTES // len(request) + 1):
+            client.send(request)
+            assert client.receive(2) == b"1\n"
 
 
 def _block(link, name, number):
