@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 
 from sims.pipetting.ledger import Hazard, Refused
 from sims.pipetting.manifest import Manifest, Vessel, Waste
@@ -30,14 +31,20 @@ class Places:
         for row, source, destination, *_ in reversed(worklist.transfers):
             self._rows["source"][source.labware, source.slot] = row
             self._rows["destination"][destination.labware, destination.slot] = row
+        self._transfers = worklist.transfers
         self.find = cache(self._find)
         """The well for one side of a transfer, or None for the waste."""
 
     def doubts(self) -> Iterator[tuple[int, Hazard]]:
-        """Warnings, each with its row, where two things say which labware is meant and only one counts."""
+        """Warnings, each with its row, where two things say which place is meant and only one counts."""
         for side, rows in self._rows.items():
             if self._defaults[side][0] and not any(self._takes_default(side, *each) for each in rows):
                 message = f"--{side} is not used, as every row names its own {side} labware"
+                yield min(rows.values()), Hazard("column", message, "warning")
+            elif (well := self._defaults[side][1]) and all(
+                place.well or place.positions for place in map(attrgetter(side), self._transfers)
+            ):
+                message = f"the well {quote(well)} of --{side} is not used, as every row names its own"
                 yield min(rows.values()), Hazard("column", message, "warning")
             for (name, slot), row in rows.items():
                 with suppress(Refused):

@@ -286,3 +286,15 @@ def test_a_workbook_that_cannot_be_read_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     result = pipette(None, name="w.xlsx")
     assert (result.exit_code, "otdp-sim[xlsx]" in result.stderr) == (2, True)
+
+
+def test_a_tecan_tip_change_holds_though_the_next_transfer_is_skipped():
+    lines = ["A;plate;;;1;;50", "D;plate;;;9;;50", "W;", "A;buffer;;;1;;0", "D;plate;;;10;;0"]
+    result = pipette("\n".join([*lines, "A;buffer;;;1;;50", "D;plate;;;11;;50", "W;"]), name="w.gwl")
+    assert (result.json["tips_used"], result.found) == (2, [(4, "skipped")])
+
+
+def test_a_well_on_the_command_line_that_no_row_takes_gets_a_warning():
+    result = pipette(f"{WELLS}\nA1,A2,50", "--source buffer:A2 --destination plate")
+    assert (result.volumes, result.found) == (MOVED, [(2, "column")])
+    assert 'the well "A2" of --source is not used' in result.stderr

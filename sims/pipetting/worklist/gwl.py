@@ -19,6 +19,8 @@ _MOVES_LIQUID = re.compile(r"(MCA\d*)?(Aspirate|Dispense|Mix)\b", re.IGNORECASE)
 @dataclass
 class _Channel:
     is_fresh: bool = True
+    is_wet: bool = False
+    """An aspiration of 0 uL is skipped, so it is the next one that takes the new tip."""
     holds: Decimal = ZERO
     source: Place = WASTE
     waiting: int | None = None
@@ -103,7 +105,8 @@ class _Reader:
                 raise SheetError("this dispenses from a new tip; put an A record before it")
             self._dispense(transfer)
             return
-        policy = "new" if channel.is_fresh else "reuse"
+        policy = "reuse" if channel.is_wet else "new"
+        channel.is_wet |= volume > 0
         channel.is_fresh, channel.source, channel.waiting = False, place, len(self.transfers)
         channel.holds += volume
         self.transfers.append(
