@@ -22,7 +22,8 @@ if sys.platform == "win32":
                 _thread.interrupt_main(signal.SIGABRT)
 
         done, thread = threading.Event(), threading.Thread(target=run, daemon=True)
-        handler = signal.signal(signal.SIGABRT, tick)
+        # Under -X faulthandler, the old handler is None, which can't be put back.
+        handler = signal.signal(signal.SIGABRT, tick) or signal.SIG_DFL
         thread.start()
         try:
             yield
