@@ -153,7 +153,7 @@ def killing(bench, seconds):
         process.start()
     yield kills
     for process in processes:
-        process.join(PATIENCE)
+        process.join(2 * PATIENCE)
         assert process.exitcode == 0, "a victim has failed"
 
 

@@ -10,15 +10,21 @@ import signal
 import socket
 import time
 import traceback
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 from pyvisa.util import to_ieee_block
-from pyvisa_py.protocols.hislip import Instrument
 
-from tests.clients import PATIENCE, Socket, cli, open_port, open_rfc2217
+from tests.abuse.wires import hislip_message
+from tests.clients import PATIENCE, Socket, open_port, open_rfc2217
 from tests.replay.captures.test_vxi11 import exchange, write, xdr
 from tests.usb_host import BULK_OUT, UsbHost, submission
 from tests.virtual_bus.test_hislip import message
 from virtual_bus.core.traffic import LOG_BYTES
+
+LOCK_S = 4 * PATIENCE
+"""A wait for the lock spans all of a rival's exchanges."""
 
 
 class Stream:
@@ -43,7 +49,8 @@ class Vxi11(Socket):
 
     def __init__(self, at):
         super().__init__(at)
-        self._ms = PATIENCE * 1000
+        self.socket.settimeout(LOCK_S)
+        self._ms = LOCK_S * 1000
         self._link = int.from_bytes(self.call(10, 1, 1, self._ms, b"inst0")[:4])
 
     def call(self, procedure, *arguments):
@@ -70,14 +77,29 @@ class Vxi11(Socket):
 
 
 class Hislip:
+    """PyVISA-py's client waits only five seconds for a session, whatever its timeout."""
+
     def __init__(self, at):
-        self._client = Instrument(at.host, port=at.port, timeout=PATIENCE)
-        self.send, self.receive = self._client.send, self._client.receive
-        assert self._client.async_lock_request(PATIENCE) == "success"
+        self._first, self._second = Socket(at), Socket(at)
+        self._second.socket.settimeout(LOCK_S)
+        self._first.write(message(0, 0, 0x01000000))
+        self._second.write(message(17, 0, hislip_message(self._first)[2] & 0xFFFF))
+        self._second.write(message(4, 1, LOCK_S * 1000))
+        assert [hislip_message(self._second)[:2] for _ in range(2)] == [(18, 0), (5, 1)]
+
+    def send(self, data, last=7):
+        piece, rest = data[:1_000_000], data[1_000_000:]
+        self._first.write(message(6 if rest else last, 1, payload=piece))
+        if rest:
+            self.send(rest, last)
 
     def begin(self, data):
-        self._client._send_data_packet(data)
-        self._client._sync.sendall(message(7, payload=bytes(100))[:-50])
+        self.send(data, last=6)
+        self._first.write(message(7, payload=bytes(100))[:-50])
+
+    def receive(self, size):
+        data = hislip_message(self._first)[3]
+        return data + (self.receive(size - len(data)) if len(data) < size else b"")
 
 
 class Usbtmc(UsbHost):
@@ -143,6 +165,13 @@ def _visit(link, at, name, number):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def _settle(bench):
+    """A control call first takes in every client's input, which here can outlast `otdp-sim status`."""
+    with closing(HTTPConnection(urlsplit(bench.addresses["control"]).netloc, timeout=LOCK_S)) as control:
+        control.request("GET", "/api/v1/status")
+        assert control.getresponse().status == 200
+
+
 def succession(link, bench, name, kills, seconds):
     """Runs one victim after another, and counts them."""
     end = time.monotonic() + seconds
@@ -158,4 +187,4 @@ def succession(link, bench, name, kills, seconds):
         kills.value += 1
         time.sleep(0.5)
         if link == "pty":  # Until the bench has seen the close, it cannot tell old input from new.
-            assert cli("status", "--control", bench.addresses["control"]).exit_code == 0
+            _settle(bench)

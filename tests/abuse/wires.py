@@ -130,7 +130,7 @@ def vxi11(data):
         assert results(12, link, 99, 0, 0, 0, 0) == xdr(4, b"5\n")
 
 
-def _hislip_message(client):
+def hislip_message(client):
     prologue, kind, code, parameter, length = struct.unpack(">2sBBIQ", client.read(16))
     assert prologue == b"HS"
     return kind, code, parameter, client.read(length)
@@ -147,10 +147,10 @@ def hislip(data):
                 assert len(got) >= 16 + length
                 del got[: 16 + length]
         first.write(_INITIALIZE)
-        second.write(message(17, 0, _hislip_message(first)[2] & 0xFFFF) + message(24) + message(4, 1))
-        assert [_hislip_message(second) for _ in range(3)][1:] == [(25, 0, 0, b""), (5, 1, 0, b"")]
+        second.write(message(17, 0, hislip_message(first)[2] & 0xFFFF) + message(24) + message(4, 1))
+        assert [hislip_message(second) for _ in range(3)][1:] == [(25, 0, 0, b""), (5, 1, 0, b"")]
         first.write(message(7, 0, 2, b"*ESE 5;*ESE?"))
-        assert _hislip_message(first) == (7, 0, 2, b"5\n")
+        assert hislip_message(first) == (7, 0, 2, b"5\n")
 
 
 def _urbs(stream):
