@@ -25,7 +25,10 @@ def place(where: object) -> Iterator[None]:
 
 def quote(found: object) -> str:
     """A user's value as they would have typed it, cut short."""
-    text = json.dumps(found, default=str, ensure_ascii=False)
+    try:
+        text = json.dumps(found, default=str, ensure_ascii=False)
+    except ValueError:  # Python prints no integer of more than 4,300 digits.
+        return "a value too large to show"
     return text if len(text) <= 80 else text[:77] + "..."
 
 

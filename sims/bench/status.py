@@ -20,8 +20,8 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
     facts = {
         "type": _JSON_TYPES.get(value.type),
         "unit": value.unit,
-        "minimum": value.minimum if math.isfinite(value.minimum) else None,
-        "maximum": value.maximum if math.isfinite(value.maximum) else None,
+        "minimum": value.minimum if abs(value.minimum) < math.inf else None,
+        "maximum": value.maximum if abs(value.maximum) < math.inf else None,
         "choices": list(value.choices) or None,
         "signal": runner.settings[name] if runner.signal(name) else None,
         "overridden": (value.measured and name in runner.settings and runner.settings[name] == level) or None,

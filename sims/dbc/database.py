@@ -133,6 +133,8 @@ def _layout(message: Message, path: Path) -> Layout:
     for signal in message.signals:
         if not 1e-300 < abs(signal.scale) < 1e300 or not abs(signal.offset) < 1e300:
             raise BenchError(f"{signal.name}: its factor must be finite and not 0, and its offset finite")
+        if signal.start < 0:
+            raise BenchError(f"{signal.name}: its start bit is negative; bits count from 0")
         if signal.length > 64:
             raise BenchError(f"{signal.name}: a signal may have at most 64 bits; split it")
         values[signal.name] = SignalValue(message, signal, _start(signal, f"{path}: {message.name}"))

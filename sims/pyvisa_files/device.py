@@ -141,7 +141,7 @@ class DefinedDevice(StreamDevice):
                 if isinstance(found, dict) and "ch_id" in found:
                     channel, found = found["ch_id"], found.get("0", "")
                 found = str(found)
-            target = setter.properties.get(channel)
+            target = setter.properties[channel] if channel in component.ids else None
             try:
                 value = (target or setter.properties[""]).take(found)
             except (ValueError, OverflowError):

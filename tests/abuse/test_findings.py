@@ -15,11 +15,18 @@ resources:
 \0P %s
 P?
 """
+(VEHICLE,) = files.SEEDS[files.databases]
 FINDINGS = {
     files.pyvisa_files: [
         ONE_PROPERTY % (b"-1", b"{:c}", b"41"),
         ONE_PROPERTY % (b"1", b"{:.2f}", b"f" * 400),
         ONE_PROPERTY % (b"1", b"{}", b"f" * 5000),
+        (ONE_PROPERTY % (b"1", b"{}", b"1")).replace(b"type: int", b"type: int, max: " + b"9" * 400),
+        files.SEEDS[files.pyvisa_files][0] + b"L 2\r\n",  # It names no channel.
+    ],
+    files.databases: [
+        VEHICLE.replace(b"BO_ 256 10;", b"BO_ 256 %s;" % (b"9" * 5000)),
+        VEHICLE.replace(b"Index M : 0|", b"Index M : -1|"),
     ],
     targets.envelopes: [
         b'{"operation_id":"a","verb":"identify","arguments":{%s:1}}' % HALF_A_PAIR,
