@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import blocks, costs, dbc, pipetting, recordings, sources, sweep, timing, wire
+from benchmarks import blocks, costs, dbc, pipetting, recordings, scaling, sources, sweep, timing, wire
 from benchmarks.rows import HEADER
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "recordings": recordings,
     "sweep": sweep,
     "pipetting": pipetting,
+    "scaling": scaling,
 }
 
 
