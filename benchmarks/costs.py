@@ -1,6 +1,7 @@
 """What a bench costs: to start, in a test, in virtual time, by the thousand, and at rest."""
 
 import json
+import logging
 import resource
 import socket
 import statistics
@@ -79,6 +80,7 @@ def _resident() -> int:
 
 def _many(count: int) -> tuple[float, float]:
     """Seconds and bytes a device, to start, ask each supply, run for a second, and close."""
+    logging.disable(logging.WARNING)  # Each CAN sensor is meant to be alone on its bus.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     Bench(devices={model: {"model": model} for model in MODELS}).close()  # The imports.
