@@ -1,7 +1,7 @@
 """A source-measure unit, compatible with the Keithley 2400 in the commands that it has."""
 
 import math
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from sims.instruments.base import Commands, terminal, tidy
 from sims.instruments.buffer import Reading
@@ -108,16 +108,23 @@ class Smu(Source, Sweeper, Sensing):
         wanted = tops[0] if getattr(self, f"{name}_range_auto") else abs(getattr(self, f"{name}_range"))
         return min(top for top in tops if top >= wanted)
 
+    def _take_setting(self, attribute: str, setting: Any) -> None:
+        super()._take_setting(attribute, setting)
+        name = attribute.removesuffix("_auto").removesuffix("_range")
+        if name in ("source_voltage", "source_current"):
+            level, top = getattr(self, name), self.reach(name)
+            if abs(level) > top:
+                self.note(f"{name} is {level:g}, but its fixed range clips it at {top:g}; raise the range")
+
     def point(self, ohms: float | None = None) -> OperatingPoint:
         if not self.enabled:
             return OperatingPoint(self.load_volts)
+        ohms = ohms or self.load_ohms
         if self.is_ohmmeter:
-            ohms = ohms or self.load_ohms
             return force_current(ohmmeter_amps(ohms), OHMMETER_VOLTS, ohms, self.load_volts)
         if (level := self._swept_level) is None:
             top = self.reach(name := f"source_{self.function.lower()}")
             level = min(max(getattr(self, name), -top), top)
-        ohms = ohms or self.load_ohms
         if self.function == "VOLTage":
             return force_voltage(level, abs(self.current_protection), ohms, self.load_volts)
         return force_current(level, abs(self.voltage_protection), ohms, self.load_volts)

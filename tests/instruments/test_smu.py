@@ -190,6 +190,20 @@ def test_a_fixed_range_limits_the_source_and_overflows_the_meter(smu):
     assert smu.numbers("CURR:RANG:AUTO ON;:READ?", after_s=0.02) == [0.0021, 0]
 
 
+@pytest.mark.parametrize(
+    ("line", "clipped"),
+    [
+        ("SOUR:VOLT -5;VOLT:RANG 2", True),
+        ("SOUR:VOLT:RANG 2;LEV -5", True),
+        ("SOUR:VOLT:RANG 2;LEV 2.1", False),
+    ],
+)
+def test_a_level_that_a_fixed_range_clips_is_noted(smu, line, clipped):
+    smu.tell(line)
+    notes = [entry.data for entry in smu.device.traffic.log if entry.kind == "note"]
+    assert notes == ["source_voltage is -5, but its fixed range clips it at 2.1; raise the range"] * clipped
+
+
 SWEEP = "SOUR:CLE:AUTO ON;:OUTP OFF;:SOUR:VOLT:MODE LIST;:SOUR:LIST:VOLT 1,2;DWEL 0.98;:TRIG:COUN 2"
 
 
