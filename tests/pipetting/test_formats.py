@@ -288,6 +288,13 @@ def test_a_workbook_that_cannot_be_read_is_refused(monkeypatch):
     assert (result.exit_code, "otdp-sim[xlsx]" in result.stderr) == (2, True)
 
 
+def test_an_old_workbook_is_told_to_be_saved_anew_and_text_of_that_name_is_read():
+    result = pipette(bytes.fromhex("d0cf11e0a1b11ae1").ljust(512, b"\0"), name="w.XLS")
+    assert result.exit_code == 2
+    assert "save it as .xlsx" in result.stderr
+    assert pipette(f"{NAMED}\nbuffer,A1,plate,A2,50".replace(",", "\t"), name="w.xls").volumes == MOVED
+
+
 def test_a_tecan_tip_change_holds_though_the_next_transfer_is_skipped():
     lines = ["A;plate;;;1;;50", "D;plate;;;9;;50", "W;", "A;buffer;;;1;;0", "D;plate;;;10;;0"]
     result = pipette("\n".join([*lines, "A;buffer;;;1;;50", "D;plate;;;11;;50", "W;"]), name="w.gwl")
