@@ -1,4 +1,4 @@
-"""The four reference devices of OTDP §12."""
+"""The four reference devices of OTDP §12, and the name of every model that comes with otdp-sim."""
 
 BUILT_IN = {
     "reference-psu": "sims.devices.psu:Psu",

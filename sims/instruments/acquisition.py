@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Data = TypeVar("Data", bound=Sized)
 
 EXTERNAL_LEVEL_V = 1.5
-GLANCE_S = 0.02
+INPUT_POLL_S = 0.02
 """How far ahead an input is taken to be known. A change on the bench is noticed within this time."""
 MOST_PIECES = 256
 TRACE_POINTS = 500
@@ -120,14 +120,14 @@ class Acquirer(Instrument):
         """Wait until a waveform passes a level, or else for `within_s`, and give that time."""
         sign, deadline, was_short = 1 if rising else -1, self.now + within_s, False
         while self.now < deadline:
-            waveform, end = source().clean(), self.now + GLANCE_S
+            waveform, end = source().clean(), self.now + INPUT_POLL_S
             if was_short and sign * (waveform.level(self.now) - level) >= 0:
                 break  # The bench was changed, and the level jumped.
             if (found := waveform.crossing(self.now, end, level, rising=rising)) is not None:
                 yield self.sleep(max(found - self.now, 0))
                 return found
             was_short = sign * (waveform.level(end) - level) < 0
-            yield self.sleep(GLANCE_S)
+            yield self.sleep(INPUT_POLL_S)
         return self.now
 
     def pieces(self, start_s: float, interval_s: float, count: int) -> Iterator[tuple[slice, simpy.Event]]:
@@ -137,7 +137,7 @@ class Acquirer(Instrument):
         and an aborted acquisition holds what it had reached.
         """
         stop = count // 2 if self.fault("interrupted") else count
-        size = max(int(GLANCE_S / interval_s), -(-count // MOST_PIECES))
+        size = max(int(INPUT_POLL_S / interval_s), -(-count // MOST_PIECES))
         for first in range(0, stop, size):
             last = min(first + size, stop)
             yield slice(first, last), self.sleep(max(start_s + last * interval_s - self.now, 0))

@@ -1,4 +1,4 @@
-"""What an SMU is told to measure. A reading has them all, but resistance may take the source."""
+"""An SMU's SENSe functions. Any reading has them all, but automatic ohms choose the source's current."""
 
 import math
 from typing import Annotated, ClassVar

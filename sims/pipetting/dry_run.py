@@ -282,7 +282,7 @@ class DryRun:
     def _take_time(
         self, rows: Sequence[Transfer], moves: Sequence[Move], taken: tuple[_Rack, str] | None
     ) -> None:
-        """The first channel shows the way, and the slowest sets the pace."""
+        """Travel is that of the first channel, and pumping that of the slowest."""
         first = moves[0]
         if self.worklist.is_acoustic:
             self.duration_s += timing.EJECT_S + float(first.draw.volume) / timing.EJECTED_UL_S

@@ -76,7 +76,7 @@ def read_vectors(path: Path) -> Recording:
 
 
 def names_descriptors(path: Path) -> bool:
-    """Those that do not belong to a descriptor's package, where they may have any layout."""
+    """Whether a file of vectors has OTDP's own layout. If not, it belongs to a descriptor's package."""
     with path.open("rb") as file:
         head = file.read(LARGEST_VECTORS + 1)
     return b'"descriptor"' in head or len(head) > LARGEST_VECTORS  # Their reader refuses so large a file.

@@ -77,7 +77,7 @@ class Headings:
         self._chosen = [(_column_named(name), heading) for name, heading in reading.columns]
 
     def rate(self, cells: list[str]) -> int:
-        """Mostly by how many of source, destination and volume it has. Failing those, any row of words."""
+        """How much a row looks like the header: mostly, how many of source, destination and volume it has."""
         if len(cells) > 1000:
             return 0
         names = {name for _, name, _ in self._claims(cells)}

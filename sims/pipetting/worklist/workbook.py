@@ -76,5 +76,5 @@ def _rows(worksheet: Any) -> Iterator[list[str]]:
 
 
 def _text(value: object) -> str:
-    """Excel keeps 15 digits, so what lies beyond is the dust of a formula."""
+    """Excel keeps 15 digits, so what lies beyond is a formula's rounding error."""
     return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)

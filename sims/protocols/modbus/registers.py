@@ -78,12 +78,10 @@ class Register(Table):
         common: dict[str, Any] = {"name": self.name, "measured": self.table in ("discrete", "input")}
 
         def make(default: Any) -> Value[Any]:
-            if self.type in ("bool", "text"):
-                return (
-                    _Text(default, 2 * self.size, **common)
-                    if self.type == "text"
-                    else Value(default, **common)
-                )
+            if self.type == "text":
+                return _Text(default, 2 * self.size, **common)
+            if self.type == "bool":
+                return Value(default, **common)
             least, most = (self._scaled(raw) for raw in self._span())
             steps = None if self.scale == 1 or "float" in self.type else self.scale
             return Value(default, unit=self.unit, minimum=least, maximum=most, resolution=steps, **common)

@@ -64,5 +64,5 @@ class Conversations:
 
 
 def _port_of(conversation: Conversation | str) -> str:
-    """That of a CAN bus is its name."""
+    """A CAN bus has its name for a port."""
     return str(conversation).rpartition(":")[2]

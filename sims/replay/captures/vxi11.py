@@ -26,17 +26,8 @@ _CALL = rb"(?s).{8}\0\0\0\0\0\0\0\x02"
 _CORE_CALL = re.compile(_CALL + rb"\0\x06\x07\xaf")
 _SIDE_CALL = re.compile(_CALL + rb"\0(\x01\x86\xa0|\x06\x07[\xb0\xb1])")
 _CORE = 0x0607AF
-_CREATE, _WRITE, _READ, _POLL, _TRIGGER, _CLEAR, _ENABLE_SRQ, _COMMAND, _DESTROY = (
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-    20,
-    22,
-    23,
-)
+_CREATE, _WRITE, _READ, _POLL, _TRIGGER, _CLEAR = range(10, 16)
+_ENABLE_SRQ, _COMMAND, _DESTROY = 20, 22, 23
 _LAYOUTS = {
     _CREATE: ("IIIs", "II"),
     _WRITE: ("IIIIs", "II"),
