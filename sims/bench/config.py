@@ -40,6 +40,8 @@ class DeviceConfig:
     bus: str | None = None
     known_as: Sequence[str] | None = None
     """None leaves it the model's own names."""
+    link_folder: Path | None = None
+    """It stands for `folder` in a link that was given apart from the bench file."""
 
     @property
     def visa_names(self) -> list[str]:
@@ -165,7 +167,7 @@ class BenchConfig:
 def _amended(device: DeviceConfig, name: str, what: str, change: Any) -> DeviceConfig:
     match what, change:
         case "links", str(link):
-            return replace(device, link=link, folder=Path(), where=name)
+            return replace(device, link=link, link_folder=Path(), where=name)
         case "known_as", _:
             with place(name):
                 return replace(device, known_as=_visa_names(change))

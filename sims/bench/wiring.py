@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sims.bench.config import DeviceConfig
 from virtual_bus.errors import BenchError, place
-from virtual_bus.links.base import LOOPBACK, Link, Site
+from virtual_bus.links.base import Link, Site
 from virtual_bus.links.memory import MemoryLink
 from virtual_bus.links.registry import find_link
 from virtual_bus.system import LINUX
@@ -22,7 +22,7 @@ class Wiring(NamedTuple):
 
 
 def wire(
-    devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virtual: bool, host: str = LOOPBACK
+    devices: Mapping[str, DeviceConfig], *, private: bool, vcan: bool, virtual: bool, host: str
 ) -> list[Wiring]:
     """If `private`, no default address can collide with another bench's. Virtual time is all in memory."""
     leaders: dict[str, str] = {}
@@ -43,7 +43,8 @@ def wire(
         kind, url = find_link(default if device.link is None else device.link, message)
         if virtual:
             return kind, url
-        site = Site(name, device.folder, private, vcan, default=device.link is None, host=host)
+        folder = device.link_folder or device.folder
+        site = Site(name, folder, private, vcan, default=device.link is None, host=host)
         whole = kind.complete(url, site)
         if site.default and whole in taken:
             whole = kind.complete(url, site._replace(private=True, vcan=vcan and not device.bus))

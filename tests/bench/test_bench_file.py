@@ -128,3 +128,22 @@ def test_a_failed_start_leaves_nothing_behind(tmp_path):
         assert len(os.listdir("/proc/self/fd")) <= len(descriptors)
         assert threading.active_count() <= threads
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_new_link_leaves_the_other_paths_of_a_bench_file_beside_it(tmp_path, monkeypatch):
+    (rig := tmp_path / "rig").mkdir()
+    (rig / "map.csv").write_text("name,table,address,value\nvolts,input,0,230\n")
+    (rig / "bench.toml").write_text('[devices.meter]\nmodel = "modbus"\noptions = { registers = "map.csv" }')
+    monkeypatch.chdir(tmp_path)
+    with Bench("rig/bench.toml", links={"meter": "pty:port"}) as bench:
+        assert bench["meter"].get("volts") == 230
+        assert bench["meter"].endpoint.path == str(tmp_path / "port")
+
+
+def test_a_new_link_does_not_let_a_recording_replace_the_model_of_its_device(tmp_path, file):
+    model = tmp_path / "psu.jsonl"
+    model.write_text(recorded := '{"otdp_sim_recording": 1, "devices": {"psu": {}}}\n{"in": "VOLT 1\\n"}\n')
+    file.write_text('[devices.psu]\nmodel = "psu.jsonl"')
+    with pytest.raises(BenchError, match="which is an input"):
+        Bench(file, links={"psu": "memory:"}, record=model, overwrite=True).close()
+    assert model.read_text() == recorded
