@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import pairwise
 
 from hypothesis import given
@@ -29,6 +30,17 @@ def test_packets_come_out_as_they_went_in_unless_they_are_too_long(bodies, cuts)
     assert fed(framer, b"".join(packets), cuts) == [
         packet if len(packet) <= 8 else None for packet in packets
     ]
+
+
+def test_a_long_line_is_not_copied_for_each_piece():
+    framer, size = Lines(limit=1 << 24), 1 << 20
+    tracemalloc.start()
+    try:
+        assert not any(framer.feed(b"x" * (size // 64)) for _ in range(64))
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * size
+    finally:
+        tracemalloc.stop()
+    assert framer.feed(b"\n") == [b"x" * size]
 
 
 def test_an_endless_line_is_reported_once_and_not_kept():

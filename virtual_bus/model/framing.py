@@ -45,24 +45,34 @@ class Lines(Framer):
         self._longest = limit - len(terminator)
         self._limit = limit
         self._skipping = False
-        self.pending = b""
+        self._held = bytearray()
+
+    @property
+    def pending(self) -> bytes:  # type: ignore[override]
+        return bytes(self._held)
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:
-        data = self.pending + data
+        if held := self._held:  # Only the new piece is searched, or a long line would take quadratic time.
+            searched = max(0, len(held) - len(self.terminator) + 1)
+            held += data
+            if len(held) < self._limit and not self._skipping and held.find(self.terminator, searched) < 0:
+                return []
+            data = bytes(held)
+            held.clear()
         lines = data.split(self.terminator)
-        self.pending = lines.pop()
+        held += lines.pop()
         if len(data) < self._limit and not self._skipping:
             return lines
         if self._skipping and lines:
             del lines[0]
             self._skipping = False
         messages = [line if len(line) <= self._longest else None for line in lines]
-        if len(self.pending) >= self._limit and not self._skipping:
+        if len(held) >= self._limit and not self._skipping:
             messages.append(None)
             self._skipping = True
         if self._skipping:
             # Keep only what could be the start of a terminator.
-            self.pending = self.pending[max(0, len(self.pending) - len(self.terminator) + 1) :]
+            del held[: max(0, len(held) - len(self.terminator) + 1)]
         return messages
 
     def end(self) -> Sequence[Framed]:
