@@ -19,6 +19,8 @@ class AcquisitionAdapter(ScpiAdapter):
     SOURCES: ClassVar = {"immediate": "IMM", "software": "BUS", "edge": "EDGE"}
 
     configuration: Json
+    acquisition_id: str | None = None
+    """The one acquisition that the instrument holds."""
 
     def sweep_settings(self, given: Json) -> Settings:
         raise NotImplementedError
@@ -28,13 +30,14 @@ class AcquisitionAdapter(ScpiAdapter):
         raise NotImplementedError
 
     async def configure(self, given: Json) -> Json:
+        self.acquisition_id = None
         result = await self.apply(given, {"ABOR": None, "FORM ASC": None, **self.sweep_settings(given)})
         self.configuration = given
         return result
 
     async def arm(self, given: Json) -> Json:
         await self.confirm(self.configuration.get("channel", ""))
-        self._started_at = self.services.utc_now()
+        self.acquisition_id, self._started_at = given["acquisition_id"], self.services.utc_now()
         self._deadline = self.services.monotonic() + min(given["max_duration_ms"], 2**53) / 1000
         return await self._progress(given, ("ARMED", "RUNNING", "COMPLETE"), "ABOR", *self.START)
 

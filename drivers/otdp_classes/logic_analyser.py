@@ -5,7 +5,7 @@ from typing import Any
 
 from otdp_classes.acquisition import AcquisitionAdapter, sampler_settings
 from otdp_classes.datasets import axis, variable
-from otdp_classes.scpi import Json, Settings, block, number
+from otdp_classes.scpi import Json, Settings, block, invalid, number
 
 _ARGUMENTS = {
     "uart": (("rx",), ("baud", "data_bits", "parity", "stop_bits")),
@@ -39,6 +39,8 @@ class Adapter(AcquisitionAdapter):
         }
 
     async def decode(self, given: Json) -> Json:
+        if given["acquisition_id"] != self.acquisition_id:
+            raise invalid("the analyser no longer holds this acquisition; decode before the next one")
         roles, names = _ARGUMENTS[given["protocol"]]
         channels = [given["line_map"][role] for role in roles]
         settings = [str(given["settings"][name]).removesuffix("_first") for name in names]

@@ -60,3 +60,18 @@ def test_a_long_record_comes_as_an_artifact_with_its_axis(start, closing):
     (times,) = volts.axes
     assert (volts.unit, times.unit, times.values[0]) == ("V", "s", -0.0005)
     assert volts.values == pytest.approx(np.sin(2000 * np.pi * times.values), abs=4 / 512 + 1e-5)
+
+
+def test_an_acquisition_that_a_later_one_replaced_is_not_decoded(start, closing):
+    bench = start(devices={"it": {"model": "logic-analyser"}}, clock="virtual")
+    driver = closing(VirtualDriver(admit(descriptor_path("logic-analyser")), bench, "it"))
+    timing = {"sample_rate_hz": 8000, "sample_count": 96, "trigger": {"kind": "immediate"}}
+    assert driver.invoke("configure", channels=[{"channel": "ch1", "threshold_v": 1.5}], **timing).ok
+    for name in ("first", "second"):
+        assert driver.invoke("arm", acquisition_id=name, max_duration_ms=1000).ok
+        assert driver.invoke("fetch").ok
+    settings = {"baud": 1000, "data_bits": 8, "parity": "none", "stop_bits": 1}
+    uart = {"protocol": "uart", "line_map": {"rx": "ch1"}, "settings": settings}
+    refused = driver.invoke("decode", acquisition_id="first", **uart)
+    assert (refused.status, refused.error and refused.error.code) == ("error", "INVALID_ARGUMENT")
+    assert driver.invoke("decode", acquisition_id="second", **uart).ok
