@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from otdp_host.admission.classes import FAILURE
-from otdp_host.admission.package import opening
+from otdp_host.admission.package import first_bytes
 from otdp_host.operation import Failure
 from otdp_host.profiles.catalog import catalog_of
 from otdp_host.requests import checked_arguments
@@ -26,8 +26,12 @@ _CONFIGURES = ("configure", "configure_sweep")
 
 
 def action_name(request: Request) -> str:
-    """Such as `fetch`. It is empty for a core verb."""
-    return str(request.arguments.get("action_id", "")).partition("/")[0].rpartition(".")[2]
+    """Such as `fetch`. It is empty for a core verb, and for a vendor's action, which may mean anything."""
+    return _standard_name(request.arguments.get("action_id", ""))
+
+
+def _standard_name(action: str) -> str:
+    return action.partition("/")[0].rpartition(".")[2] if action.startswith("otdp.") else ""
 
 
 def action_requests(subject: Subject) -> Iterator[Request]:
@@ -35,9 +39,8 @@ def action_requests(subject: Subject) -> Iterator[Request]:
     classes: dict[str, dict[str, list[Request]]] = {}
     for action in subject.descriptor.actions or ():
         requests = [_request(action, given) for given in _inputs(subject, action)]
-        classes.setdefault(catalog.actions[action].device_class, {})[
-            catalog.actions[action].name or action
-        ] = requests
+        contract = catalog.actions[action]
+        classes.setdefault(contract.device_class, {})[contract.name or action] = requests
     for by_name in classes.values():
         yield from _in_order(by_name)
 
@@ -112,11 +115,11 @@ def _inputs(subject: Subject, action: str) -> list[Json]:
 
 def _from_vectors(subject: Subject, action: str) -> Iterator[Json]:
     """OTDP gives vectors no format, so any request for the action will do that has no failure beside it."""
-    if action.startswith("otdp.") and action.partition("/")[0].endswith((".arm", ".fetch", ".output")):
+    if _standard_name(action) in ("arm", "fetch", "output"):
         return  # Ours ask for all that is needed, and for no more.
     for file in subject.descriptor.provenance.test_vectors:
         with suppress(ValueError):
-            nodes = dict(walk(json.loads(opening(subject.folder, file.path, 16 << 20) or b"")))
+            nodes = dict(walk(json.loads(first_bytes(subject.folder, file.path, 16 << 20))))
             for place, node in nodes.items():
                 if (
                     isinstance(node, dict)

@@ -128,8 +128,8 @@ class _Judge:
         if not (sends := [send for call in act.calls for send in call.sends]):
             return
         usual = observation.sends if (observation := self._baseline.observations.get(request)) else []
-        failed = {each.step.request for each in self._past if not each.worked}
-        for earlier in (request, *(failed - {request})):
+        failed = (each.step.request for each in self._past if not each.worked)
+        for earlier in dict.fromkeys((request, *failed)):
             # Draining a queue takes one request many times, and closing unsubscribes by itself.
             if earlier.verb in ("get_errors", "stream_unsubscribe"):
                 continue

@@ -10,7 +10,7 @@ from sims.conformance.actions import action_name
 from sims.conformance.baseline import Baseline
 from sims.conformance.results import Violation
 from sims.conformance.runner import NotApplicable, Trial, by_topic, working
-from sims.conformance.script import OPEN, Effect, Injection, Request, Step
+from sims.conformance.script import OPEN, Effect, Injection, Request, Step, look_at
 from sims.conformance.trace import Act, Trace
 
 _COMMON_FAULTS = (
@@ -42,6 +42,11 @@ def _effect(act: Act | None) -> Any:
     }
 
 
+def _target(request: Request) -> tuple[Any, Any]:
+    given = request.arguments["input"]
+    return given.get("channel"), given.get("parameter")
+
+
 def readback(baseline: Baseline) -> Iterator[Trial]:
     """Make a setting, and then another that the device ignores."""
 
@@ -56,6 +61,8 @@ def readback(baseline: Baseline) -> Iterator[Trial]:
     ignored = Injection("ignored write", Effect.SURVIVABLE, {"kind": "ignore_write"})
     for topic in by_topic(requests):
         for first, second in permutations(topic, 2):
+            if _target(first) != _target(second):  # The second one's target may hold its value already.
+                continue
             steps = (
                 baseline.steps_for(Step(second, ignored))
                 if second.needs
@@ -76,11 +83,7 @@ def live_configuration(baseline: Baseline) -> Iterator[Trial]:
     enabling = [each for each in _actions(baseline, "output") if each.arguments["input"]["enabled"]]
     for request in enabling:
         for name in switches:
-            steps = [
-                *baseline.steps_for(Step(request)),
-                Step(OPEN),
-                Step(Request("get", {"parameter": name})),
-            ]
+            steps = [*baseline.steps_for(Step(request)), Step(OPEN), look_at(name)]
             yield Trial([*steps, Step(request.needs[0])], partial(refused, name))
     raise NotApplicable('no value of the model has a name that begins with "enabled"')
 
@@ -94,7 +97,7 @@ def abort(baseline: Baseline) -> Iterator[Trial]:
     requests = _actions(baseline, "abort")
     if "acquisition" not in baseline.subject.device.model._values:
         raise NotApplicable('the model has no value "acquisition"')
-    look = Step(Request("get", {"parameter": "acquisition"}))
+    look = look_at("acquisition")
     return (Trial([*baseline.steps_for(Step(request)), look], stopped) for request in requests)
 
 

@@ -1,4 +1,4 @@
-"""Stands between the host and an adapter. It offers only the interface of §8, and records its use."""
+"""Stands between the host and an adapter. It offers only the interface of §8 and §14, and records its use."""
 
 import sys
 from typing import Any, Literal, cast

@@ -63,9 +63,7 @@ def _run_trial(trial: Trial, baseline: Baseline, result: CaseResult) -> None:
             by_check[violation.check] = Evidence.of(violation, trace)
     if (refusal := trace.acts[0].refusal) and not trial.descriptor:
         result.excuse = f"the driver did not open: {refusal}"
-    elif all(act.triggered for act in trace.acts if act.step.injection) or any(
-        a.triggered for a in trace.acts
-    ):
+    elif any(act.triggered for act in trace.acts) or not any(act.step.injection for act in trace.acts):
         result.trials += 1
 
 

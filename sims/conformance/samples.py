@@ -9,7 +9,7 @@ import numpy as np
 from sims.conformance.trace import Act, heard
 
 TOLERANCE = 1e-3
-"""Of the largest sample."""
+"""As a share of the largest sample."""
 _NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 

@@ -87,3 +87,8 @@ class Step:
 
     def __str__(self) -> str:
         return f"{self.request} [{self.injection}]" if self.injection else str(self.request)
+
+
+def look_at(name: str) -> Step:
+    """A step that notes one of the model's values, as its act's `actual`."""
+    return Step(Request("get", {"parameter": name}))

@@ -48,7 +48,8 @@ class Subject:
         """Raise OSError, AdmissionError or BenchError if the two can't be put on a bench."""
         admitted = admit(path := descriptor_path(os.fspath(descriptor)))
         with place(descriptor):
-            _require_runnable(admitted)
+            for note in unsupported(admitted):
+                raise BenchError(note.problem)
             device = _default_device(admitted) if model is None else _named_device(admitted, model)
             if issubclass(device.model, CanDevice) != (admitted.transport.type == "can"):
                 raise BenchError(f"{device.label} cannot be reached over {admitted.transport.type}")
@@ -119,11 +120,6 @@ def _is_alike(value: Value[Any], parameter: Parameter) -> bool:
     if parameter.type == "enum":  # A model may keep a choice as it is spelt on the wire.
         return set(parameter.enum_values or ()) <= set(value.choices)
     return value.type is (bool if parameter.type == "bool" else str)
-
-
-def _require_runnable(descriptor: Descriptor) -> None:
-    for note in unsupported(descriptor):
-        raise BenchError(note.problem)
 
 
 def _default_device(descriptor: Descriptor) -> DeviceConfig:

@@ -8,15 +8,11 @@ from functools import partial
 from sims.conformance.baseline import Baseline
 from sims.conformance.results import Violation
 from sims.conformance.runner import NotApplicable, Trial, by_topic, working
-from sims.conformance.script import Request, Step
+from sims.conformance.script import Step, look_at
 from sims.conformance.trace import Trace
 
 _SCALES = (100, 1000, 10_000)
 _SEARCHED = 1000
-
-
-def _look(name: str) -> Step:
-    return Step(Request("get", {"parameter": name}))
 
 
 def _awkward(low: float, high: float, scale: int) -> tuple[float, float] | None:
@@ -57,7 +53,7 @@ def rounding(baseline: Baseline) -> Iterator[Trial]:
                 last, first = (
                     Step(replace(request, arguments={"parameter": name, "value": x})) for x in pair
                 )
-                yield Trial([first, _look(name), last, _look(name)], partial(rounded, *pair, scale))
+                yield Trial([first, look_at(name), last, look_at(name)], partial(rounded, *pair, scale))
     raise NotApplicable("no value of the model has the name and unit of a float that can be written")
 
 
@@ -82,7 +78,7 @@ def side_effects(baseline: Baseline) -> Iterator[Trial]:
         name = topic[0].arguments["parameter"]
         unrelated = {*settings} - {name, *coupled.get(name, ())}
         others = [other for other in topics if other[0].arguments["parameter"] in unrelated]
-        looks = [_look(other[0].arguments["parameter"]) for other in others]
+        looks = [look_at(other[0].arguments["parameter"]) for other in others]
         for request in topic if others else ():
             for place in (0, 1):
                 first = [Step(other[place % len(other)]) for other in others]

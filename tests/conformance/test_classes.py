@@ -1,11 +1,13 @@
 """The class cases: our twelve adapters pass them, and an adapter with one mistake does not."""
 
+import hashlib
 import importlib
 import inspect
 import json
 
 import pytest
 
+from otdp_classes import embedded_controller
 from sims.conformance.baseline import Baseline
 from sims.conformance.cases import CASES
 from sims.conformance.runner import run_case
@@ -69,3 +71,35 @@ def test_a_mistake_fails_the_check_that_names_it(name, case, check, old, new):
     baseline = Baseline(Subject.load(name, factory=mistaken(name, old, new)))
     result = run_case(case, CASES[f"class: {case}"], baseline)
     assert check in result.failures, result.reason
+
+
+@pytest.mark.parametrize("name", ["fetch", "upload", "output", "configure"])
+def test_a_vendors_action_is_not_taken_for_the_standard_one_of_its_name(name, tmp_path):
+    action, profile = f"acme.counter.{name}/1.0.0", "acme.counter/1.0.0"
+    schemas = {"input_schema": {"type": "object"}, "output_schema": {"type": "integer"}}
+    catalog = {
+        "catalog_version": "1.0.0",
+        "otdp_version": "0.2.0",
+        "profiles": [
+            {"id": profile, "title": "Counter", "channel_roles": ["measure"]}
+            | {"required_actions": [action], "optional_actions": []}
+        ],
+        "actions": {action: {"description": "Count", "side_effect": "none", "lifecycle": "direct"} | schemas},
+    }
+    (tmp_path / "catalog.json").write_bytes(content := json.dumps(catalog).encode())
+    document = json.loads(descriptor_path("embedded-controller").read_text())
+    digest = hashlib.sha256(content).hexdigest()
+    document["contracts"].append({"id": "acme", "path": "catalog.json", "sha256": digest})
+    document["profiles"].append(profile)
+    document["required_features"].append(profile)
+    telemetry = document["actions"]["otdp.embedded_controller.telemetry/1.0.0"]
+    document["actions"][action] = telemetry | {"input_constraints": {}}
+    document["x-acme-vector"] = {"action_id": action, "input": {}}
+
+    async def count(adapter, given):
+        return len(await adapter.ask("*IDN?"))
+
+    factory = type("Counter", (embedded_controller.Adapter,), {name: count})
+    baseline = Baseline(Subject.load(saved(document, tmp_path), factory=factory))
+    assert action in requested(baseline)
+    assert not failures(run_case(each, CASES[each], baseline) for each in CASES if each.startswith("class:"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from otdp_host.admission.findings import Finding
-from otdp_host.admission.package import opening
+from otdp_host.admission.package import first_bytes
 from otdp_host.descriptor import Descriptor
 from otdp_host.envelopes import ErrorCode
 from otdp_host.profiles.catalog import Catalog, action_id, catalog_of, is_catalog
@@ -35,7 +35,7 @@ def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
         yield from rule(descriptor, catalog)
     yield from _channels(descriptor)
     files = descriptor.provenance.test_vectors
-    if not any(FAILURE.search(opening(folder, each.path, 16 << 20) or b"") for each in files):
+    if not any(FAILURE.search(first_bytes(folder, each.path, 16 << 20)) for each in files):
         remedy = "add a vector, with its error code, for each failure that the class requires"
         yield Finding("C12", "$.provenance.test_vectors", "no vector shows a failure", remedy, "warning")
 

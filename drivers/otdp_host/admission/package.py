@@ -39,7 +39,7 @@ def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
         at = f"$.provenance.test_vectors[{index}].path"
         if why := absence(folder, vectors.path):
             yield _misplaced(at, vectors.path, why)
-        elif _is_empty(opening(folder, vectors.path, 4096) or b""):
+        elif _is_empty(first_bytes(folder, vectors.path, 4096)):
             remedy = "add vectors of success and of failure (§11)"
             yield Finding("S14", at, f"{show(vectors.path)} holds no test vectors", remedy)
     for at, pin in _pins(descriptor):
@@ -59,10 +59,10 @@ def absence(folder: Path, name: str) -> str | None:
     return None if os.path.isfile(target) else "is missing"
 
 
-def opening(folder: Path, name: str, size: int) -> bytes | None:
-    """The first bytes of a file of the package."""
+def first_bytes(folder: Path, name: str, size: int) -> bytes:
+    """A name that is not a file of the package gives none."""
     if absence(folder, name):
-        return None
+        return b""
     with (folder / name).open("rb") as file:
         return file.read(size)
 
