@@ -86,6 +86,7 @@ PYTEST = {"distribution": "pytest", "version": "0.0.1"}
         ("controller", {}, "serial:absent?speed=9600", 'unknown serial setting "speed"'),
         ("controller", {}, "serial:absent", "can't connect to serial:absent"),
         ("psu", {}, "tcp://127.0.0.1", "needs a host and a port"),
+        ("psu", {}, "vxi11:127.0.0.1", "needs a host, as in vxi11://"),
         ("psu", {}, "127.0.0.1", "is not an address"),
         ("psu", {}, "SERIAL:absent", "can't connect to SERIAL:absent"),
         ("capture", {"integration.adapter.entry_point": "absent:create_plugin"}, Wire, "can't load absent"),

@@ -1,6 +1,5 @@
 """The drivers of §6. Each is a plugin of §8, and sees only requests that the host has checked."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 from otdp_host.descriptor import Descriptor
@@ -12,15 +11,19 @@ from otdp_host.services import Services
 Json = dict[str, Any]
 
 
-class DeclarativePlugin(ABC):
+class DeclarativePlugin:
+    """A verb is a method of its name, which takes the context and the arguments, and gives the data."""
+
     services: Services
 
     def __init__(self, descriptor: Descriptor) -> None:
         self.descriptor = descriptor
 
-    @abstractmethod
     async def answer(self, request: Json, context: Context) -> Json:
         """The result envelope. Raise Failure, or let a transfer's exception through."""
+        verb = request["verb"]
+        data = await getattr(self, verb)(context, **request["arguments"])
+        return {"operation_id": request["operation_id"], "verb": verb, "status": "ok", "data": data}
 
     async def open(self, descriptor: Json, services: Services, context: Context) -> None:
         self.services = services
@@ -66,10 +69,6 @@ class DeclarativePlugin(ABC):
             raise Failure("PROTOCOL_ERROR", "the device sent bytes that are not UTF-8") from None
         except ValueError as error:
             raise Failure("PROTOCOL_ERROR", str(error)) from None
-
-
-def success(request: Json, data: Json) -> Json:
-    return {"operation_id": request["operation_id"], "verb": request["verb"], "status": "ok", "data": data}
 
 
 def reading(

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from otdp_host.declarative import DeclarativePlugin, Json, reading, success
+from otdp_host.declarative import DeclarativePlugin, Json, reading
 from otdp_host.descriptor import Descriptor
 from otdp_host.descriptor.connection import CanSettings
 from otdp_host.descriptor.parameter import PackedBinding, Parameter, exact
@@ -55,10 +55,6 @@ class PassiveCanPlugin(DeclarativePlugin):
         self._record = record
         self._latest: dict[str, _Sample] = {}
         self._streams: dict[str, _Stream] = {}
-
-    async def answer(self, request: Json, context: Context) -> Json:
-        verb = getattr(self, request["verb"])
-        return success(request, await verb(context, **request["arguments"]))
 
     async def identify(self, context: Context) -> Json:
         expected = self.descriptor.identity

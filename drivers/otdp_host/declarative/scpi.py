@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from otdp_host.declarative import DeclarativePlugin, Json, reading, scpi_codec, success
+from otdp_host.declarative import DeclarativePlugin, Json, reading, scpi_codec
 from otdp_host.descriptor import Descriptor
 from otdp_host.descriptor.connection import TERMINATORS, ScpiSettings
 from otdp_host.descriptor.parameter import Parameter, ScpiBinding, WritePolicy
@@ -30,10 +30,6 @@ class ScpiPlugin(DeclarativePlugin):
         assert isinstance(descriptor.transport.settings, ScpiSettings)
         self._settings = descriptor.transport.settings
         self._in_step = True
-
-    async def answer(self, request: Json, context: Context) -> Json:
-        verb = getattr(self, request["verb"])
-        return success(request, await verb(context, **request["arguments"]))
 
     async def identify(self, context: Context) -> Json:
         return {**await self._query("*IDN?", scpi_codec.identity, context), "source": "device"}

@@ -66,13 +66,16 @@ async def _open(at: str | Transport, connection: Connection) -> Transport:
         return open_port(name, _serial_settings(connection, dict(parse_qsl(query))))
     if scheme == "tcp":
         return await TcpTransport.connect(*_host_and_port(at))
+    resource = rest if scheme == "visa" else _resource_name(at)
     from otdp_host.transports.visa import VisaTransport
 
-    return await VisaTransport.connect(rest if scheme == "visa" else _resource_name(at))
+    return await VisaTransport.connect(resource)
 
 
 def _resource_name(address: str) -> str:
     url = urlsplit(address)
+    if not url.hostname:
+        raise ValueError(f'"{address}" needs a host, as in {url.scheme}://127.0.0.1')
     port, name = f",{url.port}" if url.port else "", url.path.strip("/")
     if url.scheme == "hislip":
         return f"TCPIP::{url.hostname}::{name or 'hislip0'}{port}::INSTR"

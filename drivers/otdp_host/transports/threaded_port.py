@@ -1,4 +1,4 @@
-"""A serial port that has no descriptor to watch: one of Windows, or one behind RFC 2217."""
+"""A serial port that has no file descriptor to watch: one of Windows, or one behind RFC 2217."""
 
 import asyncio
 import threading
