@@ -74,14 +74,14 @@ class Sheet:
         return rows
 
 
-def read_sheet(path: Path, required: Sequence[str], aliases: Mapping[str, str] | None = None) -> Sheet:
+def read_sheet(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> Sheet:
     """The header is the first row with all of the `required` headings, and it tells the separator.
 
     `aliases` gives the heading that another one stands for, by that one's `heading_key`.
     """
 
     def missing(cells: list[str]) -> list[str]:
-        keys = {heading_key((aliases or {}).get(key, key)) for key in map(heading_key, cells)}
+        keys = {heading_key(aliases.get(key, key)) for key in map(heading_key, cells)}
         return [name for name in required if heading_key(name) not in keys]
 
     sheet = sheet_in_text(read_text(path), lambda cells: len(required) - len(missing(cells)))

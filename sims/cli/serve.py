@@ -1,5 +1,6 @@
 """`otdp-sim up` and `otdp-sim run`."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,7 @@ from sims.cli.serving import (
     CommandLast,
     clock_option,
     json_option,
-    lists,
     overwrite_option,
-    pairs,
     serve,
     speed_option,
     verbose_option,
@@ -21,19 +20,37 @@ from sims.cli.terminal import refusing
 Function = Callable[..., None]
 
 
+def _all_by_device(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for pair in given:
+        if not (named := re.match(r"([\w-]+)=", pair)):
+            raise click.BadParameter(f"expected {option.metavar}, found {pair!r}")
+        found.setdefault(named[1], []).append(pair[named.end() :])
+    return found
+
+
+def _last_by_device(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    return {device: items[-1] for device, items in _all_by_device(ctx, option, given).items()}
+
+
 def bench_options(command: Function) -> Function:
     options = [
         click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
         json_option,
         click.option("--free-ports", is_flag=True, help="Take addresses that no other bench has."),
         click.option(
-            "--link", "links", multiple=True, metavar="DEVICE=LINK", callback=pairs, help="Move a device."
+            "--link",
+            "links",
+            multiple=True,
+            metavar="DEVICE=LINK",
+            callback=_last_by_device,
+            help="Move a device.",
         ),
         click.option(
             "--known-as",
             multiple=True,
             metavar="DEVICE=RESOURCE",
-            callback=lists,
+            callback=_all_by_device,
             help="A VISA name that a driver has hard-coded.",
         ),
         click.option(

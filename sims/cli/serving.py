@@ -1,7 +1,6 @@
 """What every command that serves devices does: start, announce, wait or run a command, and clean up."""
 
 import json
-import re
 import signal
 import socket
 import subprocess
@@ -44,22 +43,6 @@ class CommandLast(click.Command):
         return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
 
 
-def pairs(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    for pair in given:
-        if not re.match(r"[\w-]+=", pair):
-            raise click.BadParameter(f"expected {parameter.metavar}, found {pair!r}")
-    return dict(pair.split("=", 1) for pair in given)
-
-
-def lists(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
-    """As `pairs`, where a device may be named more than once."""
-    found: dict[str, list[str]] = {}
-    for pair in given:
-        for device, item in pairs(ctx, parameter, (pair,)).items():
-            found.setdefault(device, []).append(item)
-    return found
-
-
 class _Signals:
     """Stops the wait, or goes to the command once there is one."""
 
@@ -90,7 +73,7 @@ class _Signals:
             self._writer.send(b"\0")
 
     def _handle(self, number: int, _: object) -> None:
-        """A second Ctrl-C would cut the command's clean-up short."""
+        """A Ctrl-C that the terminal sends the command too is not passed on, or it would come twice."""
         self.caught = number
         if self.child and not (
             signal.Signals(number).name in _KEYBOARD_SIGNALS and processes.shares_the_keyboard()

@@ -6,27 +6,22 @@ from collections.abc import Sequence
 from virtual_bus.errors import BenchError, unknown
 
 
-def lists_by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, list[str]]:
-    """As `by_device`, where a device may be named more than once."""
-    found: dict[str, list[str]] = {}
-    for text in given:
-        for device, item in by_device([text], devices, option).items():
-            found.setdefault(device, []).append(item)
-    return found
-
-
 def by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, str]:
+    """The last address that is given for each device."""
+    return {device: addresses[-1] for device, addresses in lists_by_device(given, devices, option).items()}
+
+
+def lists_by_device(given: Sequence[str], devices: Sequence[str], option: str) -> dict[str, list[str]]:
     """From DEVICE=ADDRESS. Where there is only one device, it need not be named."""
-    addresses = {}
+    addresses: dict[str, list[str]] = {}
     for text in given:
-        if named := re.fullmatch(r"([\w-]+)=(.*)", text):
-            if named[1] not in devices:
-                raise unknown("device", named[1], devices)
-            addresses[named[1]] = named[2]
-        elif len(devices) == 1:
-            addresses[devices[0]] = text
-        else:
+        named = re.fullmatch(r"([\w-]+)=(.*)", text)
+        if not named and len(devices) != 1:
             raise BenchError(
                 f"say which device, as in {option} {devices[0]}={text} (of: {', '.join(devices)})"
             )
+        device, address = named.groups() if named else (devices[0], text)
+        if device not in devices:
+            raise unknown("device", device, devices)
+        addresses.setdefault(device, []).append(address)
     return addresses

@@ -122,7 +122,7 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
         seen = (
             file
             for file in path.rglob("*")
-            if "/." not in f"/{file.relative_to(path)}" and os.path.isfile(file)
+            if "/." not in f"/{file.relative_to(path).as_posix()}" and os.path.isfile(file)
         )
         if not (files := sorted(filter(wanted, seen))):
             raise Refusal(f"there is no recording in {path}")

@@ -36,7 +36,7 @@ def send(bench: Bench, device: str, text: str) -> dict[str, Any]:
     data = parse_bytes(text)
     client = engine.change(lambda: _Client(runner, data))
     if bench.clock == "real":
-        client.stirred.wait(WAIT_S)
+        client.answered.wait(WAIT_S)
     reply, size, done = engine.call(lambda: (bytes(client.output), client.size, client.closed))
     return {"text": spelt(reply[:_SHOWN_BYTES]), "hex": reply.hex(), "size": size, "done": done}
 
@@ -46,8 +46,8 @@ class _Client(MemoryTransport):
 
     def __init__(self, runner: DeviceRunner, data: bytes) -> None:
         self.size = 0
-        self.stirred = threading.Event()
-        super().__init__(partial(shared_line.connect, [runner]), bytearray(), self.stirred.set)
+        self.answered = threading.Event()
+        super().__init__(partial(shared_line.connect, [runner]), bytearray(), self.answered.set)
         terminator = getattr(runner.framer(), "terminator", b"")
         if not self.closed:
             self.protocol.receive(data.removesuffix(terminator) + terminator)

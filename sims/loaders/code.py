@@ -28,10 +28,9 @@ class BuiltIn(Loader):
     kind = "a built-in model"
 
     def models(self) -> list[Model]:
+        # An installed model outranks a built-in one of the same name, except a reference device.
         if self.source not in BUILT_IN and self.source in _installed(tuple(sys.path)):
-            return Code(
-                self.source, self.folder
-            ).models()  # An installed model keeps a name that we have taken.
+            return Code(self.source, self.folder).models()
         return [pkgutil.resolve_name(MODELS[self.source.lower()])]
 
 

@@ -40,7 +40,7 @@ class Endpoint:
     port: int | None = None
     path: str | None = None
     baud: int | None = None
-    """The rate that a client must use, on a pty that insists on one."""
+    """The rate that a client must use, if the link has serial settings."""
     visa: str | None = None
     python_can: dict[str, Any] | None = None
     """The keyword arguments of `can.Bus`."""

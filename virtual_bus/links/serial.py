@@ -30,7 +30,9 @@ def open_port(loop: Loop, url: str, resources: ExitStack) -> Stream:
 
 
 class SerialLink(Link):
-    impossible: ClassVar = dict.fromkeys(("disconnect", "refuse"), "only a hand can unplug a real port")
+    impossible: ClassVar = dict.fromkeys(
+        ("disconnect", "refuse"), "a real port cannot be unplugged by a program"
+    )
 
     recorded_as = "pty"
 

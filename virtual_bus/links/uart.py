@@ -80,9 +80,9 @@ class _Shifter:
         self.waiting += data
         if idle and data:
             self._start, self._shifted = max(self._start, self._timeline.ns), 0
-            self._wind()
+            self._schedule()
 
-    def _wind(self) -> None:
+    def _schedule(self) -> None:
         count = min(self._batch, len(self.waiting))
         Timer(self._timeline, self.due(count) - self._timeline.ns, lambda: self._release(count))
 
@@ -91,7 +91,7 @@ class _Shifter:
         del self.waiting[:count]
         self._shifted += count
         if self.waiting:
-            self._wind()
+            self._schedule()
         self._deliver(data)
 
 
@@ -118,7 +118,7 @@ class Uart(Transport, Protocol):
         self._arrived = 0
         self._held: deque[tuple[int, BusEvent]] = deque()
         """The client's events, each with the number of bytes that must have arrived before it."""
-        self._static = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
+        self._garbage = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
         self._inbound: _Shifter = _Shifter(runner.timeline, settings.byte_ns, self._received, free_at)
         self._outbound = _Shifter(runner.timeline, settings.byte_ns, self._sent)
         self._paused = self._lost = self._explained = False
@@ -130,7 +130,7 @@ class Uart(Transport, Protocol):
         if not self._explained:
             self._explained = True
             self._link.note(f"garbled: the client's port is not at {expected}")
-        return bytes(self._static.randrange(0x80, 0x100) for _ in data)
+        return bytes(self._garbage.randrange(0x80, 0x100) for _ in data)
 
     def receive(self, event: bytes | BusEvent) -> None:
         if isinstance(event, bytes):

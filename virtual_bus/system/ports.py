@@ -14,7 +14,7 @@ else:
 
 __all__ = ["TerminalError", "watchable"]
 
-_PATIENCE_S = 0.05
+_READ_TIMEOUT_S = 0.05
 
 
 def watchable(port: Any, resources: ExitStack) -> int | socket.socket:
@@ -22,7 +22,7 @@ def watchable(port: Any, resources: ExitStack) -> int | socket.socket:
     with suppress(OSError):
         return int(port.fileno())
     ours, theirs = map(resources.enter_context, socket.socketpair())
-    port.timeout, done = _PATIENCE_S, threading.Event()
+    port.timeout, done = _READ_TIMEOUT_S, threading.Event()
 
     def forward(step: Callable[[], object]) -> None:
         with suppress(OSError):
