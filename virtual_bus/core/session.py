@@ -33,6 +33,7 @@ Work = Enum("Work", "IDLE HANDLING WAITING")
 OPEN, PAUSED, CLOSING, GONE, CUT = State
 IDLE, HANDLING, WAITING = Work
 _ENDED = GONE, CUT
+_END = Control.END
 
 
 class Session(Protocol):
@@ -180,8 +181,9 @@ class Session(Protocol):
     # From the client to the device
 
     def _receive_event(self, event: BusEvent) -> None:
-        if event is Control.END:
-            self._end_message(event)
+        if event is _END:
+            if not getattr(self._framer, "settled", False):
+                self._end_message(event)
             return
         if event is Control.UNTERMINATED and self._runner.model._speaks_when_read:
             self._enqueue([event])
@@ -244,7 +246,7 @@ class Session(Protocol):
 
     def _serve(self) -> None:
         """Answer as many waiting requests as there is room for."""
-        if self._work is IDLE:
+        if self._inbox and self._work is IDLE:
             runner, faults, transport = self._runner, self._faults, self._transport
             inbox, outbound = self._inbox, self._outbound
             room = QUEUE_BYTES - transport.queued - outbound.size
@@ -255,9 +257,11 @@ class Session(Protocol):
                 runner.client = self
                 try:
                     reply = runner.device.handle(request) if type(request) is bytes else self._handle(request)
-                    if type(reply) is bytes and not (faults.live or outbound.size or transport.marks_ends):
+                    if type(reply) is bytes and not faults.live and not outbound.size:
                         self._outbox.append(reply)  # This is all that `_reply` would do.
                         room -= len(reply)
+                        if transport.marks_ends:
+                            self._signal_now(_END)
                     elif reply is not None or faults.live:
                         room -= self._reply(request, reply)
                 except BaseException as error:
@@ -328,7 +332,7 @@ class Session(Protocol):
             else:
                 self._depart(item)
         if self._transport.marks_ends and deliveries and deliveries[-1][1] is not unfinished:
-            self._outbound.put(0, Control.END)
+            self._outbound.put(0, _END)
 
     def _depart(self, item: Any) -> None:
         if type(item) is CanFrame:
@@ -341,9 +345,12 @@ class Session(Protocol):
         elif callable(item):
             item(self)
         else:
-            self._flush()
-            if not self.gone:
-                self._transport.signal(item)
+            self._signal_now(item)
+
+    def _signal_now(self, event: BusEvent) -> None:
+        self._flush()
+        if self._state not in _ENDED:
+            self._transport.signal(event)
 
     def _flush(self) -> None:
         outbox, self._outbox = self._outbox, []

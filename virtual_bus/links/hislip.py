@@ -44,9 +44,9 @@ class _Lock:
         self.sharers: dict[_Session, bytes] = {}
 
     def admits(self, session: "_Session", key: bytes = b"") -> bool:
-        if self.owner not in (None, session):
+        if self.owner and self.owner is not session:
             return False
-        return session in self.sharers or all(held == key for held in self.sharers.values())
+        return not self.sharers or session in self.sharers or {*self.sharers.values()} == {key}
 
     def release(self, session: "_Session") -> LockResult:
         if self.owner is session:
@@ -81,7 +81,8 @@ class _Session(Channel):
         self._held, self._undelivered = b"", False
 
     def write(self, data: bytes) -> None:
-        self._release(Type.DATA)
+        if self._held:
+            self._release(Type.DATA)
         self._held, self._undelivered = data, True
 
     def signal(self, event: BusEvent) -> None:
@@ -174,7 +175,10 @@ class _Client(Connection):
         else:
             lock = self.link.locks[session.runner]
             session.confirm(code)
-            yield from self.wait(lambda: session.clearing or (lock.admits(session) and not session.paused))
+            if session.paused or not lock.admits(session):
+                yield from self.wait(
+                    lambda: session.clearing or (lock.admits(session) and not session.paused)
+                )
             if session.clearing:
                 return
             session.message_id = message_id

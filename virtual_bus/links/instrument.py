@@ -136,7 +136,7 @@ class Connection(Protocol):
         self.link, self.transport = link, transport
         self._framer = framer
         self._packets: deque[Framed] = deque()
-        self._backlog = 0
+        self._backlog, self._throttled = 0, False
         self._handler: Waiting[None] | None = None
         self.is_open = True
 
@@ -169,9 +169,12 @@ class Connection(Protocol):
         for packet in self._framer.feed(data):
             self._packets.append(packet)
             self._backlog += len(packet or b"") + _PACKET_BYTES
-        self.resume()
+        self._handle_packets()
 
     def resume(self) -> None:
+        self._handle_packets()
+
+    def _handle_packets(self) -> None:
         if self._handler and self._handler.gi_running:  # type: ignore[attr-defined]
             return
         while self.is_open and (self._handler or (self._packets and self.transport.queued < QUEUE_BYTES)):
@@ -182,7 +185,9 @@ class Connection(Protocol):
             if next(self._handler, True) is None:
                 break
             self._handler = None
-        self.transport.throttle(self._backlog > QUEUE_BYTES)
+        if self._throttled != (self._backlog > QUEUE_BYTES):
+            self._throttled = not self._throttled
+            self.transport.throttle(self._throttled)
 
     def finished(self) -> None:
         self.transport.close()

@@ -24,7 +24,7 @@ class Framer:
     gap_s: float | None = None
     """A silence of this length calls `end`."""
     settled = False
-    """Whether silence would change nothing just now, so that none need be awaited."""
+    """Whether `end` would change nothing just now, so that it need not be called."""
     marks_ends = False
     """The session sets it where the link marks the end of every message, and so calls `end`."""
 
@@ -107,6 +107,8 @@ class Packets(Framer):
         return b"".join(self._parts)
 
     def feed(self, data: bytes) -> Sequence[Framed]:
+        if not self._parts and not self._to_skip and self._is_one_packet(data):
+            return (data,)
         self._parts.append(data)
         self._missing -= len(data)
         if self._missing > 0:
@@ -127,8 +129,14 @@ class Packets(Framer):
             used = at = at + size
         messages += [Skipped(data[used:at])] * (at > used)
         self._to_skip = max(0, at - len(data))
-        self._parts = [data[at:]]
+        self._parts = [data[at:]] if at < len(data) else []
         return messages
+
+    def _is_one_packet(self, data: bytes) -> bool:
+        """This is what nearly every read holds."""
+        if self._header <= len(data) <= self._limit and data.startswith(self._start):
+            return self._size(data[: self._header]) == len(data)
+        return False
 
     def _seek(self, data: bytes, at: int) -> int:
         """The next place where a marker stands, or could once more bytes have come."""

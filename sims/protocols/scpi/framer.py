@@ -41,6 +41,10 @@ class ScpiFramer(Framer):
     def pending(self) -> bytes:  # type: ignore[override]
         return self._kept.getvalue() + self._tail if self._kept else b""
 
+    @property
+    def settled(self) -> bool:  # type: ignore[override]
+        return not self._begun
+
     def feed(self, data: bytes) -> Sequence[Framed]:
         if self._begun or _HASH in data or len(data) > self._limit:
             return self._scan(data)
