@@ -10,6 +10,7 @@ from virtual_bus.errors import BenchError
 from virtual_bus.model.values import Value
 
 _DECIMAL = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:\s*E\s*([+-]?\d+))?\s*([A-Z/%][A-Z0-9/.%]*)?")
+_INTEGER = re.compile(r"[+-]?\d{1,64}")
 _NON_DECIMAL = re.compile(r"#(?:H[0-9A-F]{1,64}|Q[0-7]{1,64}|B[01]{1,64})")
 _WORD = re.compile(r"[A-Z]\w*")
 _STRING = re.compile(STRING)
@@ -65,6 +66,8 @@ def parse(text: Argument, value: Value[Any]) -> Any:
         number = _SPECIAL[word]
     elif word:
         return limit(word, value)
+    elif value.type is int and _INTEGER.fullmatch(text):
+        number = int(text)  # A float would lose the low bits of a 64-bit mask.
     else:
         number = _number(text, value.unit)
     try:
