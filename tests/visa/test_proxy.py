@@ -133,6 +133,24 @@ def test_a_block_of_line_feeds_in_several_pieces_stays_one_message(real):
         assert meter.query_binary_values("DATA?", "s", container=bytes) == data
 
 
+def test_a_query_that_follows_a_block_is_answered_on_a_link_that_shows_no_reads(real):
+    with (
+        proxying(real["meter"].endpoint, "tcp://127.0.0.1:0") as bench,
+        connect(bench["device"].endpoint) as client,
+    ):
+        assert ask(client, "DATA #15hello;DATA?") == "#70000005hello"
+
+
+def test_a_line_feed_in_a_second_block_does_not_end_the_message(real):
+    with proxying(real["meter"].endpoint, "memory:") as bench:
+        client = bench["device"].connect()
+        client.write(b"DATA #11a;DATA #13b\n")
+        client.write(b"c\n")
+    with opened(real["meter"].endpoint.visa) as meter:
+        assert meter.query("SYST:ERR?") == '0,"No error"'
+        assert meter.query_binary_values("DATA?", "s", container=bytes) == b"b\nc"
+
+
 def test_the_bench_answers_while_the_instrument_is_being_read(real):
     with (
         proxying(real["meter"].endpoint, "tcp://127.0.0.1:0") as bench,

@@ -35,7 +35,7 @@ LONGEST_MESSAGE = 257 << 20
 """The largest SCPI block, with room for its command."""
 _HEAD = 4096
 _BLOCK = re.compile(rb"""(?:[^"'#]|"[^"]*"|'[^']*'|#\D)*+#([1-9])(\d+)""")
-"""A message as far as the length of its first definite block."""
+"""Text as far as the length of the next definite block."""
 _JOB_BYTES = 256
 """What a waiting job costs besides its content."""
 _MESSAGE_AVAILABLE = 16
@@ -169,11 +169,30 @@ class _PortProxy(VisaProxy):
     _disconnected = _writable
 
 
+def _next_block(message: bytes | bytearray, start: int) -> range | None:
+    """Where the next definite block lies. Its end may be beyond what has come so far."""
+    if not (found := _BLOCK.match(message, start, start + _HEAD)):
+        return None
+    digits = int(found[1])
+    return range(found.start(1), found.start(2) + digits + int(found[2][:digits]))
+
+
+def _has_query(message: bytes) -> bool:
+    """A question mark inside a block is data."""
+    start = 0
+    while block := _next_block(message, start):
+        if b"?" in message[start : block.start]:
+            return True
+        start = block.stop
+    return b"?" in message[start:]
+
+
 class _Messages(Framer):
     """Whole messages with their terminators, since each write to an instrument ends with END."""
 
     def __init__(self) -> None:
         self._held = bytearray()
+        self._block_end = 0
         self._too_long = False
 
     @property
@@ -185,15 +204,16 @@ class _Messages(Framer):
         self._held += b"" if self._too_long else data
         if not data.endswith((b"\n", b"\r")):
             return []
-        if not self._too_long and (block := _BLOCK.match(self._held, 0, _HEAD)):
-            digits = int(block[1])
-            if len(self._held) <= block.start(2) + digits + int(block[2][:digits]):
-                return []  # This line end is data.
+        while block := _next_block(self._held, self._block_end):
+            self._block_end = block.stop
+        if not self._too_long and len(self._held) <= self._block_end:
+            return []  # This line end is data.
         return self.end()
 
     def end(self) -> Sequence[Framed]:
         messages: Sequence[Framed] = [None] if self._too_long else [self.pending] * bool(self._held)
         self._held.clear()
+        self._block_end = 0
         self._too_long = False
         return messages
 
@@ -224,8 +244,7 @@ class _BusProxy(VisaProxy):
     def handle(self, request: bytes) -> Reply:
         self._request, self._writes = request[:_HEAD], self._writes + 1
         self._submit("write", partial(self._instrument.write, request), size=len(request))
-        block = _BLOCK.match(request, 0, _HEAD)
-        if self.client.read_timeout_ms is None and b"?" in request[: block.start(1) if block else None]:
+        if self.client.read_timeout_ms is None and _has_query(request):
             self._read()  # This link does not tell when its client reads.
         return self._keep_pace()
 
