@@ -37,9 +37,8 @@ def sim_replay(request: pytest.FixtureRequest) -> "DeviceHandle":
     require_simulator()
     marker = request.node.get_closest_marker("sim_replay") or pytest.mark.sim_replay.mark
     options = dict(marker.kwargs)
-    path = request.path.parent / (
-        marker.args[0] if marker.args else options.pop("path", _usual_path(request))
-    )
+    given = marker.args[0] if marker.args else options.pop("path", None)
+    path = request.path.parent / (given or _usual_path(request))
     wiring = {key: options.pop(key, None) for key in ("link", "known_as")}
     if proxy := request.config.stash.get(_PROXY, None):
         path.parent.mkdir(parents=True, exist_ok=True)

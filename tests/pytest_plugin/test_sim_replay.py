@@ -59,6 +59,21 @@ def test_a_test_may_send_nothing_or_end_with_a_reset(pytester, start):
     pytester.runpytest_subprocess("test_quiet.py").assert_outcomes(passed=1)
 
 
+def test_a_path_of_none_means_the_usual_recording(pytester):
+    pytester.makepyfile(
+        test_supply="""
+        import pytest
+
+        @pytest.mark.sim_replay(path=None)
+        def test_on(sim_replay):
+            pass
+        """
+    )
+    pytester.runpytest_subprocess().stdout.fnmatch_lines(
+        ["there is no recording */recordings/test_supply/test_on.jsonl; *"]
+    )
+
+
 def test_an_address_of_no_known_kind_is_bad_usage(pytester):
     result = pytester.runpytest_subprocess("--sim-record=127.0.0.1:5025")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
