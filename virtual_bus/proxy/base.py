@@ -3,10 +3,12 @@
 import socket
 from contextlib import ExitStack
 
+import simpy
+
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError, place
 from virtual_bus.links.tcp import parse_address
-from virtual_bus.model.device import Device, Reply, StreamDevice
+from virtual_bus.model.device import Device, Process, Reply, StreamDevice
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.time.loop import Loop
 
@@ -54,3 +56,7 @@ class ByteProxy(Proxy, StreamDevice):
             return super()._event(event)
         self.after(_LINGER_S, self.client.close)
         return None
+
+    def _wait(self, event: simpy.Event) -> Process[None]:
+        """A handler returns this to hold its client's next request until the event."""
+        yield event

@@ -9,7 +9,7 @@ import simpy
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol
 from virtual_bus.errors import BenchError
 from virtual_bus.links.stream import READ_BYTES, Stream
-from virtual_bus.model.device import Client, Process, Reply
+from virtual_bus.model.device import Client, Reply
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framer
 from virtual_bus.proxy.base import ByteProxy
@@ -71,9 +71,6 @@ class _StreamProxy(ByteProxy):
             return None
         far.sent = self.env.event() if far.sent is None else far.sent
         return self._wait(far.sent)
-
-    def _wait(self, event: simpy.Event) -> Process[None]:
-        yield event
 
     def _writable(self, client: Client) -> None:
         if far := self._far_end(client):

@@ -114,12 +114,8 @@ class VisaProxy(ByteProxy):
         """Hold the client's next request while the instrument is too far behind."""
         if self._backlog <= QUEUE_BYTES:
             return None
-        event = self._caught_up = self.env.event() if self._caught_up is None else self._caught_up
-
-        def wait() -> Process[None]:
-            yield event
-
-        return wait()
+        self._caught_up = self.env.event() if self._caught_up is None else self._caught_up
+        return self._wait(self._caught_up)
 
     def _report(self, verb: str, error: Exception) -> None:
         problem = f"cannot {verb}: {str(error) or 'the VISA library lacks that'}"
