@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sims.conformance.baseline import Baseline
     from sims.virtual_time.driver import VirtualDriver
 
-SEEDS_AN_ITEM = 500
+_SEEDS_PER_ITEM = 500
 _CONFORM_MARKER = "sim_conform(descriptor, model=None, factory=None, seeds=0)"
 
 
@@ -88,7 +88,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     from sims.conformance.cases import CASES
 
     seeds = range(_marked(metafunc.definition).seeds)
-    blocks = [seeds[first : first + SEEDS_AN_ITEM] for first in seeds[::SEEDS_AN_ITEM]]
+    blocks = [seeds[first : first + _SEEDS_PER_ITEM] for first in seeds[::_SEEDS_PER_ITEM]]
     ids = [*CASES, *(f"seeds {block[0]}-{block[-1]}" for block in blocks)]
     metafunc.parametrize("sim_case", [*CASES, *blocks], ids=ids, indirect=True)
 

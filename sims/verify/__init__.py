@@ -12,7 +12,7 @@ from sims.verify.targets import start_bench
 from virtual_bus.errors import BenchError
 from virtual_bus.recording import Recording
 
-USUAL_TIMEOUT_S = 2
+_USUAL_TIMEOUT_S = 2
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Verifier:
         exact = recording.header.seed is not None and not self.at
         # An update always waits, so that it also records a reply that has become slower.
         timeout_s = (
-            (0 if exact and not draft else USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
+            (0 if exact and not draft else _USUAL_TIMEOUT_S) if self.timeout_s is None else self.timeout_s
         )
         with start_bench(recording, self.model, self.at, draft) as bench:
             return Host(recording, bench, self.comparison, timeout_s, exact=exact, lenient=bool(draft)).play()

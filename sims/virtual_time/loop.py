@@ -19,9 +19,9 @@ from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
 
 T = TypeVar("T")
 
-FREE_TURNS = 1000
+_FREE_TURNS = 1000
 """After this many turns without a wait, each takes a millisecond, so that polling in a tight loop ends."""
-LONGEST_WAIT_S = 3600
+_LONGEST_WAIT_S = 3600
 """The limit for a wait with no timeout. Without it, a bench with a periodic timer would run for ever."""
 
 
@@ -71,13 +71,13 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def select(self, timeout: float | None) -> list[object]:
         self.turns += 1
         if timeout is None:
-            if not self._wait(LONGEST_WAIT_S):
+            if not self._wait(_LONGEST_WAIT_S):
                 raise BenchError(
-                    f"nothing woke any task in {LONGEST_WAIT_S} simulated seconds; add a timeout"
+                    f"nothing woke any task in {_LONGEST_WAIT_S} simulated seconds; add a timeout"
                 )
         elif timeout:
             self._wait(timeout)
-        elif self.turns - self._last_wait > FREE_TURNS:
+        elif self.turns - self._last_wait > _FREE_TURNS:
             self._timeline.run_until(self._timeline.ns + SECOND // 1000)
         return []
 

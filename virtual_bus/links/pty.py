@@ -65,7 +65,7 @@ class _Terminal:
     """One pty pair, from plugging in to unplugging."""
 
     _opening: _Opening
-    """The latest."""
+    """The current opening, or the last one while the port is closed."""
 
     def __init__(self, link: "PtyLink") -> None:
         self.link = link
@@ -129,7 +129,7 @@ class _Terminal:
 
     def _unlock(self) -> None:
         """A client that set TIOCEXCL and died has locked out all but root. Only a new pty cures that."""
-        self._watcher.forget(self._watch)  # Our own look is no client.
+        self._watcher.forget(self._watch)  # The check below opens the port, and must not count as a client.
         exclusive = self.pty.is_exclusive()
         self._watch = self._watcher.watch(self.pty.name, self._noticed)
         if not self.pty.hung_up(and_empty=True):  # A client has come meanwhile.

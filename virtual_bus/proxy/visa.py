@@ -31,15 +31,16 @@ with needs_extra("visa", "PyVISA"):
 
     from virtual_bus.proxy.visa_resource import USUAL_TIMEOUT_MS, Instrument, Job
 
-LONGEST_MESSAGE = 257 << 20
+_LONGEST_MESSAGE = 257 << 20
 """The largest SCPI block, with room for its command."""
-_HEAD = 4096
+_HEAD_BYTES = 4096
+"""How far a block is looked for, and how much of a request is kept for faults to match."""
 _BLOCK = re.compile(rb"""(?:[^"'#]|"[^"]*"|'[^']*'|#\D)*+#([1-9])(\d+)""")
 """Text as far as the length of the next definite block."""
 _JOB_BYTES = 256
 """What a waiting job costs besides its content."""
 _MESSAGE_AVAILABLE = 16
-_AHEAD_MS = 5
+_LOG_EARLY_MS = 5
 
 logger = logging.getLogger("otdp_sim")
 
@@ -144,12 +145,12 @@ class _PortProxy(VisaProxy):
         return self._keep_pace()
 
     def _turn_to(self, client: Client | None) -> None:
-        self._hearer = client
+        self._recipient = client
         listening = client is not None and not client.gone and client.room() > 0
         self._instrument.listener = self._heard if listening else None
 
     def _heard(self, outcome: bytes | Exception) -> None:
-        if (client := self._hearer) is None:
+        if (client := self._recipient) is None:
             return
         if isinstance(outcome, Exception):
             self._report("read", outcome)
@@ -160,14 +161,14 @@ class _PortProxy(VisaProxy):
             self._turn_to(client)
 
     def _writable(self, client: Client) -> None:
-        self._turn_to(self._hearer)
+        self._turn_to(self._recipient)
 
     _disconnected = _writable
 
 
 def _next_block(message: bytes | bytearray, start: int) -> range | None:
     """Where the next definite block lies. Its end may be beyond what has come so far."""
-    if not (found := _BLOCK.match(message, start, start + _HEAD)):
+    if not (found := _BLOCK.match(message, start, start + _HEAD_BYTES)):
         return None
     digits = int(found[1])
     return range(found.start(1), found.start(2) + digits + int(found[2][:digits]))
@@ -196,7 +197,7 @@ class _Messages(Framer):
         return bytes(self._held)
 
     def feed(self, data: bytes) -> Sequence[Framed]:
-        self._too_long |= len(self._held) + len(data) > LONGEST_MESSAGE
+        self._too_long |= len(self._held) + len(data) > _LONGEST_MESSAGE
         self._held += b"" if self._too_long else data
         if not data.endswith((b"\n", b"\r")):
             return []
@@ -238,7 +239,7 @@ class _BusProxy(VisaProxy):
         return _Messages()
 
     def handle(self, request: bytes) -> Reply:
-        self._request, self._writes = request[:_HEAD], self._writes + 1
+        self._request, self._writes = request[:_HEAD_BYTES], self._writes + 1
         self._submit("write", partial(self._instrument.write, request), size=len(request))
         if self.client.read_timeout_ms is None and _has_query(request):
             self._read()  # This link does not tell when its client reads.
@@ -274,7 +275,7 @@ class _BusProxy(VisaProxy):
                 read.client.send(data, read.request)
 
         # Only a read that gets nothing is logged, and that just before the client can send its next request.
-        timer = self.after(max(0, timeout_ms - _AHEAD_MS) / 1000, give_up)
+        timer = self.after(max(0, timeout_ms - _LOG_EARLY_MS) / 1000, give_up)
         self._reads.append(read)
         self._submit("read", lambda: self._instrument.read(timeout_ms) if read.wanted else b"", deliver)
 

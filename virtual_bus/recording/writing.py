@@ -11,7 +11,7 @@ from virtual_bus.core.traffic import Entry
 from virtual_bus.model.events import BusEvent
 from virtual_bus.recording import FORMAT_KEY, Header
 
-_BYTES_A_LINE = 1 << 20
+_BYTES_PER_LINE = 1 << 20
 _ASCII_TEXT = b"\t\n\r" + bytes(range(0x20, 0x7F))
 
 
@@ -26,7 +26,7 @@ def as_text(data: bytes) -> str | None:
 
 
 @lru_cache
-def _whose(device: str, connection: int) -> str:
+def _source_fields(device: str, connection: int) -> str:
     fields = {"device": device, "connection": connection}
     return "".join(f'"{key}": {json.dumps(field)}, ' for key, field in fields.items() if field)
 
@@ -34,7 +34,7 @@ def _whose(device: str, connection: int) -> str:
 class Writer:
     def __init__(self, path: Path, header: Header) -> None:
         self._file = path.open("wb", buffering=0)
-        self._whole = 0
+        self._complete_bytes = 0
         devices = {
             name: {"link": device.link} | device.model_dump(exclude_defaults=True)
             for name, device in header.devices.items()
@@ -55,9 +55,9 @@ class Writer:
         elif type(data) is not bytes:
             fields = data if kind == "control" else {kind: True if kind in ("open", "end") else str(data)}
             what = json.dumps(fields)[1:-1]
-        elif len(data) > _BYTES_A_LINE:
-            for start in range(0, len(data), _BYTES_A_LINE):
-                self.write(event._replace(data=data[start : start + _BYTES_A_LINE]))
+        elif len(data) > _BYTES_PER_LINE:
+            for start in range(0, len(data), _BYTES_PER_LINE):
+                self.write(event._replace(data=data[start : start + _BYTES_PER_LINE]))
             return
         elif (text := as_text(data)) is None:
             what = f'"{kind}_hex": "{data.hex()}"'
@@ -65,7 +65,7 @@ class Writer:
             what = f'"{kind}": {encode_basestring(text)}'
         digits = str(ns).zfill(10)  # A float would spell some times as 1e-05.
         time = f"{digits[:-9]}.{digits[-9:].rstrip('0') or 0}"
-        self._put(f'{{"time": {time}, {_whose(device, connection)}{what}}}\n')
+        self._put(f'{{"time": {time}, {_source_fields(device, connection)}{what}}}\n')
 
     def close(self) -> None:
         self._file.close()
@@ -75,7 +75,7 @@ class Writer:
         if self._format < 2 and self._file.seekable():
             self._file.seek(len(f'{{"{FORMAT_KEY}": '))
             self._file.write(b"2")
-            self._file.seek(self._whole)
+            self._file.seek(self._complete_bytes)
         self._format = 2
 
     def _put(self, line: str) -> None:
@@ -86,6 +86,6 @@ class Writer:
                 written += self._file.write(data[written:])
         except OSError:
             with suppress(OSError):
-                self._file.truncate(self._whole)
+                self._file.truncate(self._complete_bytes)
             raise
-        self._whole += written
+        self._complete_bytes += written

@@ -12,7 +12,7 @@ from virtual_bus.model.values import Value
 
 T = TypeVar("T")
 
-LONGEST_LIST = 10_000
+_LONGEST_LIST = 10_000
 _ENTRY = re.compile(r"\s*(\d{1,18})\s*(?::\s*(\d{1,18})\s*)?")
 
 
@@ -38,7 +38,7 @@ def parse_channel_list(argument: Argument) -> ChannelList:
         if not (found := _ENTRY.fullmatch(entry)):
             raise ScpiError(-171)
         first, last = int(found[1]), int(found[2] or found[1])
-        if len(channels) + abs(last - first) >= LONGEST_LIST:
+        if len(channels) + abs(last - first) >= _LONGEST_LIST:
             raise ScpiError(-223)
         channels += range(first, last + 1) if first <= last else range(first, last - 1, -1)
     return ChannelList(channels)

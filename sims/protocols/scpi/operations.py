@@ -8,7 +8,7 @@ import simpy
 from sims.protocols.scpi.status import ScpiError
 from virtual_bus.model.device import Device, Process
 
-MOST_OPERATIONS = 1024
+_MOST_OPERATIONS = 1024
 
 
 class Operations:
@@ -26,7 +26,7 @@ class Operations:
 
     def start(self, process: Process[Any]) -> None:
         """It runs at once as far as its first wait, so the next command sees what it has begun."""
-        if len(self.running) >= MOST_OPERATIONS:
+        if len(self.running) >= _MOST_OPERATIONS:
             raise ScpiError(-225)
         try:
             event = next(process)

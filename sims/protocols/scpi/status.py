@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sims.protocols.scpi.messages import MESSAGES
 
-QUEUE_LENGTH = 32
+_QUEUE_LENGTH = 32
 
 OPERATION_COMPLETE, REQUEST_CONTROL, QUERY_ERROR, DEVICE_ERROR = 1, 2, 4, 8
 EXECUTION_ERROR, COMMAND_ERROR, USER_REQUEST, POWER_ON = 16, 32, 64, 128
@@ -82,7 +82,7 @@ class Status:
     def report(self, error: ScpiError) -> None:
         """In a full queue the oldest errors stay, and the last becomes -350."""
         self.standard.event |= error.event
-        if len(self.errors) < QUEUE_LENGTH:
+        if len(self.errors) < _QUEUE_LENGTH:
             self.errors.append(str(error))
         else:
             self.errors[-1] = str(ScpiError(-350))
