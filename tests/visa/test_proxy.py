@@ -141,6 +141,15 @@ def test_a_query_that_follows_a_block_is_answered_on_a_link_that_shows_no_reads(
         assert ask(client, "DATA #15hello;DATA?") == "#70000005hello"
 
 
+def test_two_queries_in_one_write_are_both_answered_on_a_link_that_shows_no_reads(real):
+    with (
+        proxying(real["meter"].endpoint, "tcp://127.0.0.1:0") as bench,
+        connect(bench["device"].endpoint) as client,
+    ):
+        assert ask(client, "*OPC?\nSYST:ERR?") == "1"
+        assert client.readline() == b'0,"No error"\n'
+
+
 def test_a_line_feed_in_a_second_block_does_not_end_the_message(real):
     with proxying(real["meter"].endpoint, "memory:") as bench:
         client = bench["device"].connect()

@@ -197,6 +197,18 @@ class _Messages(Framer):
         return bytes(self._held)
 
     def feed(self, data: bytes) -> Sequence[Framed]:
+        """Where the link marks no ends, one read may hold several messages."""
+        messages: list[Framed] = []
+        start = 0
+        while start < len(data):
+            after_block = start + max(0, self._block_end - len(self._held))
+            line_feed = -1 if self.marks_ends else data.find(b"\n", after_block)
+            stop = len(data) if line_feed < 0 else line_feed + 1
+            messages += self._take(data[start:stop])
+            start = stop
+        return messages
+
+    def _take(self, data: bytes) -> Sequence[Framed]:
         self._too_long |= len(self._held) + len(data) > _LONGEST_MESSAGE
         self._held += b"" if self._too_long else data
         if not data.endswith((b"\n", b"\r")):
