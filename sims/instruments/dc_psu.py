@@ -74,9 +74,10 @@ class DcPsu(ProtectedSource):
         settings = {
             key: data.parse(text, self._values[key]) for key, text in given.items() if text is not None
         }
-        self.select(name)
-        vars(self).update(settings)
-        self._look()
+        if not self.fault("ignore_write"):
+            self.select(name)
+            vars(self).update(settings)
+            self._look()
 
     @command("APPLy?")
     def applied(self, name: Name | None = None) -> str:

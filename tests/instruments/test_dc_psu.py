@@ -99,3 +99,10 @@ def test_apply_selects_an_output_and_sets_both_levels_or_neither(start, closing)
     psu.tell("APPL CH2,12,0.25")
     psu.tell("APPL CH1,3,6", -222)
     assert psu.ask("INST?;:APPL?;APPL? CH1") == 'CH2;"12.000000,0.250000";"0.000000,5.000000"'
+
+
+def test_an_ignored_apply_changes_neither_level(start, closing):
+    psu = Remote(start("dc-psu"), "psu", closing)
+    psu.device.inject("ignore_write", times=1)
+    psu.tell("APPL CH2,12,0.25")
+    assert psu.ask("APPL? CH2") == '"0.000000,1.000000"'
