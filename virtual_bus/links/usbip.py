@@ -177,6 +177,10 @@ class UsbipConnection(Connection):
             self._serve_urbs()
         yield from ()
 
+    def receive(self, data: bytes) -> None:
+        self._serve_urbs()  # A URB whose data is ready must complete before a command can unlink it.
+        super().receive(data)
+
     def resume(self) -> None:
         self._serve_urbs()
         super().resume()
