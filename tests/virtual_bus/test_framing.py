@@ -32,6 +32,17 @@ def test_packets_come_out_as_they_went_in_unless_they_are_too_long(bodies, cuts)
     ]
 
 
+def test_a_subclass_of_lines_can_replace_what_is_pending():
+    class Erasing(Lines):
+        def feed(self, data):
+            if data == b"\b":
+                self.pending = self.pending[:-1]
+                return []
+            return super().feed(data)
+
+    assert fed(Erasing(), b"ab\bc\n", {2, 3}) == [b"ac"]
+
+
 def test_a_long_line_is_not_copied_for_each_piece():
     framer, size = Lines(limit=1 << 24), 1 << 20
     tracemalloc.start()

@@ -48,8 +48,12 @@ class Lines(Framer):
         self._held = bytearray()
 
     @property
-    def pending(self) -> bytes:  # type: ignore[override]
+    def pending(self) -> bytes:
         return bytes(self._held)
+
+    @pending.setter
+    def pending(self, data: bytes) -> None:
+        self._held = bytearray(data)
 
     def feed(self, data: bytes) -> Sequence[bytes | None]:
         if held := self._held:  # Only the new piece is searched, or a long line would take quadratic time.
