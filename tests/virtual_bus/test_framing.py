@@ -43,6 +43,11 @@ def test_a_subclass_of_lines_can_replace_what_is_pending():
     assert fed(Erasing(), b"ab\bc\n", {2, 3}) == [b"ac"]
 
 
+def test_one_packet_comes_in_a_list_as_several_do():
+    framer = Packets(1, lambda header: 1 + header[0])
+    assert framer.feed(b"\1a") + framer.feed(b"\1b\1c") == [b"\1a", b"\1b", b"\1c"]
+
+
 def test_a_long_line_is_not_copied_for_each_piece():
     framer, size = Lines(limit=1 << 24), 1 << 20
     tracemalloc.start()

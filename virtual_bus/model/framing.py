@@ -112,7 +112,7 @@ class Packets(Framer):
 
     def feed(self, data: bytes) -> Sequence[Framed]:
         if not self._parts and not self._to_skip and self._is_one_packet(data):
-            return (data,)
+            return [data]
         self._parts.append(data)
         self._missing -= len(data)
         if self._missing > 0:
