@@ -160,6 +160,18 @@ def test_a_line_feed_in_a_second_block_does_not_end_the_message(real):
         assert meter.query_binary_values("DATA?", "s", container=bytes) == b"b\nc"
 
 
+def test_a_line_feed_in_a_block_that_follows_long_text_does_not_end_the_message(start):
+    class Roomy(Meter):
+        line_limit = 8192
+
+    real = start(devices={"meter": {"model": Roomy, "link": BUSES[0]}})
+    with proxying(real["meter"].endpoint, "memory:") as bench:
+        bench["device"].connect().write(b"*CLS;" * 1000 + b"DATA #13b\nc\n")
+    with opened(real["meter"].endpoint.visa) as meter:
+        assert meter.query("SYST:ERR?") == '0,"No error"'
+        assert meter.query_binary_values("DATA?", "s", container=bytes) == b"b\nc"
+
+
 def test_the_bench_answers_while_the_instrument_is_being_read(real):
     with (
         proxying(real["meter"].endpoint, "tcp://127.0.0.1:0") as bench,

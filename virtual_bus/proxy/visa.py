@@ -34,8 +34,8 @@ with needs_extra("visa", "PyVISA"):
 _LONGEST_MESSAGE = 257 << 20
 """The largest SCPI block, with room for its command."""
 _HEAD_BYTES = 4096
-"""How far a block is looked for, and how much of a request is kept for faults to match."""
-_BLOCK = re.compile(rb"""(?:[^"'#]|"[^"]*"|'[^']*'|#\D)*+#([1-9])(\d+)""")
+"""How much of a request is kept for faults to match."""
+_BLOCK = re.compile(rb"""(?:[^"'#]+|"[^"]*"|'[^']*'|#\D)*+#([1-9])(\d+)""")
 """Text as far as the length of the next definite block."""
 _JOB_BYTES = 256
 """What a waiting job costs besides its content."""
@@ -168,7 +168,7 @@ class _PortProxy(VisaProxy):
 
 def _next_block(message: bytes | bytearray, start: int) -> range | None:
     """Where the next definite block lies. Its end may be beyond what has come so far."""
-    if not (found := _BLOCK.match(message, start, start + _HEAD_BYTES)):
+    if not (found := _BLOCK.match(message, start)):
         return None
     digits = int(found[1])
     return range(found.start(1), found.start(2) + digits + int(found[2][:digits]))
