@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.abuse import files, targets
+from tests.abuse import files, targets, wires
 
 HALF_A_PAIR = b'"\\ud800"'
 ONE_PROPERTY = b"""spec: "1.1"
@@ -28,6 +28,7 @@ FINDINGS = {
         VEHICLE.replace(b"BO_ 256 10;", b"BO_ 256 %s;" % (b"9" * 5000)),
         VEHICLE.replace(b"Index M : 0|", b"Index M : -1|"),
     ],
+    wires.scpi_blocks: [b"INIT NAN", b"INIT 1e300", b"SETT INF", b"SETT -1"],
     targets.envelopes: [
         b'{"operation_id":"a","verb":"identify","arguments":{%s:1}}' % HALF_A_PAIR,
         b'{"operation_id":%s,"verb":"identify","arguments":{}}' % HALF_A_PAIR,

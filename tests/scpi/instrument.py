@@ -7,6 +7,7 @@ from virtual_bus import Value, command
 from virtual_bus.model.events import Control
 
 MEASURING = 16
+LONGEST_S = 3600
 
 
 class Source(ScpiDevice):
@@ -77,7 +78,7 @@ class Source(ScpiDevice):
 
     @command("INITiate", overlapped=True)
     def measure(self, seconds: float = 2):
-        if seconds < 0:
+        if not 0 <= seconds <= LONGEST_S:
             raise ScpiError(-222)
         self.set_condition(operation=MEASURING)
         try:
@@ -93,7 +94,7 @@ class Source(ScpiDevice):
         return self.readings
 
     @command("SETTle")
-    def settle(self, seconds: float):
+    def settle(self, seconds: Annotated[float, Value(0.0, minimum=0, maximum=LONGEST_S)]):
         yield self.sleep(seconds)
         self.level = 1.0
 
