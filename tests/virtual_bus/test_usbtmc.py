@@ -319,6 +319,13 @@ def test_a_device_has_one_host_until_that_one_dies(bench, psu, closing):
     assert float(closing(UsbHost(endpoint)).query("VOLT?")) == 3
 
 
+@pytest.mark.parametrize("early", [1, 8, 48])
+def test_a_host_that_sends_before_its_import_is_answered_is_dropped(bench, early):
+    request = import_request() + submission(1, BULK_IN, 512)[:early]
+    assert exchange(bench["psu"].endpoint, request) == b""
+    assert "did not wait for the answer to its import" in bench["psu"].traffic.log[-1].text
+
+
 def test_no_sequence_of_urbs_leaves_the_device_unusable():
     small = st.sampled_from([0, 1, 2, 3, 128, BULK_IN, INTERRUPT_IN])
     setups = st.tuples(

@@ -170,8 +170,6 @@ class UsbipConnection(Connection):
             self.hang_up(f"a URB may take at most {MOST_URB_BYTES} bytes")
         elif self._device is None:
             self._operate(packet)
-        elif len(packet) < _COMMAND.size:
-            self.hang_up("it did not wait for the answer to its import")
         else:
             self._command(self._device, packet)
             self._serve_urbs()
@@ -208,6 +206,9 @@ class UsbipConnection(Connection):
             self.hang_up(f"{packet!r} is no request of USB/IP 1.1.1")
 
     def _import(self, bus_id: str) -> None:
+        if self._packets or self._framer.pending:  # The framer for URBs would never see these bytes.
+            self.hang_up("it did not wait for the answer to its import")
+            return
         hosts, runner = self.link.hosts, self.link.devices.get(bus_id)
         if runner in hosts:
             hosts[runner].transport.drain()  # It may have left already.
