@@ -25,6 +25,14 @@ ASK = """import os, pyvisa
 print(pyvisa.ResourceManager().open_resource({}, read_termination='\\n').query('*IDN?'))"""
 
 
+@pytest.fixture(autouse=True)
+def runtime_directory(monkeypatch, tmp_path_factory):
+    """Keeps each test's running benches apart from the developer's own."""
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path_factory.mktemp("run")))
+    monkeypatch.delenv("OTDP_SIM_CONTROL", raising=False)
+    monkeypatch.delenv("OTDP_SIM_TOKEN", raising=False)
+
+
 def otdp_sim(*words, status=0):
     done = subprocess.run([*OTDP_SIM, *map(str, words)], capture_output=True, stdin=subprocess.DEVNULL)
     assert done.returncode == status, done.stderr.decode()
