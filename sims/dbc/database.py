@@ -137,6 +137,8 @@ def _layout(message: Message, path: Path) -> Layout:
             raise BenchError(f"{signal.name}: its start bit is negative; bits count from 0")
         if signal.length > 64:
             raise BenchError(f"{signal.name}: a signal may have at most 64 bits; split it")
+        if signal.is_float and signal.length not in (32, 64):
+            raise BenchError(f"{signal.name}: a float has 32 or 64 bits; correct it, or its SIG_VALTYPE_")
         values[signal.name] = SignalValue(message, signal, _start(signal, f"{path}: {message.name}"))
     trees = [message.signal_tree]
     for tree in trees:

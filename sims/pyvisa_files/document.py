@@ -3,6 +3,7 @@
 An alias is never expanded in memory, and what is read through aliases is counted against a limit.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +75,8 @@ class Node:
         if not self.is_text:
             self.refuse('expected text; put it in quotes, as in "{:d}"')
         self.reading.count(len(self._node.value) // 100, self)
+        if found := re.search("[\ud800-\udfff]", self._node.value):
+            self.refuse(f"\\u{ord(found[0]):x} is half of a UTF-16 pair; type the character itself")
         return str(self._node.value)
 
     def refuse(self, problem: str) -> NoReturn:

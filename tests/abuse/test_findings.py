@@ -23,10 +23,12 @@ FINDINGS = {
         ONE_PROPERTY % (b"1", b"{}", b"f" * 5000),
         (ONE_PROPERTY % (b"1", b"{}", b"1")).replace(b"type: int", b"type: int, max: " + b"9" * 400),
         files.SEEDS[files.pyvisa_files][0] + b"L 2\r\n",  # It names no channel.
+        files.SEEDS[files.pyvisa_files][0].replace(b"ids: [1, ", b"ids: [%s, " % HALF_A_PAIR),
     ],
     files.databases: [
         VEHICLE.replace(b"BO_ 256 10;", b"BO_ 256 %s;" % (b"9" * 5000)),
         VEHICLE.replace(b"Index M : 0|", b"Index M : -1|"),
+        VEHICLE.replace(b"Current : 0|32@", b"Current : 0|3@"),
     ],
     wires.scpi_blocks: [b"INIT NAN", b"INIT 1e300", b"SETT INF", b"SETT -1"],
     targets.envelopes: [
