@@ -156,10 +156,11 @@ def _component(table: Table, component: Component, group: str, values: dict[str,
         entry = node.table("default", "getter", "setter", "specs")
         node.reading.count(len(queries), node)
         properties = {"": _property(node, entry)}
-        for channel in component.ids:
+        for channel in queries:
             properties[channel] = value = copy.copy(properties[""])
             value.name = f"{group}.{channel}.{name}" if group else name
-            values[value.name] = value
+            if values.setdefault(value.name, value) is not value:
+                node.refuse(f"two values would be named {quote(value.name)}; rename this one, or its group")
         if "getter" in entry:
             getter = entry["getter"].table("type", needs=("q", "r"))
             with place(getter["r"].place):

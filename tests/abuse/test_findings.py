@@ -23,6 +23,7 @@ FINDINGS = {
         ONE_PROPERTY % (b"1", b"{}", b"f" * 5000),
         (ONE_PROPERTY % (b"1", b"{}", b"1")).replace(b"type: int", b"type: int, max: " + b"9" * 400),
         files.SEEDS[files.pyvisa_files][0] + b"L 2\r\n",  # It names no channel.
+        files.SEEDS[files.pyvisa_files][0].replace(b" selected:\n", b' "":\n') + b"S a\r\nM?\r\n",
         files.SEEDS[files.pyvisa_files][0].replace(b"ids: [1, ", b"ids: [%s, " % HALF_A_PAIR),
     ],
     files.databases: [
