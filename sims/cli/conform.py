@@ -55,7 +55,8 @@ def conform(
     """Run the cases of OTDP §11 and §14 against a descriptor's driver, in simulated time.
 
     DESCRIPTOR is a path or a built-in model's name. The device is the built-in model that its identity
-    names, or else one made from the descriptor. An adapter needs --model.
+    names, or else one made from the descriptor. No device can be made from an adapter's descriptor, so an
+    adapter needs --model unless its device is built in.
     """
     if seeds is None:
         seeds = 0 if seed is None else 1

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from sims import Bench
 
 USUAL_PORT = 5550
-"""The default port, if it is free and the bench is not private. It lets an open page survive a restart."""
+"""The default port. It is fixed so that a live page left open in a browser finds a restarted bench.
+
+Any free port is used instead if this one is taken, or if the bench is `private`, which means that its default
+addresses must not collide with those of other benches.
+"""
 
 
 class ControlServer:

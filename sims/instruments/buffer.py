@@ -1,4 +1,4 @@
-"""An instrument whose acquisition is a run of readings, with a buffer that stores them and its statistics."""
+"""An instrument that acquires a run of readings, with a buffer for them and statistics over that buffer."""
 
 import math
 from collections.abc import Callable, Sequence

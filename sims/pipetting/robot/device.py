@@ -31,7 +31,10 @@ M = TypeVar("M", bound=Message)
 Answer = tuple[int, dict[str, Any]]
 
 API_VERSION = "7.1.0"
-"""The first API version with a fixed trash. A later one could fail: PyLabRobot compares versions as text."""
+"""The version that the robot reports. From 7.1.0 on, PyLabRobot drops tips in the area `fixedTrash`.
+
+PyLabRobot compares versions as text, so it would take a later one such as 10.0.0 for an earlier one.
+"""
 MOST_FINDINGS = 1000
 KEPT_RUNS = 20
 _MOUNTABLE = (*PIPETTES, "none")

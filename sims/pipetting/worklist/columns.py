@@ -1,4 +1,8 @@
-"""Finds a table's header and its columns. A volume's unit comes from its heading or format, never a guess."""
+"""Finds a table's header and its columns.
+
+A volume's unit is never guessed. It comes from the heading or from a `--column` flag, or it is nanolitres
+because the table is an Echo picklist.
+"""
 
 import re
 from collections.abc import Iterator
@@ -311,7 +315,7 @@ def _why_it_may_matter(sheet: Sheet, index: int, at: dict[str, int]) -> str:
     if not measures_otherwise and unit_in(heading) in ("", "uL"):
         for key in get_close_matches(heading_key(heading), absent, n=1, cutoff=0.66):
             return f'did you mean "{absent[key]}"?'
-    # The pattern passes over a column that holds only blanks, dashes and zeros.
+    # A column that holds only blanks, dashes and zeros asks for nothing, so it does not get this warning.
     if (_MATTERS.search(words) or is_volume(heading)) and _any_cell_has(sheet, index, "[^-0.,]"):
         ignore = column_flag("ignore", heading)
         return f"it may change the outcome, so give it a name with --column, or add {ignore}"

@@ -90,7 +90,7 @@ class ScpiDevice(MessageExchange):
         self._data_format = Format()
 
     def set_condition(self, *, operation: int | None = None, questionable: int | None = None) -> None:
-        """Set the bits of a STATus condition register. A bit that rises is latched as an event."""
+        """Replace the whole value of a STATus condition register. A bit that rises is latched as an event."""
         if operation is not None:
             self._status.operation.update(operation)
         if questionable is not None:
