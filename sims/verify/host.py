@@ -161,7 +161,7 @@ class Host:
             if not sent:
                 self._refuse_gap(event.device, end, expected)
             self._compare(event.device, expected, sent.popleft() if sent else None)
-        elif messages := self._whole_replies(event):
+        elif self._protocols[event.device].only_answers and (messages := self._whole_replies(event)):
             for message in messages:
                 self._expect_reply(event, end, message)
         elif end.output.startswith(expected):
@@ -176,7 +176,7 @@ class Host:
     def _whole_replies(self, event: Entry) -> list[bytes]:
         """Split recorded output into replies. Return [] unless all are whole and can be found by ID."""
         protocol = self._protocols[event.device]
-        messages = list(protocol.split(event.data)) if protocol.only_answers else []
+        messages = list(protocol.split(event.data))
         return messages if all(map(protocol.is_whole, messages)) else []
 
     def _expect_reply(self, event: Entry, end: MemoryTransport, expected: bytes) -> None:

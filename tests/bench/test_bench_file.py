@@ -119,7 +119,7 @@ def test_a_file_in_another_encoding_is_named_as_such(file):
 
 
 def test_a_failed_start_leaves_nothing_behind(tmp_path):
-    Bench().close()  # What a process sets up once.
+    Bench().close()  # The first bench opens descriptors that the process then keeps.
     with socket.create_server(("127.0.0.1", 0)) as busy:
         links = {"psu": f"pty:{tmp_path}/psu", "capture_device": f"tcp://127.0.0.1:{busy.getsockname()[1]}"}
         descriptors, threads = set(os.listdir("/proc/self/fd")), threading.active_count()

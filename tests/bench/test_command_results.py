@@ -1,4 +1,4 @@
-"""The name of a generator is never given out as a reply or as a value."""
+"""A Python generator from a command or a computed value is run or refused, and never sent as text."""
 
 import pytest
 

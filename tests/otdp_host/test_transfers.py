@@ -25,7 +25,7 @@ CAN = connection("can", receive_id=5, extended=False, fd=False, payload_length=2
 
 
 class Registers:
-    """A chip whose first written byte selects a register, and whose pointer then moves up."""
+    """A chip with a register pointer. A write's first byte sets the pointer, and each read moves it on."""
 
     def __init__(self):
         super().__init__()

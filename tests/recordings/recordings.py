@@ -14,5 +14,5 @@ def events_of(path):
 
 
 def exchanges(*pairs):
-    """From requests, each with its reply or None."""
+    """The events for pairs of a request and its reply. A reply may be None."""
     return [event for request, reply in pairs for event in [{"in": request}, *[{"out": reply}] * bool(reply)]]

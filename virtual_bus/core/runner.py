@@ -1,4 +1,4 @@
-"""The runner, which calls a device's model and holds the log, faults and timers that outlast a power cycle.
+"""The runner, which calls a device's model. It keeps the log and the faults across a power cycle.
 
 Whatever a model raises is caught here. It is logged and reported, and the bench goes on.
 """
@@ -136,7 +136,7 @@ class DeviceRunner:
             elif option.attribute not in vars(device):  # The model's `__init__` may have chosen a default.
                 option.write(device, option.default)
         for cell in self.values.values():
-            cell.device = device
+            cell.move_to(device)
         self.device = device
         self._broken_values.clear()
         self.drive(READY if self.spec.modem_lines is None else self.spec.modem_lines)
@@ -151,8 +151,9 @@ class DeviceRunner:
     def power_off(self, *, forget: bool) -> None:
         """Replace the device by a new, unstarted instance.
 
-        Measured values stay, and the others return to their initial settings. With `forget`, which a reset
-        of the bench uses, every value is cleared and none is set again here.
+        Values that are declared `measured` belong to the world around the device, and are kept. The others
+        return to their initial settings. With `forget`, which a reset of the bench uses, every value is
+        cleared and none is set again here.
         """
         self.stop()
         while self._timers:
@@ -282,7 +283,7 @@ class DeviceRunner:
         return framer
 
     def send(self, message: Message, *, may_be_reply: bool) -> None:
-        """Send a message to every client. If it `may_be_reply`, faults see the request being handled."""
+        """Send a message to every client. If it `may_be_reply`, faults count it as the request's reply."""
         deliveries: list[Delivery] = [(0, message)]
         if self.faults.live:
             deliveries = self.faults.on_output(message, self.faults.request if may_be_reply else None)

@@ -21,6 +21,10 @@ class Declarations:
         """The names of the async methods. A model that has any is refused, as nothing would await them."""
         for name, member in members(model).items():
             if isinstance(member, Value):
+                if member.attribute != name:
+                    raise TypeError(
+                        f"{model.__name__}.{name} and {member.attribute} are one Value; declare each apart"
+                    )
                 _refuse_hiding(model, member)
                 table = self.options if isinstance(member, Option) else self.values
                 table[member.name] = member

@@ -23,13 +23,15 @@ if TYPE_CHECKING:  # They need pydantic and numpy, which not every bench loads.
 class Cell:
     """One value of one device. It outlasts the device's power cycles."""
 
-    def __init__(self, device_name: str, value: Value[Any]) -> None:
-        self.name = f"{device_name}.{value.name}"
+    __slots__ = ("_device_name", "_levels", "device", "leader", "setting", "signal", "value")
+
+    def __init__(self, device_name: str, value: Value[Any], levels: dict[str, Any]) -> None:
+        self._device_name = device_name
+        self._levels = levels
+        """Where a held level is kept. From the first power-on, this is the device's `__dict__`."""
         self.value = value
         self.device: Any = None
         """The device instance that is switched on now. A computed value is computed on this instance."""
-        self.held: Any = NOTHING
-        """The level, or NOTHING while a signal or the model's computation gives it."""
         self.setting: Any = None
         """The constant or the signal's table that was last set from outside."""
         self.signal: Signal | None = None
@@ -38,13 +40,36 @@ class Cell:
         self.hold_own()
 
     @property
+    def name(self) -> str:
+        return f"{self._device_name}.{self.value.name}"
+
+    @property
+    def held(self) -> Any:
+        """The level, or NOTHING while a signal or the model's computation gives it."""
+        return self._levels.get(self.value.key, NOTHING)
+
+    @held.setter
+    def held(self, level: Any) -> None:
+        if level is NOTHING:
+            self._levels.pop(self.value.key, None)
+        else:
+            self._levels[self.value.key] = level
+
+    def move_to(self, device: Any) -> None:
+        """Give the value, with any level that it holds, to a new instance of the device."""
+        level = self.held
+        self.device = device
+        self._levels = vars(device)
+        self.held = level
+
+    @property
     def is_driven(self) -> bool:
         """Whether a signal gives the level. This is false once the model has written a level itself."""
         return self.signal is not None and self.held is NOTHING
 
     def level(self) -> Any:
-        if self.held is not NOTHING:
-            return self.held
+        if (held := self.held) is not NOTHING:
+            return held
         if self.signal:
             return self.value.nearest(self.signal())
         return self.own_level()
@@ -136,7 +161,8 @@ class Store:
         self._devices: dict[str, DeviceValues] = {}
 
     def add(self, device: str, values: Mapping[str, Value[Any]], initial: Mapping[str, Any]) -> DeviceValues:
-        cells = {name: Cell(device, value) for name, value in values.items()}
+        levels: dict[str, Any] = {}
+        cells = {name: Cell(device, value, levels) for name, value in values.items()}
         self._devices[device] = DeviceValues(self, cells, initial)
         return self._devices[device]
 

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from inspect import isgeneratorfunction
-from typing import Any, Generic, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
 
 from virtual_bus.errors import BenchError, quote, unknown
 
@@ -21,6 +21,11 @@ _EXPECTED = {bool: "true or false", int: "a whole number", float: "a finite numb
 """The types of value that can be set from outside, each as an error message names it."""
 _RESOLUTION_TOLERANCE = 1e-4
 """By what share of a step a number may miss a multiple of the resolution."""
+
+
+def _loaded_key(name: str) -> str:
+    """The key of a value that no class declares. Its space keeps it apart from every attribute."""
+    return f"value {name}"
 
 
 class Value(Generic[T]):
@@ -50,6 +55,11 @@ class Value(Generic[T]):
         self.choices = tuple(choices)
         self.measured = measured
         self.name = name
+        self.attribute = ""
+        """The name under which a class declares the value. It is empty for a value that a loader made."""
+        self.key = _loaded_key(name)
+        """The key of a held level in a device's `__dict__`. For a value that a class declares, it is the
+        attribute's name, so a model reads and writes a held level as fast as any plain attribute."""
         self.compute: Callable[[Any], T] | None = None
         self.waveform: Callable[[Any], Any] | None = None
         """If a computed value is a known function of time, this gives its `Waveform` on a device."""
@@ -68,45 +78,41 @@ class Value(Generic[T]):
         return declare
 
     def __set_name__(self, owner: type, attribute: str) -> None:
-        self.attribute = attribute
+        self.attribute = self.key = attribute
         self.name = self.name or attribute
+
+    def named(self, name: str) -> Self:
+        """A copy under another name, for a loader that makes several values from one."""
+        value = copy.copy(self)
+        value.name = name
+        value.key = _loaded_key(name)
+        return value
 
     @overload
     def __get__(self, device: None, owner: type) -> Self: ...
     @overload
     def __get__(self, device: object, owner: type) -> T: ...
     def __get__(self, device: Any, owner: type) -> Self | T:
-        if device is None:
-            return self
-        # Most values hold a level. Returning it without a call to `read` speeds up every model.
-        if (cell := device.value_cells.get(self)) and cell.held is not NOTHING:
-            return cell.held  # type: ignore[no-any-return]
-        return self.read(device) if cell else self._read_without_cell(device)
+        """Python calls this only while the device holds no level, because the class has no `__set__`."""
+        return self if device is None else self._level_if_not_held(device)
 
-    def __set__(self, device: Any, level: T) -> None:
-        self.write(device, level)
+    if TYPE_CHECKING:
+
+        def __set__(self, device: Any, level: T) -> None: ...
 
     def read(self, device: Any) -> T:
         """The value's level on this device now."""
-        try:
-            level: T = device.value_cells[self].held
-        except KeyError:
-            return self._read_without_cell(device)
-        return device.value_cells[self].level() if level is NOTHING else level
+        level: T = device.__dict__.get(self.key, NOTHING)
+        return self._level_if_not_held(device) if level is NOTHING else level
 
     def write(self, device: Any, level: T) -> None:
         """Hold the value at this level, unchecked, as an assignment by the model does."""
-        cell = device.value_cells.get(self)
-        if cell is None:
-            vars(device)[self.attribute] = level
-        else:
-            cell.held = level
+        device.__dict__[self.key] = level
 
-    def _read_without_cell(self, device: Any) -> T:
-        """Read a value that has no cell in the store: an option, or any value while `__init__` runs."""
-        level: T = vars(device).get(self.attribute, NOTHING)
-        if level is not NOTHING:
-            return level
+    def _level_if_not_held(self, device: Any) -> T:
+        if cell := device.value_cells.get(self):
+            return cast(T, cell.level())
+        # An option has no cell in the store, and no value has one yet while `__init__` runs.
         return self.compute(device) if self.compute else self.default
 
     @property

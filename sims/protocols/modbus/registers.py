@@ -85,7 +85,7 @@ class Register(Table):
     def addresses(self) -> range:
         return range(self.address, self.address + self.size)
 
-    @cached_property
+    @property
     def is_field(self) -> bool:
         """Whether the value takes only some bits of one register."""
         return self.bits < WORD_BITS
@@ -118,21 +118,16 @@ class Register(Table):
 
     def new_value(self) -> Value[Any]:
         """A `Value` that accepts only what the register can hold."""
-        common: dict[str, Any] = {"name": self.name, "measured": self.table in ("discrete", "input")}
-
-        def make(default: Any) -> Value[Any]:
-            if self.type == "text":
-                return _Text(default, 2 * self.size, **common)
-            if self.type == "bool":
-                return Value(default, **common)
-            least, most = sorted(self._scaled(raw) for raw in self._raw_limits)
+        settings: dict[str, Any] = {"name": self.name, "measured": self.table in ("discrete", "input")}
+        make: type[Value[Any]] = _Text if self.type == "text" else Value
+        if self.type == "text":
+            settings["room"] = 2 * self.size
+        elif self.type != "bool":
+            least, most = sorted(map(self._scaled, self._raw_limits))
             resolution = None if self._step == 1 or "float" in self.type else abs(self._step)
-            return Value(
-                default, unit=self.unit, minimum=least, maximum=most, resolution=resolution, **common
-            )
-
-        blank = make(self.decode([0] * self.size))
-        return blank if self.value is None else make(blank.check(self.value))
+            settings |= {"unit": self.unit, "minimum": least, "maximum": most, "resolution": resolution}
+        blank = make(self.decode([0] * self.size), **settings)
+        return blank if self.value is None else make(blank.check(self.value), **settings)
 
     def encode(self, value: Any) -> list[int]:
         """Turn a value into words. A number that does not fit saturates, as a sensor's reading would."""

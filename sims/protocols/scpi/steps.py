@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import Parameter
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from sims.protocols.scpi import data
@@ -67,7 +68,7 @@ def plan_read(value: Value[Any], arguments: Sequence[Argument], *, adjustable: b
         return lambda device: tuple(data.show(each, value) for each in value.read(device))
     if value.type is bytes and adjustable:
         return lambda device: Block(value.read(device))
-    return value.read
+    return attrgetter(value.attribute) if value.attribute else value.read  # The first runs no Python.
 
 
 def plan_write(value: Value[Any], arguments: Sequence[Argument]) -> Step:

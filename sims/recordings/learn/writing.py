@@ -64,7 +64,7 @@ class Lesson:
         self.unexplained.append(f"{self.recordings[index].place(own_serial)}: {problem}")
 
     def _conversation(self, index: int, name: str) -> Iterator[tuple[int, str, str]]:
-        """Yield the serial number, the text and the whole reply of each text request to the device `name`."""
+        """For each text request to the device `name`, yield its exchange number, text and whole reply."""
         recording = self.recordings[index]
         if recording.header.devices[name].link == "can":
             self.unexplained.append(

@@ -4,7 +4,6 @@ A wrong entry does not affect the other entries. If its request can be read, an 
 In the file, "q" is a request, "r" is its reply, and "e" is the reply to a setting that is refused.
 """
 
-import copy
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -119,8 +118,8 @@ class _ComponentReader:
         self._reading.count(len(self._queries), node)
         properties = {"": template}
         for channel in self._queries:
-            properties[channel] = value = copy.copy(template)
-            value.name = f"{self._group}.{channel}.{name}" if self._group else name
+            value = template.named(f"{self._group}.{channel}.{name}" if self._group else name)
+            properties[channel] = value
             if self._entries.values.setdefault(value.name, value) is not value:
                 node.refuse(f"two values would be named {quote(value.name)}; rename this one, or its group")
         return properties

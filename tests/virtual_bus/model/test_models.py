@@ -283,6 +283,13 @@ def test_a_value_may_not_hide_what_the_base_class_needs(name):
         type("Relay", (type("Mixin", (), {name: Value(False)}), ScpiDevice), {})
 
 
+def test_two_attributes_may_not_share_one_value():
+    with pytest.raises(TypeError, match=r"Relay\.coil and contact are one Value; declare each apart"):
+
+        class Relay(ScpiDevice):
+            coil = contact = Value(False)
+
+
 class Scope(Counter):
     status = Value(7)
     commands: ClassVar = {"STATe?": status}
