@@ -54,7 +54,7 @@ def measure(peers: Path) -> Iterator[Row]:
                 arrivals += [time.perf_counter()] * complete.count(b"t000")
             elapsed = time.perf_counter() - began
             load = (bench.cpu_s() - used) / elapsed
-    # The drift is that of the first message, in which one lost frame would show as 10 ms.
+    # Drift is measured on the frames of message M0. Its cycle is 10 ms, so each lost frame would add 10 ms.
     lags = [moment - index * CYCLES_MS[0] / 1000 for index, moment in enumerate(arrivals)]
     drift = statistics.median(lags[-200:]) - statistics.median(lags[:200])
     yield Row(

@@ -106,7 +106,8 @@ def as_ordinary_user(folder):
     """What to put before a command, so that it runs in `folder` and not as root.
 
     Under root it runs as nobody, who is given the folder. Python or the project may be inside a directory
-    that only root can enter. In the command's own mount namespace, a copy that holds just those covers it.
+    that only root can enter. So the command gets its own mount namespace, where an empty tmpfs covers each
+    such directory, and Python, the project and `folder` are mounted back at their usual paths.
     """
     start = ["env", "-C", str(folder), f"HOME={folder}", f"XDG_RUNTIME_DIR={folder}"]
     if os.getuid():

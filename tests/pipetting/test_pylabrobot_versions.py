@@ -16,7 +16,7 @@ for name in ("contents_uL", "findings"):
 
 
 def dilute(example):
-    """Run an example as its docstring says, check the robot's ledger, and return what else was said."""
+    """Run an example as its docstring says, check the robot's ledger, and return the run's stderr."""
     command = [
         "-m",
         "sims",
