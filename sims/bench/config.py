@@ -19,7 +19,7 @@ from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.visa_names import parse_name
 
 MOST_DEVICES = 10_000
-CLOCKS = ("real", "stepped", "virtual")
+CLOCKS = ("real", "stepped", "auto", "virtual")
 
 Source = str | os.PathLike[str] | type[Device] | DeviceSpec
 """A bench file or a model."""
@@ -47,7 +47,7 @@ class DeviceConfig:
     """What a relative path in `link` starts from, if the link was given apart from the bench file."""
 
     @property
-    def visa_names(self) -> list[str]:
+    def names(self) -> list[str]:
         return list(self.spec.known_as if self.known_as is None else self.known_as)
 
 
@@ -153,7 +153,7 @@ class BenchConfig:
         if clock is not None:
             if str(clock).lower() not in CLOCKS:
                 # The clock "virtual" is accepted, but the error does not suggest it.
-                raise unknown("clock", str(clock), CLOCKS[:2])
+                raise unknown("clock", str(clock), CLOCKS[:-1])
             self.clock = str(clock).lower()
         if speed is not None:
             self.speed = check_speed(speed)

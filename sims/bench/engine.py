@@ -256,7 +256,7 @@ class Engine:
                 self.links[runner.name] = link
                 device = devices[runner.name]
                 self.endpoints[runner.name] = replace(
-                    link.endpoint_of(runner), model=device.label, known_as=device.visa_names or None
+                    link.endpoint_of(runner), model=device.label, known_as=device.names or None
                 )
         self._switch_on(list(self.runners.values()))
         for runner in self.runners.values():

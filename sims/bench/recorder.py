@@ -65,7 +65,7 @@ def describe(
     wiring: dict[str, object] = {"link": "can" if device.spec.is_can else kind.recorded_as}
     if device.bus and not link.addressed:
         wiring["bus"] = device.bus
-    wiring["known_as"] = device.visa_names
+    wiring["known_as"] = device.names
     if device.spec.proxy_for:
         return RecordedDevice.parse(wiring)
     model, file = device.label, device.folder / device.label

@@ -119,7 +119,7 @@ def _owners(devices: Mapping[str, DeviceConfig]) -> dict[VisaName, str]:
     """The device that each VISA name means."""
     owners: dict[VisaName, str] = {}
     for name, device in devices.items():
-        for text in device.visa_names:
+        for text in device.names:
             with place(f"{device.where}: known_as"):
                 if device.spec.is_can:
                     raise BenchError("VISA cannot reach a CAN device")

@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 
 from sims.cli.terminal import Refusal, say
-from sims.control import registry
+from sims.files import registry
 from virtual_bus.system.processes import start_detached
 
 _READY = "\0ready\n"

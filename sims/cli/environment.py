@@ -9,7 +9,7 @@ from typing import Any
 
 from sims.bench.config import variable_name
 from sims.client import benches
-from sims.control import registry
+from sims.files import registry
 from virtual_bus.system.processes import argument_room
 
 _LONGEST_VARIABLE = 128 << 10

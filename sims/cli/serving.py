@@ -37,7 +37,7 @@ allow_option = click.option(
     metavar="NAME",
     help="Let unread-errors or unused-faults pass, or let hardware be reached.",
 )
-clock_option = click.option("--clock", type=click.Choice(["real", "stepped"], case_sensitive=False))
+clock_option = click.option("--clock", type=click.Choice(["real", "stepped", "auto"], case_sensitive=False))
 speed_option = click.option(
     "--speed", type=float, help="How many times as fast the real clock runs.  [default: 1]"
 )

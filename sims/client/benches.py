@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sims.control import registry
+from sims.files import registry
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from sims.control import SERVER
 from sims.control.access import token
-from sims.control.registry import running
+from sims.files.registry import running
 from virtual_bus.errors import BenchError
 
 TIMEOUT_S = 10

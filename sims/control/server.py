@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Self
 
 from sims.control.access import Listening
-from sims.control.registry import registered
+from sims.files.registry import registered
 from virtual_bus.errors import BenchError
 from virtual_bus.links.net.tcp import reachable
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from sims import Bench
-from sims.control.registry import running
+from sims.files.registry import running
 from tests.clients import OTDP_SIM, PATIENCE, PSU_IDENTITY, ROOT, Socket, ask, cli, need, otdp_sim, served
 
 FRAGILE = """
