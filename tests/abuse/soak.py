@@ -3,7 +3,8 @@
 100 clients in ten processes connect, pipeline, stall and are killed, with faults firing and a recording on.
 Every request has a reply that no other has. On `psu` and `controller` each must come, in order. `flaky` also
 hangs up, so there a connection may end early. Meanwhile, on every link, the clients of victims.py are killed
-in mid-block. Memory must stay flat, and every descriptor must come back.
+partway through an SCPI binary block. The bench's memory must stay flat, and it must end with as many open
+file descriptors as it began with.
 """
 
 import asyncio
@@ -102,7 +103,7 @@ def clients(ports, seed, replies, seconds):
 
 
 def usage(pid):
-    """Resident MiB, and open descriptors."""
+    """Return a process's resident memory in MiB, and its number of open file descriptors."""
     pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, len(os.listdir(f"/proc/{pid}/fd"))
 
@@ -139,7 +140,7 @@ def harass(bench, seconds):
 
 @contextmanager
 def killing(bench, seconds):
-    """Gives the number of victims so far, by link and name."""
+    """Run the clients of victims.py, and yield live counts of those killed, by link and client's name."""
     rivals = [(link, b"second") for link in victims.LOCKING]
     lines = [*((link, b"first") for link in victims.CLIENTS), *rivals]
     kills = {line: multiprocessing.Value("q", lock=False) for line in lines}
