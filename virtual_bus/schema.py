@@ -17,9 +17,10 @@ class Table(BaseModel):
     def parse(cls, table: object) -> Self:
         if not isinstance(table, Mapping):
             raise BenchError(f"expected a table, found {quote(table)}")
+        fields = cls.model_fields
         for key in table:
-            if key not in cls.model_fields:
-                raise unknown("key", str(key), cls.model_fields)
+            if key not in fields:
+                raise unknown("key", str(key), fields)
         try:
             return cls.model_validate(dict(table))
         except ValidationError as error:

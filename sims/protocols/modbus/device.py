@@ -343,9 +343,7 @@ class ModbusDevice(StreamDevice):
 
 def _with_values_for(register_map: RegisterMap, spec: DeviceSpec) -> DeviceSpec:
     register_map.tables  # noqa: B018 - registers that overlap are refused now, and not at the first request
-    return spec.with_values(
-        each.new_value() for each in register_map.registers if each.name not in spec.values
-    )
+    return spec.with_values(each.as_value for each in register_map.registers if each.name not in spec.values)
 
 
 def _read_registers_option(spec: DeviceSpec, options: dict[str, Any], folder: Path) -> DeviceSpec:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sims.files.sheet import heading_key
 from sims.protocols.modbus.registers import FORMATS
@@ -96,6 +97,7 @@ def table_of_function(text: str) -> str | None:
     return tables.pop() if len(tables) == 1 else None
 
 
+@lru_cache
 def find_table(text: str) -> str | None:
     return _TABLES.get(heading_key(text).removeprefix("modbus"))
 
@@ -137,6 +139,7 @@ class DataType:
     """The 6 of `string[6]`, which counts registers for some makers and characters for others."""
 
 
+@lru_cache  # A map repeats a few spellings in all of its rows.
 def find_type(text: str) -> DataType | None:
     if text.startswith(("<", ">")):  # Python's struct notation, where the letter case matters.
         return DataType(_STRUCT_TYPES[text]) if text in _STRUCT_TYPES else None

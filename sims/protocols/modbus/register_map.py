@@ -243,10 +243,10 @@ def _build(row: Row) -> list[Register]:
     register = Register.parse(keys)
     register.check()
     try:
-        register.new_value()
+        register.as_value  # noqa: B018 - this checks the starting value
     except BenchError as error:
         row.value_problem = f"value: {error}"
-        register = register.model_copy(update={"value": None})
+        register = register.changed(value=None)
     if row.span in (None, register.size):
         return [register]
     return _array(register, row.span)
@@ -257,7 +257,7 @@ def _array(first: Register, span: int) -> list[Register]:
     if span % first.size or first.is_field or first.address + span > TABLE_SIZE:
         raise BenchError(f"a range of {span} registers does not fit its type, or its table")
     return [
-        first.model_copy(update={"name": f"{first.name}_{index}", "address": address})
+        first.changed(name=f"{first.name}_{index}", address=address)
         for index, address in enumerate(range(first.address, first.address + span, first.size))
     ]
 
@@ -296,7 +296,7 @@ def _named_apart(registers: list[Register], path: Path) -> list[Register]:
         logger.warning(
             "%s: several rows are named %s, so one is now %s", path, quote(register.name), quote(name)
         )
-        renamed.append(register.model_copy(update={"name": name}))
+        renamed.append(register.changed(name=name))
     return renamed
 
 

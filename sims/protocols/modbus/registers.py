@@ -95,7 +95,7 @@ class Register(Table):
         """The mask of the bits that the value occupies in each of its words."""
         return ((1 << self.bits) - 1) << self.bit
 
-    @cached_property
+    @property
     def _step(self) -> float:
         return self.scale / self.divisor
 
@@ -116,7 +116,12 @@ class Register(Table):
         if self.address + self.size > TABLE_SIZE:
             raise BenchError("it ends past the last address, 65535")
 
-    def new_value(self) -> Value[Any]:
+    def changed(self, **fields: Any) -> "Register":
+        """A copy with other fields. pydantic's `model_copy` would keep the cached properties."""
+        return Register(**self.model_dump() | fields)
+
+    @cached_property
+    def as_value(self) -> Value[Any]:
         """A `Value` that accepts only what the register can hold."""
         settings: dict[str, Any] = {"name": self.name, "measured": self.table in ("discrete", "input")}
         make: type[Value[Any]] = _Text if self.type == "text" else Value
