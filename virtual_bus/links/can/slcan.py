@@ -1,7 +1,7 @@
 """`slcan://HOST:PORT`: a CAN bus over TCP, in the text protocol of serial CAN adapters.
 
 Queries are answered, but commands are never acknowledged: python-can's `recv(0)` would take the
-acknowledgement for "no frame".
+acknowledgement for "no frame". python-can's interface `otdp` switches its connection to `records`.
 """
 
 import re
@@ -11,6 +11,8 @@ from typing import ClassVar
 from virtual_bus.core.can_bus import CanBus, Node
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
 from virtual_bus.links.base import Endpoint
+from virtual_bus.links.can.record_adapter import RecordAdapter
+from virtual_bus.links.can.records import HELLO
 from virtual_bus.links.net.tcp import TcpLink
 from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 from virtual_bus.model.framing import Lines
@@ -88,6 +90,8 @@ class Adapter(Protocol):
         self._mode = _OPEN
         self._stamping = self._overflowing = False
         self._node = Node(link.bus, self.hear)
+        self._records: RecordAdapter | None = None
+        """Serves the client in place of this adapter, once the client has asked for records."""
 
     def hear(self, frame: CanFrame) -> None:
         if self._mode == _CLOSED or frame.error:
@@ -103,6 +107,9 @@ class Adapter(Protocol):
             self._note("overflow: an slcan client is not reading, so it loses frames")
 
     def receive(self, data: bytes) -> None:
+        if self._records:
+            self._records.receive(data)
+            return
         for line in self._lines.feed(data):
             if not isinstance(line, bytes):
                 self._note("ignored a line that is too long for slcan")
@@ -111,6 +118,10 @@ class Adapter(Protocol):
                 # Tell the devices only now, because pyserial discards what comes while it connects.
                 if line != _CLOSED:
                     self._bus.announce_client()
+            elif line == HELLO:
+                self._records = RecordAdapter(self._transport, self._node, self._timeline, self._note)
+                self._bus.announce_client()
+                return
             elif line in _ANSWERS:
                 if self._transport.queued < QUEUE_BYTES:
                     self._transport.write(_ANSWERS[line])
