@@ -4,9 +4,9 @@ An exchange is one query to the reference supply and its reply, a millisecond af
 link: two lines of the file. Rates are per CPU second, and include the model. Each job has a process of its
 own, and its growth is its peak memory less that of the same job at a tenth of the size.
 
-The CAN row is a candump log of eight-byte frames, replayed over slcan under the real clock, and timed
+The CAN rows are a candump log of eight-byte frames, replayed over slcan under the real clock, and timed
 from the first frame to the last. python-can's slcan reads a byte at a time, so on a slow or busy machine
-it falls behind a plain socket.
+it falls behind a plain socket. The CPU time is that of the client's process alone.
 """
 
 import json
@@ -20,7 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from benchmarks.rows import Row
@@ -59,8 +59,8 @@ def cost(job: Callable[[Path, int], None], path: Path, exchanges: int) -> tuple[
     return seconds, int(peak_kib) / 1024
 
 
-def over_the_wire(settings: dict[str, Any]) -> Iterator[int]:
-    address = urlsplit(settings["channel"])
+def over_the_wire(endpoint: dict[str, Any]) -> Iterator[int]:
+    address = urlsplit(endpoint["url"])
     with socket.create_connection((address.hostname, address.port or 0), PATIENCE_S) as link:
         link.sendall(b"O\r")
         with link.makefile(newline="\r") as lines:
@@ -76,19 +76,35 @@ def through_python_can(settings: dict[str, Any]) -> Iterator[int]:
             yield int.from_bytes(message.data)
 
 
-def can_seconds(path: Path, client: Callable[[dict[str, Any]], Iterator[int]]) -> float:
+def through_slcan(endpoint: dict[str, Any]) -> Iterator[int]:
+    return through_python_can(endpoint["python_can"])
+
+
+def through_otdp(endpoint: dict[str, Any]) -> Iterator[int]:
+    return through_python_can({"interface": "otdp", "channel": endpoint["url"]})
+
+
+class Reception(NamedTuple):
+    seconds: float
+    cpu_us_per_frame: float
+
+
+def receive_replay(path: Path, client: Callable[[dict[str, Any]], Iterator[int]]) -> Reception:
     """Each frame holds its own number, which the client gives as it arrives."""
     path.write_text("".join(f"({n * FRAME_GAP_S:.6f}) can0 123#{n:016X}\n" for n in range(FRAMES)))
     command = [sys.executable, "-m", "sims", "replay", "--json", "--link", "slcan://127.0.0.1:0", str(path)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
-            settings = json.loads(process.stdout.readline())["devices"]["can"]["python_can"]
-            arrivals = {number: time.perf_counter() for number in islice(client(settings), FRAMES)}
+            frames = client(json.loads(process.stdout.readline())["devices"]["can"])
+            numbers = [next(frames)]
+            began, cpu_began = time.perf_counter(), time.process_time()
+            numbers += islice(frames, FRAMES - 1)
+            seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
         finally:
             process.terminate()
-    assert list(arrivals) == list(range(FRAMES))
-    return arrivals[FRAMES - 1] - arrivals[0]
+    assert numbers == list(range(FRAMES))
+    return Reception(seconds, cpu_seconds / (FRAMES - 1) * 1e6)
 
 
 def measure(peers: Path) -> Iterator[Row]:
@@ -106,8 +122,14 @@ def measure(peers: Path) -> Iterator[Row]:
                 f"{job.__name__.capitalize()} a million exchanges",
                 f"{rate:,.0f}/s, in {mib:.0f} MiB ({growth:+.1f} MiB over 100,000)",
             )
-        wire, client = (
-            can_seconds(Path(folder, "frames.log"), way) for way in (over_the_wire, through_python_can)
-        )
-    measured = f"{wire:.3f} s at a socket, {client:.3f} s in python-can"
-    yield Row("Replay 10,000 frames 200 µs apart", measured)
+        log = Path(folder, "frames.log")
+        wire, otdp, slcan = (receive_replay(log, way) for way in (over_the_wire, through_otdp, through_slcan))
+    yield Row(
+        "Replay 10,000 frames 200 µs apart",
+        f"{wire.seconds:.3f} s at a socket; in python-can, {otdp.seconds:.3f} s with `otdp`"
+        f" and {slcan.seconds:.3f} s with `slcan`",
+    )
+    yield Row(
+        "CPU for each of those frames into python-can",
+        f"{otdp.cpu_us_per_frame:.0f} µs with `otdp`, {slcan.cpu_us_per_frame:.0f} µs with `slcan`",
+    )

@@ -175,7 +175,6 @@ def test_a_counted_refusal_turns_away_that_many(bench):
         ("psu", "split", {"direction": "request"}, "cannot take the direction"),
         ("psu", "remote", {}, "unknown kind of fault"),
         ("controller", "refuse", {}, "a port cannot refuse"),
-        ("can_sensor", "error", {}, "slcan has no error frames"),
     ],
 )
 def test_a_bad_fault_is_refused_with_its_cause(bench, device, kind, settings, message):

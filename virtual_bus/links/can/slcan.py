@@ -6,10 +6,10 @@ acknowledgement for "no frame". python-can's interface `otdp` switches its conne
 
 import re
 from functools import lru_cache
-from typing import ClassVar
 
 from virtual_bus.core.can_bus import CanBus, Node
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
+from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint
 from virtual_bus.links.can.record_adapter import RecordAdapter
 from virtual_bus.links.can.records import HELLO
@@ -31,6 +31,10 @@ _OPEN = b"O"
 _LISTEN_ONLY = b"L"
 _CLOSED = b"C"
 _MOST_CLASSIC_BYTES = 8
+_NO_ERROR_FRAMES = (
+    'the fault "error" cannot reach the client, because slcan has no error frames; open the bus with'
+    ' can.Bus(interface="otdp", channel=endpoint.url), or use socketcan:vcan0'
+)
 
 
 def _letter(frame: CanFrame) -> str:
@@ -83,20 +87,26 @@ class Adapter(Protocol):
 
     def __init__(self, transport: Transport, link: "SlcanLink") -> None:
         self._transport = transport
+        self._link = link
         self._bus = link.bus
         self._note = link.note
         self._timeline = link.runners[0].timeline
         self._lines = Lines(b"\r", LONGEST_LINE)
         self._mode = _OPEN
         self._stamping = self._overflowing = False
+        self._speaks_slcan = False
+        """Whether the client has sent a line. Until then, it may be about to ask for records."""
         self._node = Node(link.bus, self.hear)
         self._records: RecordAdapter | None = None
         """Serves the client in place of this adapter, once the client has asked for records."""
 
     def hear(self, frame: CanFrame) -> None:
-        if self._mode == _CLOSED or frame.error:
+        if self._mode == _CLOSED:
             return
-        if self._transport.queued < QUEUE_BYTES:
+        if frame.error:
+            if self._speaks_slcan:
+                self._link.error_frame_was_left_out()
+        elif self._transport.queued < QUEUE_BYTES:
             self._overflowing = False
             line = encode(frame)
             if self._stamping:  # A time stamp counts milliseconds, and starts again each minute.
@@ -111,6 +121,7 @@ class Adapter(Protocol):
             self._records.receive(data)
             return
         for line in self._lines.feed(data):
+            self._speaks_slcan = True
             if not isinstance(line, bytes):
                 self._note("ignored a line that is too long for slcan")
             elif (line := line.lstrip(b"\n")) in (_OPEN, _LISTEN_ONLY, _CLOSED):
@@ -120,6 +131,7 @@ class Adapter(Protocol):
                     self._bus.announce_client()
             elif line == HELLO:
                 self._records = RecordAdapter(self._transport, self._node, self._timeline, self._note)
+                self._link.record_adapters.add(self._records)
                 self._bus.announce_client()
                 return
             elif line in _ANSWERS:
@@ -143,12 +155,13 @@ class Adapter(Protocol):
 
     def lost(self) -> None:
         self._node.lost()
+        if self._records:
+            self._link.record_adapters.discard(self._records)
 
 
 class SlcanLink(TcpLink):
     carries = (CanFrame,)
     recorded_as = "can"
-    impossible: ClassVar = {"error": "slcan has no error frames; use socketcan:vcan0"}
 
     @classmethod
     def shared_address(cls, url: str) -> str | None:
@@ -157,8 +170,19 @@ class SlcanLink(TcpLink):
     def open(self) -> None:
         super().open()
         self.bus = CanBus(self.runners)
+        self.record_adapters: set[RecordAdapter] = set()
+
+    def error_frame_was_left_out(self) -> None:
+        """Fail a device whose `error` fault reached no client, since the test would prove nothing."""
+        if self.record_adapters:
+            return
+        for runner in self.runners:
+            has_fired = any(active.hits and active.fault.kind == "error" for active in runner.faults.armed)
+            if has_fired and not runner.failure:
+                runner.failed(BenchError(_NO_ERROR_FRAMES))
 
     def describe(self, host: str, port: int, netloc: str) -> Endpoint:
+        # This does not name `otdp`, because the client's environment may lack otdp-sim.
         python_can = {"interface": "slcan", "channel": f"socket://{netloc}", "sleep_after_open": 0}
         return Endpoint(f"slcan://{netloc}", python_can=python_can)
 

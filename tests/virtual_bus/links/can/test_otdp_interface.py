@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import can
 import pytest
 
+from sims import Bench, ModelError
 from tests.clients import PATIENCE
 from tests.virtual_bus.links.can.test_can_links import MESSAGES, Echo, same
+from virtual_bus.links.can import record_adapter
 
 NEW_YEAR_2026 = 1_767_225_600  # date -ud 2026-01-01 +%s
 EVERY_KIND = MESSAGES | {
@@ -196,3 +198,79 @@ def test_shutdown_wakes_a_thread_that_waits(bench, connect):
 def test_a_wrong_channel_is_refused_with_a_remedy(channel, remedy):
     with pytest.raises(can.CanInitializationError, match=remedy):
         can.Bus(channel, "otdp")
+
+
+def test_the_error_fault_reaches_the_client(bench, sensor, connect):
+    sensor.inject("error", times=1)
+    bus = connect()
+    bench.advance(0.04)
+    assert [bus.recv(PATIENCE).is_error_frame for _ in range(2)] == [True, False]
+
+
+def test_the_error_fault_fails_by_name_if_the_only_client_speaks_slcan():
+    def use_slcan():
+        with Bench("reference-can", clock="stepped") as bench:
+            bench["can_sensor"].inject("error")
+            with can.Bus(**bench["can_sensor"].endpoint.python_can):
+                bench.advance(0.04)
+
+    with pytest.raises(ModelError, match="slcan has no error frames"):
+        use_slcan()
+
+
+def test_a_client_that_falls_behind_is_told_of_the_overflow(bench, connect, monkeypatch):
+    bus = connect()
+    with monkeypatch.context() as patch:
+        patch.setattr(record_adapter, "MOST_QUEUED_BYTES", 0)
+        bench.advance(0.1)
+    bench.advance(0.02)
+    overflow, frame = bus.recv(PATIENCE), bus.recv(PATIENCE)
+    # These are CAN_ERR_CRTL and CAN_ERR_CRTL_RX_OVERFLOW in linux/can/error.h.
+    assert (overflow.is_error_frame, overflow.arbitration_id, overflow.data[1]) == (True, 0x04, 0x01)
+    assert frame.timestamp - NEW_YEAR_2026 == pytest.approx(0.12, abs=1e-6)
+
+
+def test_a_server_that_hangs_up_fails_the_constructor():
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as threads:
+        threads.submit(lambda: server.accept()[0].close())
+        with pytest.raises(can.CanInitializationError, match="did not answer as a bench's CAN link"):
+            can.Bus(f"slcan://127.0.0.1:{server.getsockname()[1]}", "otdp")
+
+
+@pytest.fixture
+def scripted_bench(closing):
+    """Opens a bus on a server that sends the given bytes, one by one, and then reads nothing."""
+
+    def serve(server, output):
+        peer = closing(server.accept()[0])
+        for byte in output:
+            peer.sendall(bytes([byte]))
+        return peer
+
+    def connect(output):
+        server = closing(socket.create_server(("127.0.0.1", 0)))
+        with ThreadPoolExecutor(1) as threads:
+            peer = threads.submit(serve, server, output)
+            bus = closing(can.Bus(f"slcan://127.0.0.1:{server.getsockname()[1]}", "otdp"))
+        closing(peer.result())  # The server now closes first, so that the bus does not wait for it.
+        return bus
+
+    return connect
+
+
+def test_slcan_lines_before_the_welcome_are_skipped_and_a_record_may_come_in_pieces(scripted_bench):
+    record = bytes.fromhex("000000000000F03F 23010000 02 0C") + b"twelve bytes"
+    message = scripted_bench(b"t1A2404D2FF9C\r!!o!otdp1\r" + record).recv(PATIENCE)
+    assert (message.timestamp, message.arbitration_id, message.data) == (1.0, 0x123, b"twelve bytes")
+
+
+def test_send_times_out_when_the_bench_does_not_read(scripted_bench):
+    bus = scripted_bench(b"!otdp1\r")
+    bus._connection._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+
+    def flood():
+        for _ in range(200_000):
+            bus.send(can.Message(is_fd=True, data=bytes(64)), timeout=0)
+
+    with pytest.raises(can.CanOperationError, match="transmit buffer is full"):
+        flood()
