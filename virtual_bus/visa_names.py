@@ -40,6 +40,11 @@ class VisaName:
         """Whether it names a serial port or a raw socket, which has no END, clear, trigger or status byte."""
         return self.interface == "ASRL" or self.resource_class == "SOCKET"
 
+    @property
+    def is_rfc2217(self) -> bool:
+        """Whether it stands for a serial port on the network. Only the backend `@otdp` makes such a name."""
+        return self.canonical.startswith("rfc2217:")
+
 
 def parse_name(text: str) -> VisaName:
     body = text.strip()

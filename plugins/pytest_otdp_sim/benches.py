@@ -4,7 +4,6 @@ The benches start before the test's fixtures, of whatever scope, and close after
 no fixture can reach hardware by a name that a bench has, and a driver can still send commands as it closes.
 """
 
-import importlib.util
 import os
 from collections.abc import Generator
 from contextlib import ExitStack
@@ -112,23 +111,18 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
 
 def _redirect(item: pytest.Item, bench: "Bench") -> None:
     """Redirect the names of the bench's devices to the bench, in this process and in child processes."""
-    from sims.bench.verdict import Allowance
-    from sims.client import benches
+    from sims.bench.directory import directory_of
+    from sims.client import benches, redirection
 
-    held, engine = until_the_end(item), bench.engine
-    # The engine has variables only if some device has a VISA name to redirect.
-    if engine.variables and importlib.util.find_spec("pyvisa"):
-        from sims.client import visa
-
-        names = [name for endpoint in engine.endpoints.values() for name in endpoint.known_as or ()]
-        held.enter_context(
-            visa.redirected(names, hardware_allowed=Allowance.HARDWARE in engine.config.allowed)
-        )
+    held, directory = until_the_end(item), directory_of(bench.engine)
+    redirection.install(held.enter_context(ExitStack()), directory)
+    file = held.enter_context(redirection.published(directory))
     files = item.stash.setdefault(_ADDRESS_FILES, [])
-    files.append(str(held.enter_context(benches.published(engine.endpoints))))
+    files.append(str(file))
     held.callback(files.pop)
     environment = held.enter_context(pytest.MonkeyPatch.context())
-    for name, value in (engine.variables | {benches.VARIABLE: os.pathsep.join(files)}).items():
+    variables = redirection.variables_for(directory, file, os.environ)
+    for name, value in (variables | {benches.VARIABLE: os.pathsep.join(files)}).items():
         environment.setenv(name, value)
 
 

@@ -17,6 +17,8 @@ _PTY_SETTINGS = {
     Attribute.asrl_avalaible_number,
 }
 """The serial settings that are passed on to a pty. A pty refuses parity, data bits and modem lines."""
+_FRAME_SETTINGS = {Attribute.asrl_parity, Attribute.asrl_data_bits}
+"""The further settings that RFC 2217 carries."""
 # The device drives the first group of lines, and the host drives the second. All of them start asserted.
 _READY_LINES = (Attribute.asrl_cts_state, Attribute.asrl_dsr_state, Attribute.asrl_dcd_state)
 _DRIVEN_LINES = (Attribute.asrl_dtr_state, Attribute.asrl_rts_state, Attribute.gpib_ren_state)
@@ -44,7 +46,8 @@ def passed_on(name: VisaName, address: VisaName) -> set[Attribute]:
     `name` is what the program opened, and `address` is where the simulated device really is.
     """
     if name.interface == address.interface == "ASRL":
-        return _MESSAGE_SETTINGS | _PTY_SETTINGS | {Attribute.suppress_end_enabled}
+        line = _PTY_SETTINGS | _FRAME_SETTINGS if address.is_rfc2217 else _PTY_SETTINGS
+        return _MESSAGE_SETTINGS | line | {Attribute.suppress_end_enabled}
     if name.resource_class == address.resource_class == "SOCKET":
         return _MESSAGE_SETTINGS | {Attribute.suppress_end_enabled}
     if name.interface == "ASRL" or address.is_stream:

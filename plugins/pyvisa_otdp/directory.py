@@ -8,8 +8,10 @@ from typing import Any
 from sims.bench import Bench
 from sims.bench.engine import RUNNING
 from sims.client.benches import Device, inherited_devices
+from sims.client.directory import ACTIVE
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
+from virtual_bus.names import of_visa, visa_spelling
 from virtual_bus.visa_names import VisaName, parse_name
 
 _served: dict[str, Bench] = {}
@@ -37,18 +39,18 @@ def listed(file: str | None) -> list[str]:
 def resolve(name: VisaName, file: str | None) -> VisaName:
     """Where the device with this name really is. A `known_as` outranks another device's `visa` name."""
     devices = _devices(file)
-    found = [(device, fields) for device, fields in devices if name in map(parse_name, _known_as(fields))]
+    found = [(device, fields) for device, fields in devices if _is_among(name, _known_as(fields))]
     if not found:
-        found = [
-            (device, fields) for device, fields in devices if name in map(parse_name, _own_names(fields))
-        ]
+        found = [(device, fields) for device, fields in devices if _is_among(name, _own_names(fields))]
     if not found:
         known = [known for _, fields in devices for known in _known_as(fields)]
         in_use = f" (in use: {quote(known)})" if known else ""
         raise BenchError(f"no simulated device is known as {name.canonical}; give one that known_as{in_use}")
-    if len(found) > 1:
+    if len({fields["url"] for _, fields in found}) > 1:  # The devices on one bus may share a name.
         raise BenchError(f"{len(found)} benches in this process have a {name.canonical}; close all but one")
     device, fields = found[0]
+    if fields["url"].startswith("rfc2217:"):  # VISA has no name for such a port, so its URL is the board.
+        return VisaName("ASRL", "INSTR", {"board": fields["url"]}, fields["url"], fields["url"])
     addresses = _own_names(fields)
     if not addresses:
         raise BenchError(f"{device} is at {fields['url']}, which @otdp cannot open; leave out its link")
@@ -70,8 +72,8 @@ def serve(file: str) -> None:
 def _devices(file: str | None) -> list[Device]:
     """Return the devices of `FILE@otdp` or, with no file, those of the first source that exists.
 
-    The sources are the benches in this process, the benches of a test that has started this process, and a
-    bench that is reached through its control API.
+    The sources are the benches in this process, the benches of a test that has started this process, the
+    bench whose COMMAND this is, and a bench that is reached through its control API.
     """
     if file:
         engines = [_served[file].engine]
@@ -82,6 +84,8 @@ def _devices(file: str | None) -> list[Device]:
         return [(name, at.as_json()) for engine in engines for name, at in engine.endpoints.items()]
     if (devices := inherited_devices()) is not None:
         return devices
+    if ACTIVE:
+        return [(name, dict(fields)) for name, fields in ACTIVE[-1].devices.items()]
     try:
         return list(Client(os.environ.get("OTDP_SIM_CONTROL")).call("GET", "status")["devices"].items())
     except BenchError as error:
@@ -89,7 +93,12 @@ def _devices(file: str | None) -> list[Device]:
 
 
 def _known_as(fields: dict[str, Any]) -> list[str]:
-    return list(fields.get("known_as", ()))
+    """The device's names that VISA can reach, as VISA spells them."""
+    return [spelling for name in fields.get("known_as", ()) if (spelling := visa_spelling(name))]
+
+
+def _is_among(name: VisaName, names: list[str]) -> bool:
+    return of_visa(name) in (of_visa(parse_name(each)) for each in names)
 
 
 def _own_names(fields: dict[str, Any]) -> list[str]:

@@ -33,6 +33,7 @@ from pyvisa_py.highlevel import PyVisaLibrary
 from pyvisa_otdp import directory
 from pyvisa_otdp.attributes import FIXED, board_of, implied, interface_of, passed_on
 from pyvisa_otdp.locks import Locks
+from pyvisa_otdp.network_serial import NetworkSerialSession
 from pyvisa_otdp.service_requests import ServiceRequests
 from pyvisa_otdp.wires import Wire, wire_of
 from virtual_bus.errors import BenchError
@@ -113,7 +114,11 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
         try:
             name = parse_name(resource_name)
             address = directory.resolve(name, self._file)
-            handle, status = super().open(session, address.canonical, access_mode, open_timeout)
+            if address.is_rfc2217:
+                handle = self._register(NetworkSerialSession(session, address.canonical))
+                status = StatusCode.success
+            else:
+                handle, status = super().open(session, address.canonical, access_mode, open_timeout)
         except (BenchError, OSError) as cause:
             error = VisaIOError(StatusCode.error_resource_not_found)
             error.args = (f"{error.abbreviation}: @otdp: {cause}",)

@@ -16,7 +16,7 @@ from sims.sources.code import spec_of_class
 from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.model.device import Device
 from virtual_bus.model.spec import DeviceSpec
-from virtual_bus.visa_names import parse_name
+from virtual_bus.names import parse_known_name
 
 MOST_DEVICES = 10_000
 CLOCKS = ("real", "stepped", "auto", "virtual")
@@ -42,7 +42,7 @@ class DeviceConfig:
     faults: Sequence[Mapping[str, Any]] = ()
     bus: str | None = None
     known_as: Sequence[str] | None = None
-    """The device's VISA names. None means the names that its spec gives."""
+    """The names that a program has hard-coded. None means the names that its spec gives."""
     link_folder: Path | None = None
     """What a relative path in `link` starts from, if the link was given apart from the bench file."""
 
@@ -131,7 +131,7 @@ class BenchConfig:
                 where = f"{file}: devices.{name}" if file else name
                 settings = device.link, device.values, device.options, device.faults, device.bus
                 with place("known_as"):
-                    known_as = _visa_names(device.known_as)
+                    known_as = _known_names(device.known_as)
                 self.add(name, DeviceConfig(spec, label, where, folder, *settings, known_as))
 
     def add(self, name: str, device: DeviceConfig) -> None:
@@ -188,7 +188,7 @@ def _amended(device: DeviceConfig, name: str, what: str, change: Any) -> DeviceC
             return replace(device, link=link, link_folder=Path(), where=name)
         case "known_as", _:
             with place(name):
-                return replace(device, known_as=_visa_names(change))
+                return replace(device, known_as=_known_names(change))
         case "values", Mapping():
             return replace(device, values={**device.values, **plain(change)})
         case "options", Mapping():
@@ -199,14 +199,14 @@ def _amended(device: DeviceConfig, name: str, what: str, change: Any) -> DeviceC
     raise BenchError(f"{name}: expected {wanted}, found {quote(change)}")
 
 
-def _visa_names(given: object) -> list[str] | None:
+def _known_names(given: object) -> list[str] | None:
     names = [given] if isinstance(given, str) else given
     if names is None:
         return None
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise BenchError(f"expected a VISA name or a list of them, found {quote(given)}")
+        raise BenchError(f"expected a name or a list of them, found {quote(given)}")
     for name in names:
-        parse_name(name)
+        parse_known_name(name)
     return [name.strip() for name in names]
 
 

@@ -152,11 +152,6 @@ class Engine:
             raise BenchError("the bench is closed")
         return self.call(action)
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """What a driver's environment needs, so that the VISA names in its code lead to this bench."""
-        return {"PYVISA_LIBRARY": "@otdp"} if any(at.known_as for at in self.endpoints.values()) else {}
-
     def run_clock(self) -> None:
         if self.loop:
             self.loop.clock.run(self.config.speed if self.config.clock == "real" else 0)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sims.bench.config import DeviceConfig
@@ -9,8 +10,9 @@ from virtual_bus.errors import BenchError, place
 from virtual_bus.links.base import Link, Site
 from virtual_bus.links.memory import MemoryLink
 from virtual_bus.links.registry import find_link
+from virtual_bus.names import CanName, Name, SerialName, SocketName, parse_known_name
 from virtual_bus.system import LINUX
-from virtual_bus.visa_names import VisaName, parse_name
+from virtual_bus.visa_names import VisaName
 
 logger = logging.getLogger("otdp_sim")
 
@@ -33,20 +35,21 @@ def wire(
     bus is its own leader. If `vcan`, the link `can:` must be vcan0. `host` is where a network link listens,
     unless the user's address names a host.
     """
+    devices = _joined_by_can_names(devices)
     leaders = _leaders(devices)
     if vcan and not virtual:
         _refuse_second_vcan_bus(devices, leaders)
-    visa_names: dict[str, list[VisaName]] = {}
-    """The VISA names of all the devices that a leader leads."""
-    for visa_name, owner in _owners(devices).items():
-        visa_names.setdefault(leaders[owner], []).append(visa_name)
+    names: dict[str, list[Name]] = {}
+    """The `known_as` names of all the devices that a leader leads."""
+    for known, owner in _owners(devices, leaders).items():
+        names.setdefault(leaders[owner], []).append(known)
     taken: set[str] = set()
 
     def address(name: str) -> tuple[type[Link], str]:
         device = devices[name]
         if virtual and device.link is None:
             return MemoryLink, "memory:"
-        default = _suited(device.spec.link, visa_names.get(name, []))
+        default = _suited(device.spec.link, names.get(name, []))
         kind, url = find_link(default if device.link is None else device.link, device.spec.message)
         if virtual:
             return kind, url
@@ -89,6 +92,21 @@ def wire(
     return list(wirings.values())
 
 
+def _joined_by_can_names(devices: Mapping[str, DeviceConfig]) -> dict[str, DeviceConfig]:
+    """Put each device that has a CAN name, and no `bus`, on the bus of the other devices with that name."""
+    buses: dict[Name, str] = {}
+    joined = dict(devices)
+    for name, device in sorted(devices.items(), key=lambda item: item[1].bus is None):
+        with place(f"{device.where}: known_as"):
+            channels = [known for known in map(parse_known_name, device.names) if isinstance(known, CanName)]
+        if channels and device.spec.is_can:
+            shared = [buses[channel] for channel in channels if channel in buses]
+            bus = device.bus or (shared[0] if shared else f"can:{channels[0].channel}")
+            buses = dict.fromkeys(channels, bus) | buses
+            joined[name] = replace(device, bus=bus)
+    return joined
+
+
 def _leaders(devices: Mapping[str, DeviceConfig]) -> dict[str, str]:
     """Each device's leader: the first on its bus that names a link, or else the first on its bus."""
     of_bus: dict[str | None, str] = {}
@@ -115,33 +133,45 @@ def _refuse_second_vcan_bus(devices: Mapping[str, DeviceConfig], leaders: Mappin
         )
 
 
-def _owners(devices: Mapping[str, DeviceConfig]) -> dict[VisaName, str]:
-    """The device that each VISA name means."""
-    owners: dict[VisaName, str] = {}
+def _owners(devices: Mapping[str, DeviceConfig], leaders: Mapping[str, str]) -> dict[Name, str]:
+    """The device that each name means. The devices on one bus may share any name but a VISA instrument's."""
+    owners: dict[Name, str] = {}
     for name, device in devices.items():
         for text in device.names:
             with place(f"{device.where}: known_as"):
-                if device.spec.is_can:
-                    raise BenchError("VISA cannot reach a CAN device")
-                if (rival := owners.setdefault(parse_name(text), name)) != name:
-                    raise BenchError(f"{rival} and {name} are both known as {text}; give each its own name")
+                known = parse_known_name(text)
+                if device.spec.is_can and not isinstance(known, CanName):
+                    raise BenchError(f"{text} cannot reach a CAN device; write a name such as can:can0")
+                if isinstance(known, CanName) and not device.spec.is_can:
+                    raise BenchError(f"{text} is a CAN channel, and {name} is not a CAN device")
+                rival = owners.setdefault(known, name)
+                if leaders[rival] != leaders[name] or (rival != name and isinstance(known, VisaName)):
+                    remedy = "" if isinstance(known, VisaName) else ', or both the same "bus"'
+                    raise BenchError(
+                        f"{rival} and {name} are both known as {text}; give each its own name{remedy}"
+                    )
     return owners
 
 
-def _suited(default: str, names: Sequence[VisaName]) -> str:
-    """Return the model's default link if it suits the devices' VISA names, or else a link that does."""
+def _suited(default: str, names: Sequence[Name]) -> str:
+    """Return the model's default link if it suits the devices' names, or else a link that does."""
     # Only Linux gets a pty. Elsewhere, the serial port is served over TCP with the same settings.
     if not LINUX and default.startswith("pty:"):
         _, question_mark, settings = default.partition("?")
         default = f"rfc2217://127.0.0.1:0{question_mark}{settings}"
-    if not names:
+    if not names or isinstance(names[0], CanName):
         return default
-    # Only VXI-11 and HiSLIP carry END, clear, trigger and the status byte, which every name implies except
-    # that of a serial port (ASRL) or a raw socket.
-    if not all(name.is_stream for name in names):
+    sockets = [name.scheme for name in names if isinstance(name, SocketName)]
+    if "udp" in sockets:
+        if sockets.count("udp") < len(names):
+            raise BenchError("known_as: no link serves both a udp:// name and a name of another kind")
+        suited = ["udp://127.0.0.1:0"]
+    # Only VXI-11 and HiSLIP carry END, clear, trigger and the status byte, which every VISA name implies
+    # except that of a serial port (ASRL) or a raw socket.
+    elif any(isinstance(name, VisaName) for name in names):
         suited = ["vxi11://127.0.0.1:0", "hislip://127.0.0.1:0"]
-    elif LINUX and any(name.interface == "ASRL" for name in names):
-        suited = ["pty:"]
+    elif all(isinstance(name, SerialName) for name in names):
+        suited = ["pty:", "rfc2217://127.0.0.1:0"] if LINUX else ["rfc2217://127.0.0.1:0"]
     else:
         suited = ["tcp://127.0.0.1:0"]
     schemes = [link.partition(":")[0] for link in suited]

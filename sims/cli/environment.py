@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from sims.bench import Bench
 from sims.bench.config import variable_name
-from sims.client import benches
+from sims.bench.directory import directory_of
+from sims.client import benches, children, redirection
 from sims.files import registry
 from virtual_bus.system.processes import argument_room
 
@@ -58,6 +60,20 @@ def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
                 " or ".join(left_out),
             )
         yield variables
+
+
+@contextmanager
+def joined(
+    bench: Bench, command: list[str], variables: dict[str, str]
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """The command and its variables, changed so that each of its Pythons joins the bench as it starts."""
+    directory = directory_of(bench.engine)
+    with redirection.published(directory) as file:
+        variables = variables | redirection.variables_for(directory, file, variables)
+        if directory.targets or bench.clock == "auto":
+            yield children.hooked(command), variables | children.with_hook(variables)
+        else:
+            yield command, variables
 
 
 def _size(variables: Mapping[str, str]) -> int:

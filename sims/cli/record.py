@@ -26,7 +26,7 @@ known_as_option = click.option(
     "--known-as",
     multiple=True,
     metavar="[DEVICE=]RESOURCE",
-    help="A VISA name that the driver has hard-coded.",
+    help="A VISA name, serial port, socket address or CAN channel that the driver has hard-coded.",
 )
 
 

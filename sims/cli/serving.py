@@ -206,17 +206,18 @@ def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
 
 def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, bench: "Bench") -> int:
     """Run the command, and give its exit status. As in a shell, a signal gives 128 plus its number."""
-    from sims.cli.environment import environment
-    from sims.client.startup import with_hook
+    from sims.cli.environment import environment, joined
     from virtual_bus.system.family import guarded
 
     if signals.caught:
         return 128 + signals.caught
-    with environment(addresses) as variables, guarded(_MARK, variables[_MARK]) as family_of:
-        if bench.clock == "auto" or any(bench[name].endpoint.known_as for name in bench):
-            variables |= with_hook(variables)
+    with (
+        environment(addresses) as addressed,
+        joined(bench, command, addressed) as (command, variables),
+        guarded(_MARK, variables[_MARK]) as family_of,
+    ):
         try:
-            child = signals.child = processes.start(command, variables | bench.engine.variables)
+            child = signals.child = processes.start(command, variables)
         except OSError as error:
             raise Refusal(f"cannot run {printable(command[0])}: {error.strerror}") from None
         family = signals.family = family_of(child.pid)

@@ -2,28 +2,16 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sims.files import registry
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint
 
 VARIABLE = "OTDP_SIM_TEST_BENCHES"
 """This environment variable lists an address file for each of the test's benches, as PATH lists folders."""
 
 Device = tuple[str, dict[str, Any]]
 """A device's name, and the fields of its endpoint."""
-
-
-@contextmanager
-def published(endpoints: Mapping[str, Endpoint]) -> Iterator[Path]:
-    """A file of one bench's addresses, which lasts for the block."""
-    devices = {name: endpoint.as_json() for name, endpoint in endpoints.items()}
-    with registry.kept(registry.ADDRESSES, json.dumps({"devices": devices})) as file:
-        yield file
 
 
 def inherited_devices() -> list[Device] | None:

@@ -1,19 +1,14 @@
 """Joins a Python program to the bench that has started it. `hook/sitecustomize.py` calls `start`."""
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
+from contextlib import ExitStack
 
-HOOK = Path(__file__).with_name("hook")
-"""The folder whose `sitecustomize` calls `start`."""
+from sims.client import redirection
+
+_FOR_GOOD = ExitStack()
+"""This stack is never closed, so that the program's exit handlers are redirected too."""
 
 
 def start() -> None:
     """Put in place what the environment asks for. It stays for as long as the process does."""
-
-
-def with_hook(variables: Mapping[str, str]) -> dict[str, str]:
-    """The variable that makes each Python call `start`, for a program whose environment is `variables`."""
-    given = variables.get("PYTHONPATH")
-    others = [entry for entry in given.split(os.pathsep) if entry != str(HOOK)] if given else []
-    return {"PYTHONPATH": os.pathsep.join([str(HOOK), *others])}
+    for bench in redirection.inherited():
+        redirection.install(_FOR_GOOD, bench)

@@ -3,12 +3,10 @@
 A manager or a resource may have been created before the test began, so PyVISA's classes are patched.
 """
 
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import importlib.util
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from typing import Any
-from unittest.mock import patch
 from weakref import WeakSet
 
 from pyvisa import ResourceManager
@@ -17,8 +15,11 @@ from pyvisa.errors import InvalidSession
 from pyvisa.highlevel import VisaLibraryBase
 from pyvisa.resources import Resource
 
+from sims.client.directory import Directory, is_on_a_bench_thread
+from sims.client.patching import Wrap, replace
 from virtual_bus.errors import BenchError
-from virtual_bus.visa_names import VisaName, parse_name
+from virtual_bus.names import Name, of_visa
+from virtual_bus.visa_names import parse_name
 
 _SIMULATORS = ("otdp", "sim")
 """The backends that reach no hardware: ours, and pyvisa-sim."""
@@ -30,46 +31,54 @@ class HardwareRefused(InvalidSession):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.args = (
-            f"{name} would reach hardware, during a test whose bench has VISA names. Open it within the test,"
+            f"{name} would reach hardware, while the bench has VISA names. Open it while the bench runs,"
             ' with open_resource. For an instrument that is not on the bench, give allow=["hardware"].',
         )
 
 
-@contextmanager
-def redirected(names: Iterable[str], *, hardware_allowed: bool) -> Iterator[None]:
-    """Redirect PyVISA during the block, for a bench whose VISA names are `names`.
-
-    The caller must enter the block before it sets PYVISA_LIBRARY to `@otdp`, because the user's own value of
-    that variable is noted on entry.
-    """
-    ResourceManager("@otdp")  # Load the backend now, because the program must not run without it.
-    redirection = _Redirection(set(map(parse_name, names)), hardware_allowed)
-    replacements: list[tuple[type, str, Callable[[Any], Any]]] = [
+def install(undo: ExitStack, bench: Directory) -> None:
+    if not importlib.util.find_spec("pyvisa_py"):
+        raise BenchError("PyVISA cannot be redirected without PyVISA-py; run: pip install 'otdp-sim[visa]'")
+    redirection = _Redirection(bench)
+    replacements: list[tuple[type, str, Wrap]] = [
         (ResourceManager, "__new__", redirection.new_manager),
         (ResourceManager, "list_resources", redirection.list_resources),
         (ResourceManager, "resource_info", redirection.resource_info),
         (Resource, "__init__", redirection.new_resource),
         (Resource, "session", redirection.session),
     ]
-    replacements += [
-        (library, "open", redirection.open) for library in _libraries() if "open" in vars(library)
-    ]
-    with ExitStack() as undo:
-        undo.callback(_close, redirection.resources)
-        for owner, name, wrap in replacements:
-            undo.enter_context(patch.object(owner, name, wrap(getattr(owner, name))))
-        yield
+    undo.callback(_close, redirection.resources)
+    for owner, name, wrap in replacements:
+        replace(undo, owner, name, wrap)
+
+    def guard(library: type) -> None:
+        if "open" in vars(library):
+            replace(undo, library, "open", redirection.open)
+
+    def guard_later_libraries(_: Any) -> Any:
+        earlier = vars(VisaLibraryBase).get("__init_subclass__")  # Another bench may have put one there.
+
+        def on_subclass(library: type) -> None:
+            if earlier:
+                earlier.__func__(library)
+            guard(library)
+
+        return classmethod(on_subclass)
+
+    for library in _libraries():
+        guard(library)
+    replace(undo, VisaLibraryBase, "__init_subclass__", guard_later_libraries)
 
 
 class _Redirection:
     """Each public method takes a member of one of PyVISA's classes, and returns that member's replacement."""
 
-    def __init__(self, names: set[VisaName], hardware_allowed: bool) -> None:
+    def __init__(self, bench: Directory) -> None:
         self.resources: WeakSet[Resource] = WeakSet()
         """The resources that the program has created with one of this bench's VISA names."""
-        self._names = names
-        self._hardware_allowed = hardware_allowed
-        self._usual_library = os.environ.get("PYVISA_LIBRARY")
+        self._names = {target.name for target in bench.targets}
+        self._hardware_allowed = bench.hardware_allowed
+        self._usual_library = bench.visa_library
 
     def new_manager(self, original: Any) -> Any:
         """Choose a new manager's library.
@@ -78,7 +87,7 @@ class _Redirection:
         """
 
         def new(cls: type, visa_library: Any = "") -> Any:
-            if isinstance(visa_library, str) and not _is_on_a_bench_thread():
+            if isinstance(visa_library, str) and not is_on_a_bench_thread():
                 if self._hardware_allowed:
                     visa_library = visa_library or self._usual_library or _default_library()
                 elif visa_library.rpartition("@")[2] not in _SIMULATORS:
@@ -106,7 +115,7 @@ class _Redirection:
         def initialise(resource: Resource, resource_manager: ResourceManager, resource_name: str) -> None:
             original(resource, self._manager_for(resource_manager, resource_name), resource_name)
             with suppress(BenchError):  # The name may be an alias from a vendor's library.
-                if parse_name(resource_name) in self._names and not _is_on_a_bench_thread():
+                if _parsed(resource_name) in self._names and not is_on_a_bench_thread():
                     self.resources.add(resource)
 
         return initialise
@@ -175,16 +184,15 @@ def _default_library() -> str:
 
 def _is_left_alone(library: VisaLibraryBase) -> bool:
     """Whether a call needs no redirection: it already goes to `@otdp`, or the bench itself makes it."""
-    return _backend(library) == "otdp" or _is_on_a_bench_thread()
+    return _backend(library) == "otdp" or is_on_a_bench_thread()
 
 
-def _is_on_a_bench_thread() -> bool:
-    """Whether this is a bench's thread, which may reach hardware so that a proxy can record an instrument."""
-    return threading.current_thread().name.startswith("otdp-sim")
+def _parsed(name: str) -> Name:
+    return of_visa(parse_name(name))
 
 
 def _is_on_a_bench(name: str) -> bool:
     try:
-        return parse_name(name) in map(parse_name, ResourceManager("@otdp").list_resources("?*"))
+        return _parsed(name) in map(_parsed, ResourceManager("@otdp").list_resources("?*"))
     except BenchError:  # The name may be an alias from a vendor's library.
         return False

@@ -5,19 +5,22 @@ import shlex
 from collections.abc import Iterator
 
 from virtual_bus.links.base import Endpoint
+from virtual_bus.names import visa_spelling
 
 
 def addresses(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
     yield "URL", endpoint.url
     if endpoint.path:
         yield "Path", endpoint.path
-    for name in filter(None, (endpoint.visa, *(endpoint.known_as or ()))):
-        yield "VISA name", name
+    if endpoint.visa:
+        yield "VISA name", endpoint.visa
+    for name in endpoint.known_as or ():
+        yield "VISA name" if visa_spelling(name) == name else "Known as", name
 
 
 def clients(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
     """Yield the name of each client that can reach the endpoint, with the line of code or shell to use."""
-    for name in endpoint.known_as or ():
+    for name in filter(None, map(visa_spelling, endpoint.known_as or ())):
         yield "PyVISA", f'pyvisa.ResourceManager("@otdp").open_resource({json.dumps(name)})'
     if endpoint.visa:
         settings = r'read_termination="\n", write_termination="\n"'

@@ -66,9 +66,9 @@ def test_two_devices_cannot_have_one_name_in_any_spelling(one, other):
     ("model", "known_as", "message"),
     [
         ("reference-psu", '"GPBI0::8"', 'devices.one: known_as: "GPBI0::8" is not the VISA name'),
-        ("reference-psu", "8", "expected a VISA name or a list of them, found 8"),
+        ("reference-psu", "8", "expected a name or a list of them, found 8"),
         ("reference-psu", '["COM3", ""]', '"" is not the VISA name'),
-        ("reference-can", '"COM3"', "VISA cannot reach a CAN device"),
+        ("reference-can", '"COM3"', "COM3 cannot reach a CAN device"),
     ],
 )
 def test_check_finds_a_bad_name(tmp_path, model, known_as, message):

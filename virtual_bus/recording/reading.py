@@ -15,10 +15,10 @@ from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.links.registry import find_link
 from virtual_bus.model.events import parse_event
 from virtual_bus.model.frames import CanFrame
+from virtual_bus.names import parse_known_name
 from virtual_bus.recording import FORMAT_KEY, FORMATS, Header, RecordedDevice, Recording
 from virtual_bus.schema import Table
 from virtual_bus.time.timeline import SECOND
-from virtual_bus.visa_names import parse_name
 
 LONGEST_LINE = 32 << 20
 LATEST_S = 10_000_000
@@ -152,7 +152,7 @@ def _device(table: Any) -> RecordedDevice:
     device = RecordedDevice.parse(table)
     with place("known_as"):
         for text in device.known_as:
-            parse_name(text)
+            parse_known_name(text)
     # Format 1 has only the links tcp, pty and can, which need no check.
     if device.format > 1 and device.link != "can":
         with place("link"):

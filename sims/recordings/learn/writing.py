@@ -12,6 +12,7 @@ from sims.recordings.replay.lookup import Lookup
 from sims.recordings.replay.script import UNMATCHED, script
 from virtual_bus.core.traffic import Entry
 from virtual_bus.model.events import BusEvent
+from virtual_bus.names import visa_spelling
 from virtual_bus.recording import Recording
 from virtual_bus.recording.writing import as_text
 from virtual_bus.visa_names import parse_name
@@ -49,8 +50,8 @@ class Lesson:
                 each.header.devices[name] for each in self.recordings if name in each.header.devices
             )
             usual = _RESOURCES.get(recorded.link, "GPIB0::{number}::INSTR")
-            if recorded.known_as:
-                resource = recorded.known_as[0]
+            if spellings := list(filter(None, map(visa_spelling, recorded.known_as))):
+                resource = spellings[0]
             else:
                 resource = usual.format(number=number, port=_FIRST_PORT + number - 1)
             resources[resource] = {"device": name}

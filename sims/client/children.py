@@ -1,0 +1,122 @@
+"""Makes sure that a Python which is started runs our hook, even if it would ignore or lack PYTHONPATH."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from sims.client.directory import is_on_a_bench_thread
+from sims.client.patching import replace, when_imported
+
+VARIABLE = "OTDP_SIM_NAMES"
+"""This environment variable lists a file for each bench in force, as PATH lists folders."""
+HOOK = Path(__file__).with_name("hook")
+"""The folder whose `sitecustomize` calls `startup.start`."""
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*[dtw]?(\.exe)?", re.I)
+_OPTIONS = re.compile(r"-(?P<flags>[^cmWX-]*)(?:(?P<letter>[cmWX])(?P<value>.*))?", re.S)
+"""One word of Python's options: some flags, and then perhaps an option that takes a value."""
+_RUNNERS = ("env", "timeout", "nice", "nohup", "stdbuf", "time", "taskset", "uv", "poetry", "xvfb-run")
+"""Programs whose arguments end in a command to run."""
+_LONGEST_SHEBANG = 256
+
+
+def with_hook(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variable that makes each Python run the hook, for a program whose environment is `variables`."""
+    given = variables.get("PYTHONPATH")
+    others = [entry for entry in given.split(os.pathsep) if entry != str(HOOK)] if given else []
+    return {"PYTHONPATH": os.pathsep.join([str(HOOK), *others])}
+
+
+def hooked(command: Sequence[str]) -> list[str]:
+    """Return a command that does the same, and runs the hook even under Python's -I, -E or -S."""
+    program, *arguments = command
+    if _PYTHON.fullmatch(os.path.basename(program)):
+        return [program, *_through_the_launcher(arguments)]
+    if os.path.basename(program) in _RUNNERS:
+        for index, word in enumerate(arguments):
+            if _PYTHON.fullmatch(os.path.basename(word)):
+                return [program, *arguments[:index], *hooked(arguments[index:])]
+            if word.startswith("PYTHONPATH="):
+                path = with_hook({"PYTHONPATH": word.partition("=")[2]})["PYTHONPATH"]
+                arguments[index] = f"PYTHONPATH={path}"
+        return [program, *arguments]
+    if (script := shutil.which(program)) and (interpreter := _python_of(script)):
+        spelt_out = [*interpreter, script, *arguments]
+        if (changed := hooked(spelt_out)) != spelt_out:
+            return changed
+    return [program, *arguments]
+
+
+def _python_of(script: str) -> list[str]:
+    """The words of a script's #! line, if that line starts a Python."""
+    with suppress(OSError), open(script, "rb") as file:
+        line = os.fsdecode(file.readline(_LONGEST_SHEBANG))
+        words = line[2:].split() if line.startswith("#!") else []
+        if any(_PYTHON.fullmatch(os.path.basename(word)) for word in words):
+            return words
+    return []
+
+
+def _through_the_launcher(arguments: list[str]) -> list[str]:
+    """Put `hook/launch.py` between Python's options and its program, if the options skip the hook."""
+    options: list[str] = []
+    program = list(arguments)
+    flags = ""
+    while program and program[0] != "-" and (found := _OPTIONS.fullmatch(program[0])):
+        word = program.pop(0)
+        flags += found["flags"]
+        if found["letter"] in ("c", "m"):
+            if found["flags"]:
+                options.append(f"-{found['flags']}")
+            program = [f"-{found['letter']}", *filter(None, [found["value"]]), *program]
+            break
+        options.append(word)
+        if found["letter"] and not found["value"] and program:
+            options.append(program.pop(0))
+    if program[:1] == ["--"]:
+        del program[0]
+    if not set(flags) & set("IES") or (program and program[0].startswith("--")):
+        return arguments
+    launcher = str(HOOK / "launch.py")
+    return arguments if program[:1] == [launcher] else [*options, launcher, *program]
+
+
+def install(undo: ExitStack) -> None:
+    when_imported(undo, "subprocess", lambda module: replace(undo, module.Popen, "__init__", _start))
+    when_imported(
+        undo, "multiprocessing.util", lambda module: replace(undo, module, "spawnv_passfds", _spawn)
+    )
+
+
+def _start(original: Any) -> Any:
+    def start(process: Any, args: Any, *more: Any, **named: Any) -> None:
+        if VARIABLE in os.environ and not is_on_a_bench_thread():
+            if (
+                isinstance(args, list | tuple)
+                and args
+                and not (named.get("shell") or named.get("executable"))
+            ):
+                words = [os.fsdecode(word) for word in args]
+                if (changed := hooked(words)) != words:
+                    args = changed
+            given = os.environ if named.get("env") is None else named["env"]
+            variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
+            needed = {VARIABLE: os.environ[VARIABLE]} | variables | with_hook(variables)
+            if needed != variables:
+                named["env"] = needed
+        original(process, args, *more, **named)
+
+    return start
+
+
+def _spawn(original: Any) -> Any:
+    """multiprocessing passes this Python's own -I, -E or -S on to its workers."""
+
+    def spawn(path: Any, args: Any, passfds: Any) -> Any:
+        return original(path, hooked([os.fsdecode(word) for word in args]), passfds)
+
+    return spawn

@@ -1,0 +1,88 @@
+"""Three ways to change a library from outside. Each is undone when its `ExitStack` closes."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+Wrap = Callable[[Any], Any]
+"""Takes an original, and returns its replacement."""
+
+
+def replace(undo: ExitStack, owner: Any, name: str, wrap: Wrap) -> None:
+    """Replace a member of a class or a module. The class may have inherited the member."""
+    if name in vars(owner):
+        undo.callback(setattr, owner, name, vars(owner)[name])
+    else:
+        undo.callback(delattr, owner, name)
+    setattr(owner, name, wrap(getattr(owner, name)))
+
+
+def replace_everywhere(undo: ExitStack, *functions: tuple[Any, Wrap]) -> None:
+    """Replace functions in every module that holds them, such as one that has used `from … import`."""
+    pairs = [(function, wrap(function)) for function, wrap in functions]
+    _rebind(pairs)
+    undo.callback(_rebind, [(new, old) for old, new in pairs])
+
+
+def _rebind(pairs: list[tuple[Any, Any]]) -> None:
+    replacements = {id(old): new for old, new in pairs}
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            # `vars` would make a lazy module load itself.
+            members = object.__getattribute__(module, "__dict__")
+            for name, member in list(members.items()):
+                if id(member) in replacements:
+                    members[name] = replacements[id(member)]
+
+
+def when_imported(undo: ExitStack, name: str, patch: Callable[[Any], object]) -> None:
+    """Call `patch` with a module: now if it has been imported, and else as soon as it is."""
+    if sys.modules.get(name) is not None:
+        patch(sys.modules[name])
+        return
+    finder = _Finder(name, patch)
+    sys.meta_path.insert(0, finder)
+    undo.callback(finder.remove)
+
+
+class _Finder:
+    """Finds one module as the finders behind it would, and gives the module a `_Loader`."""
+
+    def __init__(self, name: str, patch: Callable[[Any], object]) -> None:
+        self._name = name
+        self._patch = patch
+
+    def remove(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if spec.loader:
+                    spec.loader = _Loader(spec.loader, self._patch)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _Loader:
+    """Runs a module with its real loader, and then patches it. If the patch fails, so does the import."""
+
+    def __init__(self, loader: Any, patch: Callable[[Any], object]) -> None:
+        self._loader = loader
+        self._patch = patch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._patch(module)

@@ -1,0 +1,70 @@
+"""Puts a bench's names in force in this process, and tells child processes of them.
+
+Each library has a module here with a function `install`, which runs when the program imports the library.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from sims.client import children
+from sims.client.directory import ACTIVE, Directory
+from sims.client.patching import when_imported
+from sims.files import registry
+from virtual_bus.names import CanName, Name, SerialName, SocketName
+
+_LIBRARIES: list[tuple[type[Name], str, str]] = [
+    (SerialName, "serial", "sims.client.pyserial"),
+    (SocketName, "socket", "sims.client.sockets"),
+    (CanName, "socket", "sims.client.can_sockets"),
+    (CanName, "can", "sims.client.python_can"),
+]
+"""A kind of name, a library that opens such names, and our module for that library."""
+
+
+def install(undo: ExitStack, bench: Directory) -> None:
+    """Lead the bench's names to its devices, until `undo` closes. Benches must end in reverse order."""
+    earlier = list(ACTIVE)
+    ACTIVE.append(bench)
+    undo.callback(ACTIVE.pop)
+    # One patch serves all the benches in force, so only the first bench that needs it installs it.
+    for kind, library, module in _LIBRARIES:
+        if bench.of_kind(kind) and not any(other.of_kind(kind) for other in earlier):
+            _install_on_import(undo, library, module)
+    if bench.visa_names:
+        _install_on_import(undo, "pyvisa", "sims.client.visa", bench)
+    if bench.targets and not any(other.targets for other in earlier):
+        children.install(undo)
+
+
+def _install_on_import(undo: ExitStack, library: str, module: str, *arguments: Any) -> None:
+    when_imported(undo, library, lambda _: import_module(module).install(undo, *arguments))
+
+
+@contextmanager
+def published(bench: Directory) -> Iterator[Path]:
+    """A file that describes the bench to child processes, and lasts for the block."""
+    with registry.kept(registry.ADDRESSES, json.dumps(bench.as_json())) as file:
+        yield file
+
+
+def variables_for(bench: Directory, file: Path, inherited: Mapping[str, str]) -> dict[str, str]:
+    """What a program's environment needs, besides `inherited`, so that its names lead to the bench."""
+    files = [*filter(None, [inherited.get(children.VARIABLE)]), str(file)]
+    variables = {children.VARIABLE: os.pathsep.join(files)}
+    if bench.targets:
+        variables |= children.with_hook(inherited)
+    if bench.visa_names:
+        variables["PYVISA_LIBRARY"] = "@otdp"
+    return variables
+
+
+def inherited() -> list[Directory]:
+    """The benches that the environment describes. Raises `FileNotFoundError` if one has ended."""
+    files = filter(None, os.environ.get(children.VARIABLE, "").split(os.pathsep))
+    described = [json.loads(Path(file).read_bytes()) for file in files]
+    return [Directory(each["devices"], each["hardware_allowed"], each["visa_library"]) for each in described]
