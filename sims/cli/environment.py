@@ -68,12 +68,13 @@ def joined(
 ) -> Iterator[tuple[list[str], dict[str, str]]]:
     """The command and its variables, changed so that each of its Pythons joins the bench as it starts."""
     directory = directory_of(bench.engine)
+    # Under another bench's names, even a bench with none is described, so that `@otdp` finds the nearer one.
+    if not (directory.targets or bench.clock == "auto" or children.VARIABLE in variables):
+        yield command, variables
+        return
     with redirection.published(directory) as file:
-        variables = variables | redirection.variables_for(directory, file, variables)
-        if directory.targets or bench.clock == "auto":
-            yield children.hooked(command), variables | children.with_hook(variables)
-        else:
-            yield command, variables
+        needed = redirection.variables_for(directory, file, variables) | children.with_hook(variables)
+        yield children.hooked(command), variables | needed
 
 
 def _size(variables: Mapping[str, str]) -> int:
