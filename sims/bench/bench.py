@@ -2,7 +2,9 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
@@ -36,7 +38,8 @@ class Bench:
     If `private`, each default address is one that no other bench has. If `vcan`, the link `can:` uses vcan0.
     `bind` is the host of every network link that does not name one. `allow` names what the verdict lets pass.
     `record` names a file for the traffic, which must not exist unless `overwrite`. `_command` is only for
-    the command line, which uses it to tell the recorder what command will be run.
+    the command line, which names in it the command that will be run. Without one, the clock `auto` takes the
+    calling thread for its program.
     """
 
     def __init__(
@@ -68,6 +71,11 @@ class Bench:
         for what, changes in (("links", links), ("values", values), ("options", options), ("faults", faults)):
             config.amend(what, changes)
         config.amend("known_as", known_as)
+        if config.clock == "auto" and _command is not None and not _command:
+            raise BenchError(
+                'the clock "auto" follows one program; put its command after --, as in '
+                "otdp-sim run --clock auto -- python program.py, or use the real clock with a --speed"
+            )
 
         engine = self.engine = Engine(config, private=private)
         self._advancing = threading.RLock()
@@ -79,6 +87,19 @@ class Bench:
             engine.recorder = recorder.Recorder(output, engine.runners, engine.abort, _command)
         engine.start(vcan=vcan, host=parse_host(bind))
         self._handles = {name: DeviceHandle(engine, name) for name in engine.runners}
+        self._on_the_clock = ExitStack()
+        if config.clock == "auto" and _command is None:
+            self._follow_the_clock()
+
+    def _follow_the_clock(self) -> None:
+        from sims.bench.timekeeper import BenchTimekeeper
+        from sims.client.clock.following import following
+
+        try:
+            self._on_the_clock.enter_context(following(BenchTimekeeper(self.engine)))
+        except BaseException:
+            self.engine.shut_down()
+            raise
 
     @classmethod
     def reference(cls, **settings: Any) -> Self:
@@ -151,6 +172,9 @@ class Bench:
         seconds = plain(seconds)
         if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_ADVANCE_S:
             raise BenchError(f"advance takes 0 to {LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
+        if self.clock == "auto":
+            self._advance_with_the_program(seconds)
+            return
         if self.clock == "real":
             raise BenchError('the real clock moves by itself; to advance it, use the clock "stepped"')
         timeline = self.engine.timeline
@@ -165,12 +189,21 @@ class Bench:
             while not arrived and not (cancel and cancel.is_set()):
                 arrived = self.engine.change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
 
+    def _advance_with_the_program(self, seconds: float) -> None:
+        from sims.client.clock.scheduler import current_turn
+
+        if not current_turn():
+            raise BenchError('the clock "auto" moves when its program waits; let the program sleep')
+        time.sleep(seconds)
+
     def set_clock(self, clock: str, speed: float | None = None) -> None:
         """Change between "real" and "stepped" while the bench runs."""
         if clock not in ("real", "stepped"):
             raise unknown("clock", str(clock), ("real", "stepped"))
         if self.clock == "virtual":
             raise BenchError("a bench in virtual time keeps that clock")
+        if self.clock == "auto":
+            raise BenchError('a bench on the clock "auto" keeps that clock')
         speed = self.engine.config.speed if speed is None else check_speed(speed)
 
         def change() -> None:
@@ -204,6 +237,7 @@ class Bench:
     def close(self) -> None:
         """Stop the bench, release every address, and call `check`. Values and traffic can still be read."""
         try:
+            self._on_the_clock.close()
             if not self.engine.closed:
                 # Any call on the engine first takes in waiting input, so what clients have sent takes effect.
                 self.engine.inspect(lambda: None)

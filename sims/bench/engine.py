@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sims.bench.config import BenchConfig
 from sims.bench.verdict import judge
-from sims.bench.wiring import warn_of_lone_nodes, wire
+from sims.bench.wiring import Wiring, warn_of_lone_nodes, wire
 from virtual_bus.core.runner import DeviceRunner, summary
 from virtual_bus.core.watchdog import Watchdog, packages_to_watch
 from virtual_bus.errors import BenchError, ModelError, Stuck, place
@@ -45,7 +45,7 @@ class Engine:
         self.timeline.failed = self._failed_outside_device
         self.store = Store(self.timeline)
         self.loop: Loop | None = None
-        """The bench's thread. There is none in virtual time, or once the bench has closed."""
+        """What serves the links. There is none in virtual time, or once the bench has closed."""
         self.recorder: Recorder | None = None
         self.runners: dict[str, DeviceRunner] = {}
         self.links: dict[str, Link] = {}
@@ -97,12 +97,7 @@ class Engine:
     def start(self, *, vcan: bool, host: str) -> None:
         """Open the links and switch the devices on. If that fails, nothing is left open."""
         if self.config.clock != "virtual":
-            from virtual_bus.time.loop import Loop
-
-            try:
-                self.loop = Loop(self.timeline, self.abort)
-            except OSError as error:
-                raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None
+            self.loop = self._new_loop()
         try:
             self._start_watchdog()
             self.call(lambda: self._start(vcan, host))
@@ -110,13 +105,27 @@ class Engine:
             self.shut_down()
             raise
 
-    def call(self, action: Callable[[], T]) -> T:
-        """Take in all input that has reached the links, then run `action` on the bench's thread, if any."""
+    def _new_loop(self) -> "Loop":
+        from virtual_bus.time.auto_loop import AutoLoop
+        from virtual_bus.time.thread_loop import ThreadLoop
+
+        if self.config.clock == "auto":
+            return AutoLoop(self.timeline)
+        try:
+            return ThreadLoop(self.timeline, self.abort)
+        except OSError as error:
+            raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None
+
+    def call(self, action: Callable[[], T], *, drains: bool = True) -> T:
+        """Take in all input that has reached the links, then run `action` on the bench's thread, if any.
+
+        An action that reads the links itself can do without the first step, by `drains=False`.
+        """
         if self._stuck:
             raise self._stuck
         try:
             if self.loop:
-                return self._call_on(self.loop, action)
+                return self._call_on(self.loop, action) if drains else self.loop.call(action)
             result = action()
             self.timeline.run_until(self.timeline.ns)
             return result
@@ -236,6 +245,8 @@ class Engine:
         self.reaches_hardware = any(device.spec.proxy_for for device in devices.values()) or any(
             kind.is_hardware(url) for kind, urls in wirings for url in urls.values()
         )
+        if self.config.clock == "auto":
+            self._refuse_real_time(wirings)
         for kind, urls in wirings:
             first = next(iter(urls))
             with place(devices[first].where), place(urls[first]):
@@ -269,6 +280,17 @@ class Engine:
             RUNNING.append(self)
             resources.callback(RUNNING.remove, self)
         self.run_clock()
+
+    def _refuse_real_time(self, wirings: Sequence[Wiring]) -> None:
+        """Refuse a device whose messages pass through hardware, the kernel or another program."""
+        for kind, urls in wirings:
+            for name, url in urls.items():
+                device = self.config.devices[name]
+                if device.spec.proxy_for or kind.needs_real_time(url):
+                    what = "a real instrument" if device.spec.proxy_for else f"the link {url}"
+                    raise BenchError(
+                        f'{device.where}: {what} cannot follow the clock "auto"; use the real clock'
+                    )
 
     def _set_values(self, runners: Sequence[DeviceRunner]) -> None:
         for runner in runners:

@@ -124,6 +124,11 @@ class Link:
         """Whether the far end is real hardware, which the system might forbid other users to open."""
         return False
 
+    @classmethod
+    def needs_real_time(cls, url: str) -> bool:
+        """Whether messages pass through something that the clock `auto` cannot hold still."""
+        return cls.is_hardware(url)
+
     def endpoint_of(self, runner: DeviceRunner) -> Endpoint:
         return self.endpoint
 

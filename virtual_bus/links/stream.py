@@ -7,7 +7,6 @@
 The protocol's `lost` is called once, as soon as the output is CLOSING or CLOSED.
 """
 
-import asyncio
 import logging
 import os
 import socket
@@ -17,7 +16,7 @@ from enum import Enum
 from functools import partial
 
 from virtual_bus.core.transport import Connect, Protocol, Transport
-from virtual_bus.time.loop import Loop
+from virtual_bus.time.loop import Cancellable, Loop
 
 READ_BYTES = 16384
 _BULK_BYTES = 1 << 18
@@ -43,6 +42,7 @@ class Stream(Transport):
     _put: Callable[[bytes | memoryview], int]
 
     def __init__(self, loop: Loop, handle: socket.socket | int, closed: Callable[[], None]) -> None:
+        self._loop = loop
         self._events = loop.events
         self._clock = loop.clock
         if isinstance(handle, int):
@@ -60,7 +60,7 @@ class Stream(Transport):
         """The unsent rest of one write. It is a view and not a copy, since it may be large."""
         self._queue = bytearray()
         """The writes that wait behind `_sending`."""
-        self._quiet: asyncio.TimerHandle | None = None
+        self._quiet: Cancellable | None = None
         self._reads = 0
         """How many reads have been delivered."""
         self._answered = 0
@@ -108,7 +108,7 @@ class Stream(Transport):
             self._read_bytes = _BULK_BYTES if len(data) >= READ_BYTES else READ_BYTES
             self._unanswered()
         if self._quiet is None:
-            self._quiet = self._events.call_later(_QUIET_S, self._check_idle, self._reads)
+            self._quiet = self._events.call_later(_QUIET_S, partial(self._check_idle, self._reads))
         self._clock.settle()
 
     def drain(self) -> None:
@@ -137,7 +137,7 @@ class Stream(Transport):
         """Tell the protocol that the client is idle, unless more has been read since the timer was set."""
         self._quiet = None
         if reads != self._reads:
-            self._quiet = self._events.call_later(_QUIET_S, self._check_idle, self._reads)
+            self._quiet = self._events.call_later(_QUIET_S, partial(self._check_idle, self._reads))
         else:
             self._tell(lambda protocol: protocol.idle())
 
@@ -177,6 +177,7 @@ class Stream(Transport):
         self._set_input(ENDED)
 
     def _send(self, data: bytes | memoryview) -> int:
+        self._loop.has_news = True
         try:
             return self._put(data)
         except BlockingIOError:
@@ -217,6 +218,7 @@ class Stream(Transport):
         if state is CLOSED:
             self.discard_output()
             self._closed()
+            self._loop.has_news = True
         if self._quiet:
             self._quiet.cancel()
         if self.protocol and not was_closing:

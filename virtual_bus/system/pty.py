@@ -12,6 +12,7 @@ from typing import Any
 
 from virtual_bus.errors import BenchError
 from virtual_bus.system.parity import any_parity
+from virtual_bus.system.polling import ready
 
 DATA = termios.TIOCPKT_DATA
 """The first byte of a read from the master, if data follows."""
@@ -26,6 +27,23 @@ _TERMIOS2 = struct.Struct("4I20s2I")
 """struct termios2, which ends with the output's baud rate as a plain number."""
 _UNSET_BAUD = 50
 """A fresh pty gets this baud rate, which no client uses, so that we can tell if a client has set a rate."""
+_CONTROL_CHARACTERS = 17
+"""Where the control characters begin in the kernel's struct termios."""
+
+
+def await_pending_input(slave: int) -> None:
+    """Return once what the master has written can be counted on the slave, which otherwise lags.
+
+    A kernel thread moves the bytes over. `poll` waits for it, but only if fewer than VMIN bytes are there
+    already, so VMIN is raised for a moment to its greatest value, 255.
+    """
+    settings = fcntl.ioctl(slave, termios.TCGETS, bytes(_TERMIOS2.size))
+    patient = bytearray(settings)
+    patient[_CONTROL_CHARACTERS + termios.VTIME] = 0
+    patient[_CONTROL_CHARACTERS + termios.VMIN] = 255
+    fcntl.ioctl(slave, termios.TCSETS, patient)
+    ready([slave], [])
+    fcntl.ioctl(slave, termios.TCSETS, settings)
 
 
 class Pty:

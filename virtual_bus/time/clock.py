@@ -2,8 +2,9 @@
 
 import logging
 import math
+from typing import Protocol
 
-from virtual_bus.system.native import Alarm, wall_ns
+from virtual_bus.system.native import wall_ns
 from virtual_bus.time.timeline import SECOND, Timeline
 
 EVENTS_PER_TURN = 2000
@@ -15,6 +16,11 @@ _SPENT = -1
 """The value of `_alarm_for` once the alarm has rung. It is no event's time, so `sync` sets the alarm anew."""
 
 logger = logging.getLogger("otdp_sim")
+
+
+class Alarm(Protocol):
+    def set(self, wall_ns: int, /) -> None:
+        """Call the clock's `ring` at this wall time. A time of zero turns the alarm off."""
 
 
 class Clock:
@@ -35,7 +41,7 @@ class Clock:
         self._speed = speed
         self._anchor()
         self.overloaded = False
-        self._alarm.set(0)  # A time of zero turns the alarm off.
+        self._alarm.set(0)
         self.ring()
 
     def ring(self) -> None:

@@ -1,68 +1,78 @@
-"""The thread on which a bench lives. Links, devices and the timeline are touched from nowhere else."""
+"""What a link needs from its bench: an event loop, and a clock.
+
+A `ThreadLoop` runs on a thread of its own. An `AutoLoop` has no thread, and runs only when it is called.
+"""
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
-from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from virtual_bus.errors import BenchError, Stuck
-from virtual_bus.system.native import Alarm, new_event_loop
 from virtual_bus.time.clock import Clock
-from virtual_bus.time.timeline import Timeline
 
 if TYPE_CHECKING:
     from virtual_bus.system.linux import OpenWatcher
 
 T = TypeVar("T")
 
-_UNWINDING_S = 0.5
-"""How long a stuck model is given to unwind, once it has been interrupted."""
+
+class _Caller(threading.local):
+    is_bench = False
+    """Whether this thread is doing a bench's work just now. Such work stays on the real clock."""
 
 
-def _report(context: dict[str, Any], timeline: Timeline) -> None:
-    """Fail the bench on an exception that reaches the event loop, since a client has then lost a message."""
-    timeline.failed(context.get("exception") or RuntimeError(context["message"]))
+caller = _Caller()
+
+
+def as_the_bench(action: Callable[[], T]) -> T:
+    """Run `action` on the real clock, even if this thread belongs to a program on the clock `auto`."""
+    was_bench = caller.is_bench
+    try:
+        caller.is_bench = True
+        return action()
+    finally:
+        caller.is_bench = was_bench
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Events(Protocol):
+    """The part of an asyncio loop that links use."""
+
+    def add_reader(self, fd: int, callback: Callable[[], object], /) -> object: ...
+    def add_writer(self, fd: int, callback: Callable[[], object], /) -> object: ...
+    def remove_reader(self, fd: int, /) -> object: ...
+    def remove_writer(self, fd: int, /) -> object: ...
+    def call_later(self, seconds: float, callback: Callable[[], object], /) -> Cancellable: ...
+    def call_soon(self, callback: Callable[[], object], /) -> object: ...
+    def call_soon_threadsafe(self, callback: Callable[[], object], /) -> object: ...
 
 
 class Loop:
-    def __init__(self, timeline: Timeline, died: Callable[[BenchError], None]) -> None:
-        self._died = died
-        self.events = new_event_loop()
-        self.events.set_exception_handler(lambda _, context: _report(context, timeline))
-        self._alarm = Alarm(self.events)
-        self.clock = Clock(timeline, self._alarm)
-        self._alarm.connect(self.clock.ring)
-        self._ended: Future[BaseException | None] = Future()
-        """Done once the loop has stopped. Its result is the exception that stopped it, or None."""
-        self._thread = threading.Thread(target=self._run, name="otdp-sim", daemon=True)
-        self._thread.start()
-
-    def _run(self) -> None:
-        try:
-            self.events.run_forever()
-        except Stuck as cause:  # The watchdog has reported it.
-            self._end(cause)
-        except BaseException as cause:
-            self._end(cause)
-            self._died(BenchError(f"the bench has stopped on {cause!r}"))
-        else:
-            self._end(None)
-
-    def _end(self, cause: BaseException | None) -> None:
-        with suppress(InvalidStateError):  # `give_up` may have come first.
-            self._ended.set_result(cause)
-
-    def give_up(self) -> None:
-        """Stop the loop when a model is stuck. Give it a moment to unwind, then release waiting callers."""
-        self.events.call_soon_threadsafe(self.events.stop)
-        self._thread.join(_UNWINDING_S)
-        self._end(Stuck())
+    def __init__(self, events: Events, clock: Clock) -> None:
+        self.events = events
+        self.clock = clock
+        # Links keep the next three up to date for the clock `auto`.
+        self.addresses: set[tuple[str, int]] = set()
+        """The host and the port of each socket at which a link waits for clients."""
+        self.connections = 0
+        """How many TCP connections have been accepted, and how many times a pty has been opened."""
+        self.has_news = False
+        """Set when a link has sent something or hung up, which may end a client's wait."""
 
     @property
     def alive(self) -> bool:
-        return not self._ended.done()
+        raise NotImplementedError
+
+    def call(self, action: Callable[[], T]) -> T:
+        """Run `action` at a moment when nothing else runs on the bench, and return its result."""
+        raise NotImplementedError
+
+    def give_up(self) -> None:
+        """Stop the loop, because a model is stuck."""
+        raise NotImplementedError
 
     @cached_property
     def watcher(self) -> "OpenWatcher":
@@ -73,37 +83,7 @@ class Loop:
         self.events.add_reader(watcher.fd, watcher.poll)
         return watcher
 
-    def call(self, action: Callable[[], T]) -> T:
-        """Run `action` on the bench's thread, and wait for it."""
-        if threading.current_thread() is self._thread:
-            return action()
-        outcome: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(action())
-            except Stuck:
-                raise
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        if self.alive:
-            self.events.call_soon_threadsafe(run)
-            either: list[Future[Any]] = [outcome, self._ended]
-            wait(either, return_when=FIRST_COMPLETED)
-        if not outcome.done():
-            cause = self._ended.result()
-            reason = f" on {cause!r}" if cause else ""
-            raise BenchError(f"the bench has stopped{reason}") from cause
-        return outcome.result()
-
     def close(self) -> None:
-        self.events.call_soon_threadsafe(self.events.stop)
-        self._thread.join(None if self.alive else _UNWINDING_S)
-        if self._thread.is_alive():
-            return  # A model is still stuck in it, and a loop that runs cannot be closed.
-        self.events.close()
-        self._alarm.close()
         # The watcher is made on first use, so this test avoids making one only to close it.
         if "watcher" in vars(self):
             self.watcher.close()

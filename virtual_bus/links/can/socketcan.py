@@ -93,6 +93,10 @@ class SocketcanLink(Link):
     def shared_address(cls, url: str) -> str | None:
         return url
 
+    @classmethod
+    def needs_real_time(cls, url: str) -> bool:
+        return not url.startswith("slcan:")
+
     def open(self) -> None:
         self._interface = Socketcan(self.url, CanBus(self.runners), self.loop, self.resources)
         for runner in self.runners:

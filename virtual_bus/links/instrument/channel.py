@@ -1,7 +1,7 @@
 """What the instrument buses have in common: whole messages, output that waits to be read, and named devices.
 
 A client's packets are handled one at a time, in order. A handler may wait, as a read does for its reply.
-Such a wait is in wall time under either clock, because the timeout belongs to the client, not the device.
+Such a wait is on the client's clock, which is the wall clock unless the bench's clock is `auto`.
 """
 
 import re
@@ -172,13 +172,17 @@ class Connection(Protocol):
         """Wait until `ready()` is true. Returns False if the time runs out first."""
         if (done := ready()) or timeout_ms == 0:
             return bool(done)
-        events = self.link.loop.events
-        expired = events.create_future()
-        expired.add_done_callback(lambda _: self.link.wake())
-        timer = None if timeout_ms is None else events.call_later(timeout_ms / 1000, expired.set_result, None)
+        has_expired = False
+
+        def expire() -> None:
+            nonlocal has_expired
+            has_expired = True
+            self.link.wake()
+
+        timer = None if timeout_ms is None else self.link.loop.events.call_later(timeout_ms / 1000, expire)
         self.link.waiting[self] = None
         try:
-            while not (done := ready()) and not expired.done():
+            while not (done := ready()) and not has_expired:
                 yield
             return bool(done)
         finally:

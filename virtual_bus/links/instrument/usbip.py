@@ -260,6 +260,10 @@ class UsbipLink(InstrumentLink):
 
     device_class: ClassVar[type[UsbDevice]]
 
+    @classmethod
+    def needs_real_time(cls, url: str) -> bool:
+        return True
+
     def attach(self, connection: UsbipConnection, runner: DeviceRunner) -> UsbDevice:
         """Make the `device_class` that serves a host which has just imported this device."""
         raise NotImplementedError

@@ -128,6 +128,7 @@ class Listener:
         self._server = bind(*address)
         link.resources.callback(self._close)
         self._address: tuple[str, int] = self._server.getsockname()[:2]
+        self._loop.addresses.add(self._address)
         self.host, self.port, self.netloc = reachable(self._server)
         self._gate = Gate(self.netloc) if link.owner_only else None
         self.refuse(False)
@@ -164,6 +165,7 @@ class Listener:
                 self._loop.events.remove_reader(self._server.fileno())
                 self._loop.events.call_later(_ACCEPT_AGAIN_S, self._watch)
                 return
+            self._loop.connections += 1
             self._welcome(accepted)
 
     def _welcome(self, accepted: socket.socket) -> None:

@@ -23,6 +23,7 @@ class _Peer(Transport):
         self.paused = False
 
     def write(self, data: bytes) -> None:
+        self._link.loop.has_news = True
         try:
             self._link.socket.sendto(data, self._address)
         except OSError as error:
@@ -52,6 +53,7 @@ class UdpLink(NetworkLink):
         self.socket = self.resources.enter_context(bind(*parse_address(self.url), socket.SOCK_DGRAM))
         self.resources.callback(self._forget_all)
         self.watch(self.socket.fileno(), self.drain)
+        self.loop.addresses.add(self.socket.getsockname()[:2])
         host, port, netloc = reachable(self.socket)
         self.endpoint = Endpoint(f"udp://{netloc}", host=host, port=port)
 

@@ -13,7 +13,7 @@ import logging
 import os
 from contextlib import suppress
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import ClassVar
@@ -171,7 +171,8 @@ class _Terminal:
         if self._state is CLOSED:
             self._opening = _Connection(self)
             self._state = OPENING
-            self.link.loop.events.call_later(_OPENING_S, self._connect, self._opening)
+            self.link.loop.events.call_later(_OPENING_S, partial(self._connect, self._opening))
+            self.link.loop.connections += 1
 
     def _connect(self, opening: _Connection) -> None:
         if self._state is OPENING and opening is self._opening:

@@ -91,6 +91,10 @@ class SocatLink(TcpLink):
             return url
         return _BEFORE_A_RELATIVE_PATH.sub(lambda before: f"{before[0]}{site.folder}/", url)
 
+    @classmethod
+    def needs_real_time(cls, url: str) -> bool:
+        return True
+
     def open(self) -> None:
         import sh
 

@@ -1,0 +1,84 @@
+"""The bench's side of the clock `auto`. It moves time as the program asks, and refuses other clients."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from sims.bench.engine import Engine
+from sims.client.clock.timekeeper import Progress, Request, Terms
+from virtual_bus.errors import BenchError, ModelError
+from virtual_bus.system.polling import LOOPBACK_LAG_S
+from virtual_bus.time.auto_loop import AutoLoop
+
+USE_SPEED = "use the real clock with a speed, such as --speed 100 or speed=100"
+_SHOWN_ENTRIES = 20
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+logger = logging.getLogger("otdp_sim")
+
+
+class BenchTimekeeper:
+    def __init__(self, engine: Engine) -> None:
+        assert isinstance(engine.loop, AutoLoop)
+        self._engine = engine
+        self._loop = engine.loop
+        self._earlier_connections = 0
+        """How many connections the programs that had the clock earlier have made."""
+        self._has_refused = False
+
+    @property
+    def terms(self) -> Terms:
+        engine = self._engine
+        epoch = (engine.timeline.epoch - _UNIX_EPOCH) // timedelta(microseconds=1) * 1000
+        ptys = [endpoint.path for endpoint in engine.endpoints.values() if endpoint.path]
+        return Terms(engine.timeline.ns, epoch, sorted(self._loop.addresses), ptys)
+
+    def run(self, request: Request) -> Progress:
+        return self._engine.call(partial(self._run, request), drains=False)
+
+    def serve_between_programs(self) -> None:
+        """Take in what a program has left behind. Any client that connects now is not on the clock."""
+        self.run(Request(self._engine.timeline.ns, False, 0))
+
+    def count_from_here(self) -> None:
+        """Called when a program has ended, since the next one counts its connections from zero."""
+        self._earlier_connections = self._loop.connections
+
+    def _run(self, request: Request) -> Progress:
+        engine, timeline = self._engine, self._engine.timeline
+        failures = len(engine.failures)
+        instants = self._loop.run(request.until, stops_at_news=request.stops_at_news, lag_s=LOOPBACK_LAG_S)
+        if len(engine.failures) > failures:
+            self._pass_on_interruptions(engine.failures[failures:])
+        if self._loop.connections - self._earlier_connections > request.connections:
+            self.refuse(
+                'a client has connected that cannot follow the clock "auto". Only one Python process can, '
+                "through Python's own sockets and files, on the threads that it starts once the bench is up. "
+                f"For a second process, another language or a C library, {USE_SPEED}"
+            )
+        return Progress(timeline.ns, instants, not timeline.agenda)
+
+    def _pass_on_interruptions(self, failures: Sequence[Exception]) -> None:
+        """Raise Ctrl-C or a test's time-out again, if it has struck in a model, which was blamed for it."""
+        for failure in failures:
+            if not isinstance(failure.__cause__, Exception | SystemExit | None):
+                self._engine.failures.remove(failure)
+                raise failure.__cause__
+
+    def refuse(self, reason: str) -> None:
+        if not self._has_refused:
+            self._has_refused = True
+            self._engine.abort(BenchError(reason))
+
+    def report_hang(self, description: str) -> None:
+        engine = self._engine
+
+        def latest_entries() -> list[str]:
+            entries = sorted(entry for runner in engine.runners.values() for entry in runner.log.entries(0))
+            return [str(entry) for entry in entries[-_SHOWN_ENTRIES:]]
+
+        traffic = "\n".join(engine.inspect(latest_entries)) or "none"
+        error = ModelError(f"{description}\n\nThe last traffic:\n{traffic}")
+        logger.error("%s", error)
+        engine.abort(error)

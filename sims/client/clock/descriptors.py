@@ -1,0 +1,78 @@
+"""Knows where each of the program's file descriptors leads: to the bench, back to the program, or outside."""
+
+import os
+import socket
+import weakref
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from sims.client.clock.timekeeper import Terms
+
+Peer = Enum("Peer", "BENCH PROGRAM OUTSIDE")
+BENCH, PROGRAM, OUTSIDE = Peer
+
+_ANY_HOST = ("0.0.0.0", "::")
+_THIS_HOST = (*_ANY_HOST, "", "localhost")
+
+
+class Descriptors:
+    def __init__(self, terms: Terms) -> None:
+        self._hosts: dict[int, set[str]] = {}
+        for host, port in terms.addresses:
+            self._hosts.setdefault(port, set()).add(host)
+        self._ptys = terms.ptys
+        self._known: dict[int, tuple[Peer, Callable[[], bool]]] = {}
+        """Each entry has a test of whether it still holds, since a descriptor can be closed in many ways."""
+        self.connections = 0
+        """How many times the program has connected to the bench, or opened one of its ptys."""
+
+    def peer_of(self, fd: int) -> Peer:
+        if known := self._known.get(fd):
+            peer, still_holds = known
+            if still_holds():
+                return peer
+            self._known.pop(fd, None)
+        return OUTSIDE
+
+    def is_bench_address(self, address: Any) -> bool:
+        if not isinstance(address, tuple) or len(address) < 2 or address[1] not in self._hosts:
+            return False
+        hosts = self._hosts[address[1]]
+        return address[0] in hosts or address[0] in _THIS_HOST or not hosts.isdisjoint(_ANY_HOST)
+
+    def is_bench_pty(self, fd: int) -> bool:
+        if not self._ptys or not os.isatty(fd):
+            return False
+        # A path leads to another pty after each replug, and to none while the device is unplugged.
+        return os.ttyname(fd) in map(os.path.realpath, self._ptys)
+
+    def add_bench(self, end: socket.socket | int) -> None:
+        self._known[_number(end)] = BENCH, _is_open(end)
+
+    def add_pair(self, one: socket.socket | int, other: socket.socket | int) -> None:
+        """Note the two ends of a pipe. Once the program has closed one, a child process may hold it."""
+        is_one_open, is_other_open = _is_open(one), _is_open(other)
+        for end in (one, other):
+            self._known[_number(end)] = PROGRAM, lambda: is_one_open() and is_other_open()
+
+
+def _number(end: socket.socket | int) -> int:
+    return end if isinstance(end, int) else end.fileno()
+
+
+def _is_open(end: socket.socket | int) -> Callable[[], bool]:
+    """Make a test of whether this end's number still stands for the same socket or file."""
+    fd = _number(end)
+    if isinstance(end, socket.socket):
+        reference = weakref.ref(end)
+        return lambda: (same := reference()) is not None and same.fileno() == fd
+    status = os.fstat(fd)
+
+    def is_same_file() -> bool:
+        try:
+            return os.path.samestat(os.fstat(fd), status)
+        except OSError:
+            return False
+
+    return is_same_file

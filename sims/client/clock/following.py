@@ -1,0 +1,41 @@
+"""Puts this process on a bench's clock, and takes it off again."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sims.client.clock import clocks, files, replacing, scheduler, selecting, sockets, threads
+from sims.client.clock.timekeeper import Timekeeper
+from virtual_bus.errors import BenchError
+from virtual_bus.system.cpython import require_cpython
+from virtual_bus.time.timeline import SECOND
+
+_MODULES = (clocks, files, selecting, sockets, threads)
+_is_following = False
+_latest_monotonic = 0
+"""What the monotonic clock showed at the end of the previous bench. A driver may remember that time."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=scheduler.forget_threads)
+
+
+@contextmanager
+def following(timekeeper: Timekeeper) -> Iterator[None]:
+    """Within the block, the calling thread and the threads that it starts live on the bench's time."""
+    global _is_following, _latest_monotonic
+    require_cpython('the clock "auto"')
+    if _is_following:
+        raise BenchError('this program is on the clock "auto" of another bench; put the devices on one bench')
+    functions = {function: new for module in _MODULES for function, new in module.FUNCTIONS.items()}
+    methods = {method: new for module in _MODULES for method, new in module.METHODS.items()}
+    next_whole_second = (max(time.monotonic_ns(), _latest_monotonic) // SECOND + 1) * SECOND
+    with replacing.replaced(functions, methods):
+        program = scheduler.Scheduler(timekeeper, next_whole_second)
+        _is_following = True
+        try:
+            yield
+        finally:
+            _is_following = False
+            program.close()
+            _latest_monotonic = program.uptime + program.now

@@ -1,0 +1,85 @@
+"""Puts the clock's replacements in place, and takes them away.
+
+A replacement takes the calling thread's `Turn`, the real function and then the call's own arguments. A call
+from a thread that is not the program's, and a call that the bench makes, goes straight to the real function.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from inspect import getattr_static
+from types import BuiltinFunctionType, ClassMethodDescriptorType
+from typing import Any
+from unittest.mock import patch
+
+from sims.client.clock.scheduler import current_turn
+from virtual_bus.system.cpython import FunctionSwap, set_method
+from virtual_bus.time.loop import as_the_bench
+
+Replacement = Callable[..., Any]
+Functions = Mapping[tuple[Any, str], Replacement]
+"""Replacements of built-in functions, by module and name. A name that this system lacks is left out."""
+Methods = Mapping[tuple[type, str], Replacement]
+"""Replacements of methods, by class and name. A name that this Python lacks is left out."""
+
+_IMMUTABLE_TYPE = 1 << 8
+"""Py_TPFLAGS_IMMUTABLETYPE."""
+_swaps: dict[int, FunctionSwap] = {}
+"""By the ID of each built-in function. They are kept, because a call may still be in one as it is undone."""
+
+
+@contextmanager
+def replaced(functions: Functions, methods: Methods) -> Iterator[None]:
+    with ExitStack() as undo:
+        for (module, name), replacement in functions.items():
+            if hasattr(module, name):
+                _replace_function(module, name, replacement, undo)
+        for (kind, name), replacement in methods.items():
+            if hasattr(kind, name):
+                _replace_method(kind, name, replacement, undo)
+        _keep_pytest_on_the_real_clock(undo)
+        yield
+
+
+def _for_the_program(real: Any, replacement: Replacement) -> Callable[..., Any]:
+    @wraps(real)
+    def call(*arguments: Any, **named: Any) -> Any:
+        turn = current_turn()
+        if turn is None:
+            return real(*arguments, **named)
+        return replacement(turn, real, *arguments, **named)
+
+    return call
+
+
+def _replace_function(module: Any, name: str, replacement: Replacement, undo: ExitStack) -> None:
+    function = getattr(module, name)
+    if not isinstance(function, BuiltinFunctionType):  # Another library has wrapped it.
+        undo.enter_context(patch.object(module, name, _for_the_program(function, replacement)))
+        return
+    if id(function) not in _swaps:
+        _swaps[id(function)] = FunctionSwap(function, lambda real: _for_the_program(real, replacement))
+    swap = _swaps[id(function)].swap
+    swap()
+    undo.callback(swap)
+
+
+def _replace_method(kind: type, name: str, replacement: Replacement, undo: ExitStack) -> None:
+    real = getattr_static(kind, name)
+    method: object = _for_the_program(real, replacement)
+    if isinstance(real, ClassMethodDescriptorType):
+        method = classmethod(method)  # type: ignore[arg-type]
+    if kind.__flags__ & _IMMUTABLE_TYPE:
+        set_method(kind, name, method)
+        undo.callback(set_method, kind, name, real)
+    else:
+        undo.enter_context(patch.object(kind, name, method))
+
+
+def _keep_pytest_on_the_real_clock(undo: ExitStack) -> None:
+    """Pytest times a test on the test's own thread, through the functions in this module of its own."""
+    timing = sys.modules.get("_pytest.timing")
+    for name in ("perf_counter", "time"):
+        if clock := getattr(timing, name, None):
+            undo.enter_context(patch.object(timing, name, lambda clock=clock: as_the_bench(clock)))
