@@ -50,9 +50,9 @@ def bench_options(command: Function) -> Function:
         click.option(
             "--known-as",
             multiple=True,
-            metavar="DEVICE=RESOURCE",
+            metavar="DEVICE=NAME",
             callback=_all_by_device,
-            help="A VISA name that a driver has hard-coded.",
+            help="A VISA name, serial port, socket address or CAN channel that a driver has hard-coded.",
         ),
         click.option(
             "--bind",
@@ -86,6 +86,7 @@ def _serve(
     listen: str | None,
     command: list[str],
     detached: bool = False,
+    isolate: bool = False,
     **settings: Any,
 ) -> None:
     from sims import Bench, BenchError
@@ -95,6 +96,14 @@ def _serve(
         if bench.clock == "virtual":
             bench.close()
             raise BenchError('the clock "virtual" has no links for another process; add --clock stepped')
+        if isolate:
+            from sims.cli.isolation import serve_known_names
+
+            try:
+                serve_known_names(bench.engine)
+            except BaseException:
+                bench.engine.shut_down()
+                raise
         return bench
 
     serve(start, command, as_json=as_json, verbose=verbose, listen=listen, detached=detached)
@@ -134,7 +143,9 @@ def up(arguments: list[str], detach: bool, **settings: Any) -> None:
 @click.command(cls=CommandLast)
 @bench_options
 @click.option(
-    "--isolate", is_flag=True, help="Use a network of their own, where a link may have any address and port."
+    "--isolate",
+    is_flag=True,
+    help="Use a private network and /dev, where hard-coded names lead to the devices in any language.",
 )
 def run(isolate: bool, **settings: Any) -> None:
     """Serve devices while a command runs, and exit with its status.
@@ -153,4 +164,4 @@ def run(isolate: bool, **settings: Any) -> None:
 
         with refusing():
             namespace.isolate()
-    _serve(**settings)
+    _serve(isolate=isolate, **settings)

@@ -1,4 +1,6 @@
-"""Gives this process a private network, in which every address is local and from which nothing leads out."""
+"""Linux's namespaces: a private network, in which every address is local and from which nothing leads out,
+and private mounts.
+"""
 
 import ctypes
 import errno
@@ -12,11 +14,18 @@ from pathlib import Path
 from virtual_bus.errors import BenchError
 
 # From <sched.h>, <linux/sockios.h> and <net/if.h>.
+_CLONE_NEWNS = 0x20000
 _CLONE_NEWUSER = 0x10000000
 _CLONE_NEWNET = 0x40000000
 _SIOCSIFFLAGS = 0x8914
 _IFF_UP = 1
 _LOOPBACK_INDEX = 1
+
+# From <sys/mount.h>.
+_MS_BIND = 0x1000
+_MS_REC = 0x4000
+_MS_SLAVE = 0x80000
+_MNT_DETACH = 2
 
 # From <linux/netlink.h> and <linux/rtnetlink.h>.
 _NLM_F_REQUEST = 0x1
@@ -63,6 +72,38 @@ def isolate() -> None:
         Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
         Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
         _make_every_address_local(socket.AF_INET6)
+
+
+def make_mounts_private() -> None:
+    """Give the calling thread, and all that it starts from now on, mounts that nobody else sees.
+
+    Call `isolate` first, since it gets the right to mount. Other threads keep the system's mounts.
+    """
+    _unshare(_CLONE_NEWNS)
+    # The system's later mounts, such as an automounted home, still come in. Ours never go out.
+    _mount("none", Path("/"), "", _MS_REC | _MS_SLAVE)
+
+
+def bind(source: Path, target: Path) -> None:
+    """Show `source`, with all that is mounted below it, in the place of `target`."""
+    _mount(str(source), target, "", _MS_BIND | _MS_REC)
+
+
+def cover(folder: Path) -> None:
+    """Put an empty folder, which is kept in memory, in the place of `folder`."""
+    _mount("tmpfs", folder, "tmpfs", 0, "mode=755")
+
+
+def unmount(target: Path) -> None:
+    """Take away the topmost mount at `target`."""
+    if ctypes.CDLL(None, use_errno=True).umount2(bytes(target), _MNT_DETACH):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(target))
+
+
+def _mount(source: str, target: Path, kind: str, flags: int, options: str = "") -> None:
+    arguments = os.fsencode(source), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()
+    if ctypes.CDLL(None, use_errno=True).mount(*arguments):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(target))
 
 
 def _unshare(flags: int) -> None:
