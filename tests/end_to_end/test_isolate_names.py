@@ -1,6 +1,5 @@
 """`known_as` under `run --isolate`, for programs that no Python hook reaches."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -129,7 +128,7 @@ def test_a_path_still_works_after_a_replug(run):
 [devices.psu]
 model = "reference-psu"
 known_as = "/dev/ttyACM0"
-faults = [{ kind = "disconnect", count = 1 }]
+faults = [{ kind = "disconnect", on = "IDN", times = 1 }]
 """
     script = r"""
 import serial
@@ -150,7 +149,7 @@ def test_a_fault_that_refuses_clients_does_so_at_every_name(run):
 model = "reference-psu"
 known_as = ["tcp://192.0.2.7:5025", "/dev/ttyUSB0"]
 link = "tcp://127.0.0.1:0"
-faults = [{ kind = "disconnect", count = 1, ms = 60000 }]
+faults = [{ kind = "disconnect", on = "IDN", times = 1, ms = 60000 }]
 """
     script = r"""
 import contextlib, errno, os, socket, subprocess
@@ -231,4 +230,4 @@ def test_real_ports_stay_in_sight_if_hardware_is_allowed(run):
 def test_a_name_that_would_replace_a_system_file_is_refused(run, tmp_path):
     message = run("touch", "ran", options=["--known-as", "left=/dev/null"], status=2)
     assert "--isolate cannot replace /dev/null" in message
-    assert not os.path.exists(tmp_path / "ran")
+    assert not (tmp_path / "ran").exists()

@@ -107,8 +107,8 @@ def _replace_dev(ports: Mapping[SerialName, Path], hardware_allowed: bool) -> No
     left_out = {*names, DEV / "ptmx", _OURS, *(DEV / name for name in hidden)}
     _mirror(_SYSTEM_DEV, DEV, left_out, {parent for name in names for parent in name.parents})
     (DEV / "ptmx").symlink_to(_SYSTEM_DEV / "ptmx")
-    for name in hidden:
-        _mask(_SYSTEM_DEV / name)
+    for entry in hidden:
+        _mask(_SYSTEM_DEV / entry)
     for name, path in zip(names, ports.values(), strict=True):
         name.parent.mkdir(parents=True, exist_ok=True)
         # A symlink to the link's own symlink follows a replug, which a mount of the pty would not.
