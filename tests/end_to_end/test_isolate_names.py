@@ -95,6 +95,15 @@ supply.on("data", reply => { process.stdout.write(reply); supply.end(); });
     assert run("node", "-e", script) == [PSU_IDENTITY]
 
 
+def test_a_lookup_that_wants_a_configured_network_succeeds(run):
+    script = """
+import socket
+for host, family in ("scope.lab.local", socket.AF_INET), ("2001:db8::5", socket.AF_INET6):
+    print(len(socket.getaddrinfo(host, 5025, family, socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG)))
+"""
+    assert run(*python(script)) == ["1", "1"]
+
+
 def test_udp_vxi11_and_hislip_answer_at_their_names(run):
     script = r"""
 import pyvisa, socket

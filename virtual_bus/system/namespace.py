@@ -31,18 +31,25 @@ _MNT_DETACH = 2
 _NLM_F_REQUEST = 0x1
 _NLM_F_ACK = 0x4
 _NLM_F_CREATE = 0x400
+_RTM_NEWADDR = 20
 _RTM_NEWROUTE = 24
 _RT_TABLE_LOCAL = 255
 _RTPROT_BOOT = 3
 _RT_SCOPE_HOST = 254
 _RTN_LOCAL = 2
 _RTA_OIF = 4
+_IFA_LOCAL = 2
 _HEADER = struct.Struct("IHH8x")
 """nlmsghdr: length, type and flags."""
 _ROUTE = struct.Struct("B3x4B4x")
 """rtmsg: family, table, protocol, scope and type."""
 _ATTRIBUTE = struct.Struct("HHI")
 """rtattr: length and type, and then a number."""
+_ADDRESS = struct.Struct("BB2xIHH")
+"""ifaddrmsg: family, prefix length and interface. Then the length and type of an rtattr."""
+
+_OWN_ADDRESSES = {socket.AF_INET: "198.19.255.254", socket.AF_INET6: "2001:2::1"}
+"""Both are reserved for benchmarks. getaddrinfo's AI_ADDRCONFIG fails on a host with only loopback."""
 
 _REMEDY = """It needs user namespaces. To allow them:
   on Ubuntu 24.04 and later:  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -64,6 +71,7 @@ def isolate() -> None:
             # padding.
             fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
         _make_every_address_local(socket.AF_INET)
+        _add_own_address(socket.AF_INET)
     except OSError as error:
         cause = "the limit on namespaces is reached" if error.errno == errno.ENOSPC else error.strerror
         raise BenchError(f"--isolate cannot make a network namespace: {cause}. {_REMEDY}") from None
@@ -72,6 +80,7 @@ def isolate() -> None:
         Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
         Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
         _make_every_address_local(socket.AF_INET6)
+        _add_own_address(socket.AF_INET6)
 
 
 def make_mounts_private() -> None:
@@ -128,9 +137,21 @@ def _make_every_address_local(family: int) -> None:
     """The same as `ip route add local default dev lo`."""
     route = _ROUTE.pack(family, _RT_TABLE_LOCAL, _RTPROT_BOOT, _RT_SCOPE_HOST, _RTN_LOCAL)
     route += _ATTRIBUTE.pack(_ATTRIBUTE.size, _RTA_OIF, _LOOPBACK_INDEX)
+    _create(_RTM_NEWROUTE, route)
+
+
+def _add_own_address(family: int) -> None:
+    """The same as `ip address add ADDRESS dev lo`."""
+    address = socket.inet_pton(family, _OWN_ADDRESSES[family])
+    head = _ADDRESS.pack(family, 8 * len(address), _LOOPBACK_INDEX, 4 + len(address), _IFA_LOCAL)
+    _create(_RTM_NEWADDR, head + address)
+
+
+def _create(kind: int, body: bytes) -> None:
+    """Send one request to the kernel's routing service, and raise if it is refused."""
     flags = _NLM_F_REQUEST | _NLM_F_ACK | _NLM_F_CREATE
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
-        kernel.send(_HEADER.pack(_HEADER.size + len(route), _RTM_NEWROUTE, flags) + route)
+        kernel.send(_HEADER.pack(_HEADER.size + len(body), kind, flags) + body)
         (negated_errno,) = struct.unpack_from("i", kernel.recv(4096), _HEADER.size)
     if negated_errno:
         raise OSError(-negated_errno, os.strerror(-negated_errno))

@@ -93,6 +93,7 @@ def _is_hardware(entry: Path) -> bool:
 
 def _replace_dev(ports: Mapping[SerialName, Path], hardware_allowed: bool) -> None:
     hidden = [] if hardware_allowed else [entry.name for entry in DEV.iterdir() if _is_hardware(entry)]
+    ptmx = (DEV / "ptmx").resolve().relative_to(DEV)  # It is a symlink in a container, or in another run.
     # Once /dev is covered, only a descriptor that was opened before still leads to the system's.
     system = os.open(DEV, os.O_PATH)
     try:
@@ -106,7 +107,7 @@ def _replace_dev(ports: Mapping[SerialName, Path], hardware_allowed: bool) -> No
     names = [Path(name.port) for name in ports]
     left_out = {*names, DEV / "ptmx", _OURS, *(DEV / name for name in hidden)}
     _mirror(_SYSTEM_DEV, DEV, left_out, {parent for name in names for parent in name.parents})
-    (DEV / "ptmx").symlink_to(_SYSTEM_DEV / "ptmx")
+    (DEV / "ptmx").symlink_to(_SYSTEM_DEV / ptmx)
     for entry in hidden:
         _mask(_SYSTEM_DEV / entry)
     for name, path in zip(names, ports.values(), strict=True):
