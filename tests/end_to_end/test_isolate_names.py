@@ -16,9 +16,13 @@ values = {{ voltage_setpoint = 1 }}
 known_as = [
     "/dev/ttyUSB0?vid=0403&pid=6001&serial=A1",
     "tcp://scope.lab.local:5025",
-    "udp://192.0.2.7:7001",
     "TCPIP::192.0.2.9::INSTR",
 ]
+
+[devices.third]
+model = "reference-psu"
+values = {{ voltage_setpoint = 3 }}
+known_as = "udp://192.0.2.7:7001"
 
 [devices.right]
 model = "reference-psu"
@@ -114,7 +118,7 @@ with socket.socket(type=socket.SOCK_DGRAM) as supply:
 for name in "192.0.2.9", "192.0.2.9::inst1", "supply::hislip0":
     print(float(pyvisa.ResourceManager("@py").open_resource(f"TCPIP::{name}::INSTR").query("VOLT?")))
 """
-    assert numbers(run(*python(script))) == [1, 1, 2, 2]
+    assert numbers(run(*python(script))) == [3, 1, 2, 2]
 
 
 def test_discovery_finds_the_simulated_adapters_and_nothing_else(run):
@@ -130,6 +134,18 @@ for found in sorted(serial.tools.list_ports.comports()):
         f"/dev/ttyUSB0 {0x0403} {0x6001} A1 1.0",
         f"/dev/ttyUSB1 {0x0403} {0x6015} B2 2.0",
     ]
+
+
+def test_a_python_that_has_the_hooks_reaches_the_same_devices(run):
+    script = r"""
+import serial, socket, serial.tools.list_ports
+print(*(found.device for found in serial.tools.list_ports.grep("0403:6001")))
+with serial.Serial("/dev/ttyUSB0") as port, socket.create_connection(("supply", 5025)) as supply:
+    port.write(b"VOLT?\n")
+    supply.sendall(b"VOLT?\n")
+    print(float(port.readline()), float(supply.makefile().readline()))
+"""
+    assert run(sys.executable, "-c", script) == ["/dev/ttyUSB0", "1.0 2.0"]
 
 
 def test_a_path_still_works_after_a_replug(run):

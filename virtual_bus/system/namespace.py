@@ -140,7 +140,7 @@ def _make_every_address_local(family: int) -> None:
     _create(_RTM_NEWROUTE, route)
 
 
-def _add_own_address(family: int) -> None:
+def _add_own_address(family: socket.AddressFamily) -> None:
     """The same as `ip address add ADDRESS dev lo`."""
     address = socket.inet_pton(family, _OWN_ADDRESSES[family])
     head = _ADDRESS.pack(family, 8 * len(address), _LOOPBACK_INDEX, 4 + len(address), _IFA_LOCAL)
