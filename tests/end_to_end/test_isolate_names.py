@@ -50,7 +50,8 @@ int main(int count, char **arguments) {
 
 
 def python(script):
-    return [sys.executable, "-I", "-c", script]
+    """A Python that has no hooks, because of -I and because a shell starts it."""
+    return ["sh", "-c", '"$@"', "sh", sys.executable, "-I", "-c", script]
 
 
 @pytest.fixture
@@ -137,6 +138,17 @@ for found in sorted(serial.tools.list_ports.comports()):
 
 
 def test_a_python_that_has_the_hooks_reaches_the_same_devices(run):
+    bench = """
+[devices.left]
+model = "reference-psu"
+values = { voltage_setpoint = 1 }
+known_as = "/dev/ttyUSB0?vid=0403&pid=6001"
+
+[devices.right]
+model = "reference-psu"
+values = { voltage_setpoint = 2 }
+known_as = "tcp://supply:5025"
+"""
     script = r"""
 import serial, socket, serial.tools.list_ports
 print(*(found.device for found in serial.tools.list_ports.grep("0403:6001")))
@@ -145,7 +157,7 @@ with serial.Serial("/dev/ttyUSB0") as port, socket.create_connection(("supply", 
     supply.sendall(b"VOLT?\n")
     print(float(port.readline()), float(supply.makefile().readline()))
 """
-    assert run(sys.executable, "-c", script) == ["/dev/ttyUSB0", "1.0 2.0"]
+    assert run(sys.executable, "-c", script, bench=bench) == ["/dev/ttyUSB0", "1.0 2.0"]
 
 
 def test_a_path_still_works_after_a_replug(run):
