@@ -11,7 +11,6 @@ from datetime import UTC, date, datetime
 from time import monotonic, sleep
 
 import pytest
-from pytest import approx
 
 from sims import Bench, BenchError
 
@@ -38,7 +37,7 @@ def test_each_clock_shows_the_time_that_was_slept(slow, clock):
     bench = slow()
     began = clock()
     sleep(HOUR)
-    assert (clock() - began, bench.now) == approx((HOUR, HOUR), abs=1e-5)
+    assert (clock() - began, bench.now) == pytest.approx((HOUR, HOUR), abs=1e-5)
 
 
 def test_the_date_is_the_epoch_plus_simulated_time(start):
@@ -83,7 +82,7 @@ def test_a_loop_that_spins_on_the_clock_ends(slow):
     end = monotonic() + 2
     while monotonic() < end:
         pass
-    assert bench.now == approx(2, abs=0.002)
+    assert bench.now == pytest.approx(2, abs=0.002)
 
 
 def test_the_standard_scheduler_follows(slow):
@@ -91,14 +90,14 @@ def test_the_standard_scheduler_follows(slow):
     events, times = sched.scheduler(), []
     events.enter(600, 0, lambda: times.append(bench.now))
     events.run()
-    assert times == approx([600], abs=1e-5)
+    assert times == pytest.approx([600], abs=1e-5)
 
 
 def test_advance_is_a_sleep(slow):
     bench = slow()
     began = monotonic()
     bench.advance(5)
-    assert monotonic() - began == approx(5, abs=1e-5)
+    assert monotonic() - began == pytest.approx(5, abs=1e-5)
 
 
 def test_the_monotonic_clock_does_not_go_back_from_one_bench_to_the_next():

@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pytest import approx
 
 from sims import Bench
 
@@ -44,7 +43,7 @@ def acquire_twice(lock):
 def test_a_wait_of_100_seconds(slow, wait):
     bench = slow()
     wait()
-    assert bench.now == approx(100, abs=1e-4)
+    assert bench.now == pytest.approx(100, abs=1e-4)
     time.sleep(2)
 
 
@@ -74,7 +73,7 @@ def test_a_lock_that_is_older_than_the_bench_is_held_across_a_wait(slow, connect
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(query, range(6))) == [b"late\n"] * 6
-    assert bench.now == approx(600)
+    assert bench.now == pytest.approx(600)
 
 
 def test_a_notifier_may_keep_the_condition_for_a_while(slow):
@@ -90,7 +89,7 @@ def test_a_notifier_may_keep_the_condition_for_a_while(slow):
         thread = started(notify)
         condition.wait()
     thread.join()
-    assert bench.now == approx(100)
+    assert bench.now == pytest.approx(100)
 
 
 def test_a_timer_fires_and_its_thread_is_then_dead(slow):
@@ -101,7 +100,7 @@ def test_a_timer_fires_and_its_thread_is_then_dead(slow):
     time.sleep(599)
     assert timer.is_alive()
     time.sleep(2)
-    assert (fired, timer.is_alive()) == (approx([600]), False)
+    assert (fired, timer.is_alive()) == (pytest.approx([600]), False)
 
 
 def test_a_loop_that_only_gives_way_ends(slow):
@@ -110,7 +109,7 @@ def test_a_loop_that_only_gives_way_ends(slow):
     timer.start()
     while not timer.finished.is_set():
         time.sleep(0)
-    assert time.time() % 60 == approx(0.2, abs=0.002)
+    assert time.time() % 60 == pytest.approx(0.2, abs=0.002)
 
 
 def test_a_thread_that_outlasts_the_bench_goes_on_in_real_time():

@@ -10,11 +10,10 @@ import time
 import pytest
 import pyvisa
 import serial
-from pytest import approx
 
 
 def about(seconds):
-    return approx(seconds, abs=1e-4)
+    return pytest.approx(seconds, abs=1e-4)
 
 
 def by_select(link, timeout):
@@ -94,7 +93,7 @@ def test_a_loop_that_polls_a_socket_ends(slow, connect):
     link.sendall(b"AFTER 1\n")
     while not select.select([link], [], [], 0)[0]:
         pass
-    assert bench.now == approx(1, abs=0.002)
+    assert bench.now == pytest.approx(1, abs=0.002)
 
 
 def test_a_loop_that_only_asks_the_device_ends(start, connect):
@@ -104,7 +103,7 @@ def test_a_loop_that_only_asks_the_device_ends(start, connect):
     link = connect(bench, "capture_device").makefile("rwb", buffering=0)
     while link.write(b"V?\n") and int(link.readline()) < 1000:
         pass
-    assert bench.now == approx(0.1, abs=0.002)
+    assert bench.now == pytest.approx(0.1, abs=0.002)
 
 
 def test_asyncio(slow):
@@ -156,7 +155,7 @@ def test_a_loop_that_spins_on_in_waiting_ends(slow):
         port.write(b"AFTER 0.5\n")
         while not port.in_waiting:
             pass
-    assert bench.now == approx(0.5, abs=0.002)
+    assert bench.now == pytest.approx(0.5, abs=0.002)
 
 
 def test_a_serial_line_takes_ten_bits_for_each_byte(slow):
@@ -194,7 +193,7 @@ def test_pyvisa_py(slow, link):
     manager = pyvisa.ResourceManager("@py")
     settings = {"read_termination": "\n", "write_termination": "\n", "timeout": 300_000}
     with manager.open_resource(bench["slow"].endpoint.visa, **settings) as device:
-        assert (device.query("AFTER 200"), bench.now) == ("late", approx(200, abs=0.01))
+        assert (device.query("AFTER 200"), bench.now) == ("late", pytest.approx(200, abs=0.01))
         with pytest.raises(pyvisa.VisaIOError, match="VI_ERROR_TMO"):
             device.query("NEVER?")
-        assert bench.now == approx(500, abs=0.2)
+        assert bench.now == pytest.approx(500, abs=0.2)
