@@ -8,6 +8,7 @@ import threading
 
 import can
 import pyvisa
+import serial
 import simpy
 from pyvisa_py.protocols.hislip import Instrument
 
@@ -84,3 +85,16 @@ def test_pyvisa_has_the_resource_name_that_the_redirection_uses():
     """See sims/client/visa.py."""
     resource = pyvisa.resources.Resource(pyvisa.ResourceManager("@py"), "GPIB::8")
     assert resource._resource_name == "GPIB0::8::INSTR"
+
+
+def test_python_can_has_the_functions_that_the_redirection_replaces():
+    """See sims/client/python_can.py."""
+    assert can.interface._get_class_for_interface("virtual").__name__ == "VirtualBus"
+    assert can.util._create_bus_config({"interface": "virtual"})["interface"] == "virtual"
+
+
+def test_pyserial_has_the_members_that_the_redirection_replaces():
+    """See sims/client/pyserial.py."""
+    port = serial.Serial(parity="E", bytesize=7)
+    assert (port._parity, port._bytesize) == ("E", 7)
+    assert {"_reconfigure_port", "_update_dtr_state", "_update_rts_state"} <= set(dir(port))

@@ -43,13 +43,14 @@ def wire(
     """The `known_as` names of all the devices that a leader leads."""
     for known, owner in _owners(devices, leaders).items():
         names.setdefault(leaders[owner], []).append(known)
+    with_lines = {leaders[name] for name, device in devices.items() if device.spec.modem_lines is not None}
     taken: set[str] = set()
 
     def address(name: str) -> tuple[type[Link], str]:
         device = devices[name]
         if virtual and device.link is None:
             return MemoryLink, "memory:"
-        default = _suited(device.spec.link, names.get(name, []))
+        default = _suited(device.spec.link, names.get(name, []), has_modem_lines=name in with_lines)
         kind, url = find_link(default if device.link is None else device.link, device.spec.message)
         if virtual:
             return kind, url
@@ -153,10 +154,12 @@ def _owners(devices: Mapping[str, DeviceConfig], leaders: Mapping[str, str]) -> 
     return owners
 
 
-def _suited(default: str, names: Sequence[Name]) -> str:
+def _suited(default: str, names: Sequence[Name], *, has_modem_lines: bool) -> str:
     """Return the model's default link if it suits the devices' names, or else a link that does."""
-    # Only Linux gets a pty. Elsewhere, the serial port is served over TCP with the same settings.
-    if not LINUX and default.startswith("pty:"):
+    # Only Linux gets a pty, and a pty cannot carry the modem lines of a port that a program has named.
+    # Otherwise, the serial port is served over TCP with the same settings.
+    can_be_pty = LINUX and not (has_modem_lines and names)
+    if not can_be_pty and default.startswith("pty:"):
         _, question_mark, settings = default.partition("?")
         default = f"rfc2217://127.0.0.1:0{question_mark}{settings}"
     if not names or isinstance(names[0], CanName):
@@ -171,7 +174,7 @@ def _suited(default: str, names: Sequence[Name]) -> str:
     elif any(isinstance(name, VisaName) for name in names):
         suited = ["vxi11://127.0.0.1:0", "hislip://127.0.0.1:0"]
     elif all(isinstance(name, SerialName) for name in names):
-        suited = ["pty:", "rfc2217://127.0.0.1:0"] if LINUX else ["rfc2217://127.0.0.1:0"]
+        suited = ["pty:", "rfc2217://127.0.0.1:0"] if can_be_pty else ["rfc2217://127.0.0.1:0"]
     else:
         suited = ["tcp://127.0.0.1:0"]
     schemes = [link.partition(":")[0] for link in suited]

@@ -165,6 +165,8 @@ class NetworkPort(SerialBase):
                 if time.monotonic() > deadline:
                     raise SerialException(f"{self.port} does not report its modem lines")
                 self._take(_CHUNK, _LOOK_AGAIN_S)
+            if self._received:  # Wake any thread that waits for the data which was taken on the way.
+                self._command(Command.NOTIFY_MODEMSTATE)
         return bool(self._modem & line)
 
     # The socket

@@ -93,6 +93,7 @@ def _open(original: Any) -> Any:
             network.port, network.dtr, network.rts = address, port.dtr, port.rts
             network.open()
             _ports[port] = network
+            port.fd = None  # pyserial's own `close` reads this, if it runs as the port is collected.
             port.is_open = True
         else:
             asked, port.portstr = port.portstr, address

@@ -72,6 +72,8 @@ def _open(interface: str, channel: object, settings: dict[str, Any]) -> can.BusA
     if isinstance(settings.get("timing"), can.BitTimingFd):
         kept["fd"] = True
     bus = can.Bus(**address, **kept, ignore_config=True)
+    if address["interface"] == "otdp" and channel is not None:
+        vars(bus)["channel"] = channel  # A program with several buses tells their messages apart by this.
     _redirected.add(bus)
     return bus
 
@@ -155,6 +157,7 @@ class _StandIn:
 
     def join(self: Any, inner: can.BusABC) -> None:
         self.bench_bus = inner
+        self.channel = getattr(inner, "channel", None)
         self.channel_info = inner.channel_info
         can.BusABC.__init__(self, inner.channel_info, can_filters=inner.filters)
         self._can_protocol = inner.protocol

@@ -50,6 +50,25 @@ def test_pyserial_and_what_builds_on_it(portable):
     assert output_of(result) == [PSU_IDENTITY] * 5
 
 
+def test_a_model_with_modem_lines_sees_the_programs_dtr(tmp_path):
+    (model := tmp_path / "modem.py").write_text(
+        "from virtual_bus import LineDevice, ModemLine\n"
+        "class Modem(LineDevice):\n"
+        "    powered = ModemLine('DTR')\n"
+        "    ready = ModemLine('CTS', False)\n"
+        "    def lines_changed(self):\n"
+        "        self.ready = self.powered\n"
+    )
+    program = """
+        import serial
+        port = serial.Serial("COM3")
+        for port.dtr in (True, False, True):
+            print(port.cts)
+    """
+    result = run(f"{model}:Modem", "--known-as", "modem=COM3", *python(program))
+    assert output_of(result) == ["True", "False", "True"]
+
+
 def test_another_port_opens_if_hardware_is_allowed():
     program = """
         import os, serial
@@ -149,7 +168,7 @@ def test_python_can_reaches_the_bus_by_any_interface():
                     bus.send(can.Message(arbitration_id=identifier, is_extended_id=False))
                 print(hex(bus.recv(30).arbitration_id))
         with Own() as bus:
-            assert isinstance(bus, Own) and bus.recv(30).is_rx
+            assert isinstance(bus, Own) and bus.recv(30).channel == "can0"
         with pytest.raises(can.CanInitializationError, match="which has can:can0, can:PCAN_USBBUS1"):
             can.Bus(interface="socketcan", channel="can1")
     """
