@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks import blocks, costs, dbc, pipetting, recordings, scaling, sources, sweep, timing, wire
+from benchmarks import auto, blocks, costs, dbc, pipetting, recordings, scaling, sources, sweep, timing, wire
 from benchmarks.rows import HEADER
 
 PARTS = {
+    "auto": auto,
     "wire": wire,
     "blocks": blocks,
     "sources": sources,

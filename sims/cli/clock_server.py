@@ -29,6 +29,7 @@ def offered(engine: Engine) -> Iterator[dict[str, str]]:
             yield {VARIABLE: f"{listener.getsockname()[1]}:{server.secret}"}
         finally:
             server.close()
+        server.require_a_follower()
 
 
 class _ClockServer:
@@ -46,6 +47,8 @@ class _ClockServer:
     def close(self) -> None:
         with self._handing_over:
             self._is_closed = True
+
+    def require_a_follower(self) -> None:
         if not self._holder:
             self._timekeeper.refuse(
                 'no process of the command has followed the clock "auto". Only a Python that has otdp-sim '

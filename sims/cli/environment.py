@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from sims.bench import Bench
@@ -72,8 +72,13 @@ def joined(
     if not (directory.targets or bench.clock == "auto" or children.VARIABLE in variables):
         yield command, variables
         return
-    with redirection.published(directory) as file:
+    with ExitStack() as stack:
+        file = stack.enter_context(redirection.published(directory))
         needed = redirection.variables_for(directory, file, variables) | children.with_hook(variables)
+        if bench.clock == "auto":
+            from sims.cli.clock_server import offered
+
+            needed |= stack.enter_context(offered(bench.engine))
         yield children.hooked(command), variables | needed
 
 

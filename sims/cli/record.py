@@ -137,6 +137,7 @@ def replay(
             clock=clock,
             speed=speed,
             private=bool(command),
+            _command=command,
         )
 
     serve(start, command, as_json=as_json, verbose=verbose)

@@ -1,5 +1,6 @@
 """Joins a Python program to the bench that has started it. `hook/sitecustomize.py` calls `start`."""
 
+import os
 from contextlib import ExitStack
 
 from sims.client import redirection
@@ -10,5 +11,9 @@ _FOR_GOOD = ExitStack()
 
 def start() -> None:
     """Put in place what the environment asks for. It stays for as long as the process does."""
+    if "OTDP_SIM_CLOCK" in os.environ:
+        from sims.client.clock.channel import follow_the_command_clock
+
+        follow_the_command_clock()  # This comes first, so that the clock sees addresses as redirected.
     for bench in redirection.inherited():
         redirection.install(_FOR_GOOD, bench)

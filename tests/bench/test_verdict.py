@@ -152,7 +152,8 @@ def test_on_a_shared_line_a_command_may_be_for_another_device(start, closing):
 
 
 def test_a_modbus_exception_tells_the_client_but_a_refused_broadcast_does_not(start):
-    bench = start(devices={"meter": {"model": "modbus", "link": "pty:", "options": {"registers": LIMIT}}})
+    meter = {"model": "modbus", "link": "pty:", "options": {"registers": LIMIT}}
+    bench = start(devices={"meter": meter}, clock="auto")
     with open_port(bench["meter"].endpoint) as port:
         with pytest.raises(minimalmodbus.IllegalRequestError):
             minimalmodbus.Instrument(port, 1).write_register(7, 1)

@@ -197,3 +197,37 @@ def test_a_detached_bench_serves_its_page_and_the_control_commands():
 def test_text_outside_the_consoles_code_page_is_printed(tmp_path):
     (tmp_path / "b.toml").write_text('[devices.psu]\nmodel = "Ω"\n', encoding="utf-8")
     assert "Ω" in otdp_sim("check", tmp_path / "b.toml", status=1)
+
+
+PATIENT_PROGRAM = """
+import asyncio, threading, time
+import can, pyvisa, serial
+
+began = time.monotonic()
+supply = pyvisa.ResourceManager().open_resource("GPIB0::8::INSTR", read_termination="\\n", timeout=600_000)
+try:
+    supply.read()
+except pyvisa.VisaIOError:
+    print(supply.query("*IDN?"))
+with serial.Serial("COM99", timeout=600) as port:
+    port.write(b"V?\\n")
+    print(port.readline().strip().decode(), port.readline())
+with can.Bus(interface="pcan", channel="PCAN_USBBUS1") as bus:
+    print(len([bus.recv(1) for _ in range(50)]))
+threading.Event().wait(600)
+asyncio.run(asyncio.sleep(600))
+print(round((time.monotonic() - began) / 60))
+"""
+
+
+def test_an_unedited_program_on_the_clock_auto():
+    names = ["psu=GPIB0::8::INSTR", "capture_device=COM99", "can_sensor=can:PCAN_USBBUS1"]
+    options = [f"--known-as={name}" for name in names] + ["--clock=auto", "--allow=unread-errors"]
+    printed = otdp_sim("run", *options, "--", sys.executable, "-c", PATIENT_PROGRAM)
+    assert printed.splitlines() == [IDENTITY, "3300 b''", "50", "40"]
+
+
+def test_the_clock_auto_in_this_process():
+    with Bench("reference-psu", clock="auto") as bench, open_visa(bench["psu"].endpoint.visa) as supply:
+        bench["psu"].inject("delay", ms=50_000)
+        assert (supply.query("*IDN?"), bench.now) == (IDENTITY, 50)

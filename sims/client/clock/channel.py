@@ -58,9 +58,7 @@ class RemoteTimekeeper:
 
 
 def follow_the_command_clock() -> None:
-    """If a bench offers its clock and no other process has it, follow it until this process ends."""
-    if VARIABLE not in os.environ:
-        return
+    """Follow the clock that the environment names until this process ends, unless another process has it."""
     port, _, secret = os.environ[VARIABLE].partition(":")
     with ExitStack() as stack:
         try:

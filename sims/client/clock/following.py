@@ -1,6 +1,7 @@
 """Puts this process on a bench's clock, and takes it off again."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,3 +40,9 @@ def following(timekeeper: Timekeeper) -> Iterator[None]:
             _is_following = False
             program.close()
             _latest_monotonic = program.uptime + program.now
+            _forget_times_in_the_future()
+
+
+def _forget_times_in_the_future() -> None:
+    """minimalmodbus notes when it last read each port, and would sleep until the real clock got there."""
+    getattr(sys.modules.get("minimalmodbus"), "_latest_read_times", {}).clear()

@@ -7,13 +7,13 @@ from a thread that is not the program's, and a call that the bench makes, goes s
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import wraps
+from functools import partial, wraps
 from inspect import getattr_static
 from types import BuiltinFunctionType, ClassMethodDescriptorType
 from typing import Any
-from unittest.mock import patch
 
 from sims.client.clock.scheduler import current_turn
+from sims.client.patching import replace
 from virtual_bus.system.cpython import FunctionSwap, set_method
 from virtual_bus.time.loop import as_the_bench
 
@@ -55,8 +55,8 @@ def _for_the_program(real: Any, replacement: Replacement) -> Callable[..., Any]:
 
 def _replace_function(module: Any, name: str, replacement: Replacement, undo: ExitStack) -> None:
     function = getattr(module, name)
-    if not isinstance(function, BuiltinFunctionType):  # Another library has wrapped it.
-        undo.enter_context(patch.object(module, name, _for_the_program(function, replacement)))
+    if not isinstance(function, BuiltinFunctionType):
+        replace(undo, module, name, lambda real: _for_the_program(real, replacement))
         return
     if id(function) not in _swaps:
         _swaps[id(function)] = FunctionSwap(function, lambda real: _for_the_program(real, replacement))
@@ -74,12 +74,12 @@ def _replace_method(kind: type, name: str, replacement: Replacement, undo: ExitS
         set_method(kind, name, method)
         undo.callback(set_method, kind, name, real)
     else:
-        undo.enter_context(patch.object(kind, name, method))
+        replace(undo, kind, name, lambda _: method)
 
 
 def _keep_pytest_on_the_real_clock(undo: ExitStack) -> None:
     """Pytest times a test on the test's own thread, through the functions in this module of its own."""
     timing = sys.modules.get("_pytest.timing")
     for name in ("perf_counter", "time"):
-        if clock := getattr(timing, name, None):
-            undo.enter_context(patch.object(timing, name, lambda clock=clock: as_the_bench(clock)))
+        if hasattr(timing, name):
+            replace(undo, timing, name, lambda clock: partial(as_the_bench, clock))
