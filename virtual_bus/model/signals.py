@@ -237,7 +237,7 @@ class Signal:
         if self._reading:  # The signal's source is computed from this very signal.
             return self._default
         # `lookahead` moves the time forward while a device takes a run of samples.
-        ns = self._timeline.ns + self._timeline.lookahead
+        ns = int(self._timeline.moment())
         if isinstance(self.shape, Lowpass):  # Its level depends on the source's past.
             return self.waveform().level(ns / SECOND)
         self._reading = True

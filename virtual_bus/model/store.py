@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.model.values import NOTHING, Value
-from virtual_bus.time.timeline import Timeline
+from virtual_bus.time.timeline import SECOND, Timeline
 
 if TYPE_CHECKING:  # They need pydantic and numpy, which not every bench loads.
+    from virtual_bus.model.formulas import Formula
     from virtual_bus.model.signals import Signal, Source
     from virtual_bus.model.waveforms import Waveform
 
@@ -118,7 +119,7 @@ class DeviceValues(Mapping[str, Cell]):
         self.initial = initial
         """The settings that the bench starts with."""
         self.by_value = {cell.value: cell for cell in cells.values()}
-        self._store = store
+        self.store = store
         self._cells = cells
 
     def __getitem__(self, name: str) -> Cell:
@@ -148,7 +149,7 @@ class DeviceValues(Mapping[str, Cell]):
             if setting is None:
                 cell.clear()
             elif isinstance(setting, Mapping) and cell.value.settable:
-                self._store.drive(cell, setting)
+                self.store.drive(cell, setting)
             else:
                 cell.held = cell.value.check(setting)
                 cell.signal = cell.leader = None
@@ -172,8 +173,40 @@ class Store:
         if not dot:
             raise BenchError(f"expected DEVICE.VALUE, found {quote(name)}")
         if device not in self._devices:
-            raise unknown("device", device, self._devices)
+            # In a formula, a hyphen would be a minus, so an underscore may stand for it.
+            alike = (name for name in self._devices if name.replace("-", "_") == device)
+            if (hyphenated := next(alike, None)) is None:
+                raise unknown("device", device, self._devices)
+            device = hyphenated
         return self._devices[device].find(value)
+
+    def cells_of(self, formula: "Formula") -> list[Cell]:
+        """Look up the values that a formula reads, in the order of its `names`."""
+        cells = [self.find(name) for name in formula.names]
+        for name, cell in zip(formula.names, cells, strict=True):
+            if name in formula.names_as_numbers:
+                if not (cell.value.numeric or cell.value.type is bool):
+                    raise BenchError(
+                        f'{name} is not a number; text can only be compared, as in {name} == "x"'
+                    )
+            elif cell.value.type is not str:
+                raise BenchError(f"{name} is not text, so it cannot be compared with text")
+        return cells
+
+    def evaluator(self, formula: "Formula") -> Callable[..., float]:
+        """A function that takes the formula's variables, and gives its result now, which may be infinite.
+
+        Its `t` starts at 0 with this call.
+        """
+        cells = self.cells_of(formula)
+        timeline = self._timeline
+        start = timeline.ns
+
+        def evaluate(*variables: float) -> float:
+            t = (timeline.moment() - start) / SECOND if formula.uses_time else 0
+            return formula.raw(t, [*variables, *(cell.level() for cell in cells)])
+
+        return evaluate
 
     def drive(self, cell: Cell, table: Mapping[str, Any]) -> None:
         """Start a signal. If its table is refused, nothing changes."""

@@ -61,8 +61,10 @@ class Timeline(simpy.Environment):
         """
         self._counted_instant: int | None = None
         self._steps_at_instant = 0
-        self.lookahead = 0
-        """Added to the time at which signals are read, while a device takes a run of samples."""
+        self.lookahead: float = 0
+        """Added to the time at which signals are read, while a value is worked out for another time."""
+        self.has_varied = False
+        """Set by `moment`. Whoever clears it can then tell whether a value depends on the time."""
 
     if TYPE_CHECKING:
         ns: int
@@ -71,6 +73,11 @@ class Timeline(simpy.Environment):
 
         def process(self, _):
             raise TypeError("use self.process, not env.process, which would outlast the device's power")
+
+    def moment(self) -> float:
+        """The time for which a value is being worked out, in nanoseconds."""
+        self.has_varied = True
+        return self._now + self.lookahead
 
     def utc(self) -> str:
         """The simulated time in RFC 3339, to the millisecond."""
