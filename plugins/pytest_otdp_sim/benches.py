@@ -6,22 +6,22 @@ no fixture can reach hardware by a name that a bench has, and a driver can still
 
 import os
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_otdp_sim.needs import require_simulator
+from pytest_otdp_sim.needs import obstacle, require_simulator
 
 if TYPE_CHECKING:
     from sims import Bench
+    from sims.client.benches import Notice
 
 BENCHES = pytest.StashKey[list["Bench"]]()
 PASSED = pytest.StashKey[bool]()
 """Whether the test has passed. Only then does the verdict look for what the test left undone."""
 _MARKED_BENCH = pytest.StashKey["Bench"]()
-_ADDRESS_FILES = pytest.StashKey[list[str]]()
-"""For each of the test's open benches, the file that lists its devices' addresses."""
+_NOTICE = pytest.StashKey["Notice"]()
 _HELD = pytest.StashKey[ExitStack]()
 """The running test's resources. The pytest session owns the stack, so that it is closed after Ctrl-C too."""
 
@@ -29,6 +29,20 @@ _HELD = pytest.StashKey[ExitStack]()
 def pytest_configure(config: pytest.Config) -> None:
     held = config.stash[_HELD] = ExitStack()
     config.add_cleanup(held.close)
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Open the tests' shared file now, so that no test seems to leak a file descriptor."""
+    fixtures = {"sim_bench", "sim_driver", "sim_replay"}
+    is_needed = any(
+        fixtures.intersection(getattr(item, "fixturenames", ())) or item.get_closest_marker("sim_bench")
+        for item in session.items
+    )
+    if is_needed and not obstacle():
+        from sims import BenchError
+
+        with suppress(BenchError):  # The first test that needs the file tries again, and reports the error.
+            _notice(session.config)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -112,18 +126,34 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
 def _redirect(item: pytest.Item, bench: "Bench") -> None:
     """Redirect the names of the bench's devices to the bench, in this process and in child processes."""
     from sims.bench.directory import directory_of
-    from sims.client import benches, redirection
+    from sims.client import redirection
 
     held, directory = until_the_end(item), directory_of(bench.engine)
     redirection.install(held.enter_context(ExitStack()), directory)
-    file = held.enter_context(redirection.published(directory))
-    files = item.stash.setdefault(_ADDRESS_FILES, [])
-    files.append(str(file))
-    held.callback(files.pop)
-    environment = held.enter_context(pytest.MonkeyPatch.context())
-    variables = redirection.variables_for(directory, file, os.environ)
-    for name, value in (variables | {benches.VARIABLE: os.pathsep.join(files)}).items():
-        environment.setenv(name, value)
+    held.enter_context(_notice(item.config).showing(directory.devices))
+    if directory.targets:
+        file = held.enter_context(redirection.published(directory))
+        environment = held.enter_context(pytest.MonkeyPatch.context())
+        for name, value in redirection.variables_for(directory, file, os.environ).items():
+            environment.setenv(name, value)
+
+
+def _notice(config: pytest.Config) -> "Notice":
+    if _NOTICE not in config.stash:
+        from sims.client.benches import Notice
+        from sims.files import registry
+
+        path, file = registry.create(registry.ADDRESSES)
+        config.stash[_NOTICE] = Notice(path, file)
+
+        def remove() -> None:
+            config.stash[_HELD].close()  # After Ctrl-C, a test's benches are still on the notice.
+            file.close()
+            with suppress(OSError):  # On Windows, a reader may have it open. The next bench sweeps it away.
+                path.unlink()
+
+        config.add_cleanup(remove)
+    return config.stash[_NOTICE]
 
 
 def _give_verdict(item: pytest.Item, bench: "Bench") -> None:

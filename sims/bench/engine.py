@@ -5,7 +5,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
@@ -160,6 +160,15 @@ class Engine:
         if self.closed and not self._stuck:
             raise BenchError("the bench is closed")
         return self.call(action)
+
+    def add_link(self, kind: type[Link], urls: Mapping[DeviceRunner, str]) -> Link:
+        """Serve running devices on a further link, which closes with the bench. Use this within `call`."""
+        link = kind.create(urls, self.loop, self._resources, owner_only=self.reaches_hardware)
+        self._open_links.append(link)
+        for own in {self.links[runner.name] for runner in urls}:
+            own.share_refusals(link)
+        link.start()
+        return link
 
     def run_clock(self) -> None:
         if self.loop:

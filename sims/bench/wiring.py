@@ -50,7 +50,7 @@ def wire(
         device = devices[name]
         if virtual and device.link is None:
             return MemoryLink, "memory:"
-        default = _suited(device.spec.link, names.get(name, []), has_modem_lines=name in with_lines)
+        default = suited_link(device.spec.link, names.get(name, []), has_modem_lines=name in with_lines)
         kind, url = find_link(default if device.link is None else device.link, device.spec.message)
         if virtual:
             return kind, url
@@ -98,6 +98,8 @@ def _joined_by_can_names(devices: Mapping[str, DeviceConfig]) -> dict[str, Devic
     buses: dict[Name, str] = {}
     joined = dict(devices)
     for name, device in sorted(devices.items(), key=lambda item: item[1].bus is None):
+        if not device.names:
+            continue
         with place(f"{device.where}: known_as"):
             channels = [known for known in map(parse_known_name, device.names) if isinstance(known, CanName)]
         if channels and device.spec.is_can:
@@ -154,7 +156,7 @@ def _owners(devices: Mapping[str, DeviceConfig], leaders: Mapping[str, str]) -> 
     return owners
 
 
-def _suited(default: str, names: Sequence[Name], *, has_modem_lines: bool) -> str:
+def suited_link(default: str, names: Sequence[Name], *, has_modem_lines: bool) -> str:
     """Return the model's default link if it suits the devices' names, or else a link that does."""
     # Only Linux gets a pty, and a pty cannot carry the modem lines of a port that a program has named.
     # Otherwise, the serial port is served over TCP with the same settings.

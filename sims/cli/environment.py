@@ -74,7 +74,7 @@ def joined(
         return
     with ExitStack() as stack:
         file = stack.enter_context(redirection.published(directory))
-        needed = redirection.variables_for(directory, file, variables) | children.with_hook(variables)
+        needed = redirection.variables_for(directory, file, variables)
         if bench.clock == "auto":
             from sims.cli.clock_server import offered
 

@@ -4,23 +4,22 @@ A device keeps the link that the bench gave it. Each address that it is known by
 listens at that very address. A name in /dev becomes a symlink to the device's pty.
 """
 
-import ipaddress
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from sims.bench.directory import address_of
 from sims.bench.engine import Engine
 from sims.bench.verdict import Allowance
+from sims.client.hosts import STAND_INS
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import place
-from virtual_bus.links.base import LOOPBACK, Link, Site
+from virtual_bus.links.base import Link, Site
 from virtual_bus.links.registry import find_link
 from virtual_bus.names import Name, SerialName, SocketName, parse_known_name, plain_host
 from virtual_bus.system import private_files
 from virtual_bus.visa_names import VisaName
 
-_ADDRESSES_FOR_HOSTS = ipaddress.ip_network("198.18.0.0/15")
-"""RFC 2544 reserves these for benchmarks, so a program is unlikely to have one hard-coded."""
 _HISLIP_PORT = 4880
 _PORTMAPPER_PORT = 111
 
@@ -30,7 +29,7 @@ def serve_known_names(engine: Engine) -> None:
     names = _Names(engine)
     engine.call(names.open_links)
     hardware_allowed = Allowance.HARDWARE in engine.config.allowed
-    private_files.enter(names.ports, names.hosts, hardware_allowed=hardware_allowed)
+    private_files.enter(names.ports, STAND_INS, hardware_allowed=hardware_allowed)
 
 
 class _Names:
@@ -38,10 +37,7 @@ class _Names:
         self._engine = engine
         self.ports: dict[SerialName, Path] = {}
         """The path of the pty behind each name in /dev."""
-        self.hosts: dict[str, str] = {}
-        """The IP address that each host name has been given."""
         self._ptys: dict[object, Path] = {}
-        self._free_addresses = _free_addresses(engine)
 
     def open_links(self) -> None:
         servers: dict[str, dict[DeviceRunner, str]] = {}
@@ -103,14 +99,8 @@ class _Names:
 
     def _address(self, host: str) -> str:
         """A host's IP address, as a URL spells it."""
-        if host == "localhost":
-            return LOOPBACK
-        try:
-            return f"[{host}]" if ipaddress.ip_address(host).version == 6 else host
-        except ValueError:
-            if host not in self.hosts:
-                self.hosts[host] = next(self._free_addresses)
-            return self.hosts[host]
+        address = address_of(self._engine, host)
+        return f"[{address}]" if ":" in address else address
 
     def _is_served(self, device: str, url: str) -> bool:
         """Whether the device's own link answers at `url` already."""
@@ -122,38 +112,10 @@ class _Names:
         return urlsplit(self._engine.links[device].url).hostname in (wanted.hostname, *everywhere)
 
     def _open(self, urls: Mapping[DeviceRunner, str]) -> Link:
-        """Open a further link, which the engine drains and closes with its own."""
-        engine = self._engine
         kind, _ = find_link(next(iter(urls.values())), bytes)
-        resources = engine._resources  # noqa: SLF001
-        link = kind.create(urls, engine.loop, resources, owner_only=engine.reaches_hardware)
-        engine._open_links.append(link)  # noqa: SLF001
-        for own in {engine.links[runner.name] for runner in urls}:
-            _share_refusals(own, link)
-        link.start()
-        return link
-
-
-def _share_refusals(own: Link, further: Link) -> None:
-    """Make a fault that closes a device's own link to new clients close the further link too."""
-    refuse_own = own.refuse
-
-    def refuse(reason: object, refusing: bool) -> None:
-        refuse_own(reason, refusing)
-        further.refuse(reason, refusing)
-
-    own.refuse = refuse  # type: ignore[method-assign]
-    for reason in own._refusals:  # noqa: SLF001
-        further.refuse(reason, True)
+        return self._engine.add_link(kind, urls)
 
 
 def _is_in_dev(path: str) -> bool:
     """Whether a path is in the private part of /dev. /dev/shm is shared with the system."""
     return private_files.DEV in Path(path).parents and not path.startswith("/dev/shm/")
-
-
-def _free_addresses(engine: Engine) -> Iterator[str]:
-    """Addresses for host names. None of them occurs in a link or a name of the bench."""
-    devices = engine.config.devices.values()
-    written = " ".join(text for device in devices for text in (device.link or "", *device.names))
-    return (address for address in map(str, _ADDRESSES_FOR_HOSTS.hosts()) if address not in written)

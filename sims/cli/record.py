@@ -11,6 +11,7 @@ from sims.cli.serving import (
     CommandLast,
     allow_option,
     clock_option,
+    isolate_option,
     json_option,
     overwrite_option,
     serve,
@@ -89,6 +90,7 @@ def record(
 @allow_option
 @clock_option
 @speed_option
+@isolate_option
 @json_option
 @verbose_option
 def replay(
@@ -98,6 +100,7 @@ def replay(
     allow: tuple[str, ...],
     clock: str | None,
     speed: float | None,
+    isolate: bool,
     command: list[str],
     as_json: bool,
     verbose: bool,
@@ -140,7 +143,7 @@ def replay(
             _command=command,
         )
 
-    serve(start, command, as_json=as_json, verbose=verbose)
+    serve(start, command, as_json=as_json, verbose=verbose, isolate=isolate)
 
 
 @click.command()

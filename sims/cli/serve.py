@@ -10,6 +10,7 @@ from sims.cli.serving import (
     CommandLast,
     allow_option,
     clock_option,
+    isolate_option,
     json_option,
     overwrite_option,
     serve,
@@ -96,17 +97,9 @@ def _serve(
         if bench.clock == "virtual":
             bench.close()
             raise BenchError('the clock "virtual" has no links for another process; add --clock stepped')
-        if isolate:
-            from sims.cli.isolation import serve_known_names
-
-            try:
-                serve_known_names(bench.engine)
-            except BaseException:
-                bench.engine.shut_down()
-                raise
         return bench
 
-    serve(start, command, as_json=as_json, verbose=verbose, listen=listen, detached=detached)
+    serve(start, command, as_json=as_json, verbose=verbose, listen=listen, detached=detached, isolate=isolate)
 
 
 class _Repeatable(click.Command):
@@ -142,12 +135,8 @@ def up(arguments: list[str], detach: bool, **settings: Any) -> None:
 
 @click.command(cls=CommandLast)
 @bench_options
-@click.option(
-    "--isolate",
-    is_flag=True,
-    help="Use a private network and /dev, where hard-coded names lead to the devices in any language.",
-)
-def run(isolate: bool, **settings: Any) -> None:
+@isolate_option
+def run(**settings: Any) -> None:
     """Serve devices while a command runs, and exit with its status.
 
     The command finds their addresses in OTDP_SIM_JSON, in the file that OTDP_SIM_JSON_FILE names, and in
@@ -155,13 +144,4 @@ def run(isolate: bool, **settings: Any) -> None:
     """
     if not settings["command"]:
         raise click.UsageError("put the command after --, as in: otdp-sim run -- pytest")
-    if isolate:
-        from virtual_bus.system import require_linux
-
-        with refusing():
-            require_linux("--isolate", "give the device a known_as, or the driver another address")
-        from virtual_bus.system import namespace
-
-        with refusing():
-            namespace.isolate()
-    _serve(isolate=isolate, **settings)
+    _serve(**settings)

@@ -7,6 +7,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -36,6 +37,11 @@ allow_option = click.option(
     multiple=True,
     metavar="NAME",
     help="Let unread-errors or unused-faults pass, or let hardware be reached.",
+)
+isolate_option = click.option(
+    "--isolate",
+    is_flag=True,
+    help="Use a private network and /dev, where hard-coded names lead to the devices in any language.",
 )
 clock_option = click.option("--clock", type=click.Choice(["real", "stepped", "auto"], case_sensitive=False))
 speed_option = click.option(
@@ -124,11 +130,14 @@ def serve(
     verbose: bool,
     listen: str | None = None,
     detached: bool = False,
+    isolate: bool = False,
 ) -> None:
     """Serve the bench that `start` makes until `command` ends or a stop is requested, and then exit.
 
     `listen` is the control address. If `detached`, this is the process that `up --detach` has started.
     """
+    if isolate:
+        _enter_a_private_network(command)
     from sims import ModelError
     from sims.bench.verdict import FalsePass
     from sims.control.access import Listening, token
@@ -144,7 +153,7 @@ def serve(
             token()
             if listening := None if listen is None else Listening.at(listen):
                 stack.enter_context(listening.socket)
-            bench = stack.enter_context(signals.start(start))
+            bench = stack.enter_context(signals.start(partial(_with_real_names, start) if isolate else start))
             bench.engine.aborted.add_done_callback(lambda _: signals.stop())
             control = stack.enter_context(ControlServer(bench, listening, signals.stop))
             stack.callback(bench.close)  # Close the bench before the server answers `otdp-sim down`.
@@ -178,6 +187,31 @@ def serve(
     except ModelError:
         status = 1
     raise SystemExit(status)
+
+
+def _enter_a_private_network(command: list[str]) -> None:
+    """This must come before any import that starts a thread."""
+    from virtual_bus.system import require_linux
+
+    if not command:
+        raise click.UsageError("only a command can reach an isolated bench; put one after --")
+    with refusing():
+        require_linux("--isolate", "give the device a known_as, or the driver another address")
+        from virtual_bus.system import namespace
+
+        namespace.isolate()
+
+
+def _with_real_names(start: Callable[[], "Bench"]) -> "Bench":
+    from sims.cli.isolation import serve_known_names
+
+    bench = start()
+    try:
+        serve_known_names(bench.engine)
+    except BaseException:
+        bench.engine.shut_down()
+        raise
+    return bench
 
 
 def _show_traffic(bench: "Bench", stack: ExitStack) -> None:

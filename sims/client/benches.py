@@ -2,24 +2,59 @@
 
 import json
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from virtual_bus.errors import BenchError
 
 VARIABLE = "OTDP_SIM_TEST_BENCHES"
-"""This environment variable lists an address file for each of the test's benches, as PATH lists folders."""
+"""This environment variable holds the test's number, a colon, and the path of the `Notice`'s file."""
 
 Device = tuple[str, dict[str, Any]]
 """A device's name, and the fields of its endpoint."""
+
+
+class Notice:
+    """A file with a line for each bench of the running test. All tests share it, since a new file is slow."""
+
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
+        """`file` is open for appending."""
+        self._path = path
+        self._file = file
+        self._test = 0
+
+    @contextmanager
+    def showing(self, devices: Mapping[str, Any]) -> Iterator[None]:
+        """Add a bench for the block, and point child processes to it. Benches must end in reverse order."""
+        size = self._file.seek(0, os.SEEK_END)
+        if not size:
+            self._test += 1
+        earlier = os.environ.get(VARIABLE)
+        try:
+            self._file.write(json.dumps([self._test, devices]).encode() + b"\n")
+            self._file.flush()
+            os.environ[VARIABLE] = f"{self._test}:{self._path}"
+            yield
+        finally:
+            if earlier is None:
+                os.environ.pop(VARIABLE, None)
+            else:
+                os.environ[VARIABLE] = earlier
+            self._file.truncate(size)
 
 
 def inherited_devices() -> list[Device] | None:
     """The devices of the test that started this process, or None if no test did."""
     if VARIABLE not in os.environ:
         return None
+    own_test, _, path = os.environ[VARIABLE].partition(":")
     try:
-        benches = [json.loads(Path(file).read_bytes()) for file in os.environ[VARIABLE].split(os.pathsep)]
+        *whole_lines, _ = Path(path).read_text("ascii").split("\n")
     except OSError:
-        raise BenchError("the test that started this process has ended, and its bench with it") from None
-    return [device for bench in benches for device in bench["devices"].items()]
+        whole_lines = []
+    benches = [devices for test, devices in map(json.loads, whole_lines) if str(test) == own_test]
+    if not benches:
+        raise BenchError("the test that started this process has ended, and its bench with it")
+    return [device for devices in benches for device in devices.items()]

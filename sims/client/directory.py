@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from sims.client.hosts import STAND_INS
 from virtual_bus.names import CanName, Name, SerialName, SocketName, parse_known_name, visa_spelling
 
 _MOST_LISTED = 20
@@ -27,7 +28,7 @@ class Target(NamedTuple, Generic[Kind]):
         if self.endpoint["url"] == "memory:":
             remedy = 'use a clock other than "virtual"'
         else:
-            remedy = "leave out its link, and its names of other kinds"
+            remedy = "leave out its link, or its names of other kinds"
         where = f"{self.text} is {self.device} at {self.endpoint['url']}"
         return f"otdp-sim: {where}, which {client} cannot open; {remedy}"
 
@@ -41,11 +42,13 @@ class Directory:
     hardware_allowed: bool
     visa_library: str | None
     """The user's own value of PYVISA_LIBRARY."""
+    further: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The fields of an endpoint for each name that the device's own link cannot serve."""
 
     @cached_property
     def targets(self) -> list[Target[Any]]:
         return [
-            Target(parse_known_name(text), text, device, endpoint)
+            Target(parse_known_name(text), text, device, self.further.get(text, endpoint))
             for device, endpoint in self.devices.items()
             for text in endpoint.get("known_as", ())
         ]
@@ -64,6 +67,8 @@ class Directory:
             "devices": self.devices,
             "hardware_allowed": self.hardware_allowed,
             "visa_library": self.visa_library,
+            "further": self.further,
+            "stand_ins": STAND_INS,
             "libraries": [library for library, names in wanted.items() if names],
             "sockets": [[target.name.host, target.name.port] for target in self.of_kind(SocketName)],
         }

@@ -1,10 +1,10 @@
-"""Three ways to change a library from outside. Each is undone when its `ExitStack` closes."""
+"""Ways to change a library from outside. Each is undone when its `ExitStack` closes."""
 
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 Wrap = Callable[[Any], Any]
@@ -21,21 +21,51 @@ def replace(undo: ExitStack, owner: Any, name: str, wrap: Wrap) -> None:
 
 
 def replace_everywhere(undo: ExitStack, *functions: tuple[Any, Wrap]) -> None:
-    """Replace functions in every module that holds them, such as one that has used `from … import`."""
-    pairs = [(function, wrap(function)) for function, wrap in functions]
-    _rebind(pairs)
-    undo.callback(_rebind, [(new, old) for old, new in pairs])
+    """Replace functions for every module that holds them, such as one that has used `from … import`."""
+    pairs = []
+    for function, wrap in functions:
+        if isinstance(function, FunctionType) and not function.__closure__:
+            _replace_in_place(undo, function, wrap)
+        else:
+            pairs.append((function, wrap(function)))
+    if not pairs:
+        return
+    earlier = set(sys.modules)
+    holders = _rebind(pairs, earlier)
+    # Searching all modules takes milliseconds, so the way back visits only the holders and the new modules.
+    undo.callback(lambda: _rebind([(new, old) for old, new in pairs], holders | (set(sys.modules) - earlier)))
 
 
-def _rebind(pairs: list[tuple[Any, Any]]) -> None:
+def _replace_in_place(undo: ExitStack, function: FunctionType, wrap: Wrap) -> None:
+    """Give a function the code of `_forward`, so that every reference to it follows with no search."""
+    original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    original.__kwdefaults__ = function.__kwdefaults__
+    with_replacement = (function.__kwdefaults__ or {}) | {"_replacement": wrap(original)}
+    for name, value in ("__kwdefaults__", with_replacement), ("__code__", _forward.__code__):
+        undo.callback(setattr, function, name, getattr(function, name))
+        setattr(function, name, value)
+
+
+def _forward(*arguments: Any, _replacement: Any, **named: Any) -> Any:
+    return _replacement(*arguments, **named)
+
+
+def _rebind(pairs: list[tuple[Any, Any]], modules: set[str]) -> set[str]:
+    """Replace the first of each pair with the second. Returns the names of the modules that held one."""
     replacements = {id(old): new for old, new in pairs}
-    for module in list(sys.modules.values()):
-        if issubclass(type(module), ModuleType):
-            # `vars` would make a lazy module load itself.
-            members = object.__getattribute__(module, "__dict__")
-            for name, member in list(members.items()):
-                if id(member) in replacements:
-                    members[name] = replacements[id(member)]
+    holders = set()
+    for module_name in modules:
+        module = sys.modules.get(module_name)
+        if not issubclass(type(module), ModuleType):
+            continue
+        members = object.__getattribute__(module, "__dict__")  # `vars` would make a lazy module load itself.
+        if replacements.keys().isdisjoint(map(id, members.values())):
+            continue
+        holders.add(module_name)
+        for name, member in list(members.items()):
+            if id(member) in replacements:
+                members[name] = replacements[id(member)]
+    return holders
 
 
 def when_imported(undo: ExitStack, name: str, patch: Callable[[Any], object]) -> None:

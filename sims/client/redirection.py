@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from sims.client import children
+from sims.client import children, hosts
 from sims.client.directory import ACTIVE, Directory
 from sims.client.patching import when_imported
 from sims.files import registry
@@ -55,9 +55,7 @@ def published(bench: Directory) -> Iterator[Path]:
 def variables_for(bench: Directory, file: Path, inherited: Mapping[str, str]) -> dict[str, str]:
     """What a program's environment needs, besides `inherited`, so that its names lead to the bench."""
     files = [*filter(None, [inherited.get(children.VARIABLE)]), str(file)]
-    variables = {children.VARIABLE: os.pathsep.join(files)}
-    if bench.targets:
-        variables |= children.with_hook(inherited)
+    variables = {children.VARIABLE: os.pathsep.join(files)} | children.with_hook(inherited)
     if bench.visa_names:
         variables["PYVISA_LIBRARY"] = "@otdp"
     return variables
@@ -66,5 +64,11 @@ def variables_for(bench: Directory, file: Path, inherited: Mapping[str, str]) ->
 def inherited() -> list[Directory]:
     """The benches that the environment describes. Raises `FileNotFoundError` if one has ended."""
     files = filter(None, os.environ.get(children.VARIABLE, "").split(os.pathsep))
-    described = [json.loads(Path(file).read_bytes()) for file in files]
-    return [Directory(each["devices"], each["hardware_allowed"], each["visa_library"]) for each in described]
+    benches = []
+    for file in files:
+        each = json.loads(Path(file).read_bytes())
+        hosts.STAND_INS.update(each["stand_ins"])
+        benches.append(
+            Directory(each["devices"], each["hardware_allowed"], each["visa_library"], each["further"])
+        )
+    return benches

@@ -1,30 +1,26 @@
 """Redirects `tcp://` and `udp://` names in the module `socket`, on which asyncio and most clients build.
 
-A bench's host name is never looked up. It resolves to a stand-in address, which is on loopback so that it
-leads to no hardware. The program sees the address that it asked for, and never the device's real one.
+A bench's host name is never looked up. It resolves to a stand-in address from `hosts`. The program sees the
+address that it asked for, and never the device's real one.
 """
 
 import _socket
 import errno
-import ipaddress
 import socket
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sims.client import directory
+from sims.client import directory, hosts
 from sims.client.patching import replace, replace_everywhere, when_imported
 from virtual_bus.names import SocketName, plain_host
 
-_FIRST_STAND_IN = ipaddress.IPv4Address("127.77.0.1")
 _MAPPED = "::ffff:"
 """What stands before an IPv4 address on an IPv6 socket."""
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "")
 _SCHEMES = {socket.SOCK_STREAM: "tcp", socket.SOCK_DGRAM: "udp"}
 
-_addresses: dict[str, str] = {}
-"""The IP address that the program sees for each host. It stays the same for as long as the process runs."""
 _shown: WeakKeyDictionary[socket.socket, dict[tuple[str, int], tuple[str, int]]] = WeakKeyDictionary()
 """For each redirected socket, the address to show in place of each device's real one."""
 
@@ -77,13 +73,9 @@ def _plain(host: str | bytes) -> str:
     return "127.0.0.1" if text in _THIS_MACHINE else text
 
 
+@lru_cache(maxsize=1024)
 def _address_of(host: str) -> str:
-    if host not in _addresses:
-        try:
-            _addresses[host] = str(ipaddress.ip_address(_plain(host)))
-        except ValueError:
-            _addresses[host] = str(_FIRST_STAND_IN + len(_addresses))
-    return _addresses[host]
+    return hosts.address_of(_plain(host))
 
 
 def _at_host(host: object) -> list[directory.Target[SocketName]]:

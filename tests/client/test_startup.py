@@ -31,6 +31,27 @@ def test_children_are_redirected_whatever_their_options_and_environment(tmp_path
     assert output_of(run(*BENCH, *python(program, "-I"))) == [PSU_IDENTITY] * 3
 
 
+@pytest.mark.parametrize("start", ['PYTHONPATH=src "$0"', '"$0" -I', '"$0" -E'])
+def test_a_python_that_a_shell_starts_is_redirected_without_our_pythonpath(start):
+    result = run(*BENCH, "--", "sh", "-c", f'{start} -c "$1"', sys.executable, ASK)
+    assert output_of(result) == [PSU_IDENTITY]
+
+
+@pytest.mark.parametrize("options", [[], ["-I"]])
+def test_the_hook_runs_once_and_leaves_the_path_clean(options):
+    program = """
+        import sys
+        from sims.client.directory import ACTIVE
+        print(len(ACTIVE), [entry for entry in sys.path if entry.endswith("hook")])
+    """
+    assert output_of(run(*BENCH, *python(program, *options))) == ["1 []"]
+
+
+def test_a_bench_with_no_names_leaves_child_processes_alone(sim_bench):
+    program = "import sys; print('otdp_sim_hook' in sys.modules)"
+    assert output_of(isolated(sys.executable, "-c", program)) == ["False"]
+
+
 def test_the_users_sitecustomize_still_runs(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("MARK = 'theirs'")
     program = "import sitecustomize; print(sitecustomize.MARK)" + ASK

@@ -50,8 +50,8 @@ int main(int count, char **arguments) {
 
 
 def python(script):
-    """A Python that has no hooks, because of -I and because a shell starts it."""
-    return ["sh", "-c", '"$@"', "sh", sys.executable, "-I", "-c", script]
+    """A Python that has no hooks, because it has -I and lacks the bench's variable."""
+    return ["sh", "-c", 'unset OTDP_SIM_NAMES; "$@"', "sh", sys.executable, "-I", "-c", script]
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -48,9 +49,8 @@ class Endpoint:
     """The further names by which the PyVISA backend `@otdp` opens the device."""
 
     def as_json(self) -> dict[str, Any]:
-        return {"model": self.model} | {
-            key: value for key, value in asdict(self).items() if value is not None
-        }
+        fields = {key: copy(value) for key, value in vars(self).items() if value is not None}
+        return {"model": self.model} | fields
 
 
 class Site(NamedTuple):
@@ -98,6 +98,7 @@ class Link:
         self.loop = loop
         self.resources = resources
         self._refusals: set[object] = set()
+        self._followers: list[Link] = []
 
     # Addresses
 
@@ -189,6 +190,14 @@ class Link:
             self._refusals.discard(reason)
         if bool(self._refusals) != was_refusing:
             self._set_refusing(refusing)
+        for follower in self._followers:
+            follower.refuse(reason, refusing)
+
+    def share_refusals(self, follower: "Link") -> None:
+        """Make a further link to the same devices refuse new clients whenever this link does."""
+        self._followers.append(follower)
+        for reason in self._refusals:
+            follower.refuse(reason, True)
 
     def _set_refusing(self, refusing: bool) -> None:
         """Called when the link starts or stops refusing new clients."""

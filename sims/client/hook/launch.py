@@ -1,5 +1,6 @@
 """Runs the hook, and then the program, in a Python whose -I, -E or -S skips our `sitecustomize`.
 
+`otdp_sim.pth` does not help under -S, or in a Python that lacks otdp-sim and must be kept from hardware.
 The arguments are those that Python would have got: `-c CODE`, `-m MODULE`, a script, or `-` for stdin.
 """
 

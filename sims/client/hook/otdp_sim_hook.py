@@ -8,9 +8,12 @@ import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_END_OF_FOLDER = os.path.join(os.sep, "sims", "client", "hook")
 _VARIABLE = "OTDP_SIM_NAMES"
 _LIBRARIES = ("serial", "can", "pyvisa")
 _SOCKET_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg")
+
+_has_run = False
 
 
 def _fail(what, reason):
@@ -109,7 +112,13 @@ def _redirect():
 
 def join_the_bench():
     # type: () -> None
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
+    """Only the first call joins. The launcher makes a second if `otdp_sim.pth` has led here already."""
+    global _has_run
+    # PYTHONPATH and `otdp_sim.pth` may each have added a hook's folder, and from different installs.
+    sys.path[:] = [entry for entry in sys.path if not os.path.abspath(entry).endswith(_END_OF_FOLDER)]
+    if _has_run:
+        return
+    _has_run = True
     try:
         _redirect()
     except Exception as error:
