@@ -106,10 +106,11 @@ class Engine:
             raise
 
     def _new_loop(self) -> "Loop":
-        from virtual_bus.time.auto_loop import AutoLoop
         from virtual_bus.time.thread_loop import ThreadLoop
 
         if self.config.clock == "auto":
+            from virtual_bus.time.auto_loop import AutoLoop
+
             return AutoLoop(self.timeline)
         try:
             return ThreadLoop(self.timeline, self.abort)

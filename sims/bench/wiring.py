@@ -35,7 +35,8 @@ def wire(
     bus is its own leader. If `vcan`, the link `can:` must be vcan0. `host` is where a network link listens,
     unless the user's address names a host.
     """
-    devices = _joined_by_can_names(devices)
+    if any(device.names for device in devices.values()):
+        devices = _joined_by_can_names(devices)
     leaders = _leaders(devices)
     if vcan and not virtual:
         _refuse_second_vcan_bus(devices, leaders)
@@ -98,8 +99,6 @@ def _joined_by_can_names(devices: Mapping[str, DeviceConfig]) -> dict[str, Devic
     buses: dict[Name, str] = {}
     joined = dict(devices)
     for name, device in sorted(devices.items(), key=lambda item: item[1].bus is None):
-        if not device.names:
-            continue
         with place(f"{device.where}: known_as"):
             channels = [known for known in map(parse_known_name, device.names) if isinstance(known, CanName)]
         if channels and device.spec.is_can:

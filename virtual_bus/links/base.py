@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -49,8 +48,9 @@ class Endpoint:
     """The further names by which the PyVISA backend `@otdp` opens the device."""
 
     def as_json(self) -> dict[str, Any]:
-        fields = {key: copy(value) for key, value in vars(self).items() if value is not None}
-        return {"model": self.model} | fields
+        fields = {key: value for key, value in vars(self).items() if value is not None}
+        copies = {key: value.copy() for key, value in fields.items() if isinstance(value, dict | list)}
+        return {"model": self.model} | fields | copies
 
 
 class Site(NamedTuple):
