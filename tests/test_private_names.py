@@ -5,8 +5,11 @@ import io
 import re
 import sys
 import threading
+import time
 
+import _pytest.timing
 import can
+import minimalmodbus
 import pyvisa
 import serial
 import simpy
@@ -98,3 +101,31 @@ def test_pyserial_has_the_members_that_the_redirection_replaces():
     port = serial.Serial(parity="E", bytesize=7)
     assert (port._parity, port._bytesize) == ("E", 7)
     assert {"_reconfigure_port", "_update_dtr_state", "_update_rts_state"} <= set(dir(port))
+
+
+def test_threading_has_the_hooks_that_the_clock_uses():
+    """See sims/client/clock/threads.py and channel.py."""
+    lock = threading.RLock()
+    assert threading.Condition(lock)._acquire_restore == lock._acquire_restore
+    assert repr(lock).startswith("<unlocked")
+    assert repr(threading.Lock()).startswith("<unlocked")
+    assert callable(threading._register_atexit)
+
+
+def test_asyncio_has_the_waking_sockets_that_the_clock_uses():
+    """See sims/client/clock/selecting.py."""
+    loop = asyncio.SelectorEventLoop()
+    loop._csock.send(b"x")
+    loop._ssock.setblocking(True)
+    assert loop._ssock.recv(1) == b"x"
+    loop.close()
+
+
+def test_pytest_has_the_clocks_that_stay_real():
+    """See sims/client/clock/replacing.py."""
+    assert (_pytest.timing.time, _pytest.timing.perf_counter) == (time.time, time.perf_counter)
+
+
+def test_minimalmodbus_has_the_read_times_that_the_clock_clears():
+    """See sims/client/clock/following.py."""
+    assert isinstance(minimalmodbus._latest_read_times, dict)

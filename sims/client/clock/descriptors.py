@@ -53,8 +53,18 @@ class Descriptors:
     def add_pair(self, one: socket.socket | int, other: socket.socket | int) -> None:
         """Note the two ends of a pipe. Once the program has closed one, a child process may hold it."""
         is_one_open, is_other_open = _is_open(one), _is_open(other)
-        for end in (one, other):
-            self._known[_number(end)] = PROGRAM, lambda: is_one_open() and is_other_open()
+        pair = PROGRAM, lambda: is_one_open() and is_other_open()
+        self._known[_number(one)] = self._known[_number(other)] = pair
+
+    def share(self, fd: int) -> None:
+        """Note that a child process holds this descriptor. If it is a pipe's, both ends now lead outside."""
+        if self.peer_of(fd) is PROGRAM:
+            pair = self._known[fd]
+            self._known = {end: known for end, known in self._known.items() if known is not pair}
+
+    def share_all(self) -> None:
+        for fd in list(self._known):
+            self.share(fd)
 
 
 def _number(end: socket.socket | int) -> int:

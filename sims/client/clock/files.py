@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from sims.client.clock.descriptors import BENCH
-from sims.client.clock.replacing import Functions, Methods
+from sims.client.clock.replacing import Functions, Methods, calling_module
 from sims.client.clock.scheduler import Turn
 from sims.client.clock.sockets import is_for_another_process
 from sims.client.clock.waiting import deliver, look, times_out
@@ -76,7 +76,7 @@ def _ioctl(turn: Turn, real: Any, file: Any, *arguments: Any) -> Any:
 
 def _pipe(turn: Turn, real: Any) -> Any:
     pair = real()
-    if not is_for_another_process():
+    if not is_for_another_process(calling_module()):
         turn.scheduler.descriptors.add_pair(*pair)
     return pair
 

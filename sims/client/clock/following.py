@@ -6,13 +6,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sims.client.clock import clocks, files, replacing, scheduler, selecting, sockets, threads
+from sims.client.clock import (
+    alarms,
+    children,
+    clocks,
+    files,
+    replacing,
+    scheduler,
+    selecting,
+    sockets,
+    threads,
+)
 from sims.client.clock.timekeeper import Timekeeper
 from virtual_bus.errors import BenchError
 from virtual_bus.system.cpython import require_cpython
 from virtual_bus.time.timeline import SECOND
 
-_MODULES = (clocks, files, selecting, sockets, threads)
+_MODULES = (alarms, children, clocks, files, selecting, sockets, threads)
 _is_following = False
 _latest_monotonic = 0
 """What the monotonic clock showed at the end of the previous bench. A driver may remember that time."""

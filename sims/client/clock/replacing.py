@@ -4,6 +4,7 @@ A replacement takes the calling thread's `Turn`, the real function and then the 
 from a thread that is not the program's, and a call that the bench makes, goes straight to the real function.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,7 @@ from types import BuiltinFunctionType, ClassMethodDescriptorType
 from typing import Any
 
 from sims.client.clock.scheduler import current_turn
-from sims.client.patching import replace
+from sims.client.patching import replace, when_imported
 from virtual_bus.system.cpython import FunctionSwap, set_method
 from virtual_bus.time.loop import as_the_bench
 
@@ -38,8 +39,14 @@ def replaced(functions: Functions, methods: Methods) -> Iterator[None]:
         for (kind, name), replacement in methods.items():
             if hasattr(kind, name):
                 _replace_method(kind, name, replacement, undo)
-        _keep_pytest_on_the_real_clock(undo)
+        when_imported(undo, "_pytest.timing", partial(_keep_pytest_on_the_real_clock, undo))
         yield
+
+
+def calling_module() -> str:
+    """For a replacement to call: the name of the module that has called the replaced function."""
+    frame = sys._getframe(3)  # noqa: SLF001 - above us are the replacement and its wrapper
+    return str(frame.f_globals.get("__name__"))
 
 
 def _for_the_program(real: Any, replacement: Replacement) -> Callable[..., Any]:
@@ -60,9 +67,19 @@ def _replace_function(module: Any, name: str, replacement: Replacement, undo: Ex
         return
     if id(function) not in _swaps:
         _swaps[id(function)] = FunctionSwap(function, lambda real: _for_the_program(real, replacement))
-    swap = _swaps[id(function)].swap
-    swap()
-    undo.callback(swap)
+    _swap(function)
+    undo.callback(_swap, function)
+
+
+def _swap(function: Any) -> None:
+    """A swap changes the function's hash, so the sets in which `os` lists its features must take it in anew."""
+    features = os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks
+    holders = [feature for feature in features if function in feature]
+    for holder in holders:
+        holder.remove(function)
+    _swaps[id(function)].swap()
+    for holder in holders:
+        holder.add(function)
 
 
 def _replace_method(kind: type, name: str, replacement: Replacement, undo: ExitStack) -> None:
@@ -77,9 +94,8 @@ def _replace_method(kind: type, name: str, replacement: Replacement, undo: ExitS
         replace(undo, kind, name, lambda _: method)
 
 
-def _keep_pytest_on_the_real_clock(undo: ExitStack) -> None:
+def _keep_pytest_on_the_real_clock(undo: ExitStack, timing: Any) -> None:
     """Pytest times a test on the test's own thread, through the functions in this module of its own."""
-    timing = sys.modules.get("_pytest.timing")
     for name in ("perf_counter", "time"):
         if hasattr(timing, name):
             replace(undo, timing, name, lambda clock: partial(as_the_bench, clock))

@@ -8,13 +8,14 @@ something outside the program and its bench, time passes no faster than on the w
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from threading import get_ident
 
 from sims.client.clock import hangs
 from sims.client.clock.descriptors import Descriptors
 from sims.client.clock.timekeeper import Progress, Request, Timekeeper
-from sims.client.clock.waits import Pace, Wait
+from sims.client.clock.waits import Alarm, Pace, Wait
 from sims.client.clock.watch import Stall, is_harness
 from virtual_bus.errors import BenchError, ModelError
 from virtual_bus.system.polling import LOOPBACK_LAG_S, ready
@@ -62,7 +63,7 @@ class Turn:
         self.looks = 0
         """How often the thread has looked at the clock or the bench since time last passed in a wait."""
         self.is_child_running: Callable[[], bool] | None = None
-        """Set when the thread has polled a child process, and found that it had not ended."""
+        """Set when the thread has polled a child process, or looked in vain for what a child may make."""
 
 
 class Scheduler:
@@ -77,6 +78,9 @@ class Scheduler:
         """How much the program has read from the bench's sockets since time last moved."""
         self.calls = 0
         """Counts the program's calls that we see, so that a thread which makes none can be noticed."""
+        self.alarm = Alarm()
+        self.children: list[Callable[[], bool]] = []
+        """For each process that the program has started, a test of whether it is still running."""
         self.first = Turn(self, threading.current_thread())
         self.running: Turn | None = self.first
         self._timekeeper = timekeeper
@@ -111,6 +115,16 @@ class Scheduler:
 
     def wait(self, turn: Turn, wait: Wait) -> None:
         """Give up the turn until the wait is met, its deadline has passed, or the scheduler is closed."""
+        while turn is self.first and (due := self.alarm.due) is not None:
+            if wait.deadline is not None and wait.deadline < due:
+                break
+            self._wait_or_raise(turn, replace(wait, deadline=due))
+            if self.now < due:
+                return
+            self.alarm.ring_if_due(self.now)  # The handler runs here. Unless it raises, the wait goes on.
+        self._wait_or_raise(turn, wait)
+
+    def _wait_or_raise(self, turn: Turn, wait: Wait) -> None:
         self.calls += 1
         as_the_bench(partial(self._wait, turn, wait))
         if error := turn.error:
@@ -275,6 +289,8 @@ class Scheduler:
                 if self.running:
                     self._notice_a_stall(self.running, stall)
                 self._dispatch()
+                if self.first in self._unseen:
+                    self.alarm.ring_if_due(self.now)
                 self._notice_a_hang()
                 awaited = None if self.running else self._awaited_descriptors()
             if self._is_closed:
@@ -287,7 +303,7 @@ class Scheduler:
                 time.sleep(_IDLE_TICK_S)
 
     def _notice_a_stall(self, turn: Turn, stall: Stall) -> None:
-        is_time_needed = any(
+        is_time_needed = self.alarm.due is not None or any(
             wait.deadline is not None or wait.is_for_bench or wait.is_met() for wait in self._waits.values()
         )
         if stall.is_blocked(turn.thread, self.calls):

@@ -1,12 +1,12 @@
 """Sockets. What the program sends to the bench is handled before the call returns."""
 
 import socket
-import sys
 from collections.abc import Callable
 from typing import Any
 
+from sims.client.clock.children import note_a_look_outside
 from sims.client.clock.descriptors import BENCH
-from sims.client.clock.replacing import Functions, Methods
+from sims.client.clock.replacing import Functions, Methods, calling_module
 from sims.client.clock.scheduler import Turn
 from sims.client.clock.waiting import deliver, times_out
 
@@ -40,6 +40,19 @@ def _receiving(flags_at: int) -> Callable[..., Any]:
     return receive
 
 
+_receive = _receiving(flags_at=1)
+
+
+def _recv(turn: Turn, real: Any, link: socket.socket, size: int, flags: int = 0, /) -> Any:
+    """With MSG_WAITALL, the real call would block until the rest has come."""
+    if flags != socket.MSG_WAITALL or link.gettimeout() is not None or link.type != socket.SOCK_STREAM:
+        return _receive(turn, real, link, size, flags)
+    data = bytearray()
+    while len(data) < size and (piece := _receive(turn, real, link, size - len(data))):
+        data += piece
+    return bytes(data)
+
+
 def _accept(turn: Turn, real: Any, link: socket.socket) -> Any:
     _wait(turn, link, 0, to_write=False)
     return real(link)
@@ -49,10 +62,22 @@ def _is_to_the_bench(turn: Turn, link: socket.socket) -> bool:
     return turn.scheduler.descriptors.peer_of(link.fileno()) is BENCH
 
 
+def _connect_outside(turn: Turn, real: Any, link: socket.socket, address: Any) -> Any:
+    """A child process may be about to listen at this address."""
+    try:
+        error_number = real(link, address)  # `connect_ex` returns what `connect` raises.
+    except OSError:
+        note_a_look_outside(turn)
+        raise
+    if error_number:
+        note_a_look_outside(turn)
+    return error_number
+
+
 def _connect(turn: Turn, real: Any, link: socket.socket, address: Any) -> Any:
     descriptors = turn.scheduler.descriptors
     if not descriptors.is_bench_address(address):
-        return real(link, address)
+        return _connect_outside(turn, real, link, address)
     deliver(turn)  # The bench must first learn of any socket that the program has closed.
     descriptors.add_bench(link)
     if link.type == socket.SOCK_STREAM:
@@ -104,15 +129,21 @@ def _send_message(turn: Turn, real: Any, link: socket.socket, *arguments: Any) -
 
 def _socketpair(turn: Turn, real: Any, *arguments: Any, **named: Any) -> Any:
     pair = real(*arguments, **named)
-    if not is_for_another_process():
+    if not is_for_another_process(calling_module()):
         turn.scheduler.descriptors.add_pair(*pair)
     return pair
 
 
-def is_for_another_process() -> bool:
-    """Whether `multiprocessing` asks for the pipe that is being made. It keeps both ends, and shares them."""
-    frame = sys._getframe(3)  # noqa: SLF001 - above us are a replacement and its wrapper
-    return str(frame.f_globals.get("__name__")).startswith("multiprocessing.")
+def is_for_another_process(module: str) -> bool:
+    """Whether a pipe that this module makes is shared. `multiprocessing` keeps both ends of such a pipe."""
+    return module.startswith("multiprocessing.")
+
+
+def _dup(turn: Turn, real: Any, link: socket.socket) -> Any:
+    copy = real(link)
+    if _is_to_the_bench(turn, link):
+        turn.scheduler.descriptors.add_bench(copy)
+    return copy
 
 
 FUNCTIONS: Functions = {(socket, "socketpair"): _socketpair}
@@ -120,7 +151,8 @@ METHODS: Methods = {
     (socket.socket, "accept"): _accept,
     (socket.socket, "connect"): _connect,
     (socket.socket, "connect_ex"): _connect,
-    (socket.socket, "recv"): _receiving(flags_at=1),
+    (socket.socket, "dup"): _dup,
+    (socket.socket, "recv"): _recv,
     (socket.socket, "recvfrom"): _receiving(flags_at=1),
     (socket.socket, "recv_into"): _receiving(flags_at=2),
     (socket.socket, "recvfrom_into"): _receiving(flags_at=2),

@@ -1,8 +1,7 @@
-"""Threads, locks and child processes. Every other wait in `threading` and `queue` is a wait for a lock."""
+"""Threads and locks. Every other wait in `threading` and `queue` is a wait for a lock."""
 
 import _thread
 import queue
-import subprocess
 import threading
 from functools import partial
 from typing import Any
@@ -101,25 +100,6 @@ def _is_alive(turn: Turn, real: Any, thread: threading.Thread) -> Any:
     return real(thread)
 
 
-# Child processes
-
-
-def _is_running(child: "subprocess.Popen[Any]") -> bool:
-    return as_the_bench(child.poll) is None
-
-
-def _poll(turn: Turn, real: Any, child: "subprocess.Popen[Any]") -> Any:
-    """A loop that polls a child and sleeps is a wait for that child, and so must pass in real time."""
-    turn.is_child_running = partial(_is_running, child)
-    return real(child)
-
-
-def _wait(turn: Turn, real: Any, child: "subprocess.Popen[Any]", timeout: float | None = None) -> Any:
-    if times_out(turn, timeout, lambda: not _is_running(child), is_for_outside=True):
-        raise subprocess.TimeoutExpired(child.args, timeout or 0)
-    return real(child, timeout)
-
-
 FUNCTIONS: Functions = {}
 METHODS: Methods = {
     (_thread.LockType, "acquire"): _acquire,
@@ -131,6 +111,4 @@ METHODS: Methods = {
     (threading.Thread, "start"): _start,
     (threading.Thread, "join"): _join,
     (threading.Thread, "is_alive"): _is_alive,
-    (subprocess.Popen, "poll"): _poll,
-    (subprocess.Popen, "wait"): _wait,
 }

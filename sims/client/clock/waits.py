@@ -1,5 +1,7 @@
 """What a thread waits for, and how much simulated time passes while it waits for something outside."""
 
+import signal
+import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -26,6 +28,19 @@ class Wait:
         if self.condition and self.condition():
             return True
         return bool(self.readers or self.writers) and any(ready(self.readers, self.writers))
+
+
+@dataclass(slots=True)
+class Alarm:
+    """The program's timer for SIGALRM, on simulated time."""
+
+    due: int | None = None
+    interval: int = 0
+
+    def ring_if_due(self, now: int) -> None:
+        if self.due is not None and self.due <= now:
+            self.due = self.due + self.interval if self.interval else None
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGALRM)
 
 
 class Pace:

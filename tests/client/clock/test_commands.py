@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -266,3 +267,11 @@ def test_pytest_and_its_time_out_stay_on_the_real_clock(pytester):
     result = pytester.runpytest_subprocess("-n", "1", "--timeout", "60", "--durations", "1")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*Timeout*", "*slowest*", "*s call*test_for_ever"])
+
+
+def test_pytest_as_the_command_stays_on_the_real_clock(tmp_path):
+    (test := tmp_path / "test_day.py").write_text("import time\ndef test_day(): time.sleep(86400)\n")
+    report = tmp_path / "report.xml"
+    options = "--timeout", "60", "--junitxml", report, "--rootdir", tmp_path
+    output_of(run("reference-psu", *AUTO, "--", sys.executable, "-m", "pytest", *options, test))
+    assert float(ElementTree.parse(report).find(".//testcase").get("time")) < 86400

@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -95,6 +96,72 @@ def test_asyncio_waits_for_another_server_and_the_bench_together(late_server, sl
         return replies
 
     assert asyncio.run(program()) == [b"late\n", b"row\n"]
+
+
+def test_a_pipe_that_a_child_was_given_is_waited_for_in_real_time(slow):
+    slow()
+    reader, writer = os.pipe()
+    with subprocess.Popen(["sh", "-c", "sleep 0.1; echo"], stdout=writer):
+        assert select.select([reader], [], [], 100)[0] == [reader]
+    os.close(reader)
+    os.close(writer)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_socket_that_a_forked_child_holds_is_waited_for_in_real_time(slow):
+    slow()
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        if not (child := os.fork()):
+            time.sleep(0.1)
+            theirs.send(b"x")
+            os._exit(0)
+        ours.settimeout(100)
+        assert ours.recv(1) == b"x"
+    os.waitpid(child, 0)
+
+
+def test_a_loop_that_looks_for_a_childs_file_has_its_real_time(slow, tmp_path):
+    bench = slow()
+    with subprocess.Popen(["sh", "-c", "sleep 0.2; touch ready"], cwd=tmp_path):
+        while not (tmp_path / "ready").exists():
+            assert bench.now < 30
+            time.sleep(0.05)
+
+
+def test_a_loop_that_tries_a_childs_server_has_its_real_time(slow):
+    bench = slow()
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        program = f"import socket, time; time.sleep(0.2); socket.socket(fileno={server.fileno()}).listen()"
+        with subprocess.Popen([sys.executable, "-c", program], pass_fds=[server.fileno()]):
+            while True:
+                with socket.socket() as link:
+                    if link.connect_ex(server.getsockname()) == 0:
+                        break
+                assert bench.now < 30
+                time.sleep(0.05)
+
+
+def test_a_loop_that_looks_for_a_stop_file_with_no_child_jumps(slow, tmp_path):
+    bench = slow()
+    while not (tmp_path / "stop").exists() and bench.now < 1000:
+        time.sleep(1)
+    assert bench.now == pytest.approx(1000, abs=0.01)
+
+
+def test_a_look_for_a_file_leaves_a_childs_exit_status_alone(slow, tmp_path):
+    slow()
+    with subprocess.Popen(["sh", "-c", "exit 3"]) as child:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        assert not (tmp_path / "missing").exists()
+        assert os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1]) == 3
+
+
+def test_os_still_lists_what_its_functions_support(slow):
+    with slow():
+        assert {os.open, os.stat} <= os.supports_dir_fd
+    assert {os.open, os.stat} <= os.supports_dir_fd
 
 
 def test_a_queue_of_multiprocessing_is_waited_for_in_real_time(slow):

@@ -197,3 +197,15 @@ def test_pyvisa_py(slow, link):
         with pytest.raises(pyvisa.VisaIOError, match="VI_ERROR_TMO"):
             device.query("NEVER?")
         assert bench.now == pytest.approx(500, abs=0.2)
+
+
+def test_a_read_with_waitall_waits_for_the_rest_on_simulated_time(slow, connect):
+    link = connect(slow())
+    link.sendall(b"NOW?\nAFTER 600\n")
+    assert link.recv(9, socket.MSG_WAITALL) == b"now\nlate\n"
+
+
+def test_a_copy_of_a_socket_is_on_the_clock(slow, connect):
+    with connect(slow()).dup() as link:
+        link.sendall(b"AFTER 600\n")
+        assert link.recv(9) == b"late\n"
