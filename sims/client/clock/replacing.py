@@ -72,7 +72,7 @@ def _replace_function(module: Any, name: str, replacement: Replacement, undo: Ex
 
 
 def _swap(function: Any) -> None:
-    """A swap changes the function's hash, so the sets in which `os` lists its features must take it in anew."""
+    """A swap changes the function's hash, so it must be added again to the sets of features in `os`."""
     features = os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks
     holders = [feature for feature in features if function in feature]
     for holder in holders:

@@ -264,9 +264,10 @@ def test_pytest_and_its_time_out_stay_on_the_real_clock(pytester):
             while True:
                 time.sleep(1)
     """)
-    result = pytester.runpytest_subprocess("-n", "1", "--timeout", "60", "--durations", "1")
+    result = pytester.runpytest_subprocess("-n", "1", "--timeout", "60", "--durations", "0")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*Timeout*", "*slowest*", "*s call*test_for_ever"])
+    result.stdout.no_re_match_line(r"\d{4,}\.\d+s call")
 
 
 def test_pytest_as_the_command_stays_on_the_real_clock(tmp_path):
