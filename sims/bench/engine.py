@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypeVar
 
 from sims.bench.config import BenchConfig
+from sims.bench.plants import with_given_values
 from sims.bench.verdict import judge
 from sims.bench.wiring import Wiring, warn_of_lone_nodes, wire
 from virtual_bus.core.runner import DeviceRunner, summary
@@ -77,7 +78,7 @@ class Engine:
         for name, device in self.config.devices.items():
             with place(device.where):
                 options = dict(device.options)
-                spec = device.spec
+                spec = with_given_values(device.spec, device.values, self.config.devices)
                 if spec.configure:
                     spec = spec.configure(spec, options, device.folder)
                 values = self.store.add(name, spec.values, device.values)

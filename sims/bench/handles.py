@@ -69,6 +69,8 @@ class DeviceHandle:
     def connect(self) -> MemoryStream | MemoryNode:
         """Open a client on a `memory:` link."""
         link = self._engine.links[self.name]
+        if not self._runner.spec.has_link:
+            raise BenchError(f"{self.name} is a plant, which has no link to connect to")
         if not isinstance(link, MemoryLink):
             raise BenchError(f"{self.name} is at {self.endpoint.url}; connect() is for a memory: link")
         client: MemoryStream | MemoryNode = self._change(lambda: link.client(self._engine.call))

@@ -6,10 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sims.bench.config import DeviceConfig
+from sims.bench.plants import refuse_wiring
 from virtual_bus.errors import BenchError, place
 from virtual_bus.links.base import Link, Site
 from virtual_bus.links.memory import MemoryLink
+from virtual_bus.links.none import NoLink
 from virtual_bus.links.registry import find_link
+from virtual_bus.model.spec import NO_LINK
 from virtual_bus.names import CanName, Name, SerialName, SocketName, parse_known_name
 from virtual_bus.system import LINUX
 from virtual_bus.visa_names import VisaName
@@ -35,6 +38,10 @@ def wire(
     bus is its own leader. If `vcan`, the link `can:` must be vcan0. `host` is where a network link listens,
     unless the user's address names a host.
     """
+    plants = [name for name, device in devices.items() if not device.spec.has_link]
+    for name in plants:
+        refuse_wiring(name, devices[name])
+    devices = {name: device for name, device in devices.items() if device.spec.has_link}
     if any(device.names for device in devices.values()):
         devices = _joined_by_can_names(devices)
     leaders = _leaders(devices)
@@ -91,7 +98,7 @@ def wire(
                     )
                 url = own_url
         wirings.setdefault(link_key, Wiring(MemoryLink if virtual else kind, {})).urls[name] = url
-    return list(wirings.values())
+    return [*wirings.values(), *(Wiring(NoLink, {name: NO_LINK}) for name in plants)]
 
 
 def _joined_by_can_names(devices: Mapping[str, DeviceConfig]) -> dict[str, DeviceConfig]:

@@ -6,12 +6,14 @@ from rich.text import Text
 from sims import Bench
 from sims.control.snippets import clients
 from virtual_bus.formatting import printable
+from virtual_bus.model.spec import NO_LINK
 
 
 def announce(bench: Bench, control: str) -> None:
     console = Console(soft_wrap=True, highlight=False)  # A line that is folded cannot be pasted.
     endpoints = {name: bench[name].endpoint for name in bench}
-    rows = [("DEVICE", "MODEL", "ADDRESS"), *((name, at.model, at.url) for name, at in endpoints.items())]
+    rows = [("DEVICE", "MODEL", "ADDRESS")]
+    rows += [(name, at.model, "no link" if at.url == NO_LINK else at.url) for name, at in endpoints.items()]
     widths = [max(len(row[column]) for row in rows) + 2 for column in (0, 1)]
     for index, (name, model, url) in enumerate(rows):
         line = printable(f"{name:{widths[0]}}{model:{widths[1]}}{url}")

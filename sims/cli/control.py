@@ -15,6 +15,7 @@ from sims.client import benches
 from sims.control.client import Client
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.formatting import fault_line, log_line, printable
+from virtual_bus.model.spec import NO_LINK
 
 _POLL_S = 0.1
 
@@ -72,7 +73,8 @@ def _status_lines(bench: Client, state: Mapping[str, Any]) -> Iterator[str]:
     yield f"{bench.url}: {state['now']:.3f} s, {state['clock']} clock{speed}{behind}, seed {state['seed']}"
     for name, device in state["devices"].items():
         yield ""
-        yield f"{name}: {device['model']} at {device['url']}"
+        where = "with no link" if device["url"] == NO_LINK else f"at {device['url']}"
+        yield f"{name}: {device['model']} {where}"
         if device.get("failure"):
             yield f"  FAILED: {device['failure']}"
         for key, value in device["values"].items():

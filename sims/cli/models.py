@@ -59,11 +59,11 @@ def _describe(spec: DeviceSpec) -> Iterator[str]:
         "Values": [_value_row(value, explanations) for value in spec.values.values()],
         "Options": options,
         "Faults": list(spec.faults.items()),
-        "Faults of the wire": [[wire_faults]],
+        "Faults of the wire": [[wire_faults]] if wire_faults else [],
         "Commands": [[command] for command in spec.factory().list_commands()],
     }
     yield f"{spec.name}: {_summary(spec)}"
-    yield f"Its usual link is {spec.link}"
+    yield f"Its usual link is {spec.link}" if spec.has_link else "It has no link"
     for heading, rows in sections.items():
         if rows:
             yield f"\n{heading}"

@@ -158,7 +158,8 @@ def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool, c
         if not any(event.kind in ("open", "in", "out") for event in recording.events()):
             raise BenchError(f"{path} holds no traffic, so it would prove nothing; record it again")
         verifier = replace(verifier, at=_addresses(recording, at))
-        left_out = [name for name in recording.header.devices if at and name not in verifier.at]
+        linked = [name for name, device in recording.header.devices.items() if device.has_link]
+        left_out = [name for name in linked if at and name not in verifier.at]
         unchecked = f" (not checked, for want of --at: {', '.join(left_out)})" if left_out else ""
         try:
             count = verifier.verify(recording)

@@ -26,6 +26,8 @@ _SHOWN_BYTES = 300
 
 def send(bench: Bench, device: str, text: str) -> dict[str, Any]:
     engine, runner = bench.engine, bench.engine.runners[device]
+    if not runner.spec.has_link:
+        raise BenchError(f"{device} is a plant, which has no link, so it takes no message")
     if runner.spec.is_can:
         try:
             frame = CanFrame.parse(text.strip())

@@ -5,11 +5,13 @@ import shlex
 from collections.abc import Iterator
 
 from virtual_bus.links.base import Endpoint
+from virtual_bus.model.spec import NO_LINK
 from virtual_bus.names import visa_spelling
 
 
 def addresses(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
-    yield "URL", endpoint.url
+    if endpoint.url != NO_LINK:
+        yield "URL", endpoint.url
     if endpoint.path:
         yield "Path", endpoint.path
     if endpoint.visa:

@@ -27,5 +27,5 @@ CLASSES = {
 DESCRIBED = BUILT_IN | CLASSES
 """The models that come with a descriptor, NAME.json. A user may give NAME in place of that file's path."""
 
-MODELS = DESCRIBED | {"modbus": "sims.protocols.modbus:ModbusDevice"}
+MODELS = DESCRIBED | {"modbus": "sims.protocols.modbus:ModbusDevice", "plant": "sims.devices.plant:Plant"}
 """Every model that has a name of its own."""

@@ -41,7 +41,8 @@ class Verifier:
         # A recording in our own format numbers its events by line, so any other unit means another format.
         if recording.unit != "line":
             raise BenchError(f"{recording.path} is in another tool's format; convert it, and update that")
-        if self.at and (missing := recording.header.devices.keys() - self.at.keys()):
+        linked = {name for name, device in recording.header.devices.items() if device.has_link}
+        if self.at and (missing := linked - self.at.keys()):
             raise BenchError(
                 f"{recording.path}: an update would lose {', '.join(sorted(missing))}; give --at for each"
             )
@@ -83,9 +84,9 @@ def _keep_wiring(new: Recording, old: Recording) -> None:
     """Copy the old recording's links and names to the new one, so that the driver still finds the replay."""
     devices = dict(new.header.devices)
     for name, device in old.header.devices.items():
-        devices[name] = devices[name].model_copy(
-            update=device.model_dump(include={"link", "bus", "known_as"})
-        )
+        if device.has_link:
+            wiring = device.model_dump(include={"link", "bus", "known_as"})
+            devices[name] = devices[name].model_copy(update=wiring)
     if devices == new.header.devices:
         return
     header = new.header._replace(devices=devices)

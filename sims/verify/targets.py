@@ -26,6 +26,8 @@ def start_bench(
                 raise BenchError(
                     f"{device.label} cannot stand in for {name}: one is on CAN and the other is not"
                 )
+            if name in header.devices and device.spec.has_link != header.devices[name].has_link:
+                raise BenchError(f"{device.label} cannot stand in for {name}: only one of them is a plant")
         return Bench(
             devices=devices,
             clock="real" if at else "virtual",
@@ -53,12 +55,13 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
     recorded = recording.header.devices
     # If no name matches, a single given model may still stand in for a single recorded device.
     if given and not given.keys() & recorded.keys():
-        if len(given) > 1 or len(recorded) > 1:
+        linked = [name for name, device in recorded.items() if device.has_link]
+        if len(given) > 1 or len(linked) != 1:
             raise BenchError(
                 f"its devices ({', '.join(recorded)}) are not those of --model ({', '.join(given)}); "
                 "give a bench file that uses the recorded names"
             )
-        given = dict(zip(recorded, given.values(), strict=True))
+        given = dict(zip(linked, given.values(), strict=True))
     devices = dict(given)
     for name, device in recorded.items():
         with place(name):
@@ -67,7 +70,7 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
             own,
             # Each device gets a link of its own. On a shared bus, it would hear its neighbours twice:
             # live, and from the recording.
-            link="memory:",
+            link="memory:" if own.spec.has_link else None,
             bus=None,
             values=device.values | {**own.values},
             options=device.options | {**own.options},

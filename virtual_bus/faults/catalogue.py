@@ -38,4 +38,6 @@ _BY_MESSAGE: dict[type, dict[str, type[Fault]]] = {
 def kinds_for(spec: DeviceSpec) -> dict[str, type[Fault]]:
     """Return the kinds of fault that suit a device's messages, and the kinds that its model declares."""
     declared = {kind: spec.fault_classes.get(kind, messages.Declared) for kind in spec.faults}
+    if not spec.has_link:
+        return declared
     return _FOR_ANY_MESSAGE | _BY_MESSAGE[spec.message] | declared

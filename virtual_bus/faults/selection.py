@@ -66,6 +66,11 @@ class Faults:
         from virtual_bus.faults.base import ActiveFault
 
         kinds = self.kinds()
+        if not kinds:
+            raise BenchError(
+                "a plant has no link, so it takes no fault; arm the fault on an instrument, "
+                "or set the plant's value"
+            )
         if "kind" not in table:
             raise BenchError(f'the key "kind" is missing (one of: {", ".join(kinds)})')
         if (kind := str(table["kind"])) not in kinds:

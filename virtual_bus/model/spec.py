@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
+from types import NoneType
 from typing import Any, Self
 
 from virtual_bus.model.events import ModemLines
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.values import Option, Value
+
+NO_LINK = "none:"
+"""The URL of a plant, which no client can reach."""
 
 
 class Interruption(Enum):
@@ -36,8 +40,8 @@ class DeviceSpec:
     """The device's name, unless the bench gives it another."""
     link: str
     """The URL of the device's link, unless the bench gives it another."""
-    message: type[bytes] | type[CanFrame]
-    """What the device's link must carry."""
+    message: type[bytes] | type[CanFrame] | type[None]
+    """What the device's link must carry. It is `NoneType` for a plant, which has no link."""
     values: Mapping[str, Value[Any]] = field(default_factory=dict)
     options: Mapping[str, Value[Any]] = field(default_factory=dict)
     faults: Mapping[str, str] = field(default_factory=dict)
@@ -69,6 +73,12 @@ class DeviceSpec:
     """
     further_options: Mapping[str, str] = field(default_factory=dict)
     """The options that `configure` removes, each with a line on what it does."""
+    takes_any_value: bool = False
+    """Whether the device gains a value for each setting that the bench starts it with."""
+
+    @property
+    def has_link(self) -> bool:
+        return self.message is not NoneType
 
     @property
     def is_can(self) -> bool:

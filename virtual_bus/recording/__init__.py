@@ -30,6 +30,11 @@ class RecordedDevice(Table):
     faults: list[dict[str, Any]] = Field(default_factory=list)
 
     @property
+    def has_link(self) -> bool:
+        """False for a plant, which has settings but no traffic."""
+        return self.link != "none"
+
+    @property
     def format(self) -> int:
         """The oldest recording format that can describe this device."""
         return 1 if self.link in ("tcp", "pty", "can") and self.bus is None and not self.known_as else 2

@@ -150,6 +150,8 @@ def _header(fields: dict[str, Any]) -> Header:
 
 def _device(table: Any) -> RecordedDevice:
     device = RecordedDevice.parse(table)
+    if not device.has_link:
+        return device
     with place("known_as"):
         for text in device.known_as:
             parse_known_name(text)

@@ -15,12 +15,13 @@ const REPLY_BYTES = 300; // The bench gives this much of a reply as text.
 export class Device {
   constructor(name, facts) {
     const card = (this.element = stamp("device"));
+    const isPlant = facts.url === "none:";
     this.route = `devices/${encodeURIComponent(name)}`;
     this.error = card.querySelector(".error");
     this.words = [name, facts.model, facts.url, ...(facts.known_as ?? []), ...Object.keys(facts.values)].join(" ").toLowerCase();
     card.ariaLabel = card.dataset.device = card.querySelector("h2").textContent = name;
     card.querySelector(".model").textContent = facts.model;
-    card.querySelector(".address").textContent = facts.url;
+    card.querySelector(".address").textContent = isPlant ? "No link" : facts.url;
     card.querySelector(".reset").onclick = () => this.act("POST", "reset");
 
     this.pictures = [Deck.of(facts.values), Trace.of(facts.values)].filter(Boolean);
@@ -35,6 +36,7 @@ export class Device {
     this.offerSignals(card.querySelector(".drive"), listed.filter(([, value]) => value.type).map(([key]) => key));
     this.offerSending(card.querySelector(".send"), "python_can" in facts);
     this.offerAddresses(card.querySelector(".addresses"));
+    for (const tool of card.querySelectorAll(".arm, .send, .addresses")) tool.closest("details").hidden = isPlant;
   }
 
   act(method, path, body) {

@@ -13,7 +13,7 @@ from sims.recordings.replay.player import Client, Player
 from sims.recordings.replay.script import Step, request_of, script
 from virtual_bus import CanDevice, CanFrame, Option, Reply, StreamDevice
 from virtual_bus.core.runner import DeviceRunner
-from virtual_bus.errors import ModelError
+from virtual_bus.errors import BenchError, ModelError
 from virtual_bus.model.device import Client as Connection
 from virtual_bus.model.device import Device
 from virtual_bus.model.events import BusEvent, Control
@@ -212,7 +212,12 @@ def spec_of_log(log: CanLog) -> DeviceSpec:
 
 
 def specs_of(recording: Recording) -> list[DeviceSpec]:
-    return [_spec_of(part) for part in parts_of(recording)]
+    """A spec for each device but the plants, whose effects are in the other devices' recorded replies."""
+    devices = recording.header.devices
+    specs = [_spec_of(part) for part in parts_of(recording) if devices[part.device].has_link]
+    if not specs:
+        raise BenchError(f"{recording.path} holds only plants, so it has no traffic to replay")
+    return specs
 
 
 def _spec_of(part: Part) -> DeviceSpec:

@@ -25,7 +25,7 @@ logger = logging.getLogger("otdp_sim")
 
 class CanLogWriter:
     def __init__(self, path: Path, header: Header) -> None:
-        if others := [name for name, device in header.devices.items() if device.link != "can"]:
+        if others := [name for name, device in header.devices.items() if device.link not in ("can", "none")]:
             logger.warning("a CAN log holds only CAN traffic, and leaves out %s", ", ".join(others))
         self._suffix = path.suffix.lower()
         self._start = (datetime.fromisoformat(header.epoch) if header.epoch else DEFAULT_EPOCH).timestamp()

@@ -1,0 +1,15 @@
+"""What a plant has in place of a link. It opens nothing, so no client can reach it."""
+
+from types import NoneType
+
+from virtual_bus.links.base import Endpoint, Link
+from virtual_bus.model.spec import NO_LINK
+
+
+class NoLink(Link):
+    carries = (NoneType,)
+    recorded_as = "none"
+    endpoint = Endpoint(NO_LINK)
+
+    def open(self) -> None:
+        pass
