@@ -1,12 +1,13 @@
-"""The model `dc-psu`: its outputs, the resistors that they drive, and their protection."""
+"""The model `dc-psu`: its outputs, the loads that they drive, and their protection."""
 
 from typing import ClassVar, Literal
 
+from sims.instruments.loads import HIGHEST_LOAD_VOLTS, LoadedSource
 from sims.instruments.settings import OutputSwitch
 from sims.instruments.source import OPEN_OHMS, OperatingPoint, ProtectedSource, force_voltage
 from sims.protocols.scpi import ChannelList, Channels, ScpiError, data
 from sims.protocols.scpi.channels import PerChannel
-from virtual_bus import Value, command
+from virtual_bus import Option, Value, command
 
 Name = Literal["CH1", "CH2", "CH3"]
 _OVERVOLTAGE = 1  # Bits of the questionable condition (SCPI-99 vol. 1, 9.4).
@@ -17,7 +18,7 @@ def _channel_of(name: Name) -> int:
     return int(name.removeprefix("CH"))
 
 
-class DcPsu(ProtectedSource):
+class DcPsu(LoadedSource, ProtectedSource):
     """A DC power supply with three outputs, which follows the Keysight E36312A."""
 
     default_name = "psu"
@@ -44,8 +45,19 @@ class DcPsu(ProtectedSource):
     ocp_tripped = channel.value(False)
     enabled = PerChannel(channel, OutputSwitch())
     load_ohms = channel.value(OPEN_OHMS, unit="Ohm", minimum=1e-6, maximum=OPEN_OHMS, measured=True)
+    load_amps1 = Option("")
+    """The current that channel 1's load draws, as a formula of its voltage `v`."""
+    load_amps2 = Option("")
+    load_amps3 = Option("")
+
+    def load_options(self) -> dict[str, tuple[str, ...]]:
+        return {f"load_amps{channel}": (f"load_ohms{channel}",) for channel in self.channel}
 
     def point(self, channel: int) -> OperatingPoint:
+        if curve := self.load_curve(f"load_amps{channel}"):
+            if not self.enabled[channel]:
+                return curve.left_open(0, HIGHEST_LOAD_VOLTS)
+            return curve.supply(self.voltage[channel], self.current_limit[channel])
         if not self.enabled[channel]:
             return OperatingPoint()
         return force_voltage(self.voltage[channel], self.current_limit[channel], self.load_ohms[channel])

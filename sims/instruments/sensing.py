@@ -4,7 +4,7 @@ Every reading includes all three, so which of them are switched on matters only 
 that mode, the SMU acts as an ohmmeter: it ignores its source settings and chooses a test current itself.
 """
 
-import math
+from collections.abc import Callable
 from typing import Annotated, ClassVar
 
 from sims.instruments.base import Commands, Instrument
@@ -14,12 +14,13 @@ from virtual_bus import Value, command
 SENSED = ("VOLTage[:DC]", "CURRent[:DC]", "RESistance")
 OHMMETER_VOLTS = 21
 """The voltage limit (compliance) while automatic ohms forces its test current."""
+_TEST_AMPS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 Function = Annotated[str, Value("", choices=SENSED)]
 
 
-def ohmmeter_amps(ohms: float) -> float:
-    """The test current for automatic ohms: the decade from 100 nA to 100 mA that gives at most 2 V."""
-    return 10.0 ** min(max(math.floor(math.log10(2 / ohms)), -7), -1)
+def ohmmeter_amps(volts_at: Callable[[float], float]) -> float:
+    """The test current for automatic ohms: the highest that gives at most 2 V, or else the lowest."""
+    return next((amps for amps in _TEST_AMPS if volts_at(amps) <= 2), _TEST_AMPS[-1])
 
 
 class Sensing(Instrument):

@@ -5,10 +5,13 @@ from typing import Any, ClassVar, Literal
 
 from sims.instruments.base import Commands, tidy
 from sims.instruments.buffer import Reading
+from sims.instruments.loads import LoadCurve
 from sims.instruments.sensing import OHMMETER_VOLTS, ohmmeter_amps
 from sims.instruments.smu_settings import SmuSettings
 from sims.instruments.source import OPEN_OHMS, OperatingPoint, force_current, force_voltage
+from sims.instruments.sweep import MOST_AMPS, MOST_VOLTS
 from virtual_bus import Process, Reply, Value, command
+from virtual_bus.errors import BenchError
 
 # The bits of a reading's status.
 OVERFLOW = 1
@@ -106,17 +109,42 @@ class Smu(SmuSettings):
             level, top = self.source_current, self._source_amps_top()
         return min(max(level, -top), top)
 
+    def _level(self) -> float:
+        return self._fixed_level() if self._swept_level is None else self._swept_level
+
+    def load_options(self) -> dict[str, tuple[str, ...]]:
+        return {"load_amps": ("load_ohms", "load_volts")}
+
     def point(self, ohms: float | None = None) -> OperatingPoint:
-        """The operating point with the load, or with a resistance of `ohms` in place of `load_ohms`."""
+        """The operating point with the load, or with a resistance of `ohms` in place of the load."""
+        if ohms is None and (curve := self.load_curve("load_amps")):
+            return self._point_on(curve)
         if not self.enabled:
             return OperatingPoint(self.load_volts)
         ohms = ohms or self.load_ohms
         if self.is_ohmmeter:
-            return force_current(ohmmeter_amps(ohms), OHMMETER_VOLTS, ohms, self.load_volts)
-        level = self._fixed_level() if self._swept_level is None else self._swept_level
+            test_amps = ohmmeter_amps(lambda amps: tidy(amps * ohms))
+            return force_current(test_amps, OHMMETER_VOLTS, ohms, self.load_volts)
+        level = self._level()
         if self.function == "VOLTage":
             return force_voltage(level, abs(self.current_protection), ohms, self.load_volts)
         return force_current(level, abs(self.voltage_protection), ohms, self.load_volts)
+
+    def _point_on(self, curve: LoadCurve) -> OperatingPoint:
+        if not self.enabled:
+            return curve.left_open(-MOST_VOLTS, MOST_VOLTS)
+        if self.is_ohmmeter:
+            test_amps = ohmmeter_amps(lambda amps: curve.force_current(amps, OHMMETER_VOLTS).volts)
+            return curve.force_current(test_amps, OHMMETER_VOLTS)
+        if self.function == "VOLTage":
+            return curve.force_voltage(self._level(), abs(self.current_protection), MOST_VOLTS)
+        point = curve.force_current(self._level(), abs(self.voltage_protection))
+        if abs(point.amps) > MOST_AMPS:
+            raise BenchError(
+                f"load_amps: at the compliance of {point.volts:g} V, the load drives {abs(point.amps):g} A"
+                f" through the SMU, which can take {MOST_AMPS} A; raise the compliance"
+            )
+        return point
 
     def measure(self, level: float | None, settling_s: float) -> Process[Reading]:
         self._swept_level = level

@@ -3,11 +3,12 @@
 from typing import ClassVar
 
 from sims.instruments.base import Commands, terminal
+from sims.instruments.loads import LoadedSource
 from sims.instruments.sensing import Sensing
 from sims.instruments.settings import Auto, OutputSwitch
-from sims.instruments.source import OPEN_OHMS, Source
+from sims.instruments.source import OPEN_OHMS
 from sims.instruments.sweep import MOST_AMPS, MOST_VOLTS, Sweeper
-from virtual_bus import Value
+from virtual_bus import Option, Value
 
 
 def _volts() -> Value[float]:
@@ -20,9 +21,11 @@ def _amps() -> Value[float]:
     return Value(105e-6, unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)
 
 
-class SmuSettings(Source, Sweeper, Sensing):
+class SmuSettings(LoadedSource, Sweeper, Sensing):
     load_ohms = Value(1000.0, unit="Ohm", minimum=1e-6, maximum=OPEN_OHMS, measured=True)
     load_volts = terminal()
+    load_amps = Option("")
+    """The current that the load draws, as a formula of its voltage `v`."""
     enabled = OutputSwitch()
     auto_off = Value(False)
     """Whether the output is on only while an acquisition takes its readings."""

@@ -12,7 +12,7 @@ from virtual_bus.time.timeline import Timer
 OPEN_OHMS = 1e12
 """The resistance that stands for an open circuit, which draws no current."""
 PROTECTION_S = 0.01
-"""How often protection is checked while a signal drives one of the instrument's values."""
+"""How often protection is checked while a signal or a load's formula can change the operating point."""
 
 
 class OperatingPoint(NamedTuple):
@@ -62,6 +62,10 @@ class Source(Instrument):
         else:
             super().take_setting(value, setting)
 
+    def can_change_unprompted(self) -> bool:
+        """Whether the operating point can move with no command, and with none of the device's values set."""
+        return bool(self.device_runner.values.with_signals)
+
 
 class ProtectedSource(Source):
     """A source that switches off beyond its limits.
@@ -100,12 +104,9 @@ class ProtectedSource(Source):
         self._check_protection_later()
 
     def _check_protection(self) -> None:
-        """Check the protection now, and again later if an output is on and a signal drives any value.
-
-        A signal can cross a limit at any time, with no command or setting to prompt a check.
-        """
+        """Check the protection now, and again later if an output is on and can cross a limit by itself."""
         self.protect()
-        if self.device_runner.values.with_signals and self._is_any_output_on():
+        if self.can_change_unprompted() and self._is_any_output_on():
             self._check_protection_later()
 
     def _is_any_output_on(self) -> bool:

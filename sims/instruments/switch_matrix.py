@@ -1,14 +1,56 @@
-"""The model `switch-matrix`: its relays, and the ROUTe commands that move them."""
+"""The model `switch-matrix`: its relays, the ROUTe commands that move them, and the signals that they carry.
 
-from typing import ClassVar
+Each row and each column is a value. A line that the bench has set is a source. Any other line has the level
+of the one source that closed relays join it to.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sims.instruments.base import Instrument
+from sims.instruments.crosspoints import CARDS, RELAYS, lines_of, nets
 from sims.protocols.scpi import ChannelList, ScpiError
-from virtual_bus import Process, Reply, Value, command
+from virtual_bus import Option, Process, Reply, Value, command
+from virtual_bus.errors import place
+from virtual_bus.model.spec import DeviceSpec
 
-RELAYS = [100 * slot + crosspoint for slot in range(1, 6) for crosspoint in range(1, 49)]
-"""Each relay's number is its card's slot, followed by two digits for its crosspoint."""
+if TYPE_CHECKING:
+    from virtual_bus.model.store import Cell
+    from virtual_bus.model.waveforms import Waveform
+
 SETTLING_S = 0.005
+UNDEFINED_LEVEL = 9.9e37
+"""The level of a line that has no source, or several. It overloads every instrument."""
+_UNDEFINED_RIPPLE = (1e24, 1e-9)
+"""The amplitude and period of a ripple on that level, which overloads AC and frequency readings too."""
+
+
+@cache
+def _line(name: str) -> Value[float]:
+    """The value of a row or a column."""
+
+    def level(matrix: "SwitchMatrix") -> float:
+        source = matrix.source_of(name)
+        return source.level() if source else UNDEFINED_LEVEL
+
+    def waveform(matrix: "SwitchMatrix") -> "Waveform":
+        from virtual_bus.model.waveforms import Waveform
+
+        source = matrix.source_of(name)
+        return source.waveform() if source else Waveform.sine(*_UNDEFINED_RIPPLE).scaled(1, UNDEFINED_LEVEL)
+
+    value = Value.computed(float, unit="V")(level).named(name)
+    value.waveform = waveform
+    return value
+
+
+def _with_further_cards(spec: DeviceSpec, options: dict[str, Any], folder: Path) -> DeviceSpec:
+    with place("wired_cards"):
+        count = SwitchMatrix.wired_cards.check(options.get("wired_cards", 1))
+    return spec.with_values(_line(name) for card in range(2, count + 1) for name in lines_of(card))
 
 
 class SwitchMatrix(Instrument):
@@ -25,13 +67,56 @@ class SwitchMatrix(Instrument):
         "front_panel": "Ahead of the line, someone closes the first relay that is open.",
     }
 
+    wired_cards = Option(1, minimum=1, maximum=CARDS)
+    """How many of the cards have values for their rows and columns."""
     closed = Value[list[int]]([])
+
+    _settling: frozenset[int] = frozenset()
+    """The relays that have been closed, but that carry no signal yet."""
+
+    @classmethod
+    def device_spec(cls) -> DeviceSpec:
+        spec = super().device_spec().with_values(map(_line, lines_of(1)))
+        return replace(spec, configure=_with_further_cards)
+
+    def source_of(self, line: str) -> "Cell | None":
+        """The source that a line is joined to, or None if there is none or there are several."""
+        net = nets(set(self.closed) - self._settling).get(line, set())
+        sources = self._sources_on(net - {line})
+        return sources[0] if len(sources) == 1 else None
+
+    def _sources_on(self, net: set[str]) -> "list[Cell]":
+        """The lines that the bench has set. Lines that have one constant, or follow one value, count once."""
+        sources: list[Cell] = []
+        for name in filter(self.is_set, sorted(net)):
+            cell = self.device_runner.values[name]
+            signal = cell.setting.get("signal") if isinstance(cell.setting, Mapping) else "constant"
+            is_twin = signal in ("constant", "follow") and any(cell.setting == s.setting for s in sources)
+            if signal and not is_twin:  # A table with no signal only adds noise to what the line carries.
+                sources.append(cell)
+        return sources
+
+    def _close(self, relays: list[int]) -> None:
+        """Close relays, which carry signals once they have settled. A short circuit fails the verdict."""
+
+        def settled() -> None:
+            self._settling = self._settling.difference(relays)
+
+        self.closed = sorted({*self.closed, *relays})
+        self._settling = self._settling.union(relays)
+        self.after(SETTLING_S, settled)
+        for net in sorted({tuple(sorted(net)) for net in nets(self.closed).values()}):
+            if len(sources := self._sources_on(set(net))) > 1:
+                names = " and ".join(source.value.name for source in sources)
+                problem = f"the relays short the sources {names} together; open one path before the next"
+                self.note(problem)
+                self.device_runner.refused(problem, depends_on_state=True)
 
     def handle(self, request: bytes) -> Reply:
         if self.fault("front_panel"):
             first_open = next((relay for relay in RELAYS if relay not in self.closed), None)
             if first_open is not None:
-                self.closed = sorted([*self.closed, first_open])
+                self._close([first_open])
         return super().handle(request)
 
     @command("ROUTe:MULTiple:CLOSe")
@@ -74,15 +159,15 @@ class SwitchMatrix(Instrument):
             del closing[len(closing) // 2 :]
             self._queue(ScpiError(-240))  # Hardware error
         if closing and self.fault("lost_control"):
-            still_closed = set(self.closed) - set(opening)
-            self.closed = sorted(still_closed.union(closing[: len(closing) // 2]))
+            self.closed = sorted({*self.closed} - {*opening})
+            self._close(closing[: len(closing) // 2])
             self.client.hang_up(reset=False)
             return
         if opening:
             self.closed = sorted({*self.closed} - {*opening})
             yield self.sleep(SETTLING_S)
         if closing:
-            self.closed = sorted({*self.closed, *closing})
+            self._close(closing)
             yield self.sleep(SETTLING_S)
 
 

@@ -1,19 +1,24 @@
 """The model `vna`: its sweeps, and the S-parameters that it measures.
 
-Between its ports is a first-order low-pass filter: a capacitor across the line.
+Between its ports is the network in a Touchstone file, or else a low-pass filter: a capacitor across the line.
 """
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands, padded_block
-from sims.instruments.network_formats import FORMATS, formatted
+from sims.instruments.network_formats import FORMATS, Complex, formatted
 from sims.instruments.settings import OutputSwitch
 from sims.instruments.source import Source
+from sims.instruments.touchstone import Network, read_network
 from sims.instruments.vna_channels import VnaChannels
-from virtual_bus import Process, Value, command
+from virtual_bus import Option, Process, Value, command
+from virtual_bus.errors import BenchError, place
+from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.model.waveforms import Array
 
 Data = Process[Array | bytes]
@@ -27,6 +32,32 @@ class Sweep(NamedTuple):
     """The filter's cutoff at each point so far, piece by piece. It is 0 where the RF output was off."""
 
 
+def _of_capacitor(name: str, hertz: Array, cutoffs: Array) -> Complex:
+    """An S-parameter of a capacitor across the line, whose reflection is its transmission minus 1."""
+    transmission = np.asarray(cutoffs / (cutoffs + 1j * hertz), complex)
+    return transmission - 1 if name in ("S11", "S22") else transmission
+
+
+def _with_dut(spec: DeviceSpec, options: dict[str, Any], folder: Path) -> DeviceSpec:
+    """Read the file that the option `dut` names, once for all power cycles."""
+    ports = options.pop("dut_ports", None)
+    with place("dut"):
+        path = Vna.dut.check(options.get("dut", ""))
+    if not path:
+        if ports is not None:
+            raise BenchError("dut_ports chooses among the ports of a file; name the file in the option dut")
+        return spec
+    with place(f"dut: {path}"):
+        network = read_network(folder / path, ports)
+
+    def connected_vna() -> Vna:
+        vna: Vna = spec.factory()
+        vna.network = network
+        return vna
+
+    return replace(spec, factory=connected_vna)
+
+
 class Vna(VnaChannels, Source, Acquirer):
     """A two-port vector network analyser, which follows the Agilent E5062A."""
 
@@ -38,6 +69,11 @@ class Vna(VnaChannels, Source, Acquirer):
         "swapped_parts": "The data have each point's second number ahead of its first.",
     }
 
+    dut = Option("")
+    """A Touchstone file, relative to the bench file."""
+    network: Network | None = None
+    """What the file `dut` describes."""
+
     cutoff_hz = Value(100e6, unit="Hz", minimum=1, maximum=1e12, measured=True)
     enabled = OutputSwitch(on=True)
     trigger_source = Value("INTernal", choices=("INTernal", "EXTernal", "MANual", "BUS"))
@@ -45,11 +81,21 @@ class Vna(VnaChannels, Source, Acquirer):
 
     commands: ClassVar[Commands] = {"OUTPut[:STATe]": enabled, "FORMat[:DATA]": encoding}
 
+    @classmethod
+    def device_spec(cls) -> DeviceSpec:
+        further = {"dut_ports": "The ports of the file dut that ports 1 and 2 are joined to, such as [1, 3]."}
+        return replace(super().device_spec(), configure=_with_dut, further_options=further)
+
     def start(self) -> None:
         self._sweeps: dict[int, Sweep] = {}
         """The last sweep of each channel."""
         self._swept = 1
         """The channel that is being swept, or was last."""
+        self._refuse_two_duts()
+
+    def _refuse_two_duts(self) -> None:
+        if self.network and self.is_set("cutoff_hz"):
+            raise BenchError("dut and cutoff_hz both describe the device under test; give only one")
 
     @command("INITiate{channel}[:IMMediate]")
     def sweep(self, channel: int) -> None:
@@ -105,10 +151,8 @@ class Vna(VnaChannels, Source, Acquirer):
             return np.empty((0, 2))
         cutoffs = np.concatenate(sweep.cutoffs)
         hertz = sweep.hertz[: len(cutoffs)]
-        transmission = cutoffs / (cutoffs + 1j * hertz)
-        is_reflection = self.trace_of(channel)["parameter"] in ("S11", "S22")
-        # For a component across the line, the reflection is the transmission minus 1.
-        s = transmission - 1 if is_reflection else transmission
+        name = self.trace_of(channel)["parameter"]
+        s = self.network.parameter(name, hertz) if self.network else _of_capacitor(name, hertz, cutoffs)
         return formatted(format_name, np.where(cutoffs > 0, s, 0).astype(complex), hertz)
 
     def _encoded(self, numbers: Array) -> Array | bytes:
@@ -120,6 +164,9 @@ class Vna(VnaChannels, Source, Acquirer):
 
     def prepare(self) -> None:
         self._sweeps[self._swept] = Sweep(self.frequencies(self._swept), [])
+        self._refuse_two_duts()
+        if self.network:
+            self.network.check_band(self._sweeps[self._swept].hertz)
         if self.fault("uncorrected"):
             self.correction = False
         if self.fault("swapped_ports"):

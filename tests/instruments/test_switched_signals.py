@@ -1,0 +1,79 @@
+"""Signals through the switch matrix."""
+
+import math
+
+import pytest
+from pymeasure.instruments.agilent import Agilent34410A
+from pymeasure.instruments.keithley import Keithley2750
+
+from sims import Bench
+from tests.instruments.remote import Remote, drive
+
+SINE = {"signal": "sine", "amplitude": 2, "period_s": 0.001}
+WIRING = {
+    "switch": {"c1": 1.5, "c2": -3.0, "c3": SINE},
+    "dmm": {"input": {"signal": "follow", "source": "switch.r1"}},
+}
+OVERLOADS = [9.9e37] * 3
+
+
+@pytest.fixture
+def remotes(start, closing):
+    bench = start("switch-matrix", "dmm", values=WIRING)
+    return Remote(bench, "switch", closing), Remote(bench, "dmm", closing)
+
+
+def readings(dmm):
+    return dmm.numbers("MEAS:VOLT:DC?;AC?;:MEAS:FREQ?", after_s=2)
+
+
+@pytest.mark.filterwarnings("ignore:It is not known whether this device support SCPI")
+def test_unedited_drivers_scan_several_sources_with_one_meter(start, closing):
+    bench = start("switch-matrix", "dmm", values=WIRING, clock="real", speed=100)
+    switch, dmm = drive(Keithley2750, bench["switch"], closing), drive(Agilent34410A, bench["dmm"], closing)
+    scanned = []
+    for relay in (101, 102):
+        switch.open_all()
+        switch.close(relay)
+        assert switch.complete == "1"
+        scanned.append(dmm.voltage_dc)
+    assert scanned == [1.5, -3]
+
+
+def test_a_waveform_passes_and_an_open_path_overloads(remotes):
+    switch, dmm = remotes
+    assert readings(dmm) == OVERLOADS
+    switch.tell("ROUT:CLOS (@103)", after_s=0.00525)
+    assert switch.device.get("r1") == pytest.approx(2)
+    assert readings(dmm) == pytest.approx([0, math.sqrt(2), 1000], abs=1e-6)
+
+
+def test_a_relay_carries_nothing_until_it_has_settled(remotes):
+    switch, _ = remotes
+    switch.visa.write("ROUT:CLOS (@101)")
+    switch.bench.advance(0.0049)
+    assert switch.device.get("r1") == 9.9e37
+    switch.bench.advance(0.0001)
+    assert switch.device.get("r1") == 1.5
+
+
+def test_a_signal_takes_any_path_in_either_direction_on_any_card(start, closing):
+    bench = start("switch-matrix", options={"switch": {"wired_cards": 2}}, values={"switch": {"card2_r6": 4}})
+    Remote(bench, "switch", closing).tell("ROUT:CLOS (@248,208,201,501)", after_s=0.005)
+    assert [bench["switch"].get(line) for line in ("card2_c8", "card2_c1", "c1")] == [4, 4, 9.9e37]
+
+
+def test_two_sources_that_are_shorted_overload_the_meter_and_fail_the_run():
+    bench = Bench("switch-matrix", "dmm", values=WIRING, clock="virtual")
+    bench["switch"].connect().write(b"ROUT:CLOS (@101,109,110)\n")
+    bench.advance(0.005)
+    assert bench["dmm"].get("input") == 9.9e37
+    with pytest.raises(AssertionError, match="short the sources c1 and c2"), bench:
+        bench.check(finished=True)
+
+
+def test_two_lines_on_one_source_are_no_short(remotes):
+    switch, _ = remotes
+    switch.device.set("c2", 1.5)
+    switch.tell("ROUT:CLOS (@101,102)", after_s=0.005)
+    assert switch.device.get("r1") == 1.5
