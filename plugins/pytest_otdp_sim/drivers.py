@@ -63,7 +63,8 @@ def sim_driver(request: pytest.FixtureRequest) -> Callable[..., "VirtualDriver"]
             descriptor = admit(descriptor_path(name))
         if not device:
             # If the test chose a bench with only one device, use that device, whatever its name.
-            first, *others = bench
+            runners = bench.engine.runners
+            first, *others = [name for name in bench if runners[name].spec.has_link] or bench
             device = descriptor.transport.connection_key if others or made_from_descriptor else first
         driver = VirtualDriver(descriptor, bench, device, **options)
         request.addfinalizer(driver.close)

@@ -34,7 +34,16 @@ class DeviceHandle:
     def set(self, name: str, value: Any) -> None:
         """Set a value to a constant, or to a signal described by a dict. None gives it back to the model."""
         value = plain(value)
-        self._change(lambda: self._runner.set(name, value), {"set": name, "to": value})
+
+        def change() -> None:
+            if reason := self._runner.spec.fixed_values.get(name):
+                raise BenchError(f"{name}: {reason}")
+            self._runner.set(name, value)
+            for runner in self._engine.runners.values():
+                for active in runner.faults.live:
+                    active.test_condition_soon()
+
+        self._change(change, {"set": name, "to": value})
 
     def inject(self, kind: str, /, **settings: Any) -> "FaultHandle":
         def arm() -> "ActiveFault":

@@ -35,15 +35,18 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
         level, failure = None, str(error)
     except (TypeError, ValueError, RecursionError):  # The value has a key that JSON forbids, or a cycle.
         level = repr(runner.get(name))
+    # A plant has no level of its own for a constant to override.
+    can_be_overridden = value.measured and runner.spec.has_link
     facts = {
         "failure": failure,
         "type": _JSON_TYPES.get(value.type),
+        "read_only": name in runner.spec.fixed_values or None,
         "unit": value.unit,
         "minimum": value.minimum if abs(value.minimum) < math.inf else None,
         "maximum": value.maximum if abs(value.maximum) < math.inf else None,
         "choices": list(value.choices) or None,
         "signal": cell.setting if cell.is_driven else None,
-        "overridden": (value.measured and cell.setting is not None and cell.setting == level) or None,
+        "overridden": (can_be_overridden and cell.setting is not None and cell.setting == level) or None,
     }
     return {"value": level} | {key: fact for key, fact in facts.items() if fact is not None}
 

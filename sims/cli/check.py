@@ -7,7 +7,7 @@ import click
 
 from otdp_host.admission.findings import AdmissionError
 from sims.bench import Bench
-from sims.bench.config import BenchConfig
+from sims.bench.config import BenchConfig, DeviceConfig
 from sims.cli.channel import channel_option
 from sims.cli.terminal import Refusal, say
 from sims.cli.wording import counted
@@ -16,8 +16,9 @@ from sims.recordings.formats.marks import read_by
 from sims.sources import file_loader, find_loader
 from sims.sources.base import Findings, Remark, Unreadable
 from sims.sources.bench_file import BenchFile
-from virtual_bus.errors import BenchError
+from virtual_bus.errors import BenchError, place
 from virtual_bus.formatting import printable
+from virtual_bus.model.formulas import Formula
 
 
 class _WarningCount(logging.Handler):
@@ -82,9 +83,21 @@ def _bench_findings(file: str) -> Findings:
     """Start a bench file in memory, which raises if it is wrong. Return a note if any of it was left out."""
     config = BenchConfig([file], run_code=False)
     devices, left_out = config.devices, ", ".join(config.left_out)
-    if left_out:  # All starting values are dropped, since any could follow a value of a left-out device.
-        devices = {name: replace(device, values={}) for name, device in devices.items()}
+    if left_out:
+        devices = {name: _standing_alone(device) for name, device in devices.items()}
     if devices:
         Bench(devices=devices, clock="virtual").close()
     note = f"no code is imported, so {left_out} and all starting values are not checked"
     return [Remark(f"{note}; try: otdp-sim run FILE -- true", "note")] if left_out else []
+
+
+def _standing_alone(device: DeviceConfig) -> DeviceConfig:
+    """Drop the starting values and each fault's `when`, since any could name a device that was left out."""
+    faults = [dict(fault) for fault in device.faults]
+    for index, fault in enumerate(faults):
+        if isinstance(fault.get("when"), str):
+            with place(f"{device.where}: faults[{index}]: when"):
+                Formula(fault.pop("when"))
+    # A plant keeps the names of its values, which another device's options may use.
+    values = dict.fromkeys(device.values, 0.0) if device.spec.takes_any_value else {}
+    return replace(device, values=values, faults=faults)

@@ -225,6 +225,7 @@ paths:
               required: [kind]
               properties:
                 kind: {type: string}
+                when: {type: string, description: "A formula that must hold, such as `oven.temperature > 80`."}
                 typed:
                   type: object
                   additionalProperties: {type: string}
@@ -338,6 +339,7 @@ components:
         maximum: {type: number}
         choices: {type: array, items: {}}
         signal: {type: object, additionalProperties: true, description: The table of the signal that drives it.}
+        read_only: {const: true, description: "It has a type, but cannot be set now, like an output of an FMU."}
         overridden: {const: true, description: It is a measured value that has been set to this constant.}
     Fault:
       type: object

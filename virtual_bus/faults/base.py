@@ -11,10 +11,12 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from virtual_bus.errors import BenchError
+from virtual_bus.errors import BenchError, place
+from virtual_bus.faults.conditions import INTERVAL, Condition
 from virtual_bus.model.device import Client, Delivery
 from virtual_bus.model.events import Message
 from virtual_bus.model.framing import Framer
+from virtual_bus.model.store import DeviceValues
 from virtual_bus.patterns import Pattern
 from virtual_bus.schema import Table
 from virtual_bus.time.timeline import Timeline, Timer, nanoseconds
@@ -48,6 +50,7 @@ class Target(Protocol):
     name: str
     timeline: Timeline
     link: LinkControl
+    values: DeviceValues
     clients: tuple[Client, ...]
 
     def note(self, text: str, kind: Any = ...) -> None: ...
@@ -63,6 +66,7 @@ class Fault(Table):
     kind: str
     on: str | None = None
     match: str | None = None
+    when: str | None = None
     after: NonNegativeInt = 0
     times: PositiveInt | None = None
     probability: float = Field(1, ge=0, le=1)
@@ -109,6 +113,11 @@ class Fault(Table):
     def most_hits(self) -> int | None:
         return self.times
 
+    @property
+    def acts_by_itself(self) -> bool:
+        """Whether the fault waits for no message, so that its `when` must be tested as time passes."""
+        return False
+
     def table(self) -> dict[str, Any]:
         """Return the keys that the user gave."""
         return self.model_dump(exclude_unset=True, exclude_none=True)
@@ -141,7 +150,12 @@ class Fault(Table):
         return self._substring in text and (self.match is None or self._pattern.search(text.rstrip("\r\n")))
 
     def begin(self, active: "ActiveFault") -> None:
-        """Called when the fault's time window opens."""
+        """Called when the fault's time window opens, unless the fault has a `when`."""
+
+    def follow(self, active: "ActiveFault", holds: bool) -> None:
+        """Called after each test of `when`, if the fault `acts_by_itself`."""
+        if holds:
+            self.begin(active)
 
     def apply(self, deliveries: list[Delivery], active: "ActiveFault") -> list[Delivery]:
         """Change what earlier faults have made of a message. By default, each piece is altered."""
@@ -176,7 +190,63 @@ class ActiveFault:
         self._rank = rank
         self._passed = 0
         """How many matching messages have passed unharmed. The fault spares the first `after` of them."""
-        self._timer = Timer(target.timeline, nanoseconds(fault.start_s), lambda: fault.begin(self))
+        self.is_refusing = False
+        """Whether the fault is keeping new clients away."""
+        self._condition: Condition | None = None
+        if fault.when is not None:
+            with place("when"):
+                reader = f"{target.name}/{fault.kind}/{rank}"
+                self._condition = Condition(fault.when, target.values.store, target.timeline, reader)
+        self._ticker: Timer | None = None
+        """Tests the condition of a fault that acts by itself."""
+        self._timer = Timer(target.timeline, nanoseconds(fault.start_s), self._open_window)
+
+    def _open_window(self) -> None:
+        timeline = self.target.timeline
+        if self.fault.when is None:
+            self.fault.begin(self)
+        elif self.fault.acts_by_itself:
+            self._ticker = Timer(timeline, INTERVAL, self._test_condition, INTERVAL)
+            if self._end is not None:
+                self._timer = Timer(timeline, self._end - timeline.ns, self._test_condition)
+            self._test_condition()
+
+    def _test_condition(self) -> None:
+        if not self._ticker:
+            return
+        self.fault.follow(self, not self.spent and self._holds())
+        if self.spent:
+            self._stop_testing()
+
+    def _stop_testing(self) -> None:
+        if self._ticker:
+            self._ticker.cancel()
+            self._ticker = None
+
+    def test_condition_soon(self) -> None:
+        """Test `when` at this instant too, because a value has been set from outside."""
+        if self._ticker:
+            Timer(self.target.timeline, 0, self._test_condition)
+
+    def _holds(self) -> bool:
+        try:
+            return self._condition is None or self._condition.holds()
+        except Exception as error:  # The formula may read a value that a user's model computes.
+            self._switch_off(error)
+            return False
+
+    def _switch_off(self, cause: Exception) -> None:
+        """Close the fault's time window for good, and fail the device."""
+        self._end = self.target.timeline.ns
+        reason = cause if isinstance(cause, BenchError) else f"a value in its formula raised {cause!r}"
+        self.target.failed(BenchError(f"fault {self.number} ({self.fault.kind}) is off, because {reason}"))
+
+    def last_for(self, seconds: float) -> None:
+        """Keep the fault on for `seconds` from the first such call, whatever becomes of its condition."""
+        if self._condition:
+            self._condition = None
+            self._end = self.target.timeline.ns + nanoseconds(seconds)
+            self._stop_testing()
 
     @cached_property
     def random(self) -> random.Random:
@@ -196,10 +266,10 @@ class ActiveFault:
         try:
             if self.spent or target.timeline.ns < self._start or not fault.aims_at(subject):
                 return False
-        except BenchError as error:
-            # The pattern in `match` took too long, so the fault's time window is closed for good.
-            self._end = target.timeline.ns
-            target.failed(BenchError(f"fault {self.number} ({fault.kind}) is off, because {error}"))
+        except BenchError as error:  # The pattern in `match` took too long.
+            self._switch_off(error)
+            return False
+        if self._condition and not self._holds():
             return False
         if self._passed < fault.after:
             self._passed += 1
@@ -216,16 +286,20 @@ class ActiveFault:
 
     def refuse_clients(self, seconds: float | None) -> None:
         """Refuse new clients for `seconds` or, if that is None, until the fault is cleared."""
-        link = self.target.link
-        link.refuse(self, True)
+        self.set_refusing(True)
         self._timer.cancel()
         if seconds is not None:
-            self._timer = Timer(self.target.timeline, nanoseconds(seconds), lambda: link.refuse(self, False))
+            self._timer = Timer(self.target.timeline, nanoseconds(seconds), lambda: self.set_refusing(False))
+
+    def set_refusing(self, refusing: bool) -> None:
+        self.is_refusing = refusing
+        self.target.link.refuse(self, refusing)
 
     def clear(self) -> None:
         self.cleared = True
         self._timer.cancel()
-        self.target.link.refuse(self, False)
+        self._stop_testing()
+        self.set_refusing(False)
 
     def describe(self) -> dict[str, Any]:
         return {"id": self.number, **self.fault.table(), "hits": self.hits, "spent": self.spent}
@@ -236,7 +310,7 @@ class OneShotFault(Fault):
 
     needs_message = False
 
-    @property
+    @cached_property
     def aimed(self) -> bool:
         """Whether the user has given a key that only makes sense for messages."""
         aim = {"on", "match", "after", "probability", "direction"} & self.table().keys()
@@ -245,6 +319,10 @@ class OneShotFault(Fault):
     @property
     def most_hits(self) -> int | None:
         return self.times if self.aimed else 1
+
+    @property
+    def acts_by_itself(self) -> bool:
+        return not self.aimed
 
     def begin(self, active: "ActiveFault") -> None:
         # If there is no client yet, the fault keeps its one hit for the first message that passes.

@@ -7,6 +7,7 @@ from pydantic import Field
 from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds
 from virtual_bus.faults.messages import Drop
 from virtual_bus.model.device import Delivery
+from virtual_bus.model.events import Message
 from virtual_bus.model.frames import CLASSIC_LENGTH, EXTENDED_ID_BITS, FD_LENGTHS, STANDARD_ID_BITS, CanFrame
 
 _PROTOCOL_VIOLATION = 0x08  # CAN_ERR_PROT in linux/can/error.h
@@ -20,7 +21,20 @@ class Silence(Drop):
 
     @property
     def window_s(self) -> float | None:
-        return self.duration_s if self.ms is None else self.ms / 1000
+        return self.duration_s if self.ms is None or self.when else self.ms / 1000
+
+    @property
+    def acts_by_itself(self) -> bool:
+        return self.ms is not None
+
+    def begin(self, active: ActiveFault) -> None:
+        # With a `when`, the `ms` count from the moment at which it first holds.
+        if self.when and self.ms is not None:
+            active.last_for(self.ms / 1000)
+
+    def alter(self, message: Message, active: ActiveFault) -> Iterable[Delivery]:
+        self.begin(active)
+        return []
 
 
 class Decoy(Fault):

@@ -86,9 +86,9 @@ class Faults:
             raise BenchError(f"a device takes at most {MOST_FAULTS} faults; clear some")
         # `number` is the fault's ID on this device. Its rank among faults of its kind seeds its random
         # numbers, so arming a fault of another kind does not change them.
+        number = self._ranks.total() + 1
+        added = ActiveFault(fault, number, self._ranks[kind] + 1, self._target, injected)
         self._ranks[kind] += 1
-        number = self._ranks.total()
-        added = ActiveFault(fault, number, self._ranks[kind], self._target, injected)
         self.armed.append(added)
         self.live = [active for active in self.armed if not active.spent]
         return added

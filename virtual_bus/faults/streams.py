@@ -136,6 +136,10 @@ class Refuse(Fault):
         """Whether the fault must decide for each client."""
         return bool(self.times or self.after or self.probability < 1)
 
+    @property
+    def acts_by_itself(self) -> bool:
+        return not self.counted
+
     def check(self) -> None:
         super().check()
         if self.on is not None or self.match is not None:
@@ -145,3 +149,9 @@ class Refuse(Fault):
         if not self.counted:
             active.hit()
             active.refuse_clients(self.duration_s)
+
+    def follow(self, active: ActiveFault, holds: bool) -> None:
+        if holds != active.is_refusing:
+            if holds:
+                active.hit()
+            active.set_refusing(holds)

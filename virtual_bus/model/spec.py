@@ -73,6 +73,8 @@ class DeviceSpec:
     """
     further_options: Mapping[str, str] = field(default_factory=dict)
     """The options that `configure` removes, each with a line on what it does."""
+    fixed_values: Mapping[str, str] = field(default_factory=dict)
+    """The values that cannot be set once the device has started, each with the reason."""
     takes_any_value: bool = False
     """Whether the device gains a value for each setting that the bench starts it with."""
 

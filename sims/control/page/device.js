@@ -33,7 +33,7 @@ export class Device {
     this.faults = new Faults(card.querySelector(".faults"), (id) => this.act("DELETE", `faults/${id}`));
 
     this.offerFaults(card.querySelector(".arm"));
-    this.offerSignals(card.querySelector(".drive"), listed.filter(([, value]) => value.type).map(([key]) => key));
+    this.offerSignals(card.querySelector(".drive"), listed.filter(([, value]) => value.type && !value.read_only).map(([key]) => key));
     this.offerSending(card.querySelector(".send"), "python_can" in facts);
     this.offerAddresses(card.querySelector(".addresses"));
     for (const tool of card.querySelectorAll(".arm, .send, .addresses")) tool.closest("details").hidden = isPlant;

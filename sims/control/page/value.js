@@ -40,7 +40,7 @@ export class Value {
     this.held.title = `${signal ? JSON.stringify(signal) : `Held at ${value}`}. Click to give it back to the model.`;
     if (this.field) this.field.show(facts.failure ? "failed" : spelt(value, type));
     else if (choices) this.control.selectedIndex = choices.indexOf(value);
-    else if (type) this.control.checked = value;
+    else if (type && !facts.read_only) this.control.checked = value;
     else write(this.control, JSON.stringify(value));
   }
 
@@ -56,8 +56,8 @@ function spelt(value, type) {
   return String(size >= 1e7 && size < 1e15 ? Math.round(value) : Number(value.toPrecision(7)));
 }
 
-function controlFor({ type, choices, minimum, maximum }) {
-  if (!type) return make("output", { ariaLive: "off" });
+function controlFor({ type, read_only, choices, minimum, maximum }) {
+  if (!type || read_only) return make("output", { ariaLive: "off" });
   if (choices) return make("select", {}, ...choices.map((choice) => new Option(choice, choice)));
   if (type === "boolean") return make("input", { type: "checkbox" });
   const range = minimum === undefined || maximum === undefined ? "" : `${minimum} to ${maximum}. `;
