@@ -19,6 +19,7 @@ from sims.sources.capture import PacketCapture, SpyLog
 from sims.sources.code import BuiltIn, Code
 from sims.sources.dbc import Dbc
 from sims.sources.descriptor import Descriptor
+from sims.sources.fmu import Fmu
 from sims.sources.lewis import Lewis
 from sims.sources.manifest import Manifest, Worklist
 from sims.sources.pyvisa_sim import PyvisaFile
@@ -29,6 +30,7 @@ LOADERS: tuple[type[Loader], ...] = (
     BuiltIn,
     Code,
     Lewis,
+    Fmu,
     Dbc,
     BenchFile,
     PyvisaFile,

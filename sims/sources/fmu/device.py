@@ -1,0 +1,146 @@
+"""An FMU as a plant. It steps on the bench's timeline, so nothing depends on when its values are read."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sims.devices.plant import Unlinked
+from sims.sources.fmu.archive import Archive
+from sims.sources.fmu.instance import Instance, Setting
+from sims.sources.fmu.variables import Access, Variable
+from virtual_bus.errors import BenchError, place
+from virtual_bus.model.spec import DeviceSpec
+from virtual_bus.model.values import Option, Value
+from virtual_bus.time.timeline import SECOND, Timer, nanoseconds
+
+_USUAL_STEP_S = 0.01
+_SHORTEST_STEP_S = 1e-6
+_WHY_FIXED = {
+    Access.AT_START: 'the FMU takes this value only as a constant at its start; give it in "values"',
+    Access.NEVER: "the FMU works this value out, so it can only be read",
+}
+
+
+class _Batch(NamedTuple):
+    """The variables of one type, which one call reads."""
+
+    references: list[int]
+    values: list[Value[Any]]
+
+
+class FmuPlant(Unlinked):
+    """A co-simulation FMU, whose variables are values."""
+
+    step_s: float
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._instance: Instance | None = None
+        self._timers: list[Timer] = []
+        self._steps = 0
+        self._inputs = [each for each in archive.variables if each.access is Access.ALWAYS]
+        """The inputs and the tunable parameters."""
+        self._sampled: list[Setting] = []
+        """The levels of `_inputs` for the step that is under way."""
+        self._written: list[Setting] = []
+        """The levels of `_inputs` that the FMU has."""
+        self._outputs = [
+            value
+            for each in archive.variables
+            for value in each.values
+            if each.causality == "output" and value.type is float
+        ]
+        self._batches: dict[str, _Batch] = defaultdict(lambda: _Batch([], []))
+        for each in archive.variables:
+            if each.access is not Access.ALWAYS:
+                self._batches[each.fmi_type].references.append(each.reference)
+                self._batches[each.fmi_type].values.extend(each.values)
+
+    def start(self) -> None:
+        given = [each for each in self._archive.variables if self._is_given(each)]
+        self._written = self._sampled = self._levels_of(self._inputs)
+        settings = [setting for setting in self._sampled if self._is_given(setting[0])]
+        settings += self._levels_of([each for each in given if each.access is Access.AT_START])
+        with place("the FMU cannot start"):
+            self._instance = Instance(self._archive, self.device_runner.name)
+            self._instance.initialise(settings)
+            self._read_results(self._instance)
+        step = nanoseconds(self.step_s)
+        # The inputs are sampled a nanosecond into each step. By then they show all that happened at its
+        # start, such as a client's command or another FMU's step, in whatever order that came.
+        timer = self.device_runner.timer
+        self._timers = [timer(1, self._sample_inputs, step), timer(step, self._step, step)]
+
+    def stop(self) -> None:
+        instance, self._instance = self._instance, None
+        if instance:
+            instance.close()
+
+    def _is_given(self, variable: Variable) -> bool:
+        """Whether the bench sets the variable. Raise if the FMU could not take that setting."""
+        given = [value.name for value in variable.values if self.is_set(value.name)]
+        for name in given:
+            is_driven = self.device_runner.values[name].is_driven
+            if variable.access is Access.NEVER or (variable.access is Access.AT_START and is_driven):
+                raise BenchError(f"{name}: {_WHY_FIXED[variable.access]}")
+        return bool(given)
+
+    def _levels_of(self, variables: Sequence[Variable]) -> list[Setting]:
+        return [(each, [value.read(self) for value in each.values]) for each in variables]
+
+    def _sample_inputs(self) -> None:
+        try:
+            self._sampled = self._levels_of(self._inputs)
+        except Exception:
+            self._halt()
+            raise
+
+    def _step(self) -> None:
+        assert self._instance
+        step = nanoseconds(self.step_s)
+        changed = [new for new, old in zip(self._sampled, self._written, strict=True) if new[1] != old[1]]
+        try:
+            self._instance.write(changed)
+            self._instance.step(self._steps * step / SECOND, step / SECOND)
+            self._read_results(self._instance)
+        except BenchError as error:
+            self._halt()
+            raise BenchError(f"the FMU's step to {self.now:.9g} s failed: {error}") from None
+        self._written = self._sampled
+        self._steps += 1
+
+    def _halt(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
+
+    def _read_results(self, instance: Instance) -> None:
+        for fmi_type, (references, values) in self._batches.items():
+            for value, level in zip(values, instance.read(fmi_type, references, len(values)), strict=True):
+                value.write(self, level)
+        for value in self._outputs:
+            if not math.isfinite(level := value.read(self)):
+                value.write(self, value.default)  # An instrument that follows it can still answer.
+                raise BenchError(f"its output {value.name} is {level}; try a shorter step_s")
+
+
+def spec_of(archive: Archive) -> DeviceSpec:
+    variables = archive.variables
+    fixed = {
+        value.name: _WHY_FIXED[each.access]
+        for each in variables
+        for value in each.values
+        if each.access in _WHY_FIXED
+    }
+    step_s = max(archive.step_s or _USUAL_STEP_S, _SHORTEST_STEP_S)
+    spec = (
+        FmuPlant.device_spec()
+        .with_arguments(archive)
+        .with_values(value for each in variables for value in each.values)
+        .with_options(step_s=Option(step_s, unit="s", minimum=_SHORTEST_STEP_S, maximum=1e9))
+    )
+    # The file's name is cut down to what can name a device, and can stand in a formula.
+    name = re.sub(r"\W", "_", archive.path.stem, flags=re.ASCII).lstrip("_0123456789")[:64]
+    return replace(spec, name=name.lower() or "fmu", fixed_values=fixed)
