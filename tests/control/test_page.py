@@ -4,7 +4,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
-from sims import ModelError
+from sims import Bench, ModelError
 from sims.control.server import ControlServer
 from tests.clients import PSU_IDENTITY, Socket, ask, cli
 
@@ -225,3 +225,12 @@ def test_an_instruments_last_trace_is_plotted_with_a_scale(start, visit, closing
     assert "trace" not in page.texts(".name")
     bench.reset()
     page.shows(".trace", "No trace yet")
+
+
+def test_a_plant_has_values_to_edit_and_no_tools_for_a_link(visit, closing):
+    bench = closing(Bench("plant", values={"plant": {"mass": 3}}, clock="stepped"))
+    page, card = visit(bench), "[data-device=plant]"
+    page.shows(f"{card} .address", "No link")
+    page.type(f"{card} [name=mass]", "4.5\n")
+    page.until(lambda: bench["plant"].get("mass") == 4.5)
+    assert page.texts(f"{card} details:not([hidden]) summary") == ["Signal"]
