@@ -7,11 +7,25 @@ from pathlib import Path
 
 import click
 
-from benchmarks import auto, blocks, costs, dbc, pipetting, recordings, scaling, sources, sweep, timing, wire
+from benchmarks import (
+    auto,
+    blocks,
+    costs,
+    dbc,
+    pipetting,
+    plants,
+    recordings,
+    scaling,
+    sources,
+    sweep,
+    timing,
+    wire,
+)
 from benchmarks.rows import HEADER
 
 PARTS = {
     "auto": auto,
+    "plants": plants,
     "wire": wire,
     "blocks": blocks,
     "sources": sources,

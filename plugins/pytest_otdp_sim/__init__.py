@@ -14,7 +14,7 @@ from pytest_otdp_sim.needs import PYTEST_IS_RECENT
 _MARKERS = (
     "sim_bench(*sources, **settings): the arguments of sims.Bench",
     "sim_conform(descriptor, model=None, factory=None, seeds=0): the subject of sim_case",
-    "sim_replay(path=None, *, link=None, known_as=None, allow=(), **options): the recording to replay",
+    "sim_replay(path=None, *, link=None, known_as=None, allow=(), clock=None, **options): what to replay",
 )
 _PARTS = ("benches", "drivers", "replays", "reports") if PYTEST_IS_RECENT else ("old_pytest",)
 

@@ -98,6 +98,8 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
     for marker in reversed(list(item.iter_markers("sim_bench"))):
         marked = marker.args or marked
         settings |= marker.kwargs
+    if settings.get("clock") == "auto" and overrides.get("clock") == "virtual":
+        pytest.fail('sim_driver runs in virtual time; take clock="auto" out of the marker', pytrace=False)
     settings |= overrides
     held = until_the_end(item)
     turn = held.enter_context(ExitStack())

@@ -86,7 +86,7 @@ def _start_replay(item: pytest.Item) -> "DeviceHandle":
     given = marker.args[0] if marker.args else options.pop("path", None)
     path = item.path.parent / (given or _usual_path(item))
     wiring = {key: options.pop(key, None) for key in ("link", "known_as")}
-    settings = {"allow": options.pop("allow")} if "allow" in options else {}
+    settings: dict[str, Any] = {key: options.pop(key) for key in ("allow", "clock") if key in options}
     if proxy := item.config.stash.get(_PROXY, None):
         path.parent.mkdir(parents=True, exist_ok=True)
         devices = {"device": {"model": proxy, **wiring}}

@@ -44,7 +44,7 @@ class Engine:
         default_epoch = datetime.now(UTC) if config.clock == "real" else DEFAULT_EPOCH
         self.timeline = Timeline(config.seed, config.epoch or default_epoch)
         self.timeline.failed = self._failed_outside_device
-        self.store = Store(self.timeline)
+        self.store = Store(self.timeline, self._state_failed)
         self.loop: Loop | None = None
         """What serves the links. There is none in virtual time, or once the bench has closed."""
         self.recorder: Recorder | None = None
@@ -63,7 +63,7 @@ class Engine:
         """There is no watchdog if all models are built in."""
         self._stuck: ModelError | None = None
         self._shutting_down = threading.Lock()
-        self._open_links: list[Link] = []
+        self.open_links: list[Link] = []
         self._resources = ExitStack()
         self._running = False
         self._start_watchdog()
@@ -147,7 +147,7 @@ class Engine:
 
     def _call_on(self, loop: "Loop", action: Callable[[], T]) -> T:
         def settled() -> T:
-            for link in self._open_links:
+            for link in self.open_links:
                 link.drain()
             loop.clock.sync()
             try:
@@ -166,7 +166,7 @@ class Engine:
     def add_link(self, kind: type[Link], urls: Mapping[DeviceRunner, str]) -> Link:
         """Serve running devices on a further link, which closes with the bench. Use this within `call`."""
         link = kind.create(urls, self.loop, self._resources, owner_only=self.reaches_hardware)
-        self._open_links.append(link)
+        self.open_links.append(link)
         for own in {self.links[runner.name] for runner in urls}:
             own.share_refusals(link)
         link.start()
@@ -251,7 +251,7 @@ class Engine:
 
     def _start(self, vcan: bool, host: str) -> None:
         devices, resources = self.config.devices, self._resources
-        resources.callback(self._open_links.clear)
+        resources.callback(self.open_links.clear)
         wirings = wire(devices, private=self.private, vcan=vcan, virtual=self.loop is None, host=host)
         self.reaches_hardware = any(device.spec.proxy_for for device in devices.values()) or any(
             kind.is_hardware(url) for kind, urls in wirings for url in urls.values()
@@ -267,7 +267,7 @@ class Engine:
                     resources,
                     owner_only=self.reaches_hardware,
                 )
-            self._open_links.append(link)
+            self.open_links.append(link)
             for runner in link.runners:
                 runner.loop, runner.link = self.loop, link
                 self.links[runner.name] = link
@@ -278,7 +278,7 @@ class Engine:
         self._switch_on(list(self.runners.values()))
         for runner in self.runners.values():
             resources.callback(runner.stop)
-        for link in self._open_links:
+        for link in self.open_links:
             link.start()
         self.timeline.run_until(0)
         if self.failures:
@@ -304,6 +304,7 @@ class Engine:
                     )
 
     def _set_values(self, runners: Sequence[DeviceRunner]) -> None:
+        self.store.pause()
         for runner in runners:
             with place(self.config.devices[runner.name].where):
                 for name, setting in runner.values.initial.items():
@@ -317,6 +318,11 @@ class Engine:
                     runner.faults.arm(fault)
         for runner in runners:
             runner.power_on()
+        self.store.run()
+
+    def _state_failed(self, name: str, cause: Exception) -> None:
+        device, _, _ = name.partition(".")
+        self.runners[device].failed(ModelError(str(cause)) if isinstance(cause, BenchError) else cause)
 
     def _failed_outside_device(self, cause: BaseException) -> None:
         error = ModelError(f"a link's callback or a model's SimPy event raised {summary(cause)}")

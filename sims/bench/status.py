@@ -46,6 +46,7 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
         "maximum": value.maximum if abs(value.maximum) < math.inf else None,
         "choices": list(value.choices) or None,
         "signal": cell.setting if cell.is_driven else None,
+        "fed_by": [leader.name for leader in cell.leaders if cell.is_driven] or None,
         "overridden": (can_be_overridden and cell.setting is not None and cell.setting == level) or None,
     }
     return {"value": level} | {key: fact for key, fact in facts.items() if fact is not None}

@@ -31,7 +31,7 @@ class BenchTimekeeper:
     def terms(self) -> Terms:
         engine = self._engine
         epoch = (engine.timeline.epoch - _UNIX_EPOCH) // timedelta(microseconds=1) * 1000
-        ptys = [endpoint.path for endpoint in engine.endpoints.values() if endpoint.path]
+        ptys = [path for link in engine.open_links if (path := link.endpoint_of(link.runners[0]).path)]
         return Terms(engine.timeline.ns, epoch, sorted(self._loop.addresses), ptys)
 
     def run(self, request: Request) -> Progress:

@@ -10,10 +10,10 @@ from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Option, Value
 from virtual_bus.errors import BenchError
 from virtual_bus.model.declarations import members
+from virtual_bus.model.noise import NoiseStream
 from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:
-    from virtual_bus.model.signals import NoiseStream
     from virtual_bus.model.waveforms import Waveform
 
 Commands = Mapping[str, Value[Any] | PerChannel[Any] | None]
@@ -29,8 +29,12 @@ def emitted(waveform: "Callable[[Any], Waveform]") -> Value[float]:
 
     def level(device: "Instrument") -> float:
         timeline = device.device_runner.timeline
-        # `lookahead` is 0 except while a device takes a run of samples, when it is each sample's offset.
-        return waveform(device).level((timeline.ns + timeline.lookahead) / SECOND)
+        output = waveform(device)
+        ns = timeline.moment() if output.shape else timeline.ns
+        if not output.noises:
+            return output.level_at(ns)
+        timeline.noise_was_muted = timeline.is_quiet
+        return output.level_at(ns) if timeline.is_quiet else output.level(ns / SECOND)
 
     value = Value.computed(float, unit="V")(level)
     value.waveform = waveform
@@ -115,8 +119,6 @@ class Instrument(ScpiDevice):
         return self.device_runner.values[name].waveform()
 
     @cached_property
-    def noise(self) -> "NoiseStream":
+    def noise(self) -> NoiseStream:
         """`self.noise()` gives the instrument's own seeded numpy generator."""
-        from virtual_bus.model.signals import NoiseStream
-
         return NoiseStream(self.device_runner.timeline, self.device_runner.name)

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from sims.instruments.base import tidy
+from sims.instruments.cycles import find_period_s, frequency
 from sims.instruments.meter_commands import MeterCommands, Readings
 from sims.instruments.meter_settings import FUNCTIONS, MOST_READINGS
 from sims.instruments.settings import Range
@@ -107,13 +108,15 @@ class Dmm(MeterCommands):
         """What the chosen function measures at its input, before any range applies."""
         signal = self.waveform(FUNCTIONS[self.function].input)
         if self.function == "FREQuency":
-            return 1 / signal.period_s if signal.period_s and signal.gain else 0
+            return frequency(signal, self.now)
         instants = (self.now, _NOISE_INTERVAL_S, _NOISE_SAMPLES)
         # Taking away the waveform without its noise leaves the noise alone.
-        noise = signal.samples(*instants) - signal.clean().samples(*instants)
+        clean = signal.clean()
+        noise = np.zeros(1) if clean == signal else signal.samples(*instants) - clean.samples(*instants)
         if self.function in ("VOLTage:AC", "CURRent:AC"):
             # An AC reading is the RMS about the mean, of the signal and its noise together.
-            return math.hypot(np.std(signal.stretch(self.now, signal.period_s or aperture_s)), np.std(noise))
+            levels = signal.stretch(self.now, find_period_s(signal, self.now) or aperture_s)
+            return math.hypot(np.std(levels), np.std(noise))
         return signal.mean(self.now, aperture_s) + float(noise[0])
 
     def _ranged(self, level: float) -> float:

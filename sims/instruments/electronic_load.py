@@ -28,12 +28,7 @@ class ElectronicLoad(ProtectedSource):
     }
 
     input = terminal()
-    """The source's voltage with no load.
-
-    A supply's output can be wired to this input while the supply's load follows this model's `ohms`. The two
-    values then depend on each other. Inside that loop the supply's load takes its default, an open circuit,
-    so this input still gets the unloaded voltage.
-    """
+    """The source's voltage. A supply's output may feed it while the supply's load follows `ohms`."""
     # This is the most current that the source can deliver.
     available_amps = Value(1000.0, unit="A", minimum=0, measured=True)
     mode = Value("CURRent", choices=("CURRent", "VOLTage", "RESistance", "POWer"))
@@ -56,7 +51,9 @@ class ElectronicLoad(ProtectedSource):
         if self.mode == "RESistance":
             return self.resistance_setpoint
         if self.mode == "VOLTage":
-            ohms = self.voltage_setpoint / available if volts > self.voltage_setpoint else OPEN_OHMS
+            # A supply that this load has pulled down to the setpoint is there only to within rounding.
+            is_reached = volts >= self.voltage_setpoint * (1 - 1e-11)
+            ohms = self.voltage_setpoint / available if is_reached else OPEN_OHMS
         else:
             amps = self.current_setpoint if self.mode == "CURRent" else self.power_setpoint / volts
             if amps > available:

@@ -15,8 +15,8 @@ from virtual_bus.errors import BenchError, place
 from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:
+    from virtual_bus.model.cells import Cell
     from virtual_bus.model.formulas import Formula
-    from virtual_bus.model.store import Cell
 
 _FIRST_STEP_VOLTS = 0.125
 _CLOSE_ENOUGH = 1e-14
@@ -190,7 +190,7 @@ class LoadedSource(Source):
             t = (self.device_runner.timeline.moment() - self._loads_began_ns) / SECOND
         # Each value is read once, since noise that differed at each voltage would make the curve fall.
         levels = [cell.level() for cell in cells]
-        return LoadCurve(option, lambda volts: formula.raw(t, [volts, *levels]))
+        return LoadCurve(option, lambda volts: formula(t, [volts, *levels], finite=False))
 
     def can_change_unprompted(self) -> bool:
         formulas = (formula for formula, _ in self._load_formulas.values())

@@ -14,6 +14,8 @@ from sims.instruments.settings import Coupled
 from sims.protocols.scpi import data
 from virtual_bus import Process, Value, command
 
+ARMING_S = 0.01
+"""How long it takes to arm, if an input has a state."""
 AUTO_TRIGGER_S = 0.05
 """In AUTO sweep, the oscilloscope waits this long plus one window for an edge, and then triggers anyway."""
 _REFERENCES = {"LEFT": 0.1, "CENTer": 0.5, "RIGHt": 0.9}
@@ -150,6 +152,9 @@ class Oscilloscope(FrontEnd, Measurements):
     def wait_for_trigger(self) -> Process[float]:
         if self.fault("early_trigger"):
             return self.now
+        if any(self.seen(channel).has_memory for channel in self.records):
+            # Such an input's past differs from its present, so what precedes the trigger must be recorded.
+            yield self.sleep(ARMING_S + max(0, *(-record.origin_s for record in self.records.values())))
         if self.trigger_source not in SOURCES:
             return (yield from super().wait_for_trigger())
         channel = SOURCES[self.trigger_source]
@@ -166,7 +171,10 @@ class Oscilloscope(FrontEnd, Measurements):
             record.start_s = triggered_s + record.origin_s
         last = list(self.records.values())[-1]  # With skew between the channels, this record ends last.
         for part, over in self.pieces(last.start_s, last.duration_s / PARTS, PARTS):
-            inputs = {channel: self.seen(channel) for channel in self.records}
+            inputs = {
+                channel: self.seen(channel).kept(*record.span_s(part))
+                for channel, record in self.records.items()
+            }
             yield over
             for channel, signal in inputs.items():
                 self.records[channel].seen.append((part, signal))

@@ -5,10 +5,12 @@ from typing import ClassVar
 import numpy as np
 
 from sims.instruments.base import Commands, Instrument, tidy
+from sims.instruments.cycles import find_period_s
 from sims.instruments.settings import Coupled
 from sims.protocols.scpi import Channels
 from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Value, command
+from virtual_bus.model.combinations import band_limited
 from virtual_bus.model.waveforms import Waveform
 
 BANDWIDTH_LIMIT_HZ = 25e6
@@ -71,9 +73,9 @@ class FrontEnd(Instrument):
         signal = self.waveform(f"ch{channel}") if self.coupling[channel] != "GND" else Waveform()
         if self.coupling[channel] == "AC":
             # AC coupling takes away the mean over one period, or over 1 s if there is no period.
-            signal = signal.scaled(1, -signal.mean(self.now, signal.period_s or 1))
+            signal = signal.scaled(1, -signal.mean(self.now, find_period_s(signal, self.now) or 1))
         if self.limited[channel]:
-            signal = signal.lowpass(BANDWIDTH_LIMIT_HZ)
+            signal = band_limited(signal, BANDWIDTH_LIMIT_HZ)
         return signal.scaled(-1) if self.invert[channel] else signal
 
     def fit(self, channel: int) -> float:
@@ -82,7 +84,8 @@ class FrontEnd(Instrument):
         Return the input's period, or 0 if it has none.
         """
         signal = self.seen(channel)
-        volts = signal.stretch(self.now, signal.period_s or 1)
+        period_s = find_period_s(signal, self.now)
+        volts = signal.stretch(self.now, period_s or 1)
         swing = np.ptp(volts)
         middle = np.clip((volts.max() + volts.min()) / 2, -_MOST_V, _MOST_V)
         self.display[channel] = bool(volts.any())
@@ -91,4 +94,4 @@ class FrontEnd(Instrument):
             # A steady input has no swing, so its range is the size of its level.
             span = np.clip(_HEADROOM * swing or abs(middle), _LEAST_RANGE_V, _MOST_V)
             self.range[channel] = float(f"{span:.2g}")
-        return (signal.period_s or 0) if swing else 0
+        return (period_s or 0) if swing else 0

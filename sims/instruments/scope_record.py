@@ -39,6 +39,11 @@ class Record:
         """The voltage of one step of a 16-bit code."""
         return self.range_v / (1 << 16)
 
+    def span_s(self, part: slice) -> tuple[float, float]:
+        """The simulated times at which some of the `PARTS` parts begin and end."""
+        part_s = self.duration_s / PARTS
+        return self.start_s + part.start * part_s, self.start_s + part.stop * part_s
+
     def reached(self, points: int) -> int:
         """How many of a record's `points` have been acquired."""
         if not self.seen:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands, terminal, tidy
+from sims.instruments.cycles import spectral_lines
 from sims.instruments.settings import Auto, Coupled
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Process, Value, command
@@ -161,7 +162,7 @@ class SpectrumAnalyser(Acquirer):
 
     def _detect(self, hertz: Array) -> Any:
         """The level at each frequency: the input's spectral lines, filtered, on top of the noise floor."""
-        lines_hz, volts = self.waveform("input").lines()
+        lines_hz, volts = spectral_lines(self.waveform("input"), self.now)
         milliwatts = 1000 * volts**2 / INPUT_OHMS
         # Loss ahead of the mixer raises both the noise floor and the input level that overloads it.
         loss_db = self.attenuation - (PREAMP_DB if self.preamp else 0)

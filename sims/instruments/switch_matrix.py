@@ -18,7 +18,7 @@ from virtual_bus.errors import place
 from virtual_bus.model.spec import DeviceSpec
 
 if TYPE_CHECKING:
-    from virtual_bus.model.store import Cell
+    from virtual_bus.model.cells import Cell
     from virtual_bus.model.waveforms import Waveform
 
 SETTLING_S = 0.005

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from sims import Bench, BenchError
+from sims import Bench
 from sims.instruments.base import Instrument, terminal
 from virtual_bus import Value, command
 
@@ -88,10 +88,10 @@ def test_a_filter_passes_the_noise_within_its_bandwidth(bench):
     assert sampled(bench, "b", 1, 20_000).std() == pytest.approx(math.sqrt(1 / 20), rel=0.06)
 
 
-def test_filters_cannot_be_wired_in_a_circle(bench):
-    wire(bench, a=lowpass("b", 1))
-    with pytest.raises(BenchError, match="circle"):
-        wire(bench, b=lowpass("a", 1))
+def test_filters_in_a_circle_keep_their_level(bench):
+    wire(bench, b=3, a=lowpass("b", 1))
+    wire(bench, b=lowpass("a", 1))
+    assert sampled(bench, "a", 1, 3) == pytest.approx([3, 3, 3])
 
 
 def test_the_identity_is_an_option():

@@ -1,8 +1,7 @@
-"""The three courses that a signal can take over time: through points, along a sine, or tracking a source.
+"""The courses that a signal can take: through points, along a sine, or worked out from other values.
 
-Each kind of signal only says which course it takes. A course is read in two ways: `level` gives one instant
-in plain Python, and `waveform` gives all times at once, with numpy. Times are nanoseconds since the signal
-was set. The source is the level that the model itself would give, or the value that the signal follows.
+A course is read in two ways: `level` gives one moment in plain Python, and `waveform` gives all times at
+once, with numpy. Times are nanoseconds. The courses that have state are in `dynamics/courses.py`.
 """
 
 import math
@@ -10,16 +9,73 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from virtual_bus.time.timeline import SECOND
+from virtual_bus.model.formulas import Formula
+from virtual_bus.time.timeline import SECOND, Timeline
 
 if TYPE_CHECKING:
     from virtual_bus.model.waveforms import Waveform
 
 
+class Tangled(BaseException):
+    """A waveform cannot be put together from those of other values. The value is then sampled."""
+
+
+class Source(Protocol):
+    """A value that a signal reads."""
+
+    def level(self) -> Any: ...
+    def waveform(self) -> "Waveform": ...
+
+
+class Own(NamedTuple):
+    """What a value would be if nobody had set it."""
+
+    level: Callable[[], Any]
+    waveform: Callable[[], "Waveform"]
+
+
 @dataclass(frozen=True)
-class Points:
+class Setup:
+    """Where and when a signal has been set going."""
+
+    name: str
+    """The value that it drives, as DEVICE.VALUE."""
+    type: type
+    timeline: Timeline
+    start: int
+    sources: Sequence[Source]
+    """The values that the signal names or, if it names none, the value's `Own`."""
+
+    def elapsed(self) -> float:
+        return self.timeline.moment() - self.start
+
+
+@dataclass(frozen=True)
+class Course:
+    setup: Setup
+
+    def level(self) -> Any:
+        raise NotImplementedError
+
+    def waveform(self) -> "Waveform":
+        raise NotImplementedError
+
+    def outline(self) -> "Waveform | None":
+        """A waveform with the period and the corners that the course itself adds to those of its sources."""
+        return None
+
+    @property
+    def has_state(self) -> bool:
+        return False
+
+    def stop(self) -> None:
+        """Called when the signal no longer drives its value."""
+
+
+@dataclass(frozen=True)
+class Points(Course):
     """Levels at rising times. Each holds until the next. The last holds forever, unless `repeat` is set."""
 
     times: Sequence[int]
@@ -32,12 +88,15 @@ class Points:
     after_source: bool = False
     """Whether the source gives the level before the first point. If not, the first point is at time 0."""
 
-    def level(self, ns: int, source: Callable[[], Any]) -> Any:
+    def level(self) -> Any:
+        if self.end == 0 and not self.after_source:
+            return self.levels[0]
+        ns = self.setup.elapsed()
         if self.repeat:
             ns %= self.end
         following = bisect_right(self.times, ns)
         if following == 0:
-            return source()
+            return self.setup.sources[0].level() if self.after_source else self.levels[0]
         latest = following - 1
         if not self.joined or following == len(self.times):
             return self.levels[latest]
@@ -45,15 +104,20 @@ class Points:
         span = self.times[following] - self.times[latest]
         return self.levels[latest] + rise * (ns - self.times[latest]) / span
 
-    def waveform(self, source: "Waveform", start: int) -> "Waveform":
-        """The whole course as a waveform. `start` is the simulated nanosecond at which the signal was set.
+    def waveform(self) -> "Waveform":
+        from virtual_bus.model.combinations import Pieces
 
-        With `after_source`, the course begins from the source's level at `start`, without its noise.
-        """
         if not self.after_source:
-            return self._own_waveform.delayed(start)
-        first_level = source.clean().level(start / SECOND)
-        return self._through([0, *self.times], [first_level, *self.levels]).delayed(start)
+            return self._own_waveform
+        source = self.setup.sources[0].waveform()
+        if source.shape:
+            return Pieces.of([(-math.inf, source), (self.setup.start + self.times[0], self._own_waveform)])
+        return self._through([0, *self.times], [source.level_at(0), *self.levels])
+
+    def outline(self) -> "Waveform":
+        if self.setup.type is str:  # Text has no waveform, so any levels stand for it.
+            return self._through(self.times, self.times)
+        return self._own_waveform
 
     @cached_property
     def _own_waveform(self) -> "Waveform":
@@ -69,44 +133,77 @@ class Points:
 
         seconds = [ns / SECOND for ns in times]
         if self.joined:
-            return Waveform.through(seconds, levels, repeat=self.repeat)
-        return Waveform.held([*seconds, self.end / SECOND], levels, repeat=self.repeat)
+            waveform = Waveform.through(seconds, levels, repeat=self.repeat)
+        else:
+            waveform = Waveform.held([*seconds, self.end / SECOND], levels, repeat=self.repeat)
+        return waveform.delayed(self.setup.start)
 
 
 @dataclass(frozen=True)
-class SineWave:
+class SineWave(Course):
     amplitude: float
     period: int
     phase_deg: float
     offset: float
 
-    def level(self, ns: int, source: Callable[[], Any]) -> float:
-        angle = math.tau * (ns % self.period) / self.period + math.radians(self.phase_deg)
+    def level(self) -> float:
+        angle = math.tau * (self.setup.elapsed() % self.period) / self.period + math.radians(self.phase_deg)
         return self.offset + self.amplitude * math.sin(angle)
 
-    def waveform(self, source: "Waveform", start: int) -> "Waveform":
+    def waveform(self) -> "Waveform":
+        return self._waveform
+
+    outline = waveform
+
+    @cached_property
+    def _waveform(self) -> "Waveform":
         from virtual_bus.model.waveforms import Waveform
 
         sine = Waveform.sine(self.amplitude, self.period / SECOND, self.phase_deg)
-        return sine.scaled(1, self.offset).delayed(start)
+        return sine.scaled(1, self.offset).delayed(self.setup.start)
 
 
 @dataclass(frozen=True)
-class Tracking:
+class Tracking(Course):
     """The source, times `gain` plus `offset`. A non-numeric value is passed on unchanged."""
 
     gain: float = 1
     offset: float = 0
-    cutoff_hz: float | None = None
-    """The corner of a first-order filter. Its output depends on the past, so only `waveform` applies it."""
 
-    def level(self, ns: int, source: Callable[[], Any]) -> Any:
-        level = source()
+    def level(self) -> Any:
+        level = self.setup.sources[0].level()
         return level * self.gain + self.offset if type(level) in (int, float) else level
 
-    def waveform(self, source: "Waveform", start: int) -> "Waveform":
-        scaled = source.scaled(self.gain, self.offset)
-        return scaled if self.cutoff_hz is None else scaled.lowpass(self.cutoff_hz)
+    def waveform(self) -> "Waveform":
+        return self.setup.sources[0].waveform().scaled(self.gain, self.offset)
 
 
-Course = Points | SineWave | Tracking
+@dataclass(frozen=True)
+class Calculation(Course):
+    formula: Formula
+
+    def level(self) -> Any:
+        setup = self.setup
+        t = setup.elapsed() / SECOND if self.formula.uses_time else 0
+        result = self.formula(t, [source.level() for source in setup.sources], setup.name)
+        return bool(result) if setup.type is bool else result
+
+    def waveform(self) -> "Waveform":
+        from virtual_bus.model.combinations import FormulaShape
+
+        setup = self.setup
+        if setup.type is bool or self.formula.compares_text:
+            raise Tangled
+        inputs = tuple(source.waveform() for source in setup.sources)
+        return FormulaShape(inputs, self.formula, setup.name, setup.start).waveform()
+
+    def outline(self) -> "Waveform | None":
+        from virtual_bus.model.combinations import FormulaShape
+        from virtual_bus.model.waveforms import Waveform
+
+        setup = self.setup
+        return (
+            Waveform(shape=FormulaShape((), self.formula, setup.name, setup.start))
+            if self.formula.uses_time
+            else None
+        )

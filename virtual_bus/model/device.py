@@ -17,13 +17,14 @@ from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
 import simpy
 
 from virtual_bus.errors import BenchError
+from virtual_bus.model.cells import Cell
 from virtual_bus.model.declarations import Declarations
 from virtual_bus.model.events import BusEvent, Control, Message, ModemLines, StatusByte
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framed, Framer, Lines
 from virtual_bus.model.refusals import Refusal, Refusals
 from virtual_bus.model.spec import DeviceSpec
-from virtual_bus.model.store import Cell, DeviceValues
+from virtual_bus.model.store import DeviceValues
 from virtual_bus.model.values import Value
 from virtual_bus.time.timeline import SECOND, Timeline, Timer, nanoseconds
 
@@ -233,7 +234,9 @@ class Device:
     @property
     def now(self) -> float:
         """Simulated seconds since the bench started."""
-        return self.device_runner.timeline.ns / SECOND
+        timeline = self.device_runner.timeline
+        timeline.now_was_read = True
+        return timeline.moment() / SECOND
 
     @property
     def env(self) -> simpy.Environment:
@@ -301,14 +304,10 @@ class Device:
         """A value at `count` instants, `interval` seconds apart, from now. No time passes."""
         timeline = self.device_runner.timeline
         cell = self.device_runner.values[name]
-        samples = []
-        try:
-            for index in range(count):
-                timeline.lookahead = nanoseconds(index * interval)
-                samples.append(cell.level())
-        finally:
-            timeline.lookahead = 0
-        return samples
+        reader = self.device_runner.values.store.worker.reader
+        start, is_quiet = timeline.moment(), timeline.is_quiet
+        times = (start + nanoseconds(index * interval) for index in range(count))
+        return [reader.at(ns, cell.level, is_quiet=is_quiet) for ns in times]
 
 
 class StreamDevice(Device):

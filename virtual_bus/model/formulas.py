@@ -84,26 +84,26 @@ class Formula:
         """Each DEVICE.VALUE that the formula reads, once."""
         self.names_as_numbers = translation.names_as_numbers
         """Those of `names` that occur anywhere else than in a comparison with text."""
+        self.compares_text = len(self.names_as_numbers) < len(self.names)
         self.uses_time = translation.uses_time
         self.can_jump = translation.can_jump
         self.moments = tuple(translation.moments)
 
-    def raw(self, t: float, levels: Sequence[Any]) -> float:
-        """The result, which may be infinite. `levels` holds the `variables`, and then the `names`."""
+    def __call__(self, t: float, levels: Sequence[Any], where: str = "", *, finite: bool = True) -> float:
+        """The result. `levels` holds the `variables`, and then the `names`. An error begins with `where`."""
         try:
-            return self._function(t, levels)  # type: ignore[no-any-return]
+            result: float = self._function(t, levels)
+            if -math.inf < result < math.inf or not finite:
+                return result
+            problem = "overflows"
         except ZeroDivisionError:
-            raise self._error("divides by zero") from None
+            problem = "divides by zero"
         except OverflowError:
-            raise self._error("overflows") from None
+            problem = "overflows"
         except ValueError:
-            raise self._error("takes a root, a power or a logarithm that has no real result") from None
-
-    def __call__(self, t: float, levels: Sequence[Any]) -> float:
-        result = self.raw(t, levels)
-        if not -math.inf < result < math.inf:
-            raise self._error("overflows")
-        return result
+            problem = "takes a root, a power or a logarithm that has no real result"
+        message = f"the formula {quote(self.text)} {problem}"
+        raise BenchError(f"{where}: {message}" if where else message)
 
     def over(self, t: Any, levels: Sequence[Any]) -> Any:
         """The results for arrays of times and levels, all of one length."""
@@ -119,9 +119,6 @@ class Formula:
     @cached_property
     def _array_function(self) -> Callable[..., Any]:
         return _Translation(self.variables, for_arrays=True).compile(self._tree, _of_arrays())
-
-    def _error(self, what: str) -> BenchError:
-        return BenchError(f"the formula {quote(self.text)} {what}")
 
 
 def _parse(text: str) -> ast.expr:

@@ -3,27 +3,37 @@
 A signal's time starts when it is set.
 """
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
-from pydantic import Field, NonNegativeFloat, Strict, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, Strict, field_validator
 
-from virtual_bus.errors import BenchError, quote, unknown
-from virtual_bus.model.courses import Course, Points, SineWave, Tracking
+from virtual_bus.errors import BenchError, place, quote, unknown
+from virtual_bus.model.courses import Calculation, Course, Points, Setup, SineWave, Tracking
+from virtual_bus.model.formulas import Formula
+from virtual_bus.model.noise import NoiseStream
+from virtual_bus.model.reading import Reader
 from virtual_bus.model.values import LARGEST_LEVEL, Value
 from virtual_bus.schema import Table
-from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
+from virtual_bus.time.timeline import SECOND, nanoseconds
 
 if TYPE_CHECKING:
-    import numpy
-
+    from virtual_bus.model.dynamics.history import History
+    from virtual_bus.model.dynamics.states import State
     from virtual_bus.model.waveforms import Waveform
 
+T = TypeVar("T")
+GetHistory = Callable[[], "History"]
+"""The history is made on first use, because it needs numpy."""
 Seconds = Annotated[float, Field(ge=1e-9, le=1e9)]
 Instant = Annotated[float, Field(ge=0, le=1e9)]
+FormulaText = Annotated[
+    str, BeforeValidator(lambda found: str(found) if type(found) in (int, float) else found)
+]
+"""A formula that is only a number may be written without quotes."""
 
 
 class Shape(Table):
@@ -35,8 +45,12 @@ class Shape(Table):
     # Whether the shape suits only numeric values.
     numbers_only: ClassVar[bool] = True
 
-    def course(self) -> Course:
-        return Tracking()
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        return Tracking(setup)
+
+    def sources(self) -> Sequence[str]:
+        """The values that the signal reads, each as DEVICE.VALUE."""
+        return ()
 
     def check(self, value: Value[Any]) -> None:
         """Refuse a shape that `value` cannot take."""
@@ -63,8 +77,8 @@ class Constant(Shape):
     value: Any
     numbers_only = False
 
-    def course(self) -> Course:
-        return Points([0], [self.value], end=0)
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        return Points(setup, [0], [self.value], end=0)
 
     def levels(self) -> Iterable[Any]:
         return (self.value,)
@@ -78,9 +92,11 @@ class Ramp(Shape):
     duration_s: Seconds
     repeat: bool = False
 
-    def course(self) -> Course:
+    def course(self, setup: Setup, history: GetHistory) -> Course:
         duration = nanoseconds(self.duration_s)
-        return Points([0, duration], [self.start, self.stop], end=duration, repeat=self.repeat, joined=True)
+        return Points(
+            setup, [0, duration], [self.start, self.stop], end=duration, repeat=self.repeat, joined=True
+        )
 
     def levels(self) -> Iterable[float]:
         return (self.start, self.stop)
@@ -94,8 +110,8 @@ class Sine(Shape):
     offset: float = 0
     phase_deg: float = 0
 
-    def course(self) -> Course:
-        return SineWave(self.amplitude, nanoseconds(self.period_s), self.phase_deg, self.offset)
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        return SineWave(setup, self.amplitude, nanoseconds(self.period_s), self.phase_deg, self.offset)
 
     def levels(self) -> Iterable[float]:
         return (self.offset - self.amplitude, self.offset + self.amplitude)
@@ -115,9 +131,9 @@ class Steps(Shape):
                 raise ValueError(f"the times must rise, but {later:g} follows {earlier:g}")
         return steps
 
-    def course(self) -> Course:
+    def course(self, setup: Setup, history: GetHistory) -> Course:
         times = [nanoseconds(seconds) for seconds, _ in self.steps]
-        return Points(times, list(self.levels()), end=times[-1], after_source=True)
+        return Points(setup, times, list(self.levels()), end=times[-1], after_source=True)
 
     def levels(self) -> Iterable[Any]:
         return (level for _, level in self.steps)
@@ -130,10 +146,10 @@ class Samples(Shape):
     interval_s: Seconds
     repeat: bool = False
 
-    def course(self) -> Course:
+    def course(self, setup: Setup, history: GetHistory) -> Course:
         interval = nanoseconds(self.interval_s)
         end = len(self.samples) * interval
-        return Points(range(0, end, interval), self.samples, end=end, repeat=self.repeat)
+        return Points(setup, range(0, end, interval), self.samples, end=end, repeat=self.repeat)
 
     def levels(self) -> Iterable[float]:
         return self.samples
@@ -147,8 +163,11 @@ class Follow(Shape):
     offset: float = 0
     numbers_only = False
 
-    def course(self) -> Course:
-        return Tracking(self.gain, self.offset)
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        return Tracking(setup, self.gain, self.offset)
+
+    def sources(self) -> Sequence[str]:
+        return (self.source,)
 
 
 class Lowpass(Shape):
@@ -157,8 +176,92 @@ class Lowpass(Shape):
     source: str
     cutoff_hz: Annotated[float, Field(ge=1e-6, le=1e12)]
 
-    def course(self) -> Course:
-        return Tracking(cutoff_hz=self.cutoff_hz)
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        from virtual_bus.model.dynamics.states import Filter
+
+        lag = SECOND / (math.tau * self.cutoff_hz)
+        return _remembering(Filter(setup.name, setup.sources, setup.start, None, lag), setup, history())
+
+    def sources(self) -> Sequence[str]:
+        return (self.source,)
+
+
+class DeadTime(Shape):
+    """Another value, given as DEVICE.VALUE, as it was `delay_s` ago."""
+
+    source: str
+    delay_s: Seconds
+
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        from virtual_bus.model.dynamics.states import Delay
+
+        delay = nanoseconds(self.delay_s)
+        return _remembering(Delay(setup.name, setup.sources, setup.start, None, delay), setup, history())
+
+    def sources(self) -> Sequence[str]:
+        return (self.source,)
+
+    def check(self, value: Value[Any]) -> None:
+        if value.type is not bool or self.noise:
+            super().check(value)
+
+
+class WithFormula(Shape):
+    @property
+    def formula(self) -> Formula:
+        raise NotImplementedError
+
+    def sources(self) -> Sequence[str]:
+        return self.formula.names
+
+
+class Expression(WithFormula):
+    """A formula of other values and of the time `t`."""
+
+    expression: FormulaText
+
+    @cached_property
+    def formula(self) -> Formula:
+        with place("expression"):
+            return Formula(self.expression)
+
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        return Calculation(setup, self.formula)
+
+    def check(self, value: Value[Any]) -> None:
+        if value.type is not bool or self.noise:
+            super().check(value)
+
+
+class Integral(WithFormula):
+    """A state that begins at `start`, and changes each second by the formula `rate`."""
+
+    rate: FormulaText
+    start: float = 0
+
+    @cached_property
+    def formula(self) -> Formula:
+        with place("rate"):
+            formula = Formula(self.rate)
+            if formula.compares_text:
+                raise BenchError("a rate cannot compare text; put that comparison in a value of its own")
+        return formula
+
+    def course(self, setup: Setup, history: GetHistory) -> Course:
+        from virtual_bus.model.dynamics.states import Integrator
+
+        state = Integrator(setup.name, setup.sources, setup.start, self.start, self.formula)
+        return _remembering(state, setup, history())
+
+    def levels(self) -> Iterable[float]:
+        return (self.start,)
+
+
+def _remembering(state: "State", setup: Setup, history: "History") -> Course:
+    from virtual_bus.model.dynamics.courses import Remembering
+
+    history.add(state)
+    return Remembering(setup, history, state)
 
 
 SHAPES: dict[str, type[Shape]] = {
@@ -169,6 +272,9 @@ SHAPES: dict[str, type[Shape]] = {
     "table": Samples,
     "follow": Follow,
     "lowpass": Lowpass,
+    "delay": DeadTime,
+    "formula": Expression,
+    "integrate": Integral,
 }
 
 
@@ -182,81 +288,41 @@ def parse_shape(table: Mapping[str, Any]) -> Shape:
     return SHAPES[name].parse(table)
 
 
-class NoiseStream:
-    """A seeded source of noise. Calling it returns the random generator for the current reader.
-
-    A test that reads the value directly, and each value that follows it, get separate generators, so that
-    their reads do not change the noise that other readers see.
-    """
-
-    def __init__(self, timeline: Timeline, name: str) -> None:
-        self._timeline = timeline
-        self._name = name
-        self._generators: dict[tuple[str, bool], numpy.random.Generator] = {}
-
-    def for_reader(self) -> Callable[[], "numpy.random.Generator"]:
-        """The stream of whoever is reading now, for a waveform whose noise is drawn later."""
-        return partial(self._generator, self._timeline.follower)
-
-    def __call__(self) -> "numpy.random.Generator":
-        return self._generator(self._timeline.follower)
-
-    def _generator(self, follower: str) -> "numpy.random.Generator":
-        key = follower, self._timeline.observing
-        if key not in self._generators:
-            import numpy
-
-            name = f"{self._name}/{follower}" if follower else self._name
-            digest = hashlib.sha256(f"{self._timeline.seed}/{name}".encode()).digest()
-            self._generators[key] = numpy.random.default_rng([int(self._timeline.observing), *digest])
-        return self._generators[key]
-
-
-class Source(NamedTuple):
-    """What a signal works on: the model's own value, or the value that it follows."""
-
-    level: Callable[[], Any]
-    waveform: Callable[[], "Waveform"]
-
-
 class Signal:
-    """A shape that has been set going. Call it for the level now."""
+    """A shape that has been set going."""
 
-    def __init__(self, shape: Shape, source: Source, timeline: Timeline, name: str, default: Any) -> None:
-        """Start the signal now. `default` is the level that it gives if reading it leads back to itself."""
+    def __init__(self, shape: Shape, setup: Setup, history: GetHistory, reader: Reader) -> None:
         self.shape = shape
-        self._course = shape.course()
-        self._source = source
-        self._timeline = timeline
-        self._noise = NoiseStream(timeline, name)
-        self._start = timeline.ns
-        self._default = default
-        self._reading = False
+        self.course = shape.course(setup, history)
+        self._setup = setup
+        self._reader = reader
+        self._noise = NoiseStream(setup.timeline, setup.name)
+        self._reads_others = bool(shape.sources())
 
-    def __call__(self) -> Any:
-        if self._reading:  # The signal's source is computed from this very signal.
-            return self._default
-        # `lookahead` moves the time forward while a device takes a run of samples.
-        ns = int(self._timeline.moment())
-        if isinstance(self.shape, Lowpass):  # Its level depends on the source's past.
-            return self.waveform().level(ns / SECOND)
-        self._reading = True
-        try:
-            level = self._course.level(ns - self._start, self._source.level)
-        finally:
-            self._reading = False
-        if self.shape.noise:
-            level += self._noise().normal(0, self.shape.noise)
+    def level(self) -> Any:
+        level = self._as_follower(self.course.level) if self._reads_others else self.course.level()
+        if self.shape.noise and self._may_have_noise():
+            level += self._reader.noise(self, lambda: self._noise().normal(0, self.shape.noise))
         return level
 
     def waveform(self) -> "Waveform":
-        from virtual_bus.model.waveforms import Waveform
+        waveform = self._as_follower(self.course.waveform) if self._reads_others else self.course.waveform()
+        if self.shape.noise and self._may_have_noise():
+            return waveform.noisy(self.shape.noise, self._noise.for_reader())
+        return waveform
 
-        if self._reading:
-            return Waveform(float(self._default))
-        self._reading = True
+    def _may_have_noise(self) -> bool:
+        timeline = self._setup.timeline
+        timeline.noise_was_muted = timeline.noise_was_muted or timeline.is_quiet
+        return not timeline.is_quiet
+
+    def _as_follower(self, read: Callable[[], T]) -> T:
+        """Read with this value's own random streams, so that the noise of what it reads does not change."""
+        timeline = self._setup.timeline
+        outer = timeline.follower
+        # In a chain of followers, the one that began the read keeps its streams throughout.
+        timeline.follower = outer or self._setup.name
         try:
-            shaped = self._course.waveform(self._source.waveform(), self._start)
+            return read()
         finally:
-            self._reading = False
-        return shaped.noisy(self.shape.noise, self._noise.for_reader())
+            timeline.follower = outer

@@ -1,115 +1,17 @@
-"""The one store of a bench's values: what each holds, what drives it, and which other value it follows.
-
-A value's level comes from the first of these that exists:
-
-1. what it holds: a constant from outside, or what its model has last written;
-2. its signal;
-3. what its model computes, or else its default.
-"""
+"""The one store of a bench's values. It finds them by name, and sets their signals going."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from virtual_bus.errors import BenchError, place, quote, unknown
-from virtual_bus.model.values import NOTHING, Value
+from virtual_bus.model.cells import Cell, Worker
+from virtual_bus.model.values import Value
 from virtual_bus.time.timeline import SECOND, Timeline
 
 if TYPE_CHECKING:  # They need pydantic and numpy, which not every bench loads.
+    from virtual_bus.model.dynamics.history import History
     from virtual_bus.model.formulas import Formula
-    from virtual_bus.model.signals import Signal, Source
-    from virtual_bus.model.waveforms import Waveform
-
-
-class Cell:
-    """One value of one device. It outlasts the device's power cycles."""
-
-    __slots__ = ("_device_name", "_levels", "device", "leader", "setting", "signal", "value")
-
-    def __init__(self, device_name: str, value: Value[Any], levels: dict[str, Any]) -> None:
-        self._device_name = device_name
-        self._levels = levels
-        """Where a held level is kept. From the first power-on, this is the device's `__dict__`."""
-        self.value = value
-        self.device: Any = None
-        """The device instance that is switched on now. A computed value is computed on this instance."""
-        self.setting: Any = None
-        """The constant or the signal's table that was last set from outside."""
-        self.signal: Signal | None = None
-        self.leader: Cell | None = None
-        """The cell that this cell's signal follows."""
-        self.hold_own()
-
-    @property
-    def name(self) -> str:
-        return f"{self._device_name}.{self.value.name}"
-
-    @property
-    def held(self) -> Any:
-        """The level, or NOTHING while a signal or the model's computation gives it."""
-        return self._levels.get(self.value.key, NOTHING)
-
-    @held.setter
-    def held(self, level: Any) -> None:
-        if level is NOTHING:
-            self._levels.pop(self.value.key, None)
-        else:
-            self._levels[self.value.key] = level
-
-    def move_to(self, device: Any) -> None:
-        """Give the value, with any level that it holds, to a new instance of the device."""
-        level = self.held
-        self.device = device
-        self._levels = vars(device)
-        self.held = level
-
-    @property
-    def is_driven(self) -> bool:
-        """Whether a signal gives the level. This is false once the model has written a level itself."""
-        return self.signal is not None and self.held is NOTHING
-
-    def level(self) -> Any:
-        if (held := self.held) is not NOTHING:
-            return held
-        if self.signal:
-            return self.value.nearest(self.signal())
-        return self.own_level()
-
-    def waveform(self) -> "Waveform":
-        """A number or a boolean as a function of time, for as long as nothing on the bench is changed."""
-        from virtual_bus.model.waveforms import Waveform
-
-        value = self.value
-        if self.held is not NOTHING:
-            return Waveform(float(self.held))
-        if self.signal:
-            resolution = value.resolution or (1 if value.type is int else None)
-            return self.signal.waveform().sensed(value.minimum, value.maximum, resolution)
-        return self.own_waveform()
-
-    def own_level(self) -> Any:
-        """What the level would be if nobody had set it."""
-        return self.value.compute(self.device) if self.value.compute else self.value.default
-
-    def own_waveform(self) -> "Waveform":
-        from virtual_bus.model.waveforms import Waveform
-
-        return self.value.waveform(self.device) if self.value.waveform else Waveform(float(self.own_level()))
-
-    def release(self) -> None:
-        """Let the signal, or else the model's computation, give the level again."""
-        self.held = NOTHING
-
-    def hold_own(self) -> None:
-        """Go back to the model's own level.
-
-        A default is held, and not looked up, so that a model can change a list or a table in place.
-        """
-        self.held = NOTHING if self.value.compute else self.value.default
-
-    def clear(self) -> None:
-        self.setting = self.signal = self.leader = None
-        self.hold_own()
+    from virtual_bus.model.signals import Shape
 
 
 class DeviceValues(Mapping[str, Cell]):
@@ -152,18 +54,23 @@ class DeviceValues(Mapping[str, Cell]):
                 self.store.drive(cell, setting)
             else:
                 cell.held = cell.value.check(setting)
-                cell.signal = cell.leader = None
+                cell.set_signal(None)
         cell.setting = setting
 
 
 class Store:
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, failed: Callable[[str, Exception], object]) -> None:
+        """`failed` is called with a state's name, as DEVICE.VALUE, and the error that has stopped it."""
+        self.worker = Worker(timeline)
         self._timeline = timeline
+        self._failed = failed
+        self._history: History | None = None
+        self._is_running = False
         self._devices: dict[str, DeviceValues] = {}
 
     def add(self, device: str, values: Mapping[str, Value[Any]], initial: Mapping[str, Any]) -> DeviceValues:
         levels: dict[str, Any] = {}
-        cells = {name: Cell(device, value, levels) for name, value in values.items()}
+        cells = {name: Cell(device, value, levels, self.worker) for name, value in values.items()}
         self._devices[device] = DeviceValues(self, cells, initial)
         return self._devices[device]
 
@@ -204,52 +111,72 @@ class Store:
 
         def evaluate(*variables: float) -> float:
             t = (timeline.moment() - start) / SECOND if formula.uses_time else 0
-            return formula.raw(t, [*variables, *(cell.level() for cell in cells)])
+            return formula(t, [*variables, *(cell.level() for cell in cells)], finite=False)
 
         return evaluate
 
     def drive(self, cell: Cell, table: Mapping[str, Any]) -> None:
         """Start a signal. If its table is refused, nothing changes."""
-        from virtual_bus.model.signals import Follow, Lowpass, Signal, Source, parse_shape
+        from virtual_bus.model.courses import Own, Setup
+        from virtual_bus.model.signals import Signal, WithFormula, parse_shape
 
         shape = parse_shape(table)
         shape.check(cell.value)
-        leader = self._leader_for(cell, shape.source) if isinstance(shape, Follow | Lowpass) else None
-        source = self._followed(cell, leader) if leader else Source(cell.own_level, cell.own_waveform)
-        cell.signal = Signal(shape, source, self._timeline, cell.name, cell.value.default)
-        cell.leader = leader
+        if isinstance(shape, WithFormula):
+            leaders = self.cells_of(shape.formula)
+        else:
+            leaders = [self._leader_for(cell, shape, source) for source in shape.sources()]
+        own = [] if isinstance(shape, WithFormula) else [Own(cell.own_level, cell.own_waveform)]
+        setup = Setup(cell.name, cell.value.type, self._timeline, self._timeline.ns, leaders or own)
+        cell.set_signal(Signal(shape, setup, self._get_history, self.worker.reader), leaders)
         cell.release()
+        if self._is_running:
+            self.run()
 
-    def _leader_for(self, follower: Cell, source: str) -> Cell:
+    def _leader_for(self, follower: Cell, shape: "Shape", source: str) -> Cell:
         """Look up the value that a signal names as its `source`, if `follower` can follow it."""
+        from virtual_bus.model.signals import Follow
+
         with place("source"):
             leader = self.find(source)
-        if not _are_alike(follower.value, leader.value):
+        is_follow = isinstance(shape, Follow)
+        # A filter or a delay takes a switch as 1 or 0.
+        if not _are_alike(follower.value, leader.value) and (is_follow or leader.value.type is not bool):
             raise BenchError(f"cannot follow {source}, which is another type of value")
-        further: Cell | None = leader
-        while further:
-            if further is follower:
-                raise BenchError(f"following {source} would lead in a circle")
-            further = further.leader
+        if isinstance(shape, Follow) and shape.gain * _gain_from(follower, leader) == 1:
+            raise BenchError(f"following {source} would lead in a circle")
         return leader
 
-    def _followed(self, follower: Cell, leader: Cell) -> "Source":
-        from virtual_bus.model.signals import Source
+    def _get_history(self) -> "History":
+        from virtual_bus.model.dynamics.history import History
 
-        return Source(
-            partial(self._read_for, follower, leader.level),
-            partial(self._read_for, follower, leader.waveform),
-        )
+        self._history = self._history or History(self._timeline, self.worker.reader, self._failed)
+        return self._history
 
-    def _read_for(self, follower: Cell, read: Callable[[], Any]) -> Any:
-        """Read with the follower's own random streams, so that the leader's noise does not change."""
-        outer = self._timeline.follower
-        # In a chain of followers, the one that began the read keeps its streams throughout.
-        self._timeline.follower = outer or follower.name
-        try:
-            return read()
-        finally:
-            self._timeline.follower = outer
+    def pause(self) -> None:
+        """Called before many values are set. Filters and delays then wait for `run` to settle."""
+        self._is_running = False
+
+    def run(self) -> None:
+        """Let each new filter and delay settle on its source. From here on, a new one does so at once."""
+        self._is_running = True
+        if self._history:
+            self._history.settle()
+
+
+def _gain_from(first: Cell, last: Cell) -> float:
+    """The gain of the chain of `follow` signals that leads from `first` to `last`, or 0 if there is none."""
+    from virtual_bus.model.signals import Follow
+
+    gain = 1.0
+    seen = set()
+    while last is not first:
+        if last in seen or not last.signal or not isinstance(last.signal.shape, Follow):
+            return 0
+        seen.add(last)
+        gain *= last.signal.shape.gain
+        [last] = last.leaders
+    return gain
 
 
 def _are_alike(follower: Value[Any], leader: Value[Any]) -> bool:

@@ -65,6 +65,14 @@ class Timeline(simpy.Environment):
         """Added to the time at which signals are read, while a value is worked out for another time."""
         self.has_varied = False
         """Set by `moment`. Whoever clears it can then tell whether a value depends on the time."""
+        self.now_was_read = False
+        """Likewise, set when a model reads its `now`."""
+        self.is_quiet = False
+        """Whether values are being worked out without their noise."""
+        self.noise_was_muted = False
+        """Set when a signal has left its noise out for that reason."""
+        self.before_moving: Callable[[int], None] | None = None
+        """Called with the time that is next, while the bench is still as it is at the present time."""
 
     if TYPE_CHECKING:
         ns: int
@@ -90,11 +98,15 @@ class Timeline(simpy.Environment):
             if most <= 0:
                 return False
             most -= 1
+            if self.before_moving and queue[0][0] > self._now:
+                self.before_moving(int(queue[0][0]))
             try:
                 self.step()
             except BaseException as error:
                 self.failed(error)
         if when > self._now:
+            if self.before_moving:
+                self.before_moving(when)
             self._now = when
         self._counted_instant = None
         return True

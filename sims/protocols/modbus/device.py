@@ -20,9 +20,9 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.faults.messages import Declared
 from virtual_bus.links.base import Link
+from virtual_bus.model.cells import Cell
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.spec import DeviceSpec
-from virtual_bus.model.store import Cell
 
 BROADCAST = 0
 DIRECT = 255

@@ -246,6 +246,30 @@ def test_a_hang_fails_the_run_even_if_the_program_would_go_on():
     assert 'File "<string>", line 4' in result.stderr
 
 
+def test_a_replay_takes_the_clock_and_an_otdp_driver_refuses_it(pytester):
+    header = '{"otdp_sim_recording": 1, "devices": {"device": {"link": "tcp"}}}'
+    pytester.makefile(
+        ".jsonl", slow=f'{header}\n{{"time": 0, "in": "A?\\n"}}\n{{"time": 600, "out": "1\\n"}}'
+    )
+    pytester.makepyfile("""
+        import socket, time, pytest
+
+        @pytest.mark.sim_replay("slow.jsonl", clock="auto")
+        def test_a_replay(sim_replay):
+            with socket.create_connection((sim_replay.endpoint.host, sim_replay.endpoint.port)) as link:
+                time.sleep(3600)
+                link.sendall(b"A?\\n")
+                assert link.recv(9) == b"1\\n"
+
+        @pytest.mark.sim_bench(clock="auto")
+        def test_a_driver(sim_driver):
+            sim_driver("psu")
+    """)
+    result = pytester.runpytest_subprocess("--timeout", "60")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*sim_driver runs in virtual time*"])
+
+
 def test_pytest_and_its_time_out_stay_on_the_real_clock(pytester):
     pytester.makepyfile("""
         import time, pytest

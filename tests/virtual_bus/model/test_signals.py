@@ -109,10 +109,10 @@ def test_a_bad_signal_is_explained_and_changes_nothing(start, signal, message):
     assert device.get("voltage") == 3.3
 
 
-def test_a_loop_through_a_model_ends(start):
+def test_a_loop_through_a_model_that_feeds_itself_runs_to_its_limit(start):
     psu = start(clock="virtual", values={"psu": {"output_enabled": True}})["psu"]
     psu.set("voltage_setpoint", {"signal": "follow", "source": "psu.voltage_measured", "offset": 1})
-    assert psu.get("voltage_measured") == 1
+    assert psu.get("voltage_measured") == 10
 
 
 @pytest.mark.parametrize(

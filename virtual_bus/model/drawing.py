@@ -1,0 +1,204 @@
+"""Gives any value as a waveform, even one that a model computes in Python.
+
+A signal or an output says how its waveform is made from those of other values. Where that is not known, or
+is too tangled, the value is read at as many moments as its curve needs.
+"""
+
+import copy
+import math
+import statistics
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from virtual_bus.errors import place
+from virtual_bus.model.combinations import BLIND_STRIDE, Combination
+from virtual_bus.model.courses import Tangled
+from virtual_bus.model.noise import NoiseStream
+from virtual_bus.model.reading import Reader
+from virtual_bus.model.shapes import Array, Curve, tabulate
+from virtual_bus.model.waveforms import Known, Waveform
+from virtual_bus.time.timeline import Timeline
+
+_MOST_PARTS = 40
+"""How many values one waveform may be put together from. A loop always needs more."""
+_MOST_READINGS = 1 << 18
+_FEW_READINGS = 200
+"""For up to this many samples, each is read. For more, a curve is quicker."""
+_NOISE_READINGS = 32
+
+
+class Drawable(Protocol):
+    @property
+    def name(self) -> str: ...
+    def level(self) -> Any: ...
+    def draw(self) -> Waveform: ...
+    def outline(self) -> "tuple[object, Waveform | None, Iterable[Drawable]]": ...
+
+
+def state_of(device: object) -> dict[str, object]:
+    """A copy of a device's plain attributes, to tell later whether what it computes may have changed."""
+    plain = (bool, int, float, str, bytes, tuple, list, dict, set)
+    return {name: copy.copy(item) for name, item in vars(device).items() if isinstance(item, plain)}
+
+
+@dataclass(frozen=True)
+class _Sampled(Combination):
+    """A value that is read at each moment. Its `inputs` only tell its period and its corners."""
+
+    name: str
+    knows_the_time: bool
+    """Whether a model has read its `now`, of which it may make anything."""
+    depends_on: list[object] = field(hash=False)
+    """All else that it may depend on. While this stays equal, the value is the same function of time."""
+    read: Callable[[float], float] = field(compare=False)
+
+    is_fleeting = True
+
+    @property
+    def period(self) -> float | None:
+        return None if self.knows_the_time else super().period
+
+    @property
+    def stride(self) -> float:
+        return min(super().stride, math.inf if self.period else BLIND_STRIDE)
+
+    def level(self, ns: float) -> float:
+        return self.read(ns)
+
+    def _read_each(self, ns: Array) -> Array:
+        return np.array([self.read(each) for each in ns.tolist()], float)
+
+    def curve(self, start: float, end: float, *, repeat: bool = False) -> Curve:
+        with place(self.name):
+            return tabulate(self._read_each, self, start, end, repeat=repeat, most=_MOST_READINGS)
+
+    def at(self, ns: Array) -> Array:
+        if len(ns) <= _FEW_READINGS or ns[-1] - ns[0] < len(ns):
+            return self._read_each(ns)
+        return self.curve(ns[0], ns[-1] + 1).at(ns)
+
+    def mapped(self, change: Callable[[Waveform], Waveform]) -> Waveform:
+        return Waveform(shape=self)
+
+    def settled(self, known: Known) -> None:
+        return None
+
+    def kept(self, start: float, end: float) -> Waveform:
+        return Waveform(shape=self.curve(start, end + 1))
+
+
+class _Probe(NamedTuple):
+    level: float
+    varies: bool
+    knows_the_time: bool
+    has_noise: bool
+
+
+class Drawer:
+    def __init__(self, timeline: Timeline, reader: Reader) -> None:
+        self._timeline = timeline
+        self._reader = reader
+        self._parts_left: int | None = None
+        """It is None unless a waveform is being put together."""
+        self._in_hand: set[Drawable] = set()
+        self._periods: dict[object, tuple[_Sampled, Waveform]] = {}
+        """For each way to read a value that repeats, its latest period."""
+        self._noises: dict[Drawable, NoiseStream] = {}
+
+    def waveform(self, cell: Drawable) -> Waveform:
+        if self._parts_left is not None:
+            self._parts_left -= 1
+            if self._parts_left < 0:
+                raise Tangled
+            return cell.draw()
+        self._parts_left = _MOST_PARTS
+        try:
+            return cell.draw()
+        except Tangled:
+            return self.sampled(cell, cell.level)
+        finally:
+            self._parts_left = None
+
+    def constant(self, level: Any) -> Waveform:
+        return Waveform(float(level))
+
+    def emitted(self, draw: Callable[[], Waveform]) -> Waveform:
+        """An output's own waveform, which is right only if the settings that it has read are steady."""
+        timeline = self._timeline
+
+        def traced() -> Waveform:
+            timeline.has_varied = False
+            waveform = draw()
+            if timeline.has_varied:
+                raise Tangled
+            return waveform.clean() if timeline.is_quiet else waveform
+
+        return self._reader.at(timeline.ns, traced, is_quiet=timeline.is_quiet)
+
+    def sampled(self, cell: Drawable, read: Callable[[], Any]) -> Waveform:
+        """The waveform of a value that can only be read, by calling `read`."""
+        timeline, reader = self._timeline, self._reader
+        probe = reader.at(timeline.ns, lambda: self._probe(read))
+        if cell in self._in_hand:  # It is only being asked for the outline of its own waveform.
+            return Waveform(probe.level)
+        parts_left, self._parts_left = self._parts_left, None
+        self._in_hand.add(cell)
+        try:
+            waveform = self._varying(cell, read, probe) if probe.varies else Waveform(probe.level)
+            if probe.has_noise and not timeline.is_quiet:
+                stream = self._noises.setdefault(cell, NoiseStream(timeline, f"{cell.name}, passed on"))
+                waveform = waveform.noisy(self._deviation(read, waveform), stream.for_reader())
+            return waveform
+        finally:
+            self._in_hand.discard(cell)
+            self._parts_left = parts_left
+
+    def _probe(self, read: Callable[[], Any]) -> _Probe:
+        timeline = self._timeline
+        timeline.has_varied = timeline.now_was_read = timeline.noise_was_muted = False
+        level = float(read())
+        return _Probe(level, timeline.has_varied, timeline.now_was_read, timeline.noise_was_muted)
+
+    def _varying(self, cell: Drawable, read: Callable[[], Any], probe: _Probe) -> Waveform:
+        reader, now = self._reader, self._timeline.ns
+        depends_on, inputs = reader.at(now, lambda: _upstream(cell))
+        shape = _Sampled(
+            inputs, cell.name, probe.knows_the_time, depends_on, lambda ns: float(reader.at(ns, read))
+        )
+        if not shape.period:
+            return Waveform(shape=shape)
+        if read in self._periods:
+            earlier, waveform = self._periods[read]
+            if earlier == shape:
+                return waveform
+        waveform = Waveform(shape=shape.curve(0, shape.period, repeat=True))
+        self._periods[read] = shape, waveform
+        return waveform
+
+    def _deviation(self, read: Callable[[], Any], clean: Waveform) -> float:
+        """How much of its inputs' noise a value passes on, on average over one period."""
+        period = (clean.shape and clean.shape.period) or 0
+        times = [self._timeline.ns + period * index / _NOISE_READINGS for index in range(_NOISE_READINGS)]
+        at = self._reader.at
+        return statistics.pstdev(
+            [float(at(ns, read, is_quiet=False)) - float(at(ns, read)) for ns in times], 0
+        )
+
+
+def _upstream(cell: Drawable) -> tuple[list[object], tuple[Waveform, ...]]:
+    """All that a value may depend on, and the waveforms among that which bring the time in."""
+    depends_on, waveforms = [], []
+    cells, seen = [cell], {cell}
+    for each in cells:
+        setting, waveform, others = each.outline()
+        depends_on.append(setting)
+        if waveform and waveform.shape:
+            waveforms.append(waveform)
+        for other in others:
+            if other not in seen:
+                seen.add(other)
+                cells.append(other)
+    return depends_on, tuple(waveforms)

@@ -1,0 +1,167 @@
+"""Chooses the solver's steps through one epoch, and gives up by name where it cannot follow."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from operator import attrgetter
+
+import numpy as np
+
+from virtual_bus.errors import BenchError
+from virtual_bus.model.dynamics.radau import LEAST_ERROR, TOLERANCE, Attempt, Jacobian, Rates, Step, attempt
+from virtual_bus.model.shapes import Array, WaveShape, hair
+from virtual_bus.time.timeline import SECOND
+
+LARGEST_STATE = 1e30
+_START = attrgetter("start")
+_FIRST_SIZE = SECOND / 1024
+_LARGEST_SIZE = SECOND * 2.0**20
+_MOST_FORCED_STEPS = 20
+_REVIEWED_ATTEMPTS = 2000
+"""Progress is reviewed after this many attempts at a step."""
+_SHORTEST_MEAN_STEP = 10_000
+_MOST_SLOW_REVIEWS = 10
+"""The solver gives up when its steps have been shorter than `_SHORTEST_MEAN_STEP` in this many reviews."""
+
+
+class Stepper:
+    def __init__(
+        self,
+        names: Sequence[str],
+        rates: Rates,
+        outline: WaveShape,
+        longest: float,
+        start: float,
+        states: Array,
+        sizes: Array,
+        before: Step | None,
+    ) -> None:
+        """`outline` has the corners and the stride of the inputs, and `longest` is a limit on any step.
+
+        A state's error is measured against its entry in `sizes`, if that is greater than the state. `before`
+        is the step that was under way at `start`, if the same states were being solved then.
+        """
+        self.steps: list[Step] = []
+        self.reached = start
+        self._names = names
+        self._rates = rates
+        self._outline = outline
+        self._longest = longest
+        self._states = states
+        self._floors = LEAST_ERROR + TOLERANCE * sizes
+        self._size = before.size if before else _FIRST_SIZE
+        self._jacobian = before.jacobian if before else None
+        self._forced_steps = 0
+        self._culprit = names[0]
+        """The state whose error last spoilt a step."""
+        self._attempts = self._rejections = self._slow_reviews = 0
+        self._reviewed = start, states
+
+    def step_at(self, ns: float) -> Step:
+        return self.steps_between(ns, ns)[0]
+
+    def steps_between(self, start: float, end: float) -> list[Step]:
+        first, last = (max(bisect_right(self.steps, ns, key=_START), 1) for ns in (start, end))
+        return self.steps[first - 1 : last]
+
+    def step(self) -> None:
+        """Add one step."""
+        start = self.reached
+        shortest = 4 * hair(start)
+        longest = min(self._longest, self._outline.stride)
+        corners = self._outline.corners(start + shortest, start + min(self._size, longest))
+        if len(corners):
+            longest = corners[0] - start
+        jacobian = self._jacobian or self._renew_jacobian()
+        while True:
+            size = max(min(self._size, longest), shortest)
+            tried = self._attempt(start + size, jacobian, is_last_chance=size == shortest)
+            self._review(tried)
+            if tried.error <= 1:
+                self._forced_steps = 0
+                break
+            if tried.error == math.inf and jacobian.ns < start:
+                jacobian = self._renew_jacobian()
+            elif size == shortest:
+                tried = self._forced(tried, size)
+                break
+            else:
+                # Sizes are powers of two, so that Newton's matrices can be used again.
+                self._size = SECOND * 2.0 ** math.ceil(
+                    math.log2(size / SECOND) - (1 if tried.error < 12 else 2)
+                )
+        if self._size <= longest:
+            growth = 4 if tried.error < 1e-3 else 2 if tried.error < 1 / 32 else 1
+            self._size = min(max(self._size, shortest) * growth, _LARGEST_SIZE)
+        states = tried.cubic.sum(axis=0)
+        if not np.abs(states).max() < LARGEST_STATE:
+            raise self._diverges(int(np.abs(states).argmax()))
+        self._states = states
+        self.reached = start + size
+        self.steps.append(Step(start, self.reached, tried.cubic, self._size, jacobian))
+
+    def _renew_jacobian(self) -> Jacobian:
+        if self._jacobian:
+            self._jacobian.forget_inverses()
+        scales = np.maximum(self._floors / TOLERANCE, self._size / SECOND * np.abs(self._present_rates()))
+        self._jacobian = Jacobian(self._rates, self._just_after_the_start, self._states, scales)
+        return self._jacobian
+
+    @property
+    def _just_after_the_start(self) -> float:
+        return self.reached + hair(self.reached)
+
+    def _present_rates(self) -> Array:
+        return np.array(self._rates(self._just_after_the_start, self._states.tolist()))
+
+    def _attempt(self, end: float, jacobian: Jacobian, *, is_last_chance: bool) -> Attempt:
+        try:
+            with np.errstate(all="ignore"):
+                return attempt(self._rates, self.reached, end, self._states, self._floors, jacobian)
+        except (ValueError, ArithmeticError):
+            # A step that is too long may leave the range in which the formulas hold.
+            if is_last_chance:
+                raise
+            return Attempt(self._states, math.inf, 0)
+
+    def _forced(self, tried: Attempt, size: float) -> Attempt:
+        """Cross a jump in a rate with the shortest step. One that never ends is a state running away."""
+        self._forced_steps += 1
+        if self._forced_steps > _MOST_FORCED_STEPS:
+            raise self._diverges(tried.worst)
+        if tried.error < math.inf:
+            return tried
+        rises = self._present_rates() * size / SECOND
+        return tried._replace(cubic=np.array([self._states, rises, 0 * rises, 0 * rises]))
+
+    def _review(self, tried: Attempt) -> None:
+        self._attempts += 1
+        if not tried.error <= 1:
+            self._rejections += 1
+            self._culprit = self._names[tried.worst]
+        if self._attempts < _REVIEWED_ATTEMPTS:
+            return
+        (then, states), rejections = self._reviewed, self._rejections
+        self._reviewed = self.reached, self._states
+        self._attempts = self._rejections = 0
+        is_slow = self.reached - then < _REVIEWED_ATTEMPTS * _SHORTEST_MEAN_STEP
+        self._slow_reviews = self._slow_reviews + 1 if is_slow else 0
+        is_stuck = np.allclose(self._states, states, rtol=1e-3, atol=1e-6)
+        is_short = self.reached - then < _REVIEWED_ATTEMPTS * SECOND / 1000
+        if is_stuck and is_short and rejections > _REVIEWED_ATTEMPTS / 4:
+            raise BenchError(
+                f"{self._culprit} chatters {self._when}: its rate switches back and forth without end. "
+                "Make the switch gradual, as in clip(100 * (80 - oven.temperature), 0, 1)"
+            )
+        if self._slow_reviews >= _MOST_SLOW_REVIEWS:
+            raise BenchError(
+                f"{self._names[tried.worst]} changes too fast to follow {self._when}: it keeps needing steps "
+                f"of under {_SHORTEST_MEAN_STEP // 1000} µs. Drive it with the mean of any fast signal"
+            )
+
+    def _diverges(self, index: int) -> BenchError:
+        return BenchError(f"{self._names[index]} diverges {self._when}; check the signs in its rate")
+
+    @property
+    def _when(self) -> str:
+        return f"at {self.reached / SECOND:.6g} s"

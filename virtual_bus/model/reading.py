@@ -1,0 +1,174 @@
+"""Works out the levels of values that depend on other values.
+
+Within one reading, each value is worked out once, so the time for a chain grows in step with its length. A
+value that turns out to depend on itself makes a loop, which is solved or refused.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from virtual_bus.model.loops import Unsolved, is_indifferent, solve
+from virtual_bus.model.values import Value
+from virtual_bus.time.timeline import Timeline
+
+T = TypeVar("T")
+
+_DEEPEST = 30
+"""How many values may wait on Python's stack. A longer chain is worked out in parts, from its far end."""
+_MOST_TRIALS = 20_000
+
+
+class Dependent(Protocol):
+    """A value that holds no level."""
+
+    value: Value[Any]
+
+    @property
+    def name(self) -> str: ...
+    def work_out(self) -> Any: ...
+
+
+Path = dict[Dependent, None]
+"""The values that are being worked out, each of which waits for the next."""
+
+
+# These two are no Exceptions, so that they pass through a model's own `except Exception`.
+
+
+class _TooDeep(BaseException):
+    def __init__(self, cell: Dependent, path: Path) -> None:
+        self.cell = cell
+        self.path = path
+
+
+class _Looped(BaseException):
+    def __init__(self, members: list[Dependent]) -> None:
+        self.members = members
+
+
+class Reader:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._levels: dict[Dependent, Any] | None = None
+        """What this reading has worked out so far. Between readings it is None."""
+        self._path: Path = {}
+        self._deepest = _DEEPEST
+        self._noise: dict[object, float] = {}
+
+    def level(self, cell: Dependent) -> Any:
+        levels = self._levels
+        if levels is not None:
+            return levels[cell] if cell in levels else self._work_out(cell, levels)
+        self._levels = levels = {}
+        try:
+            while True:
+                try:
+                    return levels[cell] if cell in levels else self._descend(cell, levels)
+                except _Looped as loop:
+                    self._levels = levels = self._solve(loop.members, levels)
+        finally:
+            self._levels = None
+            self._noise.clear()
+
+    def noise(self, signal: object, draw: Callable[[], float]) -> float:
+        """A signal's noise. It is drawn once in a reading, however often a loop is tried."""
+        if signal not in self._noise:
+            self._noise[signal] = draw()
+        return self._noise[signal]
+
+    def at(self, ns: float, action: Callable[[], T], *, is_quiet: bool = True) -> T:
+        """Run `action` as a reading of its own, for another time. If `is_quiet`, signals have no noise."""
+        timeline = self._timeline
+        ours = self._levels, self._path, self._deepest, self._noise
+        theirs = timeline.lookahead, timeline.is_quiet, timeline.has_varied
+        self._levels, self._noise = None, {}
+        timeline.lookahead, timeline.is_quiet = ns - timeline.ns, is_quiet
+        try:
+            return action()
+        finally:
+            self._levels, self._path, self._deepest, self._noise = ours
+            timeline.lookahead, timeline.is_quiet, timeline.has_varied = theirs
+
+    def _work_out(self, cell: Dependent, levels: dict[Dependent, Any]) -> Any:
+        path = self._path
+        if cell in path:
+            waiting = list(path)
+            raise _Looped(waiting[waiting.index(cell) :])
+        if len(path) >= self._deepest:
+            raise _TooDeep(cell, dict(path))
+        path[cell] = None
+        try:
+            level = levels[cell] = cell.work_out()
+        finally:
+            del path[cell]
+        return level
+
+    def _descend(self, cell: Dependent, levels: dict[Dependent, Any]) -> Any:
+        postponed = []
+        self._path = {}
+        while True:
+            self._deepest = len(self._path) + _DEEPEST
+            try:
+                level = self._work_out(cell, levels)
+            except _TooDeep as deep:
+                postponed.append((cell, self._path))
+                cell, self._path = deep.cell, deep.path
+                continue
+            if not postponed:
+                return level
+            cell, self._path = postponed.pop()
+
+    def _solve(self, members: list[Dependent], known: dict[Dependent, Any]) -> dict[Dependent, Any]:
+        """Return `known`, with the levels of a loop's members added."""
+        members = list(members)
+        cuts = [_best_cut(members)]
+        trials = 0
+        problem: Exception | None = None
+
+        def loop(guesses: list[Any]) -> list[Any] | None:
+            nonlocal trials, problem
+            trials += 1
+            if trials > _MOST_TRIALS:
+                return None
+            self._levels = levels = known | dict(zip(cuts, guesses, strict=True))
+            results = []
+            try:
+                for cut, guess in zip(cuts, guesses, strict=True):
+                    results.append(self._descend(cut, levels))
+                    levels[cut] = guess
+            except (ArithmeticError, ValueError) as error:
+                problem = error
+                return None
+            return [float(r) if type(g) is float else r for g, r in zip(guesses, results, strict=True)]
+
+        while True:
+            try:
+                solution = solve(loop, [cut.value for cut in cuts])
+                if solution is None:
+                    raise _refusal(members, "has no solution that can be found", problem)
+                if is_indifferent(loop, solution):
+                    raise _refusal(members, "holds at any level", None)
+                return known | dict(zip(cuts, solution, strict=True))
+            except _Looped as another:
+                members += another.members
+                cuts.append(_best_cut(another.members))
+
+
+def _best_cut(members: list[Dependent]) -> Dependent:
+    """Choose where to cut a loop. The choice does not depend on which member was asked for.
+
+    An input is preferred, since its default stands for nothing being connected, as a load of 1e12 Ω does.
+    """
+
+    def rank(member: Dependent) -> tuple[object, ...]:
+        value = member.value
+        is_smooth = value.type is float and not value.resolution
+        return not is_smooth, value.compute is not None, -abs(value.default) if is_smooth else 0, member.name
+
+    return min(members, key=rank)
+
+
+def _refusal(members: list[Dependent], what: str, problem: Exception | None) -> Unsolved:
+    names = ", ".join(sorted({member.name for member in members}))
+    cause = f" (one try ended in {problem!r})" if problem else ""
+    return Unsolved(f"the loop of {names} {what}{cause}; a lowpass in it would give it a state")
