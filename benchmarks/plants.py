@@ -1,4 +1,4 @@
-"""A row of bodies that pass heat to each other, with a heater at one end that is set anew every second."""
+"""A row of bodies that pass heat to each other for an hour, with a heater at one end that swings slowly."""
 
 import math
 import time
@@ -9,23 +9,27 @@ from benchmarks.rows import Row
 from sims import Bench
 
 HOUR = 3600
+_SWING = {"signal": "sine", "offset": 80, "amplitude": 10, "period_s": 600}
 
 
-def _an_hour(states: int) -> float:
-    values: dict[str, object] = {"x0": 20, f"x{states + 1}": 20}
+def _an_hour(states: int, *, is_set: bool) -> float:
+    """A state is read once a second. The heater is a signal or, if `is_set`, is set once a second."""
+    values: dict[str, object] = {"x0": _SWING, f"x{states + 1}": 20}
     for n in range(1, states + 1):
         rate = f"(p.x{n - 1} - 2 * p.x{n} + p.x{n + 1}) / 60"
         values[f"x{n}"] = {"signal": "integrate", "start": 20, "rate": rate}
     with Bench(devices={"p": {"model": "plant", "values": values}}, clock="virtual") as bench:
         began = time.process_time()
         for second in range(HOUR):
-            bench["p"].set("x0", 80 + 10 * math.sin(second / 100))
+            if is_set:
+                bench["p"].set("x0", 80 + 10 * math.sin(math.tau * second / 600))
             bench.advance(1)
             assert bench["p"].get("x1") > 20
         return time.process_time() - began
 
 
 def measure(peers: Path) -> Iterator[Row]:
-    ten, hundred = (min(_an_hour(states) for _ in range(3)) for states in (10, 100))
-    measured = f"{HOUR / ten:,.0f} x real time; {hundred / ten:.1f} x the cost"
-    yield Row("Ten coupled states, set and read once a second; a hundred", measured)
+    for work, is_set in (("driven by a signal", False), ("whose input is set every second", True)):
+        ten, hundred = (min(_an_hour(states, is_set=is_set) for _ in range(3)) for states in (10, 100))
+        measured = f"{HOUR / ten:,.0f} x real time; {hundred / ten:.1f} x the cost"
+        yield Row(f"Ten coupled states {work}; a hundred", measured)

@@ -339,6 +339,7 @@ components:
         maximum: {type: number}
         choices: {type: array, items: {}}
         signal: {type: object, additionalProperties: true, description: The table of the signal that drives it.}
+        fed_by: {type: array, items: {type: string}, description: "The values that its signal reads, as DEVICE.VALUE."}
         read_only: {const: true, description: "It has a type, but cannot be set now, like an output of an FMU."}
         overridden: {const: true, description: It is a measured value that has been set to this constant.}
     Fault:

@@ -77,7 +77,7 @@ class Formula:
         self._tree = _parse(text)
         translation = _Translation(self.variables, for_arrays=False)
         try:
-            self._function = translation.compile(self._tree, _OF_NUMBERS)
+            self.unchecked = translation.compile(self._tree, _OF_NUMBERS)
         except BenchError as error:
             raise BenchError(f"{error}, in the formula {quote(text)}") from None
         self.names = tuple(translation.names)
@@ -92,7 +92,7 @@ class Formula:
     def __call__(self, t: float, levels: Sequence[Any], where: str = "", *, finite: bool = True) -> float:
         """The result. `levels` holds the `variables`, and then the `names`. An error begins with `where`."""
         try:
-            result: float = self._function(t, levels)
+            result: float = self.unchecked(t, levels)
             if -math.inf < result < math.inf or not finite:
                 return result
             problem = "overflows"

@@ -77,3 +77,9 @@ def test_t_starts_when_the_signal_is_set():
         bench["p"].set("x", formula("sin(t)"))
         bench.advance(1)
         assert bench["p"].get("x") == math.sin(1)
+
+
+def test_the_status_says_what_feeds_each_value():
+    with plant(a=1, b=2, x=formula("p.b * p.a + p.b")) as bench:
+        values = bench.status()["devices"]["p"]["values"]
+    assert [value.get("fed_by") for value in values.values()] == [None, None, ["p.b", "p.a"]]

@@ -1,24 +1,21 @@
 """The states from one change on the bench to the next, worked out as far as anyone has asked."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
 
 import numpy as np
 
 from virtual_bus.errors import BenchError, place
-from virtual_bus.model.combinations import BLIND_STRIDE, Combination, FormulaShape, Pieces, Sum
+from virtual_bus.model.combinations import Combination, Pieces, Sum
 from virtual_bus.model.courses import Source
+from virtual_bus.model.dynamics.equations import Equations, Inputs
 from virtual_bus.model.dynamics.radau import LEAST_ERROR, TOLERANCE, Step
-from virtual_bus.model.dynamics.states import Delay, Filter, Integrator, State
+from virtual_bus.model.dynamics.states import Delay, Filter, State
 from virtual_bus.model.dynamics.stepping import Stepper
 from virtual_bus.model.shapes import Array, WaveShape, between, hair, tabulate
 from virtual_bus.model.waveforms import Known, Waveform
 from virtual_bus.time.timeline import SECOND
-
-Rate = Callable[[float, list[float]], float]
-Inputs = Mapping[Source, Waveform]
 
 _ZERO = Waveform()
 _MOST_RECORDED_POINTS = 1 << 16
@@ -54,109 +51,87 @@ class Epoch:
     def __init__(
         self,
         start: int,
-        levels: Mapping[State, float],
-        inputs: Inputs,
+        states: tuple[State, ...],
+        inputs: Mapping[Source, Waveform],
         previous: "Epoch | None",
     ) -> None:
-        """`levels` holds every state, with its level at the start. `inputs` has all their sources."""
+        """`inputs` has the sources of all the states. A state that `previous` lacks is at its first level."""
         self.start = start
-        self.states = tuple(levels)
+        self.states = states
         self.inputs = inputs
         self.is_stepping = False
-        self._known: Known = {}
-        self._indexes = {
-            state: index for index, state in enumerate(s for s in levels if not isinstance(s, Delay))
-        }
-        self._settled: dict[State, Waveform] = {
-            state: settled
-            for state in levels
-            if isinstance(state, Filter) and (settled := state.settled(self._known))
-        }
+        solved = [state for state in states if not isinstance(state, Delay)]
+        self._indexes = {state: index for index, state in enumerate(solved)}
+        self._delays = [state for state in states if isinstance(state, Delay)]
+        self._settled: dict[State, Waveform] = {}
         self._recordings: dict[Delay, dict[int, Waveform]] = {
-            state: {} for state in levels if isinstance(state, Delay) and inputs[state.sources[0]].is_fleeting
+            delay: {} for delay in self._delays if inputs[delay.sources[0]].is_fleeting
         }
         """For each delay whose source cannot be worked out again later, that source in numbered chunks."""
         self._next_chunks = dict.fromkeys(self._recordings, 0)
         self._trial: list[float] = []
         """The states that the solver is trying just now."""
-        self._stepper = self._new_stepper(levels, previous) if self._indexes else None
+        self.equations: Equations | None = None
+        self._stepper = self._new_stepper(solved, previous) if solved else None
 
-    # The equations
+    def _new_stepper(self, solved: list[State], previous: "Epoch | None") -> Stepper:
+        inputs = self._with_closed_forms(solved)
+        equations = previous and previous.equations
+        before = (
+            previous.step_at(self.start) if previous and equations and equations.states == solved else None
+        )
+        if not (equations and equations.suit(solved, inputs)):
+            equations = Equations(solved, inputs)
+        self.equations = equations
+        steady = [0 if waveform.shape else waveform.level_at(0) for waveform in inputs.values()]
 
-    def _new_stepper(self, levels: Mapping[State, float], previous: "Epoch | None") -> Stepper:
-        # The rates read their levels from one list: the states, and then the other waveforms.
-        self._slots = {state.waveform: i for state, i in self._indexes.items() if state not in self._settled}
-        self._constants: list[float] = []
-        """A level for each slot after the states. Those in `_varying` are filled in for each call."""
-        self._varying: list[tuple[int, Waveform]] = []
-        self._outlines: list[Waveform] = []
-        self._rates = [
-            self._integrator_rate(state) if isinstance(state, Integrator) else self._filter_rate(state)  # type: ignore[arg-type]
-            for state in self._indexes
-        ]
-        settled = [self._settled.get(state, _ZERO).level_at(self.start) for state in self._indexes]
-        states = np.array([levels[state] for state in self._indexes]) - settled
-        # A filter's remainder dies away, so its error is measured against the signal that it started with.
-        sizes = np.where([state in self._settled for state in self._indexes], np.hypot(states, settled), 0)
+        def rates(ns: float, states: list[float]) -> list[float]:
+            self._trial = states
+            return equations.rates(ns, states + steady)
+
+        earlier = previous.levels_at(self.start) if previous else {}
+        states = np.array([earlier.get(state, state.first_level) for state in solved], float)
+        sizes = np.zeros(len(solved))
+        for state, settled in self._settled.items():
+            index, level = self._indexes[state], settled.level_at(self.start)
+            states[index] -= level
+            # A filter's remainder dies away, so its error is measured against the signal that it began with.
+            sizes[index] = math.hypot(states[index], level)
         # A delay's source must be known for a whole step before the step is taken.
-        delays = [s for s in levels if isinstance(s, Delay) and _is_live(self.inputs[s.sources[0]])]
-        is_fed_back = any(each.is_fleeting for each in self._outlines)
-        longest = min((delay.delay / 2 for delay in delays if is_fed_back), default=math.inf)
-        before = previous.step_at(self.start) if previous and previous.states == self.states else None
-        names = [state.name for state in self._indexes]
-        outline = Combination(tuple(self._outlines))
-        return Stepper(names, self._all_rates, outline, longest, self.start, states, sizes, before)
+        longest = math.inf
+        if self._delays and equations.outline.is_fleeting:
+            live = [delay for delay in self._delays if _is_live(self.inputs[delay.sources[0]])]
+            longest = min((delay.delay / 2 for delay in live), default=math.inf)
+        return Stepper(equations, rates, longest, self.start, states, sizes, before)
 
-    def _slot(self, waveform: Waveform, *, has_features: bool = True) -> int:
-        if waveform.has_memory:  # A sensor's rounding would make the solver stop at every code.
-            waveform = replace(waveform, resolution=None) if waveform.resolution else waveform
-        if waveform not in self._slots:
-            slot = self._slots[waveform] = len(self._indexes) + len(self._constants)
-            self._constants.append(0 if waveform.shape else waveform.level_at(0))
-            if waveform.shape:
-                self._varying.append((slot, waveform))
-        slot = self._slots[waveform]
-        if has_features and waveform.shape and slot >= len(self._indexes):
-            self._outlines.append(waveform)
-        return slot
+    def _with_closed_forms(self, solved: list[State]) -> Inputs:
+        """Find the filters' closed forms, and return the inputs of the equations."""
+        known: Known = {}
+        inputs: dict[Source | Filter, Waveform] = dict(self.inputs.items())
+        for state in solved:
+            if isinstance(state, Filter) and (settled := state.settled(known)):
+                self._settled[state] = settled
+                covered = self.inputs[state.sources[0]].settled(known) or _ZERO
+                inputs[state] = replace(covered, resolution=None) if covered.resolution else covered
+        return inputs
 
-    def _integrator_rate(self, state: Integrator) -> Rate:
-        formula, name, start = state.rate, state.name, state.start
-        inputs = [self.inputs[source] for source in state.sources]
-        # The two spare slots make `itemgetter` give a tuple, however few the inputs are.
-        pick = itemgetter(*map(self._slot, inputs), 0, 0)
-        if formula.uses_time or (formula.can_jump and any(each.shape for each in inputs)):
-            self._outlines.append(Waveform(shape=_Blind((), formula, name, start)))
-        return lambda ns, levels: formula((ns - start) / SECOND, pick(levels), name)
-
-    def _filter_rate(self, state: Filter) -> Rate:
-        own, per_second = self._indexes[state], SECOND / state.lag
-        source = self.inputs[state.sources[0]]
-        if state not in self._settled:
-            slot = self._slot(source)
-            return lambda _, levels: (levels[slot] - levels[own]) * per_second
-        if not source.has_memory:
-            return lambda _, levels: -levels[own] * per_second
-        # The closed form covers what the source settles on. The remainder follows the rest of the source.
-        source = replace(source, resolution=None)
-        whole = self._slot(source, has_features=False)
-        covered = self._slot(source.settled(self._known) or _ZERO, has_features=False)
-        return lambda _, levels: (levels[whole] - levels[covered] - levels[own]) * per_second
-
-    def _all_rates(self, ns: float, states: list[float]) -> list[float]:
-        self._trial = states
-        levels = states + self._constants
-        for slot, waveform in self._varying:
-            levels[slot] = waveform.level_at(ns)
-        return [rate(ns, levels) for rate in self._rates]
+    def levels_at(self, ns: float) -> dict[State, float]:
+        """The level of each integrator and filter, at a time that has been worked out."""
+        step = self.step_at(ns)
+        levels = dict(zip(self._indexes, step.states_at(ns).tolist(), strict=True)) if step else {}
+        for state, settled in self._settled.items():
+            levels[state] += settled.level_at(ns)
+        return levels
 
     # Going on in time
 
     @property
     def reached(self) -> float:
         """Up to this time, everything has been worked out."""
-        recorded = (self._chunk_start(delay, number) for delay, number in self._next_chunks.items())
-        return min([self._stepper.reached if self._stepper else math.inf, *recorded])
+        reached = self._stepper.reached if self._stepper else math.inf
+        for delay, number in self._next_chunks.items():
+            reached = min(reached, self._chunk_start(delay, number))
+        return reached
 
     @property
     def step_count(self) -> int:
@@ -258,14 +233,6 @@ class Epoch:
         if number not in chunks:
             raise Forgotten(delay)
         return chunks[number]
-
-
-class _Blind(FormulaShape):
-    """Stands for a rate in the solver's outline. It has only the corners that its formula's `t` gives."""
-
-    @property
-    def stride(self) -> float:
-        return BLIND_STRIDE
 
 
 def _is_live(source: Waveform) -> bool:

@@ -116,8 +116,7 @@ class History:
         for epoch in (latest, self._proposed):
             if epoch and epoch.states == states and epoch.inputs == inputs:
                 return epoch
-        levels = {state: 0 if isinstance(state, Delay) else self.level(state, now) for state in states}
-        self._proposed = Epoch(now, levels, inputs, latest)
+        self._proposed = Epoch(now, states, inputs, latest)
         return self._proposed
 
     def _within(self, epoch: Epoch, action: Callable[[], T]) -> T:

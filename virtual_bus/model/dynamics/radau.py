@@ -6,10 +6,9 @@ them at two others, so the estimate holds between the ends of a step as well.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from virtual_bus.model.shapes import Array, hair
 from virtual_bus.time.timeline import SECOND
@@ -26,11 +25,10 @@ _NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
 _POWERS = np.arange(1, 4)
 _TO_CUBIC = np.linalg.inv(_NODES[:, None] ** _POWERS)
 """Turns the rises at the nodes into the coefficients of the cubic, from the first power up."""
+_TO_WHOLE_CUBIC = np.concatenate([np.zeros((1, 3)), _TO_CUBIC])
 _BUTCHER = np.linalg.inv((_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _TO_CUBIC)
-# In the basis of the Butcher matrix's eigenvectors, Newton's method solves for each node apart.
-_EIGENVALUES, _FROM_BASIS = np.linalg.eig(_BUTCHER)
-_TO_BASIS = np.linalg.inv(_FROM_BASIS)
-_REAL = int(np.argmin(np.abs(_EIGENVALUES.imag)))
+_DAMPING = 0.275
+"""The real eigenvalue of that matrix. It damps a stiff state's share in the estimate of the error."""
 _CHECKS = np.array([0, 0.4])
 _RISE_AT_CHECKS = _CHECKS[:, None] ** _POWERS @ _TO_CUBIC
 _SLOPE_AT_CHECKS = _POWERS * _CHECKS[:, None] ** (_POWERS - 1) @ _TO_CUBIC
@@ -45,7 +43,7 @@ class Jacobian:
 
     def __init__(self, rates: Rates, ns: float, states: Array, scales: Array) -> None:
         self.ns = ns
-        self._inverses: dict[float, NDArray[np.complex128]] = {}
+        self._inverses: dict[float, Any] = {}
         present = np.array(rates(ns, states.tolist()))
         self._matrix = np.zeros((len(states), len(states)))
         for index, nudge in enumerate(_NUDGE * np.maximum(np.abs(states), scales)):
@@ -61,15 +59,17 @@ class Jacobian:
             up, down = slopes
             self._matrix[:, index] = np.where(np.abs(up) < np.abs(down), up, down)
 
-    def inverses(self, size_s: float) -> NDArray[np.complex128]:
-        """Newton's three matrices, inverted, for steps of about this size."""
+    def inverses(self, size_s: float) -> tuple[Array, Array]:
+        """For steps of about this size, what turns misses into Newton's moves, and defects into errors."""
         size_s = float(f"{size_s:.6g}")
         if size_s not in self._inverses:
             if len(self._inverses) >= _MOST_INVERSES:
                 self.forget_inverses()
-            matrices = np.eye(len(self._matrix)) - size_s * _EIGENVALUES[:, None, None] * self._matrix
-            self._inverses[size_s] = np.linalg.inv(matrices)
-        return self._inverses[size_s]
+            states = len(self._matrix)
+            newton = np.eye(3 * states) - size_s * np.kron(_BUTCHER, self._matrix)
+            damping = np.eye(states) / _DAMPING - size_s * self._matrix
+            self._inverses[size_s] = np.linalg.inv(newton), np.linalg.inv(damping).T
+        return self._inverses[size_s]  # type: ignore[no-any-return]
 
     def forget_inverses(self) -> None:
         self._inverses.clear()
@@ -106,36 +106,45 @@ def attempt(
     rates: Rates, start: float, end: float, states: Array, floors: Array, jacobian: Jacobian
 ) -> Attempt:
     """Try one step. `floors` holds the error that each state may have however small the state is."""
-    size_s = (end - start) / SECOND
-    inverses = jacobian.inverses(size_s)
+    size = end - start
+    size_s = size / SECOND
+    to_moves, to_errors = jacobian.inverses(size_s)
+    weights = size_s * _BUTCHER
     # An input may jump at either end of the step, so the rates are taken a hair inside.
     inside = hair(end)
-    nodes = [start + (end - start) * node for node in _NODES.tolist()[:2]] + [end - inside]
-    rises = np.zeros((3, len(states)))
-    previous = None
+    nodes = start + size * _NODES.item(0), start + size * _NODES.item(1), end - inside
+
+    def iterate(rises: Array) -> Array:
+        found = list(map(rates, nodes, (states + rises).tolist()))
+        return to_moves.dot((weights.dot(found) - rises).ravel()).reshape(3, -1)  # type: ignore[no-any-return]
+
+    rises = iterate(np.zeros((3, len(states))))
+    allowed = floors + TOLERANCE * np.abs(states)
+    previous = np.abs(rises).max(axis=0)
+    allowed += TOLERANCE * previous
     for _ in range(_MOST_ITERATIONS):
-        found = [rates(ns, trial) for ns, trial in zip(nodes, (states + rises).tolist(), strict=True)]
-        misses = size_s * (_BUTCHER @ found) - rises
-        changes = (_FROM_BASIS @ (inverses @ (_TO_BASIS @ misses)[:, :, None])[:, :, 0]).real
+        changes = iterate(rises)
         rises += changes
-        allowed = floors + TOLERANCE * np.maximum(np.abs(states), np.abs(states + rises[2]))
-        moves = np.abs(changes).max(axis=0) / allowed
-        if previous is not None and _has_converged(moves, previous):
+        moves = np.abs(changes).max(axis=0)
+        if _has_converged(moves, previous, allowed):
             break
         previous = moves
     else:
-        return Attempt(rises, math.inf, int(moves.argmax()))
-    checks = start + inside, start + (end - start) * _CHECKS.item(1)
-    found = [
-        rates(ns, trial)
-        for ns, trial in zip(checks, (states + _RISE_AT_CHECKS @ rises).tolist(), strict=True)
-    ]
-    defects = size_s * np.array(found) - _SLOPE_AT_CHECKS @ rises
-    errors = np.abs(defects @ inverses[_REAL].T).max(axis=0) * _EIGENVALUES[_REAL].real / allowed
+        return Attempt(rises, math.inf, int((moves / allowed).argmax()))
+    checks = start + inside, start + size * _CHECKS.item(1)
+    found = list(map(rates, checks, (states + _RISE_AT_CHECKS.dot(rises)).tolist()))
+    defects = size_s * np.array(found) - _SLOPE_AT_CHECKS.dot(rises)
+    allowed = floors + TOLERANCE * np.maximum(np.abs(states), np.abs(states + rises[2]))
+    errors = np.abs(defects.dot(to_errors)) / allowed
     worst = int(errors.argmax())
-    return Attempt(np.concatenate([[states], _TO_CUBIC @ rises]), errors.item(worst), worst)
+    cubic = _TO_WHOLE_CUBIC.dot(rises)
+    cubic[0] = states
+    return Attempt(cubic, errors.item(worst), worst % len(states))
 
 
-def _has_converged(moves: Array, previous: Array) -> bool:
+def _has_converged(moves: Array, previous: Array, allowed: Array) -> bool:
     """Whether all later moves would add up to little. Each state is judged alone, as one may be stuck."""
-    return bool(((moves <= 1e-5) | (moves * moves <= 0.03 * (previous - moves))).all())
+    is_negligible = moves <= 1e-5 * allowed
+    return bool(
+        is_negligible.all() or (is_negligible | (moves**2 <= 0.03 * allowed * (previous - moves))).all()
+    )

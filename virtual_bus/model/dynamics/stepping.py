@@ -2,14 +2,14 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
 from operator import attrgetter
 
 import numpy as np
 
 from virtual_bus.errors import BenchError
+from virtual_bus.model.dynamics.equations import Equations
 from virtual_bus.model.dynamics.radau import LEAST_ERROR, TOLERANCE, Attempt, Jacobian, Rates, Step, attempt
-from virtual_bus.model.shapes import Array, WaveShape, hair
+from virtual_bus.model.shapes import Array, hair
 from virtual_bus.time.timeline import SECOND
 
 LARGEST_STATE = 1e30
@@ -27,33 +27,31 @@ _MOST_SLOW_REVIEWS = 10
 class Stepper:
     def __init__(
         self,
-        names: Sequence[str],
+        equations: Equations,
         rates: Rates,
-        outline: WaveShape,
         longest: float,
         start: float,
         states: Array,
         sizes: Array,
         before: Step | None,
     ) -> None:
-        """`outline` has the corners and the stride of the inputs, and `longest` is a limit on any step.
+        """`rates` gives the `equations` their steady inputs, and `longest` is a limit on any step.
 
         A state's error is measured against its entry in `sizes`, if that is greater than the state. `before`
         is the step that was under way at `start`, if the same states were being solved then.
         """
         self.steps: list[Step] = []
         self.reached = start
-        self._names = names
+        self._equations = equations
         self._rates = rates
-        self._outline = outline
         self._longest = longest
         self._states = states
         self._floors = LEAST_ERROR + TOLERANCE * sizes
         self._size = before.size if before else _FIRST_SIZE
         self._jacobian = before.jacobian if before else None
         self._forced_steps = 0
-        self._culprit = names[0]
-        """The state whose error last spoilt a step."""
+        self._culprit = 0
+        """The index of the state whose error last spoilt a step."""
         self._attempts = self._rejections = self._slow_reviews = 0
         self._reviewed = start, states
 
@@ -61,17 +59,18 @@ class Stepper:
         return self.steps_between(ns, ns)[0]
 
     def steps_between(self, start: float, end: float) -> list[Step]:
-        first, last = (max(bisect_right(self.steps, ns, key=_START), 1) for ns in (start, end))
-        return self.steps[first - 1 : last]
+        first = max(bisect_right(self.steps, start, key=_START), 1)
+        return self.steps[first - 1 : bisect_right(self.steps, end, first, key=_START)]
 
     def step(self) -> None:
         """Add one step."""
         start = self.reached
         shortest = 4 * hair(start)
-        longest = min(self._longest, self._outline.stride)
-        corners = self._outline.corners(start + shortest, start + min(self._size, longest))
-        if len(corners):
-            longest = corners[0] - start
+        longest, outline = self._longest, self._equations.outline
+        if outline.inputs:
+            longest = min(longest, outline.stride)
+            corners = outline.corners(start + shortest, start + min(self._size, longest))
+            longest = corners.item(0) - start if len(corners) else longest
         jacobian = self._jacobian or self._renew_jacobian()
         while True:
             size = max(min(self._size, longest), shortest)
@@ -138,7 +137,7 @@ class Stepper:
         self._attempts += 1
         if not tried.error <= 1:
             self._rejections += 1
-            self._culprit = self._names[tried.worst]
+            self._culprit = tried.worst
         if self._attempts < _REVIEWED_ATTEMPTS:
             return
         (then, states), rejections = self._reviewed, self._rejections
@@ -150,17 +149,20 @@ class Stepper:
         is_short = self.reached - then < _REVIEWED_ATTEMPTS * SECOND / 1000
         if is_stuck and is_short and rejections > _REVIEWED_ATTEMPTS / 4:
             raise BenchError(
-                f"{self._culprit} chatters {self._when}: its rate switches back and forth without end. "
+                f"{self._name(self._culprit)} chatters {self._when}: its rate switches back and forth without end. "
                 "Make the switch gradual, as in clip(100 * (80 - oven.temperature), 0, 1)"
             )
         if self._slow_reviews >= _MOST_SLOW_REVIEWS:
             raise BenchError(
-                f"{self._names[tried.worst]} changes too fast to follow {self._when}: it keeps needing steps "
-                f"of under {_SHORTEST_MEAN_STEP // 1000} µs. Drive it with the mean of any fast signal"
+                f"{self._name(tried.worst)} changes too fast to follow {self._when}: it keeps needing "
+                f"steps of under {_SHORTEST_MEAN_STEP // 1000} µs. Drive it with the mean of any fast signal"
             )
 
+    def _name(self, index: int) -> str:
+        return self._equations.states[index].name
+
     def _diverges(self, index: int) -> BenchError:
-        return BenchError(f"{self._names[index]} diverges {self._when}; check the signs in its rate")
+        return BenchError(f"{self._name(index)} diverges {self._when}; check the signs in its rate")
 
     @property
     def _when(self) -> str:
