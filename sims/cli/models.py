@@ -56,6 +56,7 @@ def _describe(spec: DeviceSpec) -> Iterator[str]:
     options += [(name, "", "", explanation) for name, explanation in spec.further_options.items()]
     wire_faults = ", ".join(kind for kind in kinds_for(spec) if kind not in spec.faults)
     sections: dict[str, Sequence[Row]] = {
+        "Products, as in MODEL:PRODUCT": list(getattr(spec.model, "products", {}).items()),
         "Values": [_value_row(value, explanations) for value in spec.values.values()],
         "Options": options,
         "Faults": list(spec.faults.items()),

@@ -1,6 +1,7 @@
 """The base class of the instruments. It imports numpy only when a waveform or noise is asked for."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -8,9 +9,10 @@ from sims.instruments.settings import Auto, Coupled, Range
 from sims.protocols.scpi import ScpiDevice, ScpiError
 from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Option, Value
-from virtual_bus.errors import BenchError
+from virtual_bus.errors import BenchError, ModelError
 from virtual_bus.model.declarations import members
 from virtual_bus.model.noise import NoiseStream
+from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:
@@ -57,6 +59,10 @@ class Instrument(ScpiDevice):
     A subclass's `identity` string becomes the default of an option that is also named `identity`.
     """
 
+    products: ClassVar[Mapping[str, str]] = {}
+    """The products that the model can pose as, with each one's answer to *IDN?. It follows the first."""
+    product = ""
+    """The product that this device poses as, or "" if it has the model's own identity."""
     channel_numbers: ClassVar[Mapping[Value[Any], int]] = {}
     """The channel that each value of a `PerChannel` belongs to."""
     _autos: ClassVar[Mapping[Value[Any], Auto]] = {}
@@ -80,6 +86,27 @@ class Instrument(ScpiDevice):
             for auto in declared
             if isinstance(auto, Auto)
         }
+
+    @classmethod
+    def product_spec(cls, product: str) -> DeviceSpec:
+        """The spec of MODEL:PRODUCT, where `product` is a key of `products`."""
+
+        def make() -> "Instrument":
+            device = cls()
+            device.product = product
+            return device
+
+        return replace(cls.device_spec(), factory=make).with_options(identity=Option(cls.products[product]))
+
+    def cannot_simulate(self, what: str) -> None:
+        """Fail the run, because a result depends on a setting that we accept but do not simulate.
+
+        A look at a value from a test or the live page is no such result.
+        """
+        runner = self.device_runner
+        error = ModelError(f"{runner.name}: {what} is not simulated, and a result depends on it")
+        if not runner.timeline.observing and runner.failure != str(error):
+            runner.failed(error)
 
     @classmethod
     def declared_value(cls, attribute: str, channel: int | None = None) -> Value[Any]:

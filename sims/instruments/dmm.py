@@ -28,6 +28,7 @@ class Dmm(MeterCommands):
 
     default_name = "dmm"
     identity = "otdp-sim,dmm,SIM001,1.0"
+    products: ClassVar = {"34410A": "Agilent Technologies,34410A,MY00000001,2.40-2.40-0.09-46-09"}
     faults: ClassVar = {
         "overload": "A reading is 9.9E+37.",
         "range_change": "Autoranging goes to the highest range.",

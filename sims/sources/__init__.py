@@ -16,7 +16,7 @@ from sims.recordings.formats.marks import HEAD, format_suffix
 from sims.sources.base import Loader, Unreadable
 from sims.sources.bench_file import BenchFile
 from sims.sources.capture import PacketCapture, SpyLog
-from sims.sources.code import BuiltIn, Code
+from sims.sources.code import BuiltIn, Code, Product
 from sims.sources.dbc import Dbc
 from sims.sources.descriptor import Descriptor
 from sims.sources.fmu import Fmu
@@ -28,6 +28,7 @@ from sims.sources.unknown import Unknown
 
 LOADERS: tuple[type[Loader], ...] = (
     BuiltIn,
+    Product,
     Code,
     Lewis,
     Fmu,

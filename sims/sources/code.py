@@ -5,10 +5,12 @@ import pkgutil
 import sys
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from sims.devices import BUILT_IN, MODELS
+from sims.devices import BUILT_IN, CLASSES, MODELS
 from sims.sources.base import Loader, Marks
 from virtual_bus import CanDevice, StreamDevice
 from virtual_bus.errors import BenchError, unknown
@@ -33,6 +35,39 @@ class BuiltIn(Loader):
         if self.source not in BUILT_IN and self.source in _installed(tuple(sys.path)):
             return Code(self.source, self.folder).specs()
         return [pkgutil.resolve_name(MODELS[self.source.lower()]).device_spec()]
+
+
+class Product(Loader):
+    """`MODEL:PRODUCT`, an instrument with a product's identity. Other names may be a `module:Class`."""
+
+    kind = "a built-in model"
+    marks = Marks(name=f"({'|'.join(CLASSES)}):[\\w-]+")
+
+    @property
+    def runs_code(self) -> bool:
+        module, _, name = self.source.partition(":")
+        is_beside = any(map(os.path.exists, [self.folder / module, self.folder / f"{module}.py"]))
+        return (
+            name.isidentifier()
+            and name.upper() not in self._products
+            and (is_beside or bool(find_spec(module)))
+        )
+
+    @property
+    def _model(self) -> Any:
+        return pkgutil.resolve_name(CLASSES[self.source.partition(":")[0].lower()])
+
+    @property
+    def _products(self) -> dict[str, str]:
+        return {product.upper(): product for product in self._model.products}
+
+    def specs(self) -> list[DeviceSpec]:
+        if self.runs_code:
+            return Code(self.source, self.folder).specs()
+        model, _, name = self.source.partition(":")
+        if name.upper() not in self._products:
+            raise unknown(f"product of {model}", name, self._model.products)
+        return [self._model.product_spec(self._products[name.upper()])]
 
 
 class Code(Loader):

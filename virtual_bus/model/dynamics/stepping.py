@@ -149,8 +149,8 @@ class Stepper:
         is_short = self.reached - then < _REVIEWED_ATTEMPTS * SECOND / 1000
         if is_stuck and is_short and rejections > _REVIEWED_ATTEMPTS / 4:
             raise BenchError(
-                f"{self._name(self._culprit)} chatters {self._when}: its rate switches back and forth without end. "
-                "Make the switch gradual, as in clip(100 * (80 - oven.temperature), 0, 1)"
+                f"{self._name(self._culprit)} chatters {self._when}: its rate switches back and forth "
+                "without end. Make the switch gradual, as in clip(100 * (80 - oven.temperature), 0, 1)"
             )
         if self._slow_reviews >= _MOST_SLOW_REVIEWS:
             raise BenchError(
