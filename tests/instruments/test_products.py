@@ -21,7 +21,7 @@ def test_the_option_identity_still_decides(start):
 
 
 def test_an_unknown_product_gets_a_suggestion():
-    with pytest.raises(BenchError, match='unknown product of dmm "34410" .did you mean "34410A"'):
+    with pytest.raises(BenchError, match=r'unknown product of dmm "34410" \(did you mean "34410A"'):
         Bench("dmm:34410")
 
 

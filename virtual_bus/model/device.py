@@ -122,6 +122,9 @@ class Runner(Protocol):
     refusals: Refusals
 
     @property
+    failure: str | None
+
+    def failed(self, cause: BaseException) -> object: ...
     def faults(self) -> ArmedFaults: ...
     @property
     def shares_a_line(self) -> bool: ...
