@@ -2,7 +2,7 @@
 
 from sims.protocols.scpi.channels import ChannelList, Channels
 from sims.protocols.scpi.device import ScpiDevice
-from sims.protocols.scpi.responses import Block
+from sims.protocols.scpi.responses import Block, ReplyFormats
 from sims.protocols.scpi.status import ScpiError
 
-__all__ = ["Block", "ChannelList", "Channels", "ScpiDevice", "ScpiError"]
+__all__ = ["Block", "ChannelList", "Channels", "ReplyFormats", "ScpiDevice", "ScpiError"]

@@ -87,7 +87,7 @@ class ScpiDevice(MessageExchange):
         """Do the part of *RST that must happen even if a model overrides `reset`."""
         self._overlapped.announce = False  # This cancels a pending *OPC.
         self._overlapped.abort()
-        self._data_format = Format()
+        self._data_format = Format(self.reply_formats)
 
     def set_condition(self, *, operation: int | None = None, questionable: int | None = None) -> None:
         """Replace the whole value of a STATus condition register. A bit that rises is latched as an event."""
@@ -204,16 +204,14 @@ class ScpiDevice(MessageExchange):
     @command("SYSTem:ERRor[:NEXT]?")
     def _next_error(self) -> str:
         if not self._status.errors:
-            return str(ScpiError(0))  # Code 0 is "No error".
-        error = self._status.errors.popleft()
-        self.device_runner.refusals.mark_read(error.refusal)
-        return error.text
+            return self.reply_formats.spell_error(ScpiError(0))  # Code 0 is "No error".
+        queued = self._status.errors.popleft()
+        self.device_runner.refusals.mark_read(queued.refusal)
+        return self.reply_formats.spell_error(queued.error)
 
     @command("SYSTem:ERRor:ALL?")
     def _all_errors(self) -> list[str]:
-        if not self._status.errors:
-            return [str(ScpiError(0))]
-        return [self._next_error() for _ in range(len(self._status.errors))]
+        return [self._next_error() for _ in range(len(self._status.errors) or 1)]
 
     @command("SYSTem:ERRor:COUNt?")
     def _count_errors(self) -> int:

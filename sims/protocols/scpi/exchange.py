@@ -8,11 +8,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from types import FunctionType, GeneratorType
-from typing import Any
+from typing import Any, ClassVar
 
 from sims.protocols.scpi.framer import ScpiFramer
 from sims.protocols.scpi.operations import Operations
-from sims.protocols.scpi.responses import CLOSED, SCALAR_ENCODERS, Format
+from sims.protocols.scpi.responses import CLOSED, Format, ReplyFormats
 from sims.protocols.scpi.status import OPERATION_COMPLETE, REQUESTING_SERVICE, ScpiError, Status
 from sims.protocols.scpi.steps import Step, failing
 from sims.protocols.scpi.table import Table
@@ -47,6 +47,8 @@ class MessageExchange(StreamDevice):
     """Ends a response. Both LF and CRLF end a command."""
     line_limit = 1 << 20
     """The longest message, with its terminator but without the contents of its blocks."""
+    reply_formats: ClassVar[ReplyFormats] = ReplyFormats()
+    error_queue_length: ClassVar[int] = 32
 
     command_table: Table
 
@@ -55,8 +57,9 @@ class MessageExchange(StreamDevice):
         return replace(super().device_spec(), interrupted_by=Interruption.MESSAGE_OR_TRIGGER)
 
     def __init__(self) -> None:
-        self._status = Status()
-        self._data_format = Format()
+        self._status = Status(self.error_queue_length)
+        self._data_format = Format(self.reply_formats)
+        self._encoders = self.reply_formats.encoders
         self._overlapped = Operations(self, self._queue, self._report_completion)
         self._responses: Sequence[bytes] = ()
         """The responses produced so far by the line that is running."""
@@ -78,8 +81,8 @@ class MessageExchange(StreamDevice):
         except ScpiError as error:
             self._queue(error)
             return None
-        if type(answer) in SCALAR_ENCODERS:
-            return SCALAR_ENCODERS[type(answer)](answer) + self.terminator
+        if encode := self._encoders.get(type(answer)):
+            return encode(answer) + self.terminator
         return None if answer is None else self._run([_giving(answer)], [])
 
     def list_commands(self) -> list[str]:

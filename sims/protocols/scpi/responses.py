@@ -1,9 +1,10 @@
 """Encodes what a query returns as response data (IEEE 488.2, 8.7), which is text or a block."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Real
 from operator import methodcaller
 from typing import Any
@@ -51,38 +52,75 @@ def _numeric(text: str) -> str:
     return _NOT_FINITE.get(mantissa.removesuffix("inity"), text)
 
 
-@lru_cache(maxsize=256)
-def _encode_float(number: float) -> bytes:
-    """Encode a float. The result is cached, as finding the shortest digits is a query's slowest step."""
-    return decimal(number).encode()
-
-
 _encode_text = methodcaller("encode", "utf-8", "surrogateescape")
-_encode_integer = b"%d".__mod__
-
-SCALAR_ENCODERS: dict[type, Callable[[Any], bytes]] = {
-    float: _encode_float,
-    int: _encode_integer,
-    bool: _encode_integer,
-    str: _encode_text,
-}
-"""The encoder for each of the usual types of answer. They are C callables, as every query calls one."""
 
 
-def _encode_other(answer: object) -> bytes:
-    """One element whose type is none of the usual ones, such as a Decimal or an enumeration."""
-    if isinstance(answer, float):
-        return _encode_float(float(answer))
-    refuse_coroutine(answer)
-    text = _numeric(str(answer)) if isinstance(answer, Real | Decimal) else str(answer)
-    encoded: bytes = _encode_text(text)
-    return encoded
+@dataclass(frozen=True, kw_only=True)
+class ReplyFormats:
+    """How a model spells the numbers in its responses. The patterns are those of the `%` operator.
+
+    The type of an answer chooses the pattern. A bool is always 0 or 1, and a str is sent as it is.
+    """
+
+    real: str | None = None
+    """The pattern for a float, such as "%+.8E". None gives the shortest text that reads back the same."""
+    exponent_digits: int = 2
+    """The exponent of `real` is padded to this many digits."""
+    integer: str = "%d"
+    error_code: str = "%d"
+    no_error: str | None = None
+    """The answer of an empty error queue, if it is not code 0 in the pattern `error_code`."""
+
+    def spell(self, number: float) -> str:
+        """The text of a float."""
+        if self.real is None:
+            return decimal(number)
+        if not math.isfinite(number):
+            number = float(_NOT_FINITE[str(number)])
+        text = self.real % (number + 0)  # Adding 0 turns -0.0 into 0.0.
+        if self.exponent_digits > 2 and "E" in text:
+            mantissa, _, exponent = text.partition("E")
+            return f"{mantissa}E{int(exponent):+0{self.exponent_digits + 1}}"
+        return text
+
+    def spell_all(self, numbers: Sequence[float]) -> str:
+        """The text of some floats and integers, with commas between them."""
+        if self.real is None and self.integer == "%d":
+            return ",".join(map(decimal, numbers))
+        return ",".join([self.integer % each if type(each) is int else self.spell(each) for each in numbers])
+
+    def spell_error(self, error: ScpiError) -> str:
+        """An entry of the error queue, as SYSTem:ERRor? gives it."""
+        if error.code == 0 and self.no_error:
+            return self.no_error
+        return f"{self.error_code % error.code},{error.quoted_message}"
+
+    @cached_property
+    def encoders(self) -> dict[type, Callable[[Any], bytes]]:
+        """The encoder for each usual type of answer. They are C callables, as every query calls one."""
+        # Floats are cached, as finding their digits is a query's slowest step.
+        encode_real = lru_cache(maxsize=256)(lambda number: self.spell(number).encode())
+        return {
+            float: encode_real,
+            int: self.integer.encode().__mod__,
+            bool: b"%d".__mod__,
+            str: _encode_text,
+        }
+
+    def encode_other(self, answer: object) -> bytes:
+        """One element whose type is none of the usual ones, such as a Decimal or an enumeration."""
+        if isinstance(answer, float):
+            return self.encoders[float](float(answer))
+        refuse_coroutine(answer)
+        text = _numeric(str(answer)) if isinstance(answer, Real | Decimal) else str(answer)
+        return self.encoders[str](text)
 
 
 @dataclass
 class Format:
     """How arrays are sent: the settings of the FORMat subsystem (SCPI-99 vol. 2, 9)."""
 
+    replies: ReplyFormats
     kind: str = "ASC"
     bits: int = 0
     swapped: bool | None = None
@@ -100,7 +138,7 @@ class Format:
 
         The caller joins all the pieces once, since a block can be large.
         """
-        if encode_scalar := SCALAR_ENCODERS.get(type(answer)):
+        if encode_scalar := self.replies.encoders.get(type(answer)):
             return [encode_scalar(answer), SEPARATOR]
         if isinstance(answer, Block):
             return _block(self._block_bytes(answer.data), answer.indefinite)
@@ -111,11 +149,11 @@ class Format:
         if hasattr(answer, "tolist"):
             answer = _elements(answer)
         if isinstance(answer, ChannelList) or not isinstance(answer, list | tuple):
-            return [SCALAR_ENCODERS.get(type(answer), _encode_other)(answer), SEPARATOR]
+            return [self.replies.encoders.get(type(answer), self.replies.encode_other)(answer), SEPARATOR]
         if set(map(type, answer)) <= {float, int}:
-            return [",".join(map(decimal, answer)).encode(), SEPARATOR]
+            return [self.replies.spell_all(answer).encode(), SEPARATOR]
         # An array in a tuple follows FORMat, but one in a list is always text.
-        element_format = self if isinstance(answer, tuple) else Format()
+        element_format = self if isinstance(answer, tuple) else Format(self.replies)
         pieces: list[bytes] = []
         for element in answer:
             if pieces:

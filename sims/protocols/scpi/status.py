@@ -8,8 +8,6 @@ from typing import NamedTuple
 from sims.protocols.scpi.messages import MESSAGES
 from virtual_bus.model.refusals import Refusal
 
-_QUEUE_LENGTH = 32
-
 # The bits of the standard event register (IEEE 488.2, 11.5.1). They are plain integers, for speed.
 OPERATION_COMPLETE = 1
 REQUEST_CONTROL = 2
@@ -55,7 +53,11 @@ class ScpiError(Exception):
         self.message = message or MESSAGES.get(code, MESSAGES[self._generic_code])
 
     def __str__(self) -> str:
-        return '{},"{}"'.format(self.code, self.message.replace('"', '""'))
+        return f"{self.code},{self.quoted_message}"
+
+    @property
+    def quoted_message(self) -> str:
+        return '"{}"'.format(self.message.replace('"', '""'))
 
     @property
     def event(self) -> int:
@@ -100,7 +102,7 @@ class Register:
 
 
 class Queued(NamedTuple):
-    text: str
+    error: ScpiError
     event: int
     """The error's bit in the standard event register."""
     refusal: Refusal | None
@@ -108,7 +110,8 @@ class Queued(NamedTuple):
 
 
 class Status:
-    def __init__(self) -> None:
+    def __init__(self, queue_length: int = 32) -> None:
+        self._queue_length = queue_length
         self.errors: deque[Queued] = deque()
         self.standard = Register(event=POWER_ON)
         self.operation = Register()
@@ -123,7 +126,7 @@ class Status:
 
     @property
     def has_room(self) -> bool:
-        return len(self.errors) < _QUEUE_LENGTH
+        return len(self.errors) < self._queue_length
 
     def report(self, error: ScpiError, refusal: Refusal | None) -> None:
         """Queue an error and set its event bit.
@@ -132,10 +135,10 @@ class Status:
         """
         self.standard.event |= error.event
         if self.has_room:
-            self.errors.append(Queued(str(error), error.event, refusal))
+            self.errors.append(Queued(error.with_traceback(None), error.event, refusal))
         else:
             last = self.errors[-1]
-            self.errors[-1] = Queued(str(ScpiError(-350)), last.event | error.event, refusal or last.refusal)
+            self.errors[-1] = Queued(ScpiError(-350), last.event | error.event, refusal or last.refusal)
             self.standard.event |= DEVICE_ERROR
 
     def clear(self) -> None:
