@@ -1,5 +1,7 @@
 """How a waveform repeats: its period, its frequency as a counter sees it, and its spectral lines."""
 
+import math
+
 import numpy as np
 
 from virtual_bus.errors import BenchError
@@ -9,6 +11,8 @@ from virtual_bus.model.waveforms import Array, Waveform
 _HARMONICS = 8192
 _GATES_S = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1)
 """A waveform with no known period is watched for each of these times, until it has shown enough cycles."""
+_LONG_GATES_S = (10, 100)
+"""These follow for a formula of time. For a state they would make each reading slow."""
 _GATE_POINTS = 1 << 14
 _LEAST_CYCLES = 3
 _HYSTERESIS = 0.1
@@ -34,12 +38,33 @@ def _steady(signal: Waveform) -> Waveform:
     return (clean.settled({}) or clean).clean()
 
 
+def _is_cheap(steady: Waveform) -> bool:
+    """Whether a long stretch of the waveform takes no more work than a short one."""
+    return not (steady.has_memory or steady.is_fleeting)
+
+
 def find_period_s(signal: Waveform, now_s: float) -> float | None:
+    """The time over which to take a mean or an RMS: one cycle, or about a second of cycles that differ."""
     steady = _steady(signal)
+    cycle = _cycle_s(steady, now_s)
+    if not cycle or steady.period_s or not _is_cheap(steady):
+        return cycle
+    # An odd number of cycles keeps the samples from all falling on the same phase.
+    many = (round(1 / cycle) | 1) * cycle
+    one_rms, many_rms = (steady.stretch(now_s, span).std() for span in (cycle, many))
+    return cycle if math.isclose(one_rms, many_rms, rel_tol=_LIKENESS) else many
+
+
+def _cycle_s(steady: Waveform, now_s: float) -> float | None:
     if steady.period_s or not steady.shape or isinstance(steady.shape, Curve):
         return steady.period_s
-    for gate_s in _GATES_S:
-        rises = _rises(steady.samples(now_s, gate_s / _GATE_POINTS, _GATE_POINTS))
+    for gate_s in _GATES_S + (_LONG_GATES_S if _is_cheap(steady) else ()):
+        try:
+            rises = _rises(steady.samples(now_s, gate_s / _GATE_POINTS, _GATE_POINTS))
+        except BenchError:
+            if gate_s in _GATES_S:
+                raise
+            return None  # A formula that stops holding so far ahead is no fault of this reading.
         if len(rises) > _LEAST_CYCLES:
             return float(np.diff(rises).mean()) * gate_s / _GATE_POINTS
     return None
@@ -48,7 +73,7 @@ def find_period_s(signal: Waveform, now_s: float) -> float | None:
 def frequency(signal: Waveform, now_s: float) -> float:
     """How often the waveform rises through its middle. A rectified sine does so twice in each period."""
     steady = _steady(signal)
-    period = find_period_s(steady, now_s)
+    period = _cycle_s(steady, now_s)
     if not period or not steady.gain:
         return 0
     if isinstance(steady.shape, Sinusoid) or not steady.period_s:
@@ -61,7 +86,7 @@ def frequency(signal: Waveform, now_s: float) -> float:
 def spectral_lines(signal: Waveform, now_s: float) -> tuple[Array, Array]:
     """The frequency and RMS level of each of the first harmonics. A waveform with no cycles has none."""
     steady = _steady(signal)
-    period = find_period_s(steady, now_s)
+    period = _cycle_s(steady, now_s)
     if not period:
         return np.empty(0), np.empty(0)
     levels = steady.stretch(0 if steady.period_s else now_s, period)

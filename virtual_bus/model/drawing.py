@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from virtual_bus.errors import place
+from virtual_bus.errors import BenchError, place
 from virtual_bus.model.combinations import BLIND_STRIDE, Combination
 from virtual_bus.model.courses import Tangled
 from virtual_bus.model.noise import NoiseStream
@@ -66,10 +66,15 @@ class _Sampled(Combination):
         return min(super().stride, math.inf if self.period else BLIND_STRIDE)
 
     def level(self, ns: float) -> float:
-        return self.read(ns)
+        try:
+            return self.read(ns)
+        except BenchError:
+            raise
+        except (ArithmeticError, ValueError) as error:
+            raise BenchError(f"{self.name} could not be computed: {error!r}") from error
 
     def _read_each(self, ns: Array) -> Array:
-        return np.array([self.read(each) for each in ns.tolist()], float)
+        return np.array([self.level(each) for each in ns.tolist()], float)
 
     def curve(self, start: float, end: float, *, repeat: bool = False) -> Curve:
         with place(self.name):

@@ -11,6 +11,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from virtual_bus.errors import BenchError, quote, unknown
+from virtual_bus.model.branches import Branches
 
 LONGEST_FORMULA = 2000
 DEEPEST_FORMULA = 100
@@ -77,7 +78,7 @@ class Formula:
         self._tree = _parse(text)
         translation = _Translation(self.variables, for_arrays=False)
         try:
-            self.unchecked = translation.compile(self._tree, _OF_NUMBERS)
+            self.unchecked = _compile(translation.number(self._tree), _OF_NUMBERS)
         except BenchError as error:
             raise BenchError(f"{error}, in the formula {quote(text)}") from None
         self.names = tuple(translation.names)
@@ -118,7 +119,19 @@ class Formula:
 
     @cached_property
     def _array_function(self) -> Callable[..., Any]:
-        return _Translation(self.variables, for_arrays=True).compile(self._tree, _of_arrays())
+        return _compile(_Translation(self.variables, for_arrays=True).number(self._tree), _of_arrays())
+
+    @cached_property
+    def branches(self) -> Branches:
+        tree = _Translation(self.variables, for_arrays=False).number(self._tree)
+        return Branches(tree, _OF_NUMBERS, _compile)
+
+
+def _compile(translated: ast.expr, functions: dict[str, Any]) -> Callable[..., Any]:
+    function = ast.parse("lambda t, levels: 0", mode="eval")
+    function.body.body = translated  # type: ignore[attr-defined]
+    code = compile(ast.fix_missing_locations(function), "<formula>", "eval")
+    return eval(code, {"__builtins__": {}} | functions)  # type: ignore[no-any-return]
 
 
 def _parse(text: str) -> ast.expr:
@@ -168,13 +181,7 @@ class _Translation:
         self.can_jump = False
         self.moments: list[Moment] = []
 
-    def compile(self, tree: ast.expr, functions: dict[str, Any]) -> Callable[..., Any]:
-        function = ast.parse("lambda t, levels: 0", mode="eval")
-        function.body.body = self._number(tree)  # type: ignore[attr-defined]
-        code = compile(ast.fix_missing_locations(function), "<formula>", "eval")
-        return eval(code, {"__builtins__": {}} | functions)  # type: ignore[no-any-return]
-
-    def _number(self, node: ast.expr) -> ast.expr:
+    def number(self, node: ast.expr) -> ast.expr:
         self._depth += 1
         if self._depth > DEEPEST_FORMULA:
             raise BenchError(f"more than {DEEPEST_FORMULA} operations are nested")
@@ -192,24 +199,24 @@ class _Translation:
             case ast.Name(name):
                 return self._plain_name(name)
             case ast.UnaryOp(ast.UAdd() | ast.USub() as sign, operand):
-                return ast.UnaryOp(sign, self._number(operand))
+                return ast.UnaryOp(sign, self.number(operand))
             case ast.BinOp(left, ast.Pow(), right):
-                return _call("power", self._number(left), self._number(right))
+                return _call("power", self.number(left), self.number(right))
             case ast.BinOp(_, ast.BitXor(), _):
                 raise BenchError("for a power, write ** and not ^")
             case ast.BinOp(left, operator, right) if isinstance(operator, _ARITHMETIC):
                 self.can_jump = self.can_jump or isinstance(operator, ast.FloorDiv | ast.Mod)
-                return ast.BinOp(self._number(left), operator, self._number(right))
+                return ast.BinOp(self.number(left), operator, self.number(right))
             case ast.Call(ast.Name(function), arguments, []):
                 return self._function(function, arguments)
             case ast.IfExp(test, body, otherwise):
                 self.can_jump = True
-                parts = [self._number(part) for part in (test, body, otherwise)]
+                parts = [self.number(part) for part in (test, body, otherwise)]
                 return _call("where", *parts) if self._for_arrays else ast.IfExp(*parts)
             case ast.UnaryOp(ast.Not(), operand):
-                return self._logic(ast.Not(), [self._number(operand)])
+                return self._logic(ast.Not(), [self.number(operand)])
             case ast.BoolOp(operator, operands):
-                return self._logic(operator, [_call("truth", self._number(each)) for each in operands])
+                return self._logic(operator, [_call("truth", self.number(each)) for each in operands])
             case ast.Compare(left, operators, others) if all(isinstance(o, _COMPARISONS) for o in operators):
                 pairs = zip([left, *others], operators, others, strict=False)
                 return self._logic(ast.And(), [self._comparison(*pair) for pair in pairs])
@@ -241,7 +248,7 @@ class _Translation:
         if len(arguments) not in counts:
             wanted = f"at least {counts[0]}" if len(counts) > 1 else counts[0]
             raise BenchError(f"the number of arguments of {name} must be {wanted}, not {len(arguments)}")
-        return _call(name, *map(self._number, arguments))
+        return _call(name, *map(self.number, arguments))
 
     def _logic(self, operator: ast.boolop | ast.Not, operands: list[ast.expr]) -> ast.expr:
         """`and`, `or` or `not`, whose result is 1 or 0."""
@@ -256,7 +263,7 @@ class _Translation:
         for one, other in ((left, right), (right, left)):
             if _is_text(one) and isinstance(operator, ast.Eq | ast.NotEq) and (name := _reference(other)):
                 return ast.Compare(self._level_of(name), [operator], [one])
-        compared = ast.Compare(self._number(left), [operator], [self._number(right)])
+        compared = ast.Compare(self.number(left), [operator], [self.number(right)])
         self._note_moments(left, right)
         self._note_moments(right, left)
         return compared

@@ -10,6 +10,7 @@ from scipy.special import gammainc
 
 from sims import BenchError, ModelError
 from tests.virtual_bus.model.plants import delay, follow, formula, integrate, lowpass, plant
+from virtual_bus import LineDevice, Value
 
 OVEN = integrate("(20 + 0.8 * p.power - p.x) / 600", 20)
 SAWTOOTH = {"signal": "ramp", "start": 0, "stop": 1, "duration_s": 0.001, "repeat": True}
@@ -81,6 +82,22 @@ def test_a_fast_signal_can_drive_a_slow_state_through_a_filter():
         ({"x": integrate("100 if t % 10 < 0.01 else 0")}, 95, 10),
         ({"x": integrate("p.u"), "u": {"signal": "steps", "steps": [[900, 1e6], [900.000001, 0]]}}, 999, 1),
         ({"x": integrate("p.u"), "u": {**SAWTOOTH, "duration_s": 7}}, 700, 350),
+        # Pulses that are far shorter than the solver's steps would be.
+        ({"x": integrate("t % 1 < p.duty"), "duty": 0.03}, 10, 0.3),
+        ({"x": integrate("p.u"), "u": formula("t % (1 / 50) < p.width"), "width": 0.002}, 1, 0.1),
+        (
+            {"x": integrate("p.u > cos(0.01)"), "u": {"signal": "sine", "amplitude": 1, "period_s": 1}},
+            10,
+            0.1 / math.pi,
+        ),
+        ({"x": integrate("3.3 < t - 1 < 3.31")}, 10, 0.01),
+        ({"x": integrate("sin(2 * pi * t) > cos(0.01 * pi)")}, 5, 0.05),
+        ({"x": integrate("max(0, 1 - abs(p.y - 700))"), "y": integrate(1)}, 1000, 1),
+        (
+            {"x": integrate("p.u"), "u": formula("exp(-(p.y - 700)**2)"), "y": integrate(1)},
+            1000,
+            math.pi**0.5,
+        ),
         ({"x": integrate("p.on"), "on": True}, 5, 5),
         ({"x": integrate("p.e", 1), "e": formula("-p.y"), "y": follow("p.x", 2)}, 1, math.exp(-2)),
         ({"x": lowpass("p.y", 1e-4), "y": integrate("cos(t)")}, 100, math.sin(100 - 1e-4)),
@@ -208,6 +225,26 @@ def test_what_cannot_be_worked_out_fails_by_name(rate, message):
             bench.check()
         bench.reset()
         assert after(bench, 0, "calm") == 0
+
+
+class Sensor(LineDevice):
+    input = Value(0.0, measured=True)
+
+    root = Value.computed(float)(lambda self: math.sqrt(5 - self.input))
+    gap = Value.computed(float)(lambda self: math.nan if self.input > 5 else 1.0)
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (integrate("sensor.root"), r"sensor\.root could not be computed: ValueError"),
+        (lowpass("sensor.gap", 1), r"p\.x: its source is not a finite number"),
+    ],
+)
+def test_a_computed_value_that_stops_the_plant_is_named(x, message):
+    sensor = {"model": Sensor, "values": {"input": follow("p.y")}}
+    with pytest.raises(ModelError, match=message), plant({"sensor": sensor}, y=integrate(1), x=x) as bench:
+        bench.advance(10)
 
 
 def test_trouble_that_lies_ahead_does_not_count_if_the_program_averts_it():

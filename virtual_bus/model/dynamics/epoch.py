@@ -89,6 +89,10 @@ class Epoch:
             self._trial = states
             return equations.rates(ns, states + steady)
 
+        def branches(ns: float, states: list[float]) -> list[object]:
+            self._trial = states
+            return equations.branches(ns, states + steady)
+
         earlier = previous.levels_at(self.start) if previous else {}
         states = np.array([earlier.get(state, state.first_level) for state in solved], float)
         sizes = np.zeros(len(solved))
@@ -102,7 +106,7 @@ class Epoch:
         if self._delays and equations.outline.is_fleeting:
             live = [delay for delay in self._delays if _is_live(self.inputs[delay.sources[0]])]
             longest = min((delay.delay / 2 for delay in live), default=math.inf)
-        return Stepper(equations, rates, longest, self.start, states, sizes, before)
+        return Stepper(equations, rates, branches, longest, self.start, states, sizes, before)
 
     def _with_closed_forms(self, solved: list[State]) -> Inputs:
         """Find the filters' closed forms, and return the inputs of the equations."""

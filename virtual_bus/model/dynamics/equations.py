@@ -1,13 +1,15 @@
 """The rates of all integrators and filters, as one function for the solver."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
-from virtual_bus.model.combinations import BLIND_STRIDE, Combination, FormulaShape
+from virtual_bus.errors import BenchError
+from virtual_bus.model.combinations import BLIND_STRIDE, Combination, FormulaShape, Sum
 from virtual_bus.model.courses import Source
 from virtual_bus.model.dynamics.states import Filter, Integrator, State
+from virtual_bus.model.shapes import Sinusoid, WaveShape
 from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
@@ -36,6 +38,19 @@ class Equations:
         ]
         self.outline = Combination(tuple(self._outlines))
         """It has the corners and the stride of all that the rates depend on."""
+        self._branching_rates = [
+            (state.rate.branches, pick, start)
+            for state, (_, pick, start) in zip(states, self._terms, strict=True)
+            if isinstance(state, Integrator) and state.rate.branches.exist
+        ]
+        parts = dict.fromkeys(part for each in self._outlines for part in _parts(each, 0))
+        self._branching_inputs = [
+            (shape, origin)
+            for shape, origin in parts
+            if isinstance(shape, FormulaShape) and shape.formula.branches.exist
+        ]
+        self._sines = [(shape, origin) for shape, origin in parts if isinstance(shape, Sinusoid)]
+        self.has_branches = bool(self._branching_rates or self._branching_inputs)
 
     def suit(self, states: Sequence[State], inputs: Inputs) -> bool:
         return states == self.states and _varying(inputs) == self._varying_inputs
@@ -52,10 +67,28 @@ class Equations:
         except (ArithmeticError, ValueError):
             pass
         # The formula that has failed is worked out again, to raise an error that names it.
-        for state, (_, pick, start) in zip(self.states, self._terms, strict=True):
+        for state, (rate, pick, start) in zip(self.states, self._terms, strict=True):
             if isinstance(state, Integrator):
                 state.rate(t - start, pick(levels), state.name)
+            elif not math.isfinite(rate(0, pick(levels))):
+                raise BenchError(f"{state.name}: its source is not a finite number")
         raise OverflowError("the rates overflow")
+
+    def branches(self, ns: float, levels: list[float]) -> list[object]:
+        """The branches that are taken by the rates, and by the formulas that feed them."""
+        for slot, waveform in self._varying.items():
+            levels[slot] = waveform.level_at(ns)
+        taken: list[object] = [
+            branches.taken(ns / SECOND - start, pick(levels))
+            for branches, pick, start in self._branching_rates
+        ]
+        for shape, origin in self._branching_inputs:
+            inputs = [each.level_at(ns - origin) for each in shape.inputs]
+            taken.append(shape.formula.branches.taken((ns - origin - shape.start) / SECOND, inputs))
+        # A sine may pass a threshold only at its very peak, so each half between two peaks is a branch too.
+        for sine, origin in self._sines:
+            taken.append(((ns - origin) / sine.cycle + sine.phase / math.tau + 0.25) // 0.5)
+        return taken
 
     def _slot(self, key: Source | Filter, *, has_features: bool = True) -> int:
         slot, waveform = self._slots[key], _unrounded(self._inputs[key])
@@ -90,6 +123,16 @@ class _Blind(FormulaShape):
     @property
     def stride(self) -> float:
         return BLIND_STRIDE
+
+
+def _parts(waveform: Waveform, origin: float) -> Iterator[tuple[WaveShape, float]]:
+    """The shapes that a waveform is worked out from, each with the origin of its time."""
+    shape, origin = waveform.shape, origin + waveform.origin_ns
+    if shape and not isinstance(shape, _Blind):
+        yield shape, origin
+    if isinstance(shape, FormulaShape | Sum):
+        for each in shape.inputs:
+            yield from _parts(each, origin)
 
 
 def _varying(inputs: Inputs) -> list[tuple[object, Waveform | None]]:

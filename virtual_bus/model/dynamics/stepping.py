@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from operator import attrgetter
 
 import numpy as np
@@ -29,13 +30,14 @@ class Stepper:
         self,
         equations: Equations,
         rates: Rates,
+        branches: Callable[[float, list[float]], object],
         longest: float,
         start: float,
         states: Array,
         sizes: Array,
         before: Step | None,
     ) -> None:
-        """`rates` gives the `equations` their steady inputs, and `longest` is a limit on any step.
+        """`rates` gives the `equations` their steady inputs, as does `branches`. No step is above `longest`.
 
         A state's error is measured against its entry in `sizes`, if that is greater than the state. `before`
         is the step that was under way at `start`, if the same states were being solved then.
@@ -44,12 +46,14 @@ class Stepper:
         self.reached = start
         self._equations = equations
         self._rates = rates
+        self._branches = branches
         self._longest = longest
         self._states = states
         self._floors = LEAST_ERROR + TOLERANCE * sizes
         self._size = before.size if before else _FIRST_SIZE
         self._jacobian = before.jacobian if before else None
-        self._forced_steps = 0
+        self._forced_rates: list[Array] = []
+        """The rates at the start of each step in the present run of forced ones."""
         self._culprit = 0
         """The index of the state whose error last spoilt a step."""
         self._attempts = self._rejections = self._slow_reviews = 0
@@ -72,12 +76,16 @@ class Stepper:
             corners = outline.corners(start + shortest, start + min(self._size, longest))
             longest = corners.item(0) - start if len(corners) else longest
         jacobian = self._jacobian or self._renew_jacobian()
+        may_branch = self._equations.has_branches
         while True:
             size = max(min(self._size, longest), shortest)
             tried = self._attempt(start + size, jacobian, is_last_chance=size == shortest)
             self._review(tried)
             if tried.error <= 1:
-                self._forced_steps = 0
+                if may_branch and (smooth := self._smooth_part(tried.cubic, size, shortest)) < size:
+                    longest, may_branch = smooth, False
+                    continue
+                self._forced_rates.clear()
                 break
             if tried.error == math.inf and jacobian.ns < start:
                 jacobian = self._renew_jacobian()
@@ -98,6 +106,29 @@ class Stepper:
         self._states = states
         self.reached = start + size
         self.steps.append(Step(start, self.reached, tried.cubic, self._size, jacobian))
+
+    def _smooth_part(self, cubic: Array, size: float, margin: float) -> float:
+        """How long a step runs before a formula takes another branch, more than `margin` from its ends."""
+        start = self.reached
+        # A state that moves by less than its error counts as still, since it may be resting on a switch.
+        moves = np.abs(cubic[1:]).sum(axis=0) > self._floors + TOLERANCE * np.abs(cubic[0])
+        rises = cubic[1:] * moves
+
+        def branches(elapsed: float) -> object:
+            share = elapsed / size
+            states = cubic[0] + np.dot([share, share**2, share**3], rises)
+            try:
+                return self._branches(start + elapsed, states.tolist())
+            except (ValueError, ArithmeticError):
+                return None
+
+        before, after = margin, size - margin
+        if after <= before or (first := branches(before)) == branches(after):
+            return size
+        while after - before > hair(start + after) / 2:
+            middle = (before + after) / 2
+            before, after = (middle, after) if branches(middle) == first else (before, middle)
+        return after
 
     def _renew_jacobian(self) -> Jacobian:
         if self._jacobian:
@@ -124,13 +155,14 @@ class Stepper:
             return Attempt(self._states, math.inf, 0)
 
     def _forced(self, tried: Attempt, size: float) -> Attempt:
-        """Cross a jump in a rate with the shortest step. One that never ends is a state running away."""
-        self._forced_steps += 1
-        if self._forced_steps > _MOST_FORCED_STEPS:
-            raise self._diverges(tried.worst)
+        """Cross a jump in a rate with the shortest step. If such steps never end, the solver gives up."""
+        self._forced_rates.append(self._present_rates())
+        if len(self._forced_rates) > _MOST_FORCED_STEPS:
+            rates = [each[tried.worst] for each in self._forced_rates]
+            raise self._chatters(tried.worst) if min(rates) < 0 < max(rates) else self._diverges(tried.worst)
         if tried.error < math.inf:
             return tried
-        rises = self._present_rates() * size / SECOND
+        rises = self._forced_rates[-1] * size / SECOND
         return tried._replace(cubic=np.array([self._states, rises, 0 * rises, 0 * rises]))
 
     def _review(self, tried: Attempt) -> None:
@@ -148,10 +180,7 @@ class Stepper:
         is_stuck = np.allclose(self._states, states, rtol=1e-3, atol=1e-6)
         is_short = self.reached - then < _REVIEWED_ATTEMPTS * SECOND / 1000
         if is_stuck and is_short and rejections > _REVIEWED_ATTEMPTS / 4:
-            raise BenchError(
-                f"{self._name(self._culprit)} chatters {self._when}: its rate switches back and forth "
-                "without end. Make the switch gradual, as in clip(100 * (80 - oven.temperature), 0, 1)"
-            )
+            raise self._chatters(self._culprit)
         if self._slow_reviews >= _MOST_SLOW_REVIEWS:
             raise BenchError(
                 f"{self._name(tried.worst)} changes too fast to follow {self._when}: it keeps needing "
@@ -160,6 +189,12 @@ class Stepper:
 
     def _name(self, index: int) -> str:
         return self._equations.states[index].name
+
+    def _chatters(self, index: int) -> BenchError:
+        return BenchError(
+            f"{self._name(index)} chatters {self._when}: its rate switches back and forth without end. "
+            "Make the switch gradual, as in clip(100 * (80 - oven.temperature), 0, 1)"
+        )
 
     def _diverges(self, index: int) -> BenchError:
         return BenchError(f"{self._name(index)} diverges {self._when}; check the signs in its rate")
