@@ -12,6 +12,7 @@ from benchmarks import (
     blocks,
     costs,
     dbc,
+    fault_sweep,
     pipetting,
     plants,
     recordings,
@@ -26,6 +27,7 @@ from benchmarks.rows import HEADER
 PARTS = {
     "auto": auto,
     "plants": plants,
+    "fault-sweep": fault_sweep,
     "wire": wire,
     "blocks": blocks,
     "sources": sources,

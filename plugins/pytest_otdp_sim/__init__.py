@@ -13,10 +13,11 @@ from pytest_otdp_sim.needs import PYTEST_IS_RECENT
 
 _MARKERS = (
     "sim_bench(*sources, **settings): the arguments of sims.Bench",
+    "sim_sweep(faults=(), require=()): what --sim-sweep tries, and what must hold at the end",
     "sim_conform(descriptor, model=None, factory=None, seeds=0): the subject of sim_case",
     "sim_replay(path=None, *, link=None, known_as=None, allow=(), clock=None, **options): what to replay",
 )
-_PARTS = ("benches", "drivers", "replays", "reports") if PYTEST_IS_RECENT else ("old_pytest",)
+_PARTS = ("benches", "drivers", "replays", "reports", "sweeps") if PYTEST_IS_RECENT else ("old_pytest",)
 
 pytest_plugins = [f"{__name__}.{part}" for part in _PARTS]
 
@@ -26,6 +27,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--sim-seed", type=int, metavar="N", help="the seed of every bench whose marker names none"
     )
+    group.addoption(
+        "--sim-sweep", action="store_true", help="run each test with a bench once for each message and fault"
+    )
+    group.addoption("--sim-sweep-only", metavar="DEVICE:FAULT:NUMBER", help="sweep just this one scenario")
     group.addoption(
         "--sim-vcan", action="store_true", help="put CAN devices on vcan0, on which tests then take turns"
     )

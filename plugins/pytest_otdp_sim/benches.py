@@ -7,6 +7,7 @@ no fixture can reach hardware by a name that a bench has, and a driver can still
 import os
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -16,10 +17,14 @@ from pytest_otdp_sim.needs import obstacle, require_simulator
 if TYPE_CHECKING:
     from sims import Bench
     from sims.client.benches import Notice
+    from sims.sweep.trial import Trial
 
 BENCHES = pytest.StashKey[list["Bench"]]()
 PASSED = pytest.StashKey[bool]()
 """Whether the test has passed. Only then does the verdict look for what the test left undone."""
+SWEPT = pytest.StashKey[bool]()
+TRIAL: "pytest.StashKey[Trial]" = pytest.StashKey()
+"""It is there while the test runs as a part of its sweep."""
 _MARKED_BENCH = pytest.StashKey["Bench"]()
 _NOTICE = pytest.StashKey["Notice"]()
 _HELD = pytest.StashKey[ExitStack]()
@@ -87,17 +92,24 @@ def until_the_end(item: pytest.Item) -> ExitStack:
     return item.config.stash[_HELD]
 
 
+def marked_settings(item: pytest.Item) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The sources and settings of a test's bench. Of two markers with one key, the closer one wins."""
+    options = item.config.option
+    settings: dict[str, Any] = {"seed": options.sim_seed, "vcan": options.sim_vcan}
+    sources: tuple[Any, ...] = ()
+    for marker in reversed(list(item.iter_markers("sim_bench"))):
+        sources = marker.args or sources
+        settings |= marker.kwargs
+    return sources, settings
+
+
 def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
-    """Start a bench for a test. Where `sim_bench` markers set the same key, the closest to the test wins."""
     __tracebackhide__ = True
     from sims import Bench, BenchError
 
-    options = item.config.option
-    settings: dict[str, Any] = {"seed": options.sim_seed, "vcan": options.sim_vcan}
-    marked: tuple[Any, ...] = ()
-    for marker in reversed(list(item.iter_markers("sim_bench"))):
-        marked = marker.args or marked
-        settings |= marker.kwargs
+    marked, settings = marked_settings(item)
+    if SWEPT in item.stash:
+        settings["clock"] = "auto"
     if settings.get("clock") == "auto" and overrides.get("clock") == "virtual":
         pytest.fail('sim_driver runs in virtual time; take clock="auto" out of the marker', pytrace=False)
     settings |= overrides
@@ -113,12 +125,14 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
             Bench(*(sources or [beside_test(item, source) for source in marked]), **settings)
         )
         _redirect(item, bench)
+        if trial := item.stash.get(TRIAL, None):
+            trial.begin(bench)
     except BenchError as error:
         # An error with a cause keeps its traceback. Any other is shown as just its message.
         if error.__cause__:
             raise
         raise pytest.fail.Exception(f"the bench cannot start: {error}", pytrace=False) from None
-    held.callback(_give_verdict, item, bench)
+    held.callback(partial(trial.end, bench) if trial else partial(_give_verdict, item, bench))
     if not _is_on_vcan(bench):
         turn.close()
     benches.append(bench)

@@ -58,6 +58,8 @@ class Engine:
         """Done when the bench cannot go on as it was asked to. `failures` says why."""
         self.reaches_hardware = False
         """Whether the bench has a proxy, or a link onto a real port. It then serves only its own user."""
+        self.time_limit: int | None = None
+        """On the clock `auto`, a program that is still running at this simulated time counts as hung."""
         self.closed = False
         self.watchdog: Watchdog | None = None
         """There is no watchdog if all models are built in."""

@@ -10,12 +10,18 @@ from sims.client.clock.timekeeper import Progress, Request, Terms
 from virtual_bus.errors import BenchError, ModelError
 from virtual_bus.system.polling import LOOPBACK_LAG_S
 from virtual_bus.time.auto_loop import AutoLoop
+from virtual_bus.time.timeline import SECOND
 
 USE_SPEED = "use the real clock with a speed, such as --speed 100 or speed=100"
 _SHOWN_ENTRIES = 20
+_TIME_TO_CLEAN_UP = 600 * SECOND
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 logger = logging.getLogger("otdp_sim")
+
+
+class Hang(ModelError):
+    """The program waits for ever, or has outlasted the engine's `time_limit`."""
 
 
 class BenchTimekeeper:
@@ -48,7 +54,10 @@ class BenchTimekeeper:
     def _run(self, request: Request) -> Progress:
         engine, timeline = self._engine, self._engine.timeline
         failures = len(engine.failures)
-        instants = self._loop.run(request.until, stops_at_news=request.stops_at_news, lag_s=LOOPBACK_LAG_S)
+        until, limit = request.until, engine.time_limit
+        if limit is not None and until is not None:
+            until = min(until, limit)
+        instants = self._loop.run(until, stops_at_news=request.stops_at_news, lag_s=LOOPBACK_LAG_S)
         if len(engine.failures) > failures:
             self._pass_on_interruptions(engine.failures[failures:])
         if self._loop.connections - self._earlier_connections > request.connections:
@@ -57,7 +66,8 @@ class BenchTimekeeper:
                 "through Python's own sockets and files, on the threads that it starts once the bench is up. "
                 f"For a second process, another language or a C library, {USE_SPEED}"
             )
-        return Progress(timeline.ns, instants, not timeline.agenda)
+        is_overdue = engine.time_limit is not None and timeline.ns >= engine.time_limit
+        return Progress(timeline.ns, instants, not timeline.agenda, is_overdue)
 
     def _pass_on_interruptions(self, failures: Sequence[Exception]) -> None:
         """Raise Ctrl-C or a test's time-out again, if it has struck in a model, which was blamed for it."""
@@ -79,6 +89,8 @@ class BenchTimekeeper:
             return [str(entry) for entry in entries[-_SHOWN_ENTRIES:]]
 
         traffic = "\n".join(engine.inspect(latest_entries)) or "none"
-        error = ModelError(f"{description}\n\nThe last traffic:\n{traffic}")
+        if engine.time_limit is not None:
+            engine.time_limit = engine.timeline.ns + _TIME_TO_CLEAN_UP
+        error = Hang(f"{description}\n\nThe last traffic:\n{traffic}")
         logger.error("%s", error)
         engine.abort(error)

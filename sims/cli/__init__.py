@@ -14,6 +14,7 @@ COMMANDS = {
     "up": "sims.cli.serve:up",
     "down": "sims.cli.control:down",
     "run": "sims.cli.serve:run",
+    "sweep": "sims.cli.sweep:sweep",
     "status": "sims.cli.control:status",
     "log": "sims.cli.control:log",
     "get": "sims.cli.control:get",

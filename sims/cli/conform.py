@@ -1,34 +1,30 @@
 """`otdp-sim conform`, which runs the cases of §11 and §14 against a driver and prints the report."""
 
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
 import click
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
 from otdp_host import AdmissionError
+from sims.cli.progress import progress
 from sims.cli.reports import reporting
-from sims.cli.terminal import Refusal, refusing, say
+from sims.cli.terminal import Refusal, refusing
 from sims.files.junit import JUNIT, refused_xml
 from sims.otdp.conformance import parallel
 from sims.otdp.conformance.baseline import Baseline
 from sims.otdp.conformance.cases import CASES
 from sims.otdp.conformance.report import LABEL, Report
-from sims.otdp.conformance.results import CaseResult
 from sims.otdp.conformance.runner import run_case
 from sims.otdp.conformance.subject import Subject
 from sims.otdp.conformance.sweep import Sweep
 from virtual_bus.formatting import printable
 
 _COLOURS = {"passed": "green", "failed": "bold red", "not applicable": "dim"}
-_SEEDS_PER_LINE = 2500
-"""Where stderr is not a terminal, a line of progress is printed after this many seeds."""
 _UNWRAPPED_WIDTH = 10_000
 """The table's width where stdout is not a terminal. It is wide enough to keep each case on one line."""
 
@@ -85,25 +81,10 @@ def _conform(descriptor: str, model: str | None, seeds: range, jobs: int) -> Rep
             sweep = partial(parallel.sweep, descriptor, model, seeds, jobs)
         else:
             sweep = partial(Sweep(baseline).run, seeds)
-        results.append(_with_progress(sweep, seeds))
+        with progress(len(seeds), "seeds") as advance:
+            results.append(sweep(advance))
     command = [descriptor, "--model", model] if model else [descriptor]
     return Report(subject, command, results)
-
-
-def _with_progress(sweep: Callable[[Callable[[], None]], CaseResult], seeds: range) -> CaseResult:
-    """Run `sweep` and show its progress on stderr. It is given a function to call after each seed."""
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("sweep", total=len(seeds))
-
-        def advance() -> None:
-            progress.advance(task)
-            done = int(progress.tasks[0].completed)
-            if not console.is_terminal and done % _SEEDS_PER_LINE == 0:
-                say(f"sweep: {done} of {len(seeds)} seeds")
-
-        return sweep(advance)
 
 
 def _print_table(report: Report) -> None:

@@ -35,26 +35,31 @@ def _last_by_device(ctx: click.Context, option: click.Parameter, given: tuple[st
     return {device: items[-1] for device, items in _all_by_device(ctx, option, given).items()}
 
 
+link_option = click.option(
+    "--link",
+    "links",
+    multiple=True,
+    metavar="DEVICE=LINK",
+    callback=_last_by_device,
+    help="Move a device.",
+)
+known_as_option = click.option(
+    "--known-as",
+    multiple=True,
+    metavar="DEVICE=NAME",
+    callback=_all_by_device,
+    help="A VISA name, serial port, socket address or CAN channel that a driver has hard-coded.",
+)
+seed_option = click.option("--seed", type=int, help="The seed of noise and faults.  [default: 0]")
+
+
 def bench_options(command: Function) -> Function:
     options = [
         click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
         json_option,
         click.option("--free-ports", is_flag=True, help="Take addresses that no other bench has."),
-        click.option(
-            "--link",
-            "links",
-            multiple=True,
-            metavar="DEVICE=LINK",
-            callback=_last_by_device,
-            help="Move a device.",
-        ),
-        click.option(
-            "--known-as",
-            multiple=True,
-            metavar="DEVICE=NAME",
-            callback=_all_by_device,
-            help="A VISA name, serial port, socket address or CAN channel that a driver has hard-coded.",
-        ),
+        link_option,
+        known_as_option,
         click.option(
             "--bind",
             metavar="HOST",
@@ -70,7 +75,7 @@ def bench_options(command: Function) -> Function:
         allow_option,
         clock_option,
         speed_option,
-        click.option("--seed", type=int, help="The seed of noise and faults.  [default: 0]"),
+        seed_option,
         click.option("--epoch", metavar="TIME", help="The date and time at the start, in RFC 3339."),
         verbose_option,
     ]

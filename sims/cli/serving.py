@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT", "SIGBREAK")
 _STOP_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP")
 _PASSED_SIGNALS = (*_STOP_SIGNALS, "SIGUSR1", "SIGUSR2")
-_MARK = "OTDP_SIM_JSON_FILE"
+MARK = "OTDP_SIM_JSON_FILE"
 """The environment variable that identifies this run's command and its descendants, by its unique value."""
 _PATIENCE_WHEN_STOPPING_S = 2
 """How long one call into a model may take, once the user has asked for a stop."""
@@ -248,7 +248,7 @@ def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, be
     with (
         environment(addresses) as addressed,
         joined(bench, command, addressed) as (command, variables),
-        guarded(_MARK, variables[_MARK]) as family_of,
+        guarded(MARK, variables[MARK]) as family_of,
     ):
         try:
             child = signals.child = processes.start(command, variables)

@@ -190,6 +190,8 @@ class ActiveFault:
         self._rank = rank
         self._passed = 0
         """How many matching messages have passed unharmed. The fault spares the first `after` of them."""
+        self.spared: list[Message | None] | None = None
+        """If this is a list, each of those messages is added to it."""
         self.is_refusing = False
         """Whether the fault is keeping new clients away."""
         self._condition: Condition | None = None
@@ -273,6 +275,8 @@ class ActiveFault:
             return False
         if self._passed < fault.after:
             self._passed += 1
+            if self.spared is not None:
+                self.spared.append(subject)
             return False
         if fault.probability < 1 and self.random.random() >= fault.probability:
             return False
@@ -282,7 +286,8 @@ class ActiveFault:
 
     def hit(self) -> None:
         self.hits += 1
-        self.target.note(f"{self.fault.kind} (fault {self.number}, hit {self.hits})", "fault")
+        cause = f"fault {self.number}, hit {self.hits}" if self.number else "the sweep's fault"
+        self.target.note(f"{self.fault.kind} ({cause})", "fault")
 
     def refuse_clients(self, seconds: float | None) -> None:
         """Refuse new clients for `seconds` or, if that is None, until the fault is cleared."""

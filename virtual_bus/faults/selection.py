@@ -25,6 +25,8 @@ class Faults:
         self._ranks: Counter[str] = Counter()
         """How many faults of each kind have been armed since the last reset."""
         self.armed: list[ActiveFault] = []
+        self._hidden: list[ActiveFault] = []
+        """A sweep's faults. The program and its test can neither see them nor clear them."""
         self.live: list[ActiveFault] = []
         """The armed faults that were not yet spent when the last message passed."""
         self.request: Message | None = None
@@ -45,7 +47,7 @@ class Faults:
     @property
     def any_has_fired(self) -> bool:
         """Whether a fault has fired since the last reset."""
-        return self._retired_fault_has_fired or any(active.hits for active in self.armed)
+        return self._retired_fault_has_fired or any(active.hits for active in self.armed + self._hidden)
 
     @property
     def spoilt_the_request(self) -> bool:
@@ -62,9 +64,7 @@ class Faults:
 
         return kinds_for(self._spec)
 
-    def arm(self, table: Mapping[str, Any], *, injected: bool = False) -> "ActiveFault":
-        from virtual_bus.faults.base import ActiveFault
-
+    def _parse(self, table: Mapping[str, Any]) -> "Fault":
         kinds = self.kinds()
         if not kinds:
             raise BenchError(
@@ -79,6 +79,21 @@ class Faults:
             raise BenchError(f'"{kind}" makes no sense on this link: {reason}')
         fault = kinds[kind].parse(table)
         fault.check()
+        return fault
+
+    def arm_hidden(self, table: Mapping[str, Any]) -> "ActiveFault":
+        from virtual_bus.faults.base import ActiveFault
+
+        added = ActiveFault(self._parse(table), 0, 0, self._target, injected=False)
+        self._hidden.append(added)
+        self.live.append(added)
+        return added
+
+    def arm(self, table: Mapping[str, Any], *, injected: bool = False) -> "ActiveFault":
+        from virtual_bus.faults.base import ActiveFault
+
+        fault = self._parse(table)
+        kind = fault.kind
         if len(self.armed) >= MOST_FAULTS:
             for active in [active for active in self.armed if active.spent]:
                 self._retire(active)
@@ -90,7 +105,7 @@ class Faults:
         added = ActiveFault(fault, number, self._ranks[kind] + 1, self._target, injected)
         self._ranks[kind] += 1
         self.armed.append(added)
-        self.live = [active for active in self.armed if not active.spent]
+        self.live = [active for active in self.armed + self._hidden if not active.spent]
         return added
 
     def clear(self, number: int | None = None) -> None:

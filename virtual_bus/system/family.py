@@ -54,6 +54,9 @@ class Family:
         deadline = time.monotonic() + GRACE_S
         while self._find_members() and time.monotonic() < deadline:
             time.sleep(_POLL_S)
+        self.kill()
+
+    def kill(self) -> None:
         self.send(getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def _find_members(self) -> set[psutil.Process]:

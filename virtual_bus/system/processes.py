@@ -12,13 +12,13 @@ def argument_room() -> int:
     return 2 << 20 if sys.platform == "win32" else os.sysconf("SC_ARG_MAX")
 
 
-def start(command: list[str], variables: dict[str, str]) -> "subprocess.Popen[bytes]":
+def start(command: list[str], variables: dict[str, str], **streams: Any) -> "subprocess.Popen[bytes]":
     """Start a command, finding its program as a shell would.
 
     Left to itself, Windows would prefer a program beside Python, and would not find a .cmd file.
     """
     program = shutil.which(command[0]) if sys.platform == "win32" else None
-    return subprocess.Popen([program or command[0], *command[1:]], env=variables)
+    return subprocess.Popen([program or command[0], *command[1:]], env=variables, **streams)
 
 
 def shares_the_keyboard() -> bool:

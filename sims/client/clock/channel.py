@@ -20,7 +20,7 @@ VARIABLE = "OTDP_SIM_CLOCK"
 """It holds the channel's port and its secret, as PORT:SECRET."""
 REQUEST = struct.Struct("<Bq?II")
 """A serial number, the fields of a `Request`, and the length of the description of a hang, which follows."""
-ANSWER = struct.Struct("<BqI?")
+ANSWER = struct.Struct("<BqI??")
 """The request's serial number, and the fields of a `Progress`."""
 NO_LIMIT = -1
 """Stands for an `until` of None."""

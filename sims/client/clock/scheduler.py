@@ -60,6 +60,8 @@ class Turn:
         self.given.acquire()
         self.error: BaseException | None = None
         """What the thread must raise when it is given the turn."""
+        self.empty_reads = 0
+        """How often in a row the thread has read from a socket that the other end has closed."""
         self.looks = 0
         """How often the thread has looked at the clock or the bench since time last passed in a wait."""
         self.is_child_running: Callable[[], bool] | None = None
@@ -195,7 +197,7 @@ class Scheduler:
             return
         self._pace.stop_counting()
         try:
-            while not self._give_the_turn():
+            while not self.running and not self._give_the_turn():
                 if not self._move_time():
                     self._pacer_needed.set()
                     return
@@ -238,6 +240,10 @@ class Scheduler:
         self._pace.forget()
         progress = self._run(deadline, stops_at_news=is_for_bench)
         self._silent_instants += progress.instants
+        if progress.is_overdue and self.first in self._waits:
+            self._end_the_hang(
+                f"the program is still running after {self.now / SECOND:,.0f} simulated seconds"
+            )
         return deadline is not None or not progress.is_idle or any(map(Wait.is_met, self._waits.values()))
 
     def _is_reply_on_its_way(self) -> bool:
@@ -323,7 +329,10 @@ class Scheduler:
         patience_s = _HUNG_AMONG_OLDER_THREADS_AFTER_S if has_older_threads else _HUNG_AFTER_S
         if time.monotonic() - self._hung_since > patience_s and self.first in self._waits:
             silence_s = (self.now - self._silent_since) / SECOND if self._has_been_silent_for_long() else 0
-            description = hangs.describe([turn.thread for turn in self._waits], silence_s)
-            self._timekeeper.report_hang(description)
-            self.first.error = hangs.Hung(description.partition("\n")[0])
-            self._give_the_turn_to(self.first)
+            self._end_the_hang(hangs.endless_wait(silence_s))
+
+    def _end_the_hang(self, reason: str) -> None:
+        description = hangs.describe(reason, [turn.thread for turn in self._waits])
+        self._timekeeper.report_hang(description)
+        self.first.error = hangs.Hung(reason)
+        self._give_the_turn_to(self.first)

@@ -12,6 +12,9 @@ from sims.client.clock.waiting import deliver, times_out
 
 _PIECE_BYTES = 1 << 14
 """The most that is sent to the bench at once. TCP sends this much without waiting for an ACK."""
+_FREE_EMPTY_READS = 10
+_EMPTY_READ_S = 0.05
+"""A client that takes a closed connection for a slow one spins on it. Each further read takes this long."""
 _DONT_WAIT = getattr(socket, "MSG_DONTWAIT", 0)
 
 
@@ -34,7 +37,11 @@ def _receiving(flags_at: int) -> Callable[..., Any]:
         _wait(turn, link, flags, to_write=False)
         result = real(link, *arguments, **named)
         data = result[0] if isinstance(result, tuple) else result
-        turn.scheduler.received_bytes += data if isinstance(data, int) else len(data)
+        size = data if isinstance(data, int) else len(data)
+        turn.scheduler.received_bytes += size
+        turn.empty_reads = 0 if size else turn.empty_reads + 1
+        if turn.empty_reads > _FREE_EMPTY_READS:
+            times_out(turn, _EMPTY_READ_S)
         return result
 
     return receive

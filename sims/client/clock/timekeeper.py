@@ -31,6 +31,8 @@ class Progress(NamedTuple):
     """How many instants with events have passed."""
     is_idle: bool
     """Whether the bench has no event left."""
+    is_overdue: bool
+    """Whether time has reached the limit that a sweep has set, beyond which the program counts as hung."""
 
 
 class Timekeeper(Protocol):

@@ -1,0 +1,5 @@
+"""Runs a program once for each message and each fault, and says what became of it.
+
+`trial.py` is one run, as the bench sees it. `search.py` decides which runs to make, and `report.py` tells of
+them. The command line and the pytest plugin each supply the function that runs their kind of program.
+"""

@@ -1,0 +1,181 @@
+"""One run of the program, as the bench sees it: its fault is armed, and its traffic and its end are noted."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+from sims.bench import Bench
+from sims.bench.status import of_fault_kinds
+from sims.bench.timekeeper import Hang
+from sims.client.clock.hangs import Hung
+from sims.control.typed import parse_keys
+from sims.sweep.scenarios import LATE, fault_table
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.traffic import Entry
+from virtual_bus.errors import BenchError, place
+from virtual_bus.model.events import Control, Message
+from virtual_bus.model.formulas import Formula
+from virtual_bus.model.values import NOTHING
+from virtual_bus.system.threads import interrupt
+
+if TYPE_CHECKING:
+    from virtual_bus.faults.base import ActiveFault
+
+_ENTRIES_BEFORE = 3
+_ENTRIES_AFTER = 9
+_NEVER = 1 << 60
+
+Ending = Enum("Ending", "WELL ERROR ASSERTION HUNG")
+
+
+@dataclass
+class Result:
+    ending: Ending = Ending.WELL
+    reason: str = ""
+    """What the error, the assertion or the hang was."""
+    output: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    unmet: list[str] = field(default_factory=list)
+    """The requirements that were false at the end, each with the levels that it read."""
+    duration: int = 0
+    """Simulated nanoseconds."""
+    seed: int = 0
+    openings: dict[tuple[str, str], list[Message | None]] = field(default_factory=dict)
+    """In a run without faults: by device and fault, the messages that the fault could have struck."""
+    requests: int = 0
+    """How often the program has written to a device."""
+    traffic: list[Entry] = field(default_factory=list)
+    """What happened around the fault."""
+    has_struck: bool = False
+    silence: int | None = None
+    """For how long after the fault the device heard nothing from the client, in nanoseconds."""
+
+
+class Trial:
+    """Whoever runs the program calls `begin` with its bench, fills in how it ended, and then calls `end`."""
+
+    def __init__(
+        self,
+        requirements: Sequence[str],
+        *,
+        surveyed: Sequence[str] = (),
+        strike: tuple[str, Mapping[str, Any]] | None = None,
+        time_limit: int | None = None,
+        real_limit_s: float | None = None,
+    ) -> None:
+        """`surveyed` lists faults whose openings are only counted. `strike` is a device and its fault."""
+        self.result = Result()
+        self.is_faultless = strike is None
+        self._requirements = requirements
+        self._surveyed = surveyed
+        self._strike = strike
+        self._time_limit = time_limit
+        self.real_limit_s = real_limit_s
+        """After this much real time the program is hung. It may be spinning with no look at the clock."""
+        self._fault: ActiveFault | None = None
+        self._earlier: deque[Entry] = deque(maxlen=_ENTRIES_BEFORE)
+        self._struck_at = 0
+
+    def begin(self, bench: Bench) -> None:
+        engine = self._engine = bench.engine
+        engine.time_limit = self._time_limit
+        self.result.seed = bench.seed
+        self._checks = []
+        for text in self._requirements:
+            with place("require"):
+                formula = Formula(text)
+                self._checks.append((formula, engine.store.evaluator(formula)))
+        for runner in engine.runners.values():
+            runner.log.listeners.append(self._notice)
+            for fault in self._surveyed:
+                self._survey(runner, fault)
+        if self._strike:
+            device, table = self._strike
+            self._fault = _arm(engine.runners[device], table)
+
+    def _survey(self, runner: DeviceRunner, fault: str) -> None:
+        table = fault_table("drop" if fault == LATE else fault)
+        if table["kind"] in runner.faults.kinds() and not runner.cannot(table["kind"]):
+            with place(fault):
+                counter = _arm(runner, table | {"after": _NEVER})
+            counter.spared = self.result.openings[runner.name, fault] = []
+
+    def _notice(self, entry: Entry) -> None:
+        result = self.result
+        is_request = entry.kind == "in" and isinstance(entry.data, Message)
+        result.requests += is_request
+        if not (self._fault and self._fault.hits):
+            self._earlier.append(entry)
+            return
+        if not result.has_struck:
+            result.has_struck = True
+            result.traffic += self._earlier
+            self._struck_at = entry.ns
+        if len(result.traffic) < _ENTRIES_BEFORE + _ENTRIES_AFTER:
+            result.traffic.append(entry)
+        has_moved_on = is_request or entry.kind == "close" or entry.data is Control.CLEAR
+        has_hung = self._engine.aborted.done()  # The program is then ended, and has not given up by itself.
+        if (
+            has_moved_on
+            and not has_hung
+            and result.silence is None
+            and entry.device == self._fault.target.name
+        ):
+            result.silence = entry.ns - self._struck_at
+
+    def note(self, ending: Ending, reason: str) -> None:
+        """Note how the program has failed. The first failure counts, unless a later one is a hang."""
+        if self.result.ending is Ending.WELL or ending is Ending.HUNG:
+            self.result.ending, self.result.reason = ending, reason
+
+    def within_its_real_time(self, action: Callable[[], object]) -> None:
+        """Call `action`, a part of a program in this process. Raise `Hung` in it at the limit."""
+        if self.real_limit_s is None:
+            action()
+            return
+        alarm = threading.Timer(self.real_limit_s, interrupt, [threading.get_ident(), Hung])
+        alarm.name = "otdp-sim limit"
+        alarm.start()
+        try:
+            action()
+        finally:
+            alarm.cancel()
+
+    def end(self, bench: Bench) -> None:
+        """Note the bench's state, and take over its failures. Only a run without faults gets a verdict."""
+        engine, result = bench.engine, self.result
+        try:
+            bench.check(finished=self.is_faultless and result.ending is Ending.WELL)
+        except Hang as hang:
+            self.note(Ending.HUNG, str(hang))
+        except AssertionError as failure:  # A model has failed, or the verdict has.
+            self.note(Ending.ERROR, str(failure))
+        result.duration = engine.timeline.ns
+        if result.has_struck and result.silence is None and result.ending is not Ending.HUNG:
+            result.silence = result.duration - self._struck_at
+        engine.inspect(lambda: self._note_the_state(bench))
+        engine.failures.clear()
+
+    def _note_the_state(self, bench: Bench) -> None:
+        for runner in bench.engine.runners.values():
+            for cell in runner.values.values():
+                if cell.value.settable and not cell.value.measured and cell.held is not NOTHING:
+                    self.result.settings[cell.name] = cell.held
+        for formula, evaluate in self._checks:
+            try:
+                if not evaluate():
+                    cells = bench.engine.store.cells_of(formula)
+                    levels = ", ".join(f"{cell.name} is {cell.level()!r}" for cell in cells)
+                    self.result.unmet.append(f"{formula.text} is false: {levels}")
+            except BenchError as error:
+                self.result.unmet.append(str(error))
+
+
+def _arm(runner: DeviceRunner, table: Mapping[str, Any]) -> "ActiveFault":
+    typed = {key: text for key, text in table.items() if isinstance(text, str) and key != "kind"}
+    others = {key: setting for key, setting in table.items() if key not in typed}
+    keys = of_fault_kinds(runner)[table["kind"]]["keys"] if typed else {}
+    return runner.faults.arm_hidden(others | parse_keys(typed, keys))
