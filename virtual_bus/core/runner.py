@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import simpy
 
-from virtual_bus.core.traffic import Kind, Log, Traffic, spelt
+from virtual_bus.core.traffic import Entry, Kind, Log, Traffic, spelt
 from virtual_bus.errors import BenchError, ModelError, Stuck, place, quote, unknown
 from virtual_bus.faults.selection import Faults
-from virtual_bus.model.device import Client, Delivery, Device, Process, refuse_coroutine
+from virtual_bus.model.device import Client, Delivery, Device, Logged, Process, refuse_coroutine
 from virtual_bus.model.events import Message, ModemLines
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.modem import READY
@@ -308,6 +308,16 @@ class DeviceRunner:
 
     def note(self, text: str, kind: Kind = "note") -> None:
         self.log.add(kind, text)
+
+    def meaning_of(self, entry: Entry) -> str | None:
+        """What the model says that a message in its log means, if it says anything."""
+        if entry.kind not in ("in", "out") or not isinstance(entry.data, Message):
+            return None
+        try:
+            message = Logged(entry.kind == "in", entry.data)
+            return self.device.describe_message(message, self.log.messages_before(entry))
+        except Exception as error:  # A look at the log must not fail the run.
+            return f"(describing it raised {summary(error)})"
 
     def traffic(self) -> Traffic:
         return Traffic(self.log, self.device.framer, self.spec.message)

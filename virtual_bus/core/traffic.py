@@ -2,12 +2,13 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from virtual_bus.formatting import log_line, printable
-from virtual_bus.model.events import Control
+from virtual_bus.model.device import Logged
+from virtual_bus.model.events import Control, Message
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framed, Framer, Overrun, Skipped
 from virtual_bus.time.timeline import SECOND, Timeline, nanoseconds
@@ -19,6 +20,8 @@ _ENTRY_BYTES = 200
 _DROPPED_SHARE = 64
 """A full log drops its oldest entries in batches, for speed. A batch is the log's length divided by this."""
 _SHOWN_BYTES = 300
+_LOOK_BACK = 2000
+"""How many earlier entries a model may search, to describe a message."""
 
 Kind = Literal["in", "out", "open", "close", "note", "fault", "control", "error", "end"]
 """`in` is what the device received, and `out` what it sent. Only a recording has an `end`."""
@@ -98,6 +101,14 @@ class Log:
         """Return the entries whose serial number is above `after`."""
         newer = self._rows[bisect_right(self._rows, after, key=_serial_of) :]
         return [self._entry(row) for row in newer]
+
+    def messages_before(self, entry: Entry) -> Iterator[Logged]:
+        """The messages that precede an entry on its connection, newest first, from a limited look back."""
+        end = bisect_right(self._rows, entry.serial - 1, key=_serial_of)
+        for index in reversed(range(max(end - _LOOK_BACK, 0), end)):
+            _, _, kind, connection, data = self._rows[index]
+            if kind in ("in", "out") and connection == entry.connection and isinstance(data, Message):
+                yield Logged(kind == "in", data)
 
     def latest_input(self) -> Any:
         """The last message or event that the device has received, if the log still holds it."""

@@ -3,16 +3,16 @@
 The core knows a device by its `DeviceSpec`, and calls only these hooks:
 
     power      start, after_power_on, stop, take_over_from
-    traffic    framer, handle, overrun, handle_bus_event
+    traffic    framer, handle, overrun, handle_bus_event, describe_message
     clients    connected, client_has_room, client_has_gone
     the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands
 
 The hooks' names are long where a short one could be the name of a user's value.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from types import AsyncGeneratorType, CoroutineType, FunctionType, MappingProxyType
-from typing import Any, ClassVar, Literal, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import simpy
 
@@ -109,6 +109,13 @@ class ArmedFaults(Protocol):
 
     def triggered(self, kind: str) -> object | None:
         """Return the fault of this kind that triggers now, if one does."""
+
+
+class Logged(NamedTuple):
+    """A CAN frame, or the bytes of one read or write, as a device's log has it."""
+
+    is_input: bool
+    data: Any
 
 
 class Runner(Protocol):
@@ -230,6 +237,13 @@ class Device:
     def list_commands(self) -> Sequence[str]:
         """What a client can ask of the device, for `otdp-sim models`. The device has not been started."""
         return ()
+
+    def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
+        """One readable line for a message in the log, or None. It is asked for later, and only if needed.
+
+        `earlier` gives what came before on the same connection, newest first, such as a reply's request.
+        """
+        return None
 
     # What a model can call
 
