@@ -7,8 +7,8 @@ from otdp_classes.datasets import axis, publish, variable
 from otdp_classes.scpi import Json, Settings, numbers, rejected
 from otdp_classes.source import SourceAdapter
 
-COMPLIANCE = 1 << 3
-"""This bit is set in a reading's status if the output was held at its compliance limit."""
+COMPLIANCE = 1 << 3 | 1 << 16
+"""One of these bits is set in a reading's status if the compliance, or else a range, limited the output."""
 _NODES = {"voltage": ("VOLT", "CURR"), "current": ("CURR", "VOLT")}
 """For each source function: the SCPI nodes of the forced quantity and of the limited quantity."""
 _ELEMENTS = ("VOLT", "CURR", "RES", "TIME", "STAT")
@@ -22,12 +22,14 @@ def _sourcing(given: Json, mode: str, count: int, arming: str) -> dict[str, Any]
     """
     forced, limited = _NODES[given["source_function"]]
     return {
+        "RES:MODE": "MAN",
+        "FUNC:CONC": True,
+        'FUNC "VOLT","CURR"': None,
         "SOUR:FUNC": forced,
         f"SOUR:{limited}:MODE": "FIX",
         f"SOUR:{forced}:MODE": mode,
         f"{limited}:PROT": given["compliance_abs"],
         f"{limited}:RANG:AUTO": True,
-        "RES:MODE": "MAN",
         "SYST:RSEN": given["sense"] == "four_wire",
         "SOUR:CLE:AUTO": mode == "LIST",
         "ARM:SOUR": arming,

@@ -1,137 +1,176 @@
-"""The model `dc-psu`: its outputs, the loads that they drive, and their protection."""
+"""The model `dc-psu`: a supply's protection, and the products that it can pose as."""
 
-from typing import ClassVar, Literal
+from functools import cached_property
+from typing import Any, ClassVar
 
-from sims.instruments.loads import HIGHEST_LOAD_VOLTS, LoadedSource
+from sims.instruments.base import Commands, tidy
+from sims.instruments.e3631a import E3631A
 from sims.instruments.settings import OutputSwitch
-from sims.instruments.source import OPEN_OHMS, OperatingPoint, ProtectedSource, force_voltage
-from sims.protocols.scpi import ChannelList, Channels, ScpiError, data
-from sims.protocols.scpi.channels import PerChannel
+from sims.instruments.source import OperatingPoint, ProtectedSource
+from sims.instruments.supply import Supply
+from sims.protocols.scpi import ChannelList, ScpiError
 from virtual_bus import Option, Value, command
+from virtual_bus.model.spec import DeviceSpec
 
-Name = Literal["CH1", "CH2", "CH3"]
 _OVERVOLTAGE = 1  # Bits of the questionable condition (SCPI-99 vol. 1, 9.4).
 _OVERCURRENT = 2
+_LEVELS = ("voltage", "current_limit", "enabled")
+"""The settings whose change starts the delay of the overcurrent protection."""
 
 
-def _channel_of(name: Name) -> int:
-    return int(name.removeprefix("CH"))
-
-
-class DcPsu(LoadedSource, ProtectedSource):
+class DcPsu(ProtectedSource, Supply):
     """A DC power supply with three outputs, which follows the Keysight E36312A."""
 
-    default_name = "psu"
     identity = "otdp-sim,dc-psu,SIM001,1.0"
+    products: ClassVar = {
+        "E36312A": "Keysight Technologies,E36312A,SIM001,2.1.3-1.0.4-1.14",
+        "E36313A": "Keysight Technologies,E36313A,SIM001,2.1.3-1.0.4-1.14",
+        "E3631A": "HEWLETT-PACKARD,E3631A,0,2.1-5.0-1.0",
+    }
     faults: ClassVar = {
         "no_protection": "Overcurrent protection does not stay enabled, and queues -241.",
         "front_panel": "Ahead of the line, someone halves the voltage setting of every channel.",
         "channel_failure": "Ahead of the line, the first channel that is on goes off, and queues -240.",
     }
 
-    selected = Value(1, minimum=1, maximum=3)
-    channel = Channels(1, 2, 3, selected=selected)
-    # Channel 1 has limits of its own, so its values are declared again.
-    voltage = channel.value(0.0, unit="V", minimum=0, maximum=25)
-    voltage1 = Value(0.0, unit="V", minimum=0, maximum=6)
-    current_limit = channel.value(1.0, unit="A", minimum=0, maximum=1)
-    current_limit1 = Value(5.0, unit="A", minimum=0, maximum=5)
-    ovp = channel.value(27.5, unit="V", minimum=0, maximum=27.5)
+    ovp = Supply.channel.value(27.5, unit="V", minimum=0, maximum=27.5)
     ovp1 = Value(6.6, unit="V", minimum=0, maximum=6.6)
-    ocp = channel.value(1.1, unit="A", minimum=0, maximum=1.1)
+    ocp = Supply.channel.value(1.1, unit="A", minimum=0, maximum=1.1)
     ocp1 = Value(5.5, unit="A", minimum=0, maximum=5.5)
-    ocp_enabled = channel.value(False)
-    ovp_tripped = channel.value(False)
-    ocp_tripped = channel.value(False)
-    enabled = PerChannel(channel, OutputSwitch())
-    load_ohms = channel.value(OPEN_OHMS, unit="Ohm", minimum=1e-6, maximum=OPEN_OHMS, measured=True)
-    load_amps1 = Option("")
-    """The current that channel 1's load draws, as a formula of its voltage `v`."""
-    load_amps2 = Option("")
-    load_amps3 = Option("")
+    ocp_enabled = Supply.channel.value(False)
+    ocp_delay = Supply.channel.value(0.05, unit="s", minimum=0, maximum=3600)
+    ocp_delay_start = Supply.channel.value("SCHange", choices=("SCHange", "CCTRans"))
+    """Whether the delay starts at a change of setting, or at any transition to constant current."""
+    ovp_tripped = Supply.channel.value(False)
+    ocp_tripped = Supply.channel.value(False)
+    sense = Supply.channel.value("INTernal", choices=("INTernal", "EXTernal"))
+    """Both give the same readings, because the leads have no resistance."""
+    pairing = Value("OFF", choices=("OFF", "PARallel", "SERies"))
 
-    def load_options(self) -> dict[str, tuple[str, ...]]:
-        return {f"load_amps{channel}": (f"load_ohms{channel}",) for channel in self.channel}
-
-    def point(self, channel: int) -> OperatingPoint:
-        if curve := self.load_curve(f"load_amps{channel}"):
-            if not self.enabled[channel]:
-                return curve.left_open(0, HIGHEST_LOAD_VOLTS)
-            return curve.supply(self.voltage[channel], self.current_limit[channel])
-        if not self.enabled[channel]:
-            return OperatingPoint()
-        return force_voltage(self.voltage[channel], self.current_limit[channel], self.load_ohms[channel])
-
-    output = channel.computed(float, unit="V")(lambda self, channel: self.point(channel).volts)
-    current = channel.computed(float, unit="A")(lambda self, channel: self.point(channel).amps)
-    power = channel.computed(float, unit="W")(lambda self, channel: self.point(channel).watts)
-    limiting = channel.computed(bool)(lambda self, channel: self.point(channel).limited)
-
-    commands: ClassVar = {
-        "INSTrument:NSELect": selected,
-        "[SOURce]:VOLTage[:LEVel][:IMMediate][:AMPLitude]": voltage,
+    commands: ClassVar[Commands] = {
         "[SOURce]:VOLTage:PROTection[:LEVel][:AMPLitude]": ovp,
         "[SOURce]:VOLTage:PROTection:TRIPped?": ovp_tripped,
-        "[SOURce]:CURRent[:LEVel][:IMMediate][:AMPLitude]": current_limit,
-        "[SOURce]:CURRent:LIMit:TRIPped?": limiting,
+        "[SOURce]:VOLTage:SENSe[:SOURce]": sense,
+        "[SOURce]:CURRent:LIMit:TRIPped?": Supply.limiting,
         "[SOURce]:CURRent:PROTection[:LEVel]": ocp,
         "[SOURce]:CURRent:PROTection:STATe": ocp_enabled,
+        "[SOURce]:CURRent:PROTection:DELay[:TIME]": ocp_delay,
+        "[SOURce]:CURRent:PROTection:DELay:STARt": ocp_delay_start,
         "[SOURce]:CURRent:PROTection:TRIPped?": ocp_tripped,
-        "OUTPut[:STATe]": enabled,
-        "MEASure[:SCALar]:VOLTage[:DC]?": output,
-        "MEASure[:SCALar]:CURRent[:DC]?": current,
-        "MEASure[:SCALar]:POWer[:DC]?": power,
+        "OUTPut:PAIR": pairing,
+        "MEASure[:SCALar]:POWer[:DC]?": Supply.power,
     }
 
-    @command("INSTrument[:SELect]")
-    def select(self, name: Name) -> None:
-        self.selected = _channel_of(name)
+    @classmethod
+    def product_spec(cls, product: str) -> DeviceSpec:
+        """A relative has outputs with other limits, so it has a class of its own."""
+        relatives: dict[str, type[Supply]] = {"E36313A": E36313A, "E3631A": E3631A}
+        if product not in relatives:
+            return super().product_spec(product)
+        relative = relatives[product]
+        identity = Option(cls.products[product])
+        return relative.device_spec().with_options(identity=identity)
+
+    @cached_property
+    def _changed_s(self) -> dict[int, float]:
+        """When a command last changed each channel's voltage, current limit or switch."""
+        return {}
+
+    @cached_property
+    def _limiting_since_s(self) -> dict[int, float]:
+        """When each channel went into constant current, for those whose protection is about to trip."""
+        return {}
+
+    def point(self, channel: int) -> OperatingPoint:
+        if channel > 1 and self.pairing != "OFF" and self.enabled[channel]:
+            self.cannot_simulate("a pair of outputs in series or in parallel")
+        return super().point(channel)
+
+    def take_setting(self, value: Value[Any], setting: Any) -> None:
+        channel = self.channel_numbers.get(value)
+        if channel and any(value is self.declared_value(level, channel) for level in _LEVELS):
+            self._changed_s[channel] = self.now
+        super().take_setting(value, setting)
 
     @command("INSTrument[:SELect]?")
     def selection(self) -> str:
         return f"CH{self.selected}"
 
-    @command("APPLy")
-    def apply(self, name: Name, volts: str | None = None, amps: str | None = None) -> None:
-        settings = {}
-        for attribute, text in (("voltage", volts), ("current_limit", amps)):
-            if text is not None:
-                value = self.declared_value(attribute, _channel_of(name))
-                settings[value] = data.parse(text, value)
-        if not self.fault("ignore_write"):
-            self.select(name)
-            for value, level in settings.items():
-                value.write(self, level)
-            self._check_protection()
+    @command("[SOURce]:VOLTage:PROTection:CLEar")
+    def clear_overvoltage(self, channels: ChannelList | None = None) -> None:
+        for channel in self.listed(channels):
+            self.ovp_tripped[channel] = False
+        self._report_trips()
 
-    @command("APPLy?")
-    def applied(self, name: Name | None = None) -> str:
-        channel = _channel_of(name) if name else self.selected
-        return f'"{self.voltage[channel]:f},{self.current_limit[channel]:f}"'
+    @command("[SOURce]:CURRent:PROTection:CLEar")
+    def clear_overcurrent(self, channels: ChannelList | None = None) -> None:
+        for channel in self.listed(channels):
+            self.ocp_tripped[channel] = False
+        self._report_trips()
 
     @command("OUTPut:PROTection:CLEar")
     def clear_protection(self, channels: ChannelList | None = None) -> None:
-        channels = channels or ChannelList([self.selected])
-        if not set(channels).issubset(self.channel):
-            raise ScpiError(-222)  # Data out of range: there is no such channel.
-        for channel in channels:
-            self.ovp_tripped[channel] = self.ocp_tripped[channel] = False
-        self.protect()
+        self.clear_overvoltage(channels)
+        self.clear_overcurrent(channels)
 
     def protect(self) -> None:
+        limiting_since_s = self._limiting_since_s.copy()
+        self._limiting_since_s.clear()
         for channel in filter(self.enabled.get, self.channel):
-            volts, amps, _ = self.point(channel)
+            if self._is_clear_of_protection(channel):
+                continue
+            volts, amps, limited = self.point(channel)
+            overcurrent = self.ocp_enabled[channel] and amps > self.ocp[channel]
+            if limited and self.ocp_enabled[channel]:
+                self._limiting_since_s[channel] = limiting_since_s.get(channel, self.now)
+                overcurrent = overcurrent or self._is_delay_over(channel)
             self.ovp_tripped[channel] = volts > self.ovp[channel]
-            self.ocp_tripped[channel] = self.ocp_enabled[channel] and amps > self.ocp[channel]
-            if self.ovp_tripped[channel] or self.ocp_tripped[channel]:
+            self.ocp_tripped[channel] = overcurrent
+            if self.ovp_tripped[channel] or overcurrent:
                 self.enabled[channel] = False
                 self.note(f"the protection of channel {channel} tripped at {volts:g} V and {amps:g} A")
+        self._report_trips()
+
+    def _is_clear_of_protection(self, channel: int) -> bool:
+        """A quick test that spares the search for the operating point. False only means that it may trip."""
+        volts = self.voltage[channel]
+        if volts > self.ovp[channel]:
+            return False
+        curve = self.curve(channel)
+        if curve and curve.amps(volts) < 0:  # The load pulls the terminals above the setting.
+            return False
+        if not self.ocp_enabled[channel]:
+            return True
+        amps = curve.amps(volts) if curve else volts / self.load_ohms[channel]
+        return amps < min(self.ocp[channel], self.current_limit[channel])
+
+    def _is_delay_over(self, channel: int) -> bool:
+        from_transition = self.ocp_delay_start[channel] == "CCTRans"
+        began_s = (self._limiting_since_s if from_transition else self._changed_s).get(channel)
+        return began_s is None or self.now >= tidy(began_s + self.ocp_delay[channel])
+
+    def _report_trips(self) -> None:
         condition = 0
         if any(self.ovp_tripped.values()):
             condition |= _OVERVOLTAGE
         if any(self.ocp_tripped.values()):
             condition |= _OVERCURRENT
         self.set_condition(questionable=condition)
+
+    def can_trip_unprompted(self) -> bool:
+        if self._limiting_since_s:
+            return True
+        channels = list(filter(self.enabled.get, self.channel))
+        if not channels or not self.can_change_unprompted():
+            return False
+        if any(not name.startswith("load_ohms") for name in self.device_runner.values.with_signals):
+            return True
+        return any(map(self._can_load_trip, channels))
+
+    def _can_load_trip(self, channel: int) -> bool:
+        """A resistor cannot lift an output above its setting, but a formula may describe a battery."""
+        is_resistor = not getattr(self, f"load_amps{channel}")
+        return not is_resistor or self.ocp_enabled[channel] or self.voltage[channel] > self.ovp[channel]
 
     def is_tripped(self, output: OutputSwitch) -> bool:
         channel = self.channel_numbers.get(output)
@@ -148,3 +187,14 @@ class DcPsu(LoadedSource, ProtectedSource):
             first_on = next(channel for channel in self.channel if self.enabled[channel])
             self.enabled[first_on] = False
             self._queue(ScpiError(-240))  # Hardware error.
+
+
+class E36313A(DcPsu):
+    """A DC power supply with three outputs, which follows the Keysight E36313A."""
+
+    current_limit1 = Value(10.0, unit="A", minimum=0, maximum=10.3)
+    current_limit2 = Value(2.0, unit="A", minimum=0, maximum=2.06)
+    current_limit3 = Value(2.0, unit="A", minimum=0, maximum=2.06)
+    ocp1 = Value(11.0, unit="A", minimum=0, maximum=11)
+    ocp2 = Value(2.2, unit="A", minimum=0, maximum=2.2)
+    ocp3 = Value(2.2, unit="A", minimum=0, maximum=2.2)

@@ -58,8 +58,8 @@ class LoadCurve:
         found = self._volts_for(amps, 0, -most_volts, most_volts)
         if found is not None:
             return OperatingPoint(found, amps)
-        volts = tidy(math.copysign(most_volts, amps - self._amps(0)))
-        if math.isinf(drawn := self._amps(volts)):
+        volts = tidy(math.copysign(most_volts, amps - self.amps(0)))
+        if math.isinf(drawn := self.amps(volts)):
             raise self._overflow(volts)
         return OperatingPoint(volts, tidy(drawn), limited=True)
 
@@ -82,7 +82,11 @@ class LoadCurve:
         """The load's own voltage, or 0 V if it has none between these limits."""
         return OperatingPoint(self._volts_for(0, 0, lowest_volts, highest_volts) or 0.0)
 
-    def _amps(self, volts: float) -> float:
+    def mirrored(self) -> "LoadCurve":
+        """The same load with its leads swapped."""
+        return LoadCurve(self._option, lambda volts: -self._amps_at(-volts))
+
+    def amps(self, volts: float) -> float:
         if volts not in self._seen:
             try:
                 self._seen[volts] = self._amps_at(volts)
@@ -95,19 +99,19 @@ class LoadCurve:
     def _probed(self, volts: float) -> float:
         """The current at a voltage, once the curve has been seen to rise on the way there."""
         for share in _PROBES:
-            self._amps(share * volts)
-        amps = self._amps(volts)
+            self.amps(share * volts)
+        amps = self.amps(volts)
         self._refuse_a_fall()
         return tidy(amps)
 
     def _volts_for(self, amps: float, start: float, lowest: float, highest: float) -> float | None:
         """The voltage nearest to `start` at which the curve reaches a current, or None if it never does."""
-        if self._amps(start) == amps:
+        if self.amps(start) == amps:
             return tidy(start)
-        direction = 1 if self._amps(start) < amps else -1
+        direction = 1 if self.amps(start) < amps else -1
 
         def is_reached(volts: float) -> bool:
-            return self._amps(volts) >= amps if direction > 0 else self._amps(volts) <= amps
+            return self.amps(volts) >= amps if direction > 0 else self.amps(volts) <= amps
 
         short = start
         for past in _strides(start, highest if direction > 0 else lowest):
@@ -125,7 +129,7 @@ class LoadCurve:
             else:
                 short = middle
         self._refuse_a_fall()
-        if math.isinf(self._amps(past)) or math.isinf(self._amps(short)):  # It only looks like a step.
+        if math.isinf(self.amps(past)) or math.isinf(self.amps(short)):  # It only looks like a step.
             raise self._overflow(past)
         return tidy(round(past, 17))
 

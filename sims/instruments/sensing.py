@@ -1,13 +1,14 @@
 """An SMU's SENSe functions: voltage, current and resistance.
 
-Every reading includes all three, so which of them are switched on matters only for automatic ohms. In
-that mode, the SMU acts as an ohmmeter: it ignores its source settings and chooses a test current itself.
+With resistance switched on and in its automatic mode, the SMU acts as an ohmmeter: it ignores its source
+settings and chooses a test current itself.
 """
 
 from collections.abc import Callable
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from sims.instruments.base import Commands, Instrument
+from sims.protocols.scpi import ScpiError
 from sims.protocols.scpi.grammar import forms
 from virtual_bus import Value, command
 
@@ -26,7 +27,7 @@ def ohmmeter_amps(volts_at: Callable[[float], float]) -> float:
 class Sensing(Instrument):
     sensed = Value(["CURRent[:DC]"])
     concurrent = Value(True)
-    resistance_mode = Value("MANual", choices=("MANual", "AUTO"))
+    resistance_mode = Value("AUTO", choices=("MANual", "AUTO"))
 
     commands: ClassVar[Commands] = {
         "[SENSe[1]]:FUNCtion:CONCurrent": concurrent,
@@ -37,16 +38,31 @@ class Sensing(Instrument):
     def is_ohmmeter(self) -> bool:
         return self.resistance_mode == "AUTO" and "RESistance" in self.sensed
 
+    def take_setting(self, value: Value[Any], setting: Any) -> None:
+        if value is type(self).concurrent and self.concurrent and not setting:
+            self.sensed = ["VOLTage[:DC]"]
+        super().take_setting(value, setting)
+
     @command("[SENSe[1]]:FUNCtion[:ON]")
     def sense(self, first: Function, *others: Function) -> None:
         wanted = {first, *others}
         if self.concurrent:
             wanted.update(self.sensed)
+        elif len(wanted) > 1:
+            raise ScpiError(-221)  # Settings conflict.
         self.sensed = [function for function in SENSED if function in wanted]
 
     @command("[SENSe[1]]:FUNCtion[:ON]:ALL")
     def sense_all(self) -> None:
-        self.sense(*SENSED)
+        self.sensed = list(SENSED) if self.concurrent else ["RESistance"]
+
+    @command("[SENSe[1]]:FUNCtion[:ON]:COUNt?")
+    def count_sensed(self) -> int:
+        return len(self.sensed)
+
+    @command("[SENSe[1]]:FUNCtion:STATe?")
+    def is_sensed(self, function: Function) -> bool:
+        return function in self.sensed
 
     @command("[SENSe[1]]:FUNCtion:OFF")
     def ignore(self, first: Function, *others: Function) -> None:

@@ -6,28 +6,45 @@ from typing import Any, ClassVar, Literal
 from sims.instruments.base import Commands, tidy
 from sims.instruments.buffer import Reading
 from sims.instruments.loads import LoadCurve
-from sims.instruments.sensing import OHMMETER_VOLTS, ohmmeter_amps
-from sims.instruments.smu_settings import SmuSettings
+from sims.instruments.sensing import OHMMETER_VOLTS, SENSED, ohmmeter_amps
+from sims.instruments.smu_errors import Code, SmuError
+from sims.instruments.smu_ranges import OHMS_RANGES, Ranging, holding
 from sims.instruments.source import OPEN_OHMS, OperatingPoint, force_current, force_voltage
 from sims.instruments.sweep import MOST_AMPS, MOST_VOLTS
+from sims.protocols.scpi import Block, ReplyFormats, ScpiError
 from virtual_bus import Process, Reply, Value, command
 from virtual_bus.errors import BenchError
 
 # The bits of a reading's status.
 OVERFLOW = 1
+FILTERED = 1 << 1
+FRONT_TERMINALS = 1 << 2
 COMPLIANCE = 1 << 3
+AUTO_OHMS = 1 << 10
+VOLTS_MEASURED = 1 << 11
+AMPS_MEASURED = 1 << 12
+OHMS_MEASURED = 1 << 13
+VOLTS_FORCED = 1 << 14
+AMPS_FORCED = 1 << 15
+RANGE_COMPLIANCE = 1 << 16
 SENSE_LOST = 1 << 18
 REMOTE_SENSE = 1 << 22
 
-_DECADES = 7  # How many ranges each quantity has. Each is a tenth of the one above.
+_COMPLIANCE_EVENT = 1 << 14  # A bit of the measurement event register.
 _SHORT_OHMS = 1e-9  # The load that the fault "compliance" puts across a voltage source.
+_VOLTS, _AMPS, _OHMS = SENSED
 
 
-class Smu(SmuSettings):
+class Smu(Ranging):
     """A source-measure unit, which follows the Keithley 2400."""
 
     default_name = "smu"
     identity = "otdp-sim,smu,SIM001,1.0"
+    products: ClassVar = {
+        "2400": "KEITHLEY INSTRUMENTS INC.,MODEL 2400,0000001,C32   Oct  4 2010 14:20:11/A02  /S/K",
+    }
+    reply_formats = ReplyFormats(real="%.6E")
+    error_queue_length = 10
     faults: ClassVar = {
         "compliance": "A reading is in compliance, as if the load had shorted or opened.",
         "sense_failure": "With remote sense, a reading has no voltage or resistance, and has status bit 18.",
@@ -45,6 +62,8 @@ class Smu(SmuSettings):
 
     _swept_level: float | None = None
     """The level that the current point of a sweep forces, or None if the fixed level applies."""
+    _clock_zero_s = 0.0
+    """The time from which a reading's timestamp counts."""
 
     @command("SYSTem:AZERo[:STATe]")
     def zero(self, state: Literal["ON", "OFF", "1", "0", "ONCE"]) -> None:
@@ -58,59 +77,96 @@ class Smu(SmuSettings):
     def beep(self, frequency_hz: float, duration_s: float) -> None:
         self.note(f"beeped at {frequency_hz:g} Hz for {duration_s:g} s")
 
-    @command("MEASure[:VOLTage][:DC]?")
-    @command("MEASure:CURRent[:DC]?")
-    def measure_once(self) -> Process[list[float]]:
+    @command("SYSTem:TIME:RESet")
+    def reset_clock(self) -> None:
+        self._clock_zero_s = self.now
+
+    @command("SYSTem:LOCal")
+    @command("SYSTem:REMote")
+    def hand_over(self) -> None:
+        """There is no front panel to lock or to release."""
+
+    @command("SYSTem:CLEar")
+    @command("STATus:QUEue:CLEar")
+    def clear_errors(self) -> None:
+        self._status.errors.clear()
+
+    @command("STATus:QUEue[:NEXT]?")
+    def next_error(self) -> str:
+        return self._next_error()
+
+    @command("SOURce[1]:CLEar[:IMMediate]")
+    def switch_off(self) -> None:
+        self.switch(type(self).enabled, on=False)
+
+    def _configure(self, *functions: str) -> None:
+        """Get ready for one reading at once, which includes switching the output on."""
         self.abort_operations()
         self.switch(type(self).enabled, on=True)
+        if functions:
+            self.sense(*functions)
         self.arm_count = self.trigger_count = 1
         self.trigger_source = self.point_source = "IMMediate"
+
+    @command("CONFigure:VOLTage[:DC]")
+    def configure_voltage(self) -> None:
+        self._configure(_VOLTS)
+
+    @command("CONFigure:CURRent[:DC]")
+    def configure_current(self) -> None:
+        self._configure(_AMPS)
+
+    @command("CONFigure:RESistance")
+    def configure_resistance(self) -> None:
+        self._configure(_OHMS)
+
+    @command("CONFigure?")
+    def configuration(self) -> str:
+        return self.sensed_functions()
+
+    def _measure(self, *functions: str) -> Process[str | Block]:
+        self._configure(*functions)
         return self.read()
 
+    @command("MEASure?")
+    def measure_once(self) -> Process[str | Block]:
+        return self._measure()
+
+    @command("MEASure:VOLTage[:DC]?")
+    def measure_voltage(self) -> Process[str | Block]:
+        return self._measure(_VOLTS)
+
+    @command("MEASure:CURRent[:DC]?")
+    def measure_current(self) -> Process[str | Block]:
+        return self._measure(_AMPS)
+
     @command("MEASure:RESistance?")
-    def measure_resistance(self) -> Process[list[float]]:
-        self.sense("RESistance")
-        return self.measure_once()
-
-    def _top_of(self, span: Value[float], *, is_auto: bool) -> float:
-        """The full scale of a range.
-
-        Ranges go up in decades, and `span` is the range setting. The lowest range that covers that setting
-        is used, or the highest range if `is_auto`.
-        """
-        tops = [tidy(span.maximum / 10**decade) for decade in range(_DECADES)]
-        wanted = max(tops) if is_auto else abs(span.read(self))
-        return min(top for top in tops if top >= wanted)
-
-    def _source_volts_top(self) -> float:
-        return self._top_of(type(self).source_voltage_range, is_auto=self.source_voltage_range_auto)
-
-    def _source_amps_top(self) -> float:
-        return self._top_of(type(self).source_current_range, is_auto=self.source_current_range_auto)
+    def measure_resistance(self) -> Process[str | Block]:
+        return self._measure(_OHMS)
 
     def take_setting(self, value: Value[Any], setting: Any) -> None:
-        super().take_setting(value, setting)
         model = type(self)
-        if value in (model.source_voltage, model.source_voltage_range, model.source_voltage_range_auto):
-            self._note_clipping(model.source_voltage, self._source_volts_top())
-        elif value in (model.source_current, model.source_current_range, model.source_current_range_auto):
-            self._note_clipping(model.source_current, self._source_amps_top())
+        if self.product and value is model.dwells:
+            raise ScpiError(-113)  # Undefined header: the product has no dwell times.
+        if value is model.route_terminals and setting != self.route_terminals:
+            self.switch_off()
+        super().take_setting(value, setting)
+        if value is model.source_delay_auto and setting:
+            self.source_delay = model.source_delay.default
 
-    def _note_clipping(self, source: Value[float], top: float) -> None:
-        level = source.read(self)
-        if abs(level) > top:
-            self.note(f"{source.name} is {level:g}, but its fixed range clips it at {top:g}; raise the range")
-
-    def _fixed_level(self) -> float:
-        """The level that is forced outside a sweep, clipped to its range."""
-        if self.function == "VOLTage":
-            level, top = self.source_voltage, self._source_volts_top()
-        else:
-            level, top = self.source_current, self._source_amps_top()
-        return min(max(level, -top), top)
+    def prepare(self) -> None:
+        if not self.enabled and not self.auto_off:
+            raise SmuError(Code.OUTPUT_OFF)
+        super().prepare()
 
     def _level(self) -> float:
-        return self._fixed_level() if self._swept_level is None else self._swept_level
+        """The level that is forced now. A sweep on a fixed range gets no further than its full scale."""
+        level = self.forced.level.read(self) if self._swept_level is None else self._swept_level
+        top = self.source_top(self._swept_level)
+        return min(max(level, -top), top)
+
+    def _clamp(self) -> float:
+        return self.clamp(self.source_top(self._swept_level))
 
     def load_options(self) -> dict[str, tuple[str, ...]]:
         return {"load_amps": ("load_ohms", "load_volts")}
@@ -120,25 +176,30 @@ class Smu(SmuSettings):
         if ohms is None and (curve := self.load_curve("load_amps")):
             return self._point_on(curve)
         if not self.enabled:
-            return OperatingPoint(self.load_volts)
+            return self._while_off(OperatingPoint(self.load_volts))
         ohms = ohms or self.load_ohms
         if self.is_ohmmeter:
             test_amps = ohmmeter_amps(lambda amps: tidy(amps * ohms))
             return force_current(test_amps, OHMMETER_VOLTS, ohms, self.load_volts)
         level = self._level()
         if self.function == "VOLTage":
-            return force_voltage(level, abs(self.current_protection), ohms, self.load_volts)
-        return force_current(level, abs(self.voltage_protection), ohms, self.load_volts)
+            return force_voltage(level, self._clamp(), ohms, self.load_volts)
+        return force_current(level, self._clamp(), ohms, self.load_volts)
+
+    def _while_off(self, open_circuit: OperatingPoint) -> OperatingPoint:
+        if open_circuit.volts and self.output_smode == "ZERO":
+            self.cannot_simulate("the short that OUTPut:SMODe ZERO puts across a live load")
+        return open_circuit
 
     def _point_on(self, curve: LoadCurve) -> OperatingPoint:
         if not self.enabled:
-            return curve.left_open(-MOST_VOLTS, MOST_VOLTS)
+            return self._while_off(curve.left_open(-MOST_VOLTS, MOST_VOLTS))
         if self.is_ohmmeter:
             test_amps = ohmmeter_amps(lambda amps: curve.force_current(amps, OHMMETER_VOLTS).volts)
             return curve.force_current(test_amps, OHMMETER_VOLTS)
         if self.function == "VOLTage":
-            return curve.force_voltage(self._level(), abs(self.current_protection), MOST_VOLTS)
-        point = curve.force_current(self._level(), abs(self.voltage_protection))
+            return curve.force_voltage(self._level(), self._clamp(), MOST_VOLTS)
+        point = curve.force_current(self._level(), self._clamp())
         if abs(point.amps) > MOST_AMPS:
             raise BenchError(
                 f"load_amps: at the compliance of {point.volts:g} V, the load drives {abs(point.amps):g} A"
@@ -150,33 +211,56 @@ class Smu(SmuSettings):
         self._swept_level = level
         if self.auto_off:
             self.switch(type(self).enabled, on=True)
+        if self.offset_compensated and _OHMS in self.sensed:
+            self.cannot_simulate("offset-compensated resistance")
+        if self.averaging and self.average_kind == "MOVing" and level is not None:
+            self.cannot_simulate("a moving average over the points of a sweep")
         repeats = self.average_count if self.averaging and self.average_kind == "REPeat" else 1
         yield self.sleep(settling_s + repeats * self.nplc / self.line_frequency)
         return self._reading()
 
     def _reading(self) -> Reading:
-        model = type(self)
-        broken_ohms = _SHORT_OHMS if self.function == "VOLTage" else OPEN_OHMS
+        forces_volts = self.function == "VOLTage" and not self.is_ohmmeter
+        broken_ohms = _SHORT_OHMS if forces_volts else OPEN_OHMS
         volts, amps, limited = self.point(broken_ohms if self.fault("compliance") else None)
-        status = COMPLIANCE if limited else 0
-        # Only the quantity that is not forced can overflow its range.
-        if self.function == "CURRent":
-            if abs(volts) > self._top_of(model.voltage_range, is_auto=self.voltage_range_auto):
-                volts = math.inf
-                status |= OVERFLOW
-        elif abs(amps) > self._top_of(model.current_range, is_auto=self.current_range_auto):
-            amps = math.inf
+        status = self._settings_status() | (VOLTS_FORCED if forces_volts else AMPS_FORCED)
+        if limited:
+            is_range = not self.is_ohmmeter and self._clamp() < abs(self.limited.compliance.read(self))
+            status |= RANGE_COMPLIANCE if is_range else COMPLIANCE
+            self._status.measurement.event |= _COMPLIANCE_EVENT
+        if not self.is_ohmmeter and self.limited.sense_auto.read(self):
+            self.limited.sense_range.write(self, holding(self.limited.tops, amps if forces_volts else volts))
+        if self.remote_sense and self.fault("sense_failure"):
+            volts = math.nan
+            status |= SENSE_LOST
+        ohms = self._ohms(volts, amps) if _OHMS in self.sensed else math.nan
+        if math.isinf(ohms):
             status |= OVERFLOW
-        if self.remote_sense:
-            status |= REMOTE_SENSE
-            if self.fault("sense_failure"):
-                volts = math.nan
-                status |= SENSE_LOST
-        # There is no resistance to report if no current flows, or if the reading has overflowed.
-        ohms = tidy(volts / amps) if amps and not status & OVERFLOW else math.nan
-        if abs(ohms) > self._top_of(model.resistance_range, is_auto=self.resistance_range_auto):
-            ohms = math.inf
-        return Reading(volts, amps, ohms, self.now, status)
+        # A quantity that is not measured is given as its setting if it is forced, even in compliance.
+        setting = amps if self.is_ohmmeter else self._level()
+        if _VOLTS not in self.sensed:
+            volts = setting if forces_volts else math.nan
+        if _AMPS not in self.sensed:
+            amps = math.nan if forces_volts else setting
+        return Reading(volts, amps, ohms, self.now - self._clock_zero_s, status)
+
+    def _ohms(self, volts: float, amps: float) -> float:
+        """Only automatic ohms has ranges. Manual ohms is just the voltage over the current."""
+        ohms = tidy(volts / amps) if amps else math.inf
+        top = OHMS_RANGES[-1] if self.resistance_range_auto else self.resistance_range
+        return math.inf if self.is_ohmmeter and abs(ohms) > top else ohms
+
+    def _settings_status(self) -> int:
+        bits = {
+            FILTERED: self.averaging,
+            FRONT_TERMINALS: self.route_terminals == "FRONt",
+            AUTO_OHMS: self.resistance_mode == "AUTO",
+            VOLTS_MEASURED: _VOLTS in self.sensed,
+            AMPS_MEASURED: _AMPS in self.sensed,
+            OHMS_MEASURED: _OHMS in self.sensed,
+            REMOTE_SENSE: self.remote_sense,
+        }
+        return sum(bit for bit, is_set in bits.items() if is_set)
 
     def finish(self) -> None:
         self._swept_level = None

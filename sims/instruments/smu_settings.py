@@ -50,13 +50,18 @@ class SmuSettings(LoadedSource, Sweeper, Sensing):
     resistance_range = Value(210e3, unit="Ohm", minimum=0, maximum=210e6)
     resistance_range_auto = Auto(resistance_range)
 
-    # These settings are stored and read back, but have no effect.
-    auto_zero = Value(True)
-    system_lfrequency_auto = Value(True)
     source_delay_auto = Auto(Sweeper.source_delay)
     source_sweep_ranging = Value("BEST", choices=("BEST", "AUTO", "FIXed"))
     output_smode = Value("NORMal", choices=("HIMPedance", "NORMal", "ZERO", "GUARd"))
     route_terminals = Value("FRONt", choices=("FRONt", "REAR"))
+    """The load is across both pairs of terminals."""
+    offset_compensated = Value(False)
+
+    # These settings are stored and read back, but have no effect.
+    beeper = Value(True)
+    display_digits = Value(6, minimum=4, maximum=7)
+    auto_zero = Value(True)
+    system_lfrequency_auto = Value(True)
     display_enable = Value(True)
     trigger_output = Value("NONE", choices=("SOURce", "DELay", "SENSe", "NONE"))
     arm_output = Value("NONE", choices=("TENTer", "TEXit", "NONE"))
@@ -86,6 +91,9 @@ class SmuSettings(LoadedSource, Sweeper, Sensing):
         "[SENSe[1]]:AVERage[:STATe]": averaging,
         "[SENSe[1]]:AVERage:COUNt": average_count,
         "[SENSe[1]]:AVERage:TCONtrol": average_kind,
+        "[SENSe[1]]:RESistance:OCOMpensated": offset_compensated,
+        "SYSTem:BEEPer:STATe": beeper,
+        "DISPlay:DIGits": display_digits,
         "SYSTem:RSENse": remote_sense,
         "SYSTem:LFRequency": line_frequency,
         "SYSTem:AZERo[:STATe]": auto_zero,

@@ -106,8 +106,12 @@ class ProtectedSource(Source):
     def _check_protection(self) -> None:
         """Check the protection now, and again later if an output is on and can cross a limit by itself."""
         self.protect()
-        if self.can_change_unprompted() and self._is_any_output_on():
+        if self.can_trip_unprompted():
             self._check_protection_later()
+
+    def can_trip_unprompted(self) -> bool:
+        """Whether the protection must be checked again, even if no command comes and no value is set."""
+        return self.can_change_unprompted() and self._is_any_output_on()
 
     def _is_any_output_on(self) -> bool:
         cells = self.device_runner.values.values()

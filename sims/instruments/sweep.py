@@ -6,7 +6,7 @@ A sweep makes `arm_count` passes through SCPI's ARM layer. Each pass waits for a
 
 import math
 from itertools import cycle
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from sims.instruments.base import Commands, tidy
 from sims.instruments.buffer import MOST_READINGS, Buffered, Reading
@@ -16,6 +16,8 @@ from virtual_bus import Process, Value, command
 MOST_VOLTS = 210
 MOST_AMPS = 1.05
 _MODES = ("FIXed", "SWEep", "LIST")
+Volts = Annotated[float, Value(0.0, unit="V", minimum=-MOST_VOLTS, maximum=MOST_VOLTS)]
+Amps = Annotated[float, Value(0.0, unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)]
 
 
 class Sweeper(Buffered):
@@ -36,7 +38,7 @@ class Sweeper(Buffered):
     trigger_count = Value(1, minimum=1, maximum=MOST_READINGS)
     arm_timer = Value(0.1, unit="s", minimum=0.001, maximum=99999.99)
     trigger_delay = Value(0.0, unit="s", minimum=0, maximum=999.9999)
-    source_delay = Value(0.0, unit="s", minimum=0, maximum=999.9999)
+    source_delay = Value(0.001, unit="s", minimum=0, maximum=999.9999)
 
     source_voltage = Value(0.0, unit="V", minimum=-MOST_VOLTS, maximum=MOST_VOLTS)
     source_voltage_mode = Value("FIXed", choices=_MODES)
@@ -71,13 +73,16 @@ class Sweeper(Buffered):
         "SOURce[1]:SWEep:DIRection": direction,
         "SOURce[1]:LIST:DWELl": dwells,
         "SOURce[1]:DELay": source_delay,
-        "ARM[:SEQuence]:SOURce": trigger_source,
-        "ARM[:SEQuence]:COUNt": arm_count,
-        "ARM[:SEQuence]:TIMer": arm_timer,
+        "ARM[:SEQuence[1]][:LAYer[1]]:SOURce": trigger_source,
+        "ARM[:SEQuence[1]][:LAYer[1]]:COUNt": arm_count,
+        "ARM[:SEQuence[1]][:LAYer[1]]:TIMer": arm_timer,
         "TRIGger[:SEQuence]:SOURce": point_source,
         "TRIGger[:SEQuence]:COUNt": trigger_count,
         "TRIGger[:SEQuence]:DELay": trigger_delay,
     }
+
+    sweep_peak = 0.0
+    """The size of the largest level in the sweep that is running."""
 
     def measure(self, level: float | None, settling_s: float) -> Process[Reading]:
         """Take one reading at a level of the sweep, or at the fixed level if `level` is None."""
@@ -86,6 +91,28 @@ class Sweeper(Buffered):
     @command("TRIGger:CLEar")
     def clear_triggers(self) -> None:
         """There is nothing to do, since no trigger is held pending."""
+
+    def _append(self, value: Value[list[float]], levels: tuple[float, ...]) -> None:
+        longer = [*value.read(self), *levels]
+        if len(longer) > MOST_READINGS:
+            raise ScpiError(-223)  # Too much data.
+        value.write(self, longer)
+
+    @command("SOURce[1]:LIST:VOLTage:APPend")
+    def append_volts(self, first: Volts, *others: Volts) -> None:
+        self._append(type(self).source_list_voltage, (first, *others))
+
+    @command("SOURce[1]:LIST:CURRent:APPend")
+    def append_amps(self, first: Amps, *others: Amps) -> None:
+        self._append(type(self).source_list_current, (first, *others))
+
+    @command("SOURce[1]:LIST:VOLTage:POINts?")
+    def count_listed_volts(self) -> int:
+        return len(self.source_list_voltage)
+
+    @command("SOURce[1]:LIST:CURRent:POINts?")
+    def count_listed_amps(self) -> int:
+        return len(self.source_list_current)
 
     def take_setting(self, value: Value[Any], setting: Any) -> None:
         """Writing a step sets `points`. The voltage and current steps are always recomputed from `points`."""
@@ -135,6 +162,7 @@ class Sweeper(Buffered):
         if self.arm_count * self.trigger_count > MOST_READINGS:
             raise ScpiError(-221)
         self._sweep = self._levels()
+        self.sweep_peak = max(abs(level or 0) for level, _ in self._sweep)
         self._per_pass = self.trigger_count
         self._count = self.arm_count * self.trigger_count
         self.readings = ()
