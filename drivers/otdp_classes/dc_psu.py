@@ -12,8 +12,11 @@ class Adapter(SourceAdapter):
 
     def settings(self, given: Json) -> Settings:
         where = f"(@{channel_number(given['channel'])})"
-        levels = {f"{header} {where}": given[key] for header, key in _HEADERS.items()}
-        return levels | {f"CURR:PROT:STAT {where}": True, f"OUTP:PROT:CLE {where}": None}
+        # The supply reads a setting back with nine digits.
+        levels = {f"{header} {where}": float(f"{given[key]:.9g}") for header, key in _HEADERS.items()}
+        # Clearing a trip would switch the output back on, unless a command has switched it off first.
+        clearing = {f"OUTP 0,{where}": None, f"OUTP:PROT:CLE {where}": None}
+        return levels | {f"CURR:PROT:STAT {where}": True} | clearing
 
     async def measure(self, given: Json) -> Json:
         suffixes = {channel: f" (@{channel_number(channel)})" for channel in given["channels"]}

@@ -13,6 +13,15 @@ _NODES = {"voltage": ("VOLT", "CURR"), "current": ("CURR", "VOLT")}
 """For each source function: the SCPI nodes of the forced quantity and of the limited quantity."""
 _ELEMENTS = ("VOLT", "CURR", "RES", "TIME", "STAT")
 """The numbers that make up one reading, in order."""
+_RANGES = {
+    "voltage": (0.21, 2.1, 21, 210),
+    "current": (1.05e-6, 1.05e-5, 1.05e-4, 1.05e-3, 0.0105, 0.105, 1.05),
+}
+
+
+def _rounded(setting: float) -> float:
+    """The SMU reads a setting back with seven digits."""
+    return float(f"{setting:.7g}")
 
 
 def _sourcing(given: Json, mode: str, count: int, arming: str) -> dict[str, Any]:
@@ -28,7 +37,7 @@ def _sourcing(given: Json, mode: str, count: int, arming: str) -> dict[str, Any]
         "SOUR:FUNC": forced,
         f"SOUR:{limited}:MODE": "FIX",
         f"SOUR:{forced}:MODE": mode,
-        f"{limited}:PROT": given["compliance_abs"],
+        f"{limited}:PROT": _rounded(given["compliance_abs"]),
         f"{limited}:RANG:AUTO": True,
         "SYST:RSEN": given["sense"] == "four_wire",
         "SOUR:CLE:AUTO": mode == "LIST",
@@ -65,18 +74,28 @@ class Adapter(SourceAdapter, AcquisitionAdapter):
         forced, _ = _NODES[given["source_function"]]
         node = f"SOUR:{forced}"
         span = given["range"]
-        if "value" in span and abs(given["level"]) > span["value"]:
-            raise rejected("the level is beyond the range")
         ranging = {f"{node}:RANG": span["value"]} if "value" in span else {f"{node}:RANG:AUTO": True}
-        return _sourcing(given, "FIX", 1, "IMM") | ranging | {node: given["level"]}
+        return _sourcing(given, "FIX", 1, "IMM") | ranging | {node: _rounded(given["level"])}
 
     def sweep_settings(self, given: Json) -> Settings:
         points = given["points"]
         forced, _ = _NODES[given["source_function"]]
         return _sourcing(given, "LIST", len(points), self.SOURCES[given["trigger"]["kind"]]) | {
-            f"SOUR:LIST:{forced}": [point["level"] for point in points],
-            "SOUR:LIST:DWEL": [point["dwell_s"] for point in points],
+            f"SOUR:LIST:{forced}": [_rounded(point["level"]) for point in points],
+            "SOUR:LIST:DWEL": [_rounded(point["dwell_s"]) for point in points],
         }
+
+    async def configure(self, given: Json) -> Json:
+        span = given["range"]
+        if "value" in span:
+            if abs(given["level"]) > span["value"]:
+                raise rejected("the level is beyond the range")
+            # The SMU takes the lowest range that holds the value, and the result reports that range.
+            fitting = [top for top in _RANGES[given["source_function"]] if top >= span["value"]]
+            if not fitting:
+                raise rejected("no range holds the value")
+            given = given | {"range": span | {"value": fitting[0]}}
+        return await SourceAdapter.configure(self, given)
 
     async def configure_sweep(self, given: Json) -> Json:
         await self.require_off(given["channel"])

@@ -21,6 +21,7 @@ _LEVELS = ("voltage", "current_limit", "enabled")
 class DcPsu(ProtectedSource, Supply):
     """A DC power supply with three outputs, which follows the Keysight E36312A."""
 
+    default_name = "psu"
     identity = "otdp-sim,dc-psu,SIM001,1.0"
     products: ClassVar = {
         "E36312A": "Keysight Technologies,E36312A,SIM001,2.1.3-1.0.4-1.14",
@@ -81,6 +82,21 @@ class DcPsu(ProtectedSource, Supply):
         """When each channel went into constant current, for those whose protection is about to trip."""
         return {}
 
+    @cached_property
+    def _interrupted(self) -> set[int]:
+        """The channels that a trip has switched off, and that no command has switched off since."""
+        return set()
+
+    def reset(self) -> None:
+        super().reset()
+        self._interrupted.clear()
+
+    def switch(self, output: OutputSwitch, *, on: bool) -> None:
+        if on and self.is_tripped(output):
+            raise ScpiError(729, "Not allow to enable output")
+        self._interrupted.discard(self.channel_numbers[output])
+        super().switch(output, on=on)
+
     def point(self, channel: int) -> OperatingPoint:
         if channel > 1 and self.pairing != "OFF" and self.enabled[channel]:
             self.cannot_simulate("a pair of outputs in series or in parallel")
@@ -100,18 +116,26 @@ class DcPsu(ProtectedSource, Supply):
     def clear_overvoltage(self, channels: ChannelList | None = None) -> None:
         for channel in self.listed(channels):
             self.ovp_tripped[channel] = False
-        self._report_trips()
+        self._resume_outputs()
 
     @command("[SOURce]:CURRent:PROTection:CLEar")
     def clear_overcurrent(self, channels: ChannelList | None = None) -> None:
         for channel in self.listed(channels):
             self.ocp_tripped[channel] = False
-        self._report_trips()
+        self._resume_outputs()
 
     @command("OUTPut:PROTection:CLEar")
     def clear_protection(self, channels: ChannelList | None = None) -> None:
         self.clear_overvoltage(channels)
         self.clear_overcurrent(channels)
+
+    def _resume_outputs(self) -> None:
+        """An output comes back on once its protection is cleared, and trips again if the cause remains."""
+        for channel in sorted(self._interrupted):
+            output = self.declared_value("enabled", channel)
+            if not (self.ovp_tripped[channel] or self.ocp_tripped[channel]):
+                self.take_setting(output, True)
+        self._report_trips()
 
     def protect(self) -> None:
         limiting_since_s = self._limiting_since_s.copy()
@@ -128,6 +152,7 @@ class DcPsu(ProtectedSource, Supply):
             self.ocp_tripped[channel] = overcurrent
             if self.ovp_tripped[channel] or overcurrent:
                 self.enabled[channel] = False
+                self._interrupted.add(channel)
                 self.note(f"the protection of channel {channel} tripped at {volts:g} V and {amps:g} A")
         self._report_trips()
 
@@ -191,6 +216,8 @@ class DcPsu(ProtectedSource, Supply):
 
 class E36313A(DcPsu):
     """A DC power supply with three outputs, which follows the Keysight E36313A."""
+
+    default_name = "psu"
 
     current_limit1 = Value(10.0, unit="A", minimum=0, maximum=10.3)
     current_limit2 = Value(2.0, unit="A", minimum=0, maximum=2.06)

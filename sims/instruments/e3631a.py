@@ -13,6 +13,8 @@ _NAMES = ("P6V", "P25V", "N25V")
 class E3631A(Supply):
     """A DC power supply with outputs of +6 V, +25 V and -25 V, which follows the Keysight E3631A."""
 
+    default_name = "psu"
+
     voltage3 = Value(0.0, unit="V", minimum=-25.75, maximum=0)
 
     def polarity(self, channel: int) -> int:

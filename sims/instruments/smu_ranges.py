@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from sims.instruments.base import tidy
 from sims.instruments.smu_errors import Code, SmuError
@@ -18,31 +18,30 @@ def holding(tops: tuple[float, ...], level: float) -> float:
     return next((top for top in tops if top >= abs(level)), tops[-1])
 
 
-class Quantity(NamedTuple):
+class Quantity:
     """The settings of voltage, or those of current, with the full scale of each range."""
 
-    tops: tuple[float, ...]
-    level: Value[float]
-    source_range: Value[float]
-    source_auto: Value[bool]
-    sense_range: Value[float]
-    sense_auto: Value[bool]
-    compliance: Value[float]
+    def __init__(self, model: type[SmuSettings], name: str, tops: tuple[float, ...]) -> None:
+        self.tops = tops
+        self.level: Value[float] = model.declared_value(f"source_{name}")
+        self.source_range: Value[float] = model.declared_value(f"source_{name}_range")
+        self.source_auto: Value[bool] = model.declared_value(f"source_{name}_range_auto")
+        self.sense_range: Value[float] = model.declared_value(f"{name}_range")
+        self.sense_auto: Value[bool] = model.declared_value(f"{name}_range_auto")
+        self.compliance: Value[float] = model.declared_value(f"{name}_protection")
+
+    def __contains__(self, value: Value[Any]) -> bool:
+        return value in vars(self).values()
 
 
 class Ranging(SmuSettings):
-    def _quantity(self, name: str, tops: tuple[float, ...]) -> Quantity:
-        patterns = ("source_{}", "source_{}_range", "source_{}_range_auto", "{}_range", "{}_range_auto")
-        values = [self.declared_value(each.format(name)) for each in (*patterns, "{}_protection")]
-        return Quantity(tops, *values)
-
     @cached_property
     def _volts(self) -> Quantity:
-        return self._quantity("voltage", (0.21, 2.1, 21.0, 210.0))
+        return Quantity(type(self), "voltage", (0.21, 2.1, 21.0, 210.0))
 
     @cached_property
     def _amps(self) -> Quantity:
-        return self._quantity("current", (1.05e-6, 1.05e-5, 1.05e-4, 1.05e-3, 1.05e-2, 0.105, 1.05))
+        return Quantity(type(self), "current", (1.05e-6, 1.05e-5, 1.05e-4, 1.05e-3, 1.05e-2, 0.105, 1.05))
 
     @property
     def forced(self) -> Quantity:

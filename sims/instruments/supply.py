@@ -17,7 +17,6 @@ _CONSTANT_VOLTAGE = 2
 
 
 class Supply(LoadedSource):
-    default_name = "psu"
     reply_formats = ReplyFormats(real="%+.8E", error_code="%+d")
     error_queue_length = 20
 
