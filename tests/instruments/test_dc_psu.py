@@ -53,7 +53,7 @@ def test_each_channel_has_its_own_limits(psu):
     psu.tell("VOLT 7", -222)
     psu.tell("INST CH2;VOLT 7;CURR 2", -222)
     psu.tell("OUTP:PROT:CLE (@4)", -222)
-    assert psu.ask("INST?;VOLT? (@1:3)") == "CH2;0,7,0"
+    assert psu.ask("INST?;VOLT? (@1:3)") == "CH2;+0.00000000E+00,+7.00000000E+00,+0.00000000E+00"
 
 
 @pytest.mark.parametrize(
@@ -64,9 +64,56 @@ def test_protection_trips_above_its_level_and_holds_until_it_is_cleared(psu, lim
     psu.device.set("load_ohms1", 10)
     assert psu.numbers(f"{limit};:VOLT 4;OUTP ON;{state}") == [1, 0, 0, 0]
     assert psu.numbers(f"VOLT 4.1;{state}") == [0, *trips]
-    psu.tell("VOLT 3;OUTP ON", -221)
-    assert psu.numbers(f"OUTP:PROT:CLE;{state}") == [0, 0, 0, 0]
-    assert psu.numbers("OUTP ON;MEAS:VOLT?") == [3]
+    psu.tell("VOLT 3;OUTP ON", 729)
+    assert psu.numbers(f"OUTP:PROT:CLE;{state};:MEAS:VOLT?") == [1, 0, 0, 0, 3]
+    assert psu.numbers(f"VOLT 4.1;:OUTP:PROT:CLE;{state}") == [0, *trips]
+    assert psu.numbers(f"VOLT 3;:OUTP OFF;:OUTP:PROT:CLE;{state}") == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("start_of_delay", "is_on"), [("SCH", False), ("CCTR", True)])
+def test_overcurrent_protection_trips_in_constant_current_after_its_delay(psu, start_of_delay, is_on):
+    psu.device.set("load_ohms1", 1)
+    psu.tell(f"CURR:PROT:STAT ON;DEL:STAR {start_of_delay};:APPL P6V,5,1;:OUTP ON", after_s=0.04)
+    assert psu.device.get("enabled1")
+    psu.bench.advance(0.01)
+    assert psu.device.get("ocp_tripped1")
+    psu.device.set("load_ohms1", 10)
+    psu.tell("CURR:PROT:CLE", after_s=1)
+    psu.device.set("load_ohms1", 1)
+    psu.bench.advance(0.03)
+    assert psu.device.get("enabled1") == is_on
+
+
+def test_a_varying_resistor_is_watched_only_while_it_can_trip_the_protection(psu):
+    psu.device.set("load_ohms1", {"signal": "steps", "steps": [[0, 100], [86_401, 0.1]]})
+    psu.tell("APPL CH1,5,1;:OUTP ON", after_s=1)
+    assert psu.device.get("current1") == 0.05
+    psu.bench.advance(86_399)  # Checks at every 10 ms would take minutes here.
+    psu.tell("CURR:PROT:STAT ON", after_s=2)
+    assert psu.device.get("ocp_tripped1")
+
+
+def test_an_output_can_be_named_in_a_measurement(psu):
+    psu.tell("INST P25V;VOLT 7;OUTP ON;:INST P6V")
+    assert psu.numbers("MEAS:VOLT? CH2;VOLT? P6V;VOLT? (@1,2);:STAT:QUES:INST:ISUM2:COND?") == [7, 0, 0, 7, 2]
+
+
+@pytest.mark.parametrize(("product", "amps"), [("E36312A", [5.15, 1.03]), ("E36313A", [10.3, 2.06])])
+def test_each_product_has_its_own_current_limits(start, closing, product, amps):
+    psu = Remote(start(f"dc-psu:{product}"), "psu", closing)
+    assert (psu.ask("*IDN?").split(",")[1], psu.numbers("CURR? MAX,(@1,3)")) == (product, amps)
+
+
+@pytest.mark.parametrize(
+    "load", [{"values": {"psu": {"load_ohms3": 100}}}, {"options": {"psu": {"load_amps3": "v / 100"}}}]
+)
+def test_the_e3631a_tracks_with_a_negative_output_and_has_one_switch(start, closing, load):
+    psu = Remote(start("dc-psu:E3631A", **load), "psu", closing)
+    psu.tell("APPL N25V,5", -222)
+    psu.tell("VOLT:PROT 5", -113)
+    psu.tell("OUTP:TRAC ON;:APPL P25V,12;:OUTP ON")
+    assert psu.ask("INST?") == "P25V"
+    assert psu.numbers("MEAS:VOLT? P25V;VOLT? N25V;CURR? N25V") == [12, -12, 0.12]
 
 
 @pytest.mark.parametrize("short", [0.1, {"signal": "steps", "steps": [[1, 0.1], [1.02, 100]]}])
@@ -80,18 +127,18 @@ def test_a_short_trips_it_while_no_client_looks(psu, short):
 @pytest.mark.parametrize(
     ("fault", "line", "answer", "errors"),
     [
-        ("output_refused", "OUTP ON,(@3);OUTP? (@1:3)", "1,1,0", [-221]),
-        ("stuck_output", "OUTP OFF;MEAS:VOLT?", "4", []),
-        ("ignore_write", "VOLT 1;VOLT?", "4", []),
-        ("front_panel", "VOLT? (@1:3)", "2,2,0", []),
-        ("channel_failure", "MEAS:VOLT? (@1:2)", "0,4", [-240]),
-        ("no_protection", "CURR:PROT:STAT?", "0", [-241]),
+        ("output_refused", "OUTP ON,(@3);OUTP? (@1:3)", [1, 1, 0], [-221]),
+        ("stuck_output", "OUTP OFF;MEAS:VOLT?", [4], []),
+        ("ignore_write", "VOLT 1;VOLT?", [4], []),
+        ("front_panel", "VOLT? (@1:3)", [2, 2, 0], []),
+        ("channel_failure", "MEAS:VOLT? (@1:2)", [0, 4], [-240]),
+        ("no_protection", "CURR:PROT:STAT?", [0], [-241]),
     ],
 )
 def test_faults(psu, fault, line, answer, errors):
     psu.tell("VOLT 4,(@1,2);OUTP ON,(@1,2);CURR:PROT:STAT ON")
     psu.device.inject(fault, times=1)
-    assert psu.ask(line, *errors) == answer
+    assert psu.numbers(line, *errors) == answer
 
 
 def test_apply_selects_an_output_and_sets_both_levels_or_neither(start, closing):

@@ -83,7 +83,7 @@ def test_the_smu_finds_its_operating_point(smu, formula, line, expected):
 def test_a_sweep_runs_into_compliance(smu):
     remote = smu(LED)
     remote.tell("SOUR:VOLT:MODE SWE;STAR 1;STOP 3;STEP 1;:TRIG:COUN 3;:SENS:CURR:PROT 0.02;:OUTP ON")
-    readings = remote.numbers("FORM:ELEM VOLT,CURR;:READ?", after_s=1)
+    readings = remote.numbers("FUNC 'VOLT';:FORM:ELEM VOLT,CURR;:READ?", after_s=1)
     assert readings == pytest.approx([1, 0, 2, 0.1 / 15, 2.2, 0.02])
 
 
