@@ -94,7 +94,7 @@ class DcPsu(ProtectedSource, Supply):
     def switch(self, output: OutputSwitch, *, on: bool) -> None:
         if on and self.is_tripped(output):
             raise ScpiError(729, "Not allow to enable output")
-        self._interrupted.discard(self.channel_numbers[output])
+        self._interrupted.discard(self.channel_numbers.get(output))
         super().switch(output, on=on)
 
     def point(self, channel: int) -> OperatingPoint:

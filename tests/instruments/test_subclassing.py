@@ -131,7 +131,7 @@ def test_a_supply_with_fewer_channels_still_protects_each(start, closing):
     psu = Remote(start(Dual), "dual", closing)
     psu.tell("VOLT 5,(@3)", -222)
     psu.tell("VOLT:PROT 4,(@2);:VOLT 5,(@1,2);:OUTP ON,(@1,2)")
-    psu.tell("OUTP ON,(@2)", -221)
+    psu.tell("OUTP ON,(@2)", 729)
     assert psu.ask("OUTP? (@1,2)") == "1,0"
 
 
