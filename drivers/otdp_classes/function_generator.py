@@ -7,9 +7,12 @@ from otdp_classes.scpi import SCPI_INFINITY, Json, Settings, invalid, number, re
 from otdp_classes.source import SourceAdapter
 
 RAIL_V = 10
-"""The output clips at this many volts, positive or negative."""
+"""The most volts, positive or negative, into an open circuit."""
+SOURCE_OHMS = 50
 MOST_POINTS = 65_536
 _FUNCTIONS = {"sine": "SIN", "square": "SQU", "ramp": "RAMP", "pulse": "PULS", "noise": "NOIS", "dc": "DC"}
+_TOP_HZ = {"ramp": 200e3, "pulse": 5e6, "arbitrary": 6e6}
+"""The functions that stop short of the descriptor's highest frequency."""
 
 
 class Adapter(SourceAdapter):
@@ -26,26 +29,35 @@ class Adapter(SourceAdapter):
         """
         function = given["function"]
         hertz = given["frequency_hz"]
-        if abs(given["offset_v"]) + given["amplitude_vpp"] / 2 > RAIL_V:
-            raise invalid(f"with this offset, the output would clip at {RAIL_V} V")
+        ohms = given["load_ohm"] or SCPI_INFINITY
+        rail = RAIL_V * ohms / (ohms + SOURCE_OHMS)
+        if abs(given["offset_v"]) + given["amplitude_vpp"] / 2 > rail:
+            raise invalid(f"with this offset and this load, the output would clip at {rail:g} V")
+        if hertz > _TOP_HZ.get(function, math.inf):
+            raise invalid(f"this function goes up to {_TOP_HZ[function]:g} Hz")
         if function == "arbitrary" and given["waveform_id"] != self._waveform_id:
             raise invalid("a later upload has replaced this waveform")
         if function == "arbitrary" and not math.isclose(hertz, self._waveform_hz):
             raise invalid(f"at its sample rate, this waveform repeats at {self._waveform_hz:g} Hz")
-        shape: Json = {"FUNC": _FUNCTIONS.get(function, "USER")}
+        # The generator checks each setting against the others. Starting from a sine with no offset, this
+        # order never makes a conflict on the way to settings that fit together.
+        settings: Json = {"BURS:STAT": False, "SWE:STAT": False, "VOLT:UNIT": "VPP"}
+        settings |= {"VOLT:OFFS 0": None, "FUNC SIN": None, "OUTP:LOAD": ohms}
         if function not in ("dc", "noise"):
-            shape["FREQ"] = hertz
+            settings["FREQ"] = hertz
         if function in ("square", "pulse"):
-            shape[f"FUNC:{_FUNCTIONS[function]}:DCYC"] = 100 * given["duty_cycle"]
+            settings[f"FUNC:{_FUNCTIONS[function]}:DCYC"] = 100 * given["duty_cycle"]
+        if function == "arbitrary":
+            settings["FUNC:USER"] = "VOLATILE"
+        settings["FUNC"] = _FUNCTIONS.get(function, "USER")
+        if function != "dc":
+            settings["VOLT"] = given["amplitude_vpp"]
         return {
-            **shape,
-            "BURS:STAT": False,
-            "FUNC:RAMP:SYMM": 100,
-            "VOLT:UNIT": "VPP",
-            "VOLT": given["amplitude_vpp"],
+            **settings,
             "VOLT:OFFS": given["offset_v"],
+            "FUNC:RAMP:SYMM": 100,
             "PHAS": given["phase_deg"],
-            "OUTP:LOAD": given["load_ohm"] or SCPI_INFINITY,
+            "OUTP:POL": "NORM",
         }
 
     async def upload(self, given: Json) -> Json:

@@ -1,5 +1,6 @@
 """The adapter of `vna`. It uses the first channel, with a trace for each pair of ports."""
 
+import math
 from typing import ClassVar
 
 from otdp_classes.acquisition import AcquisitionAdapter
@@ -10,6 +11,11 @@ from otdp_classes.scpi import Json, Settings, numbers, rejected
 def _name(pair: Json) -> str:
     """The name of the S-parameter of a pair of ports, such as S21. A port's ID ends in its number."""
     return f"S{pair['response'][-1]}{pair['stimulus'][-1]}"
+
+
+def _attenuation(dbm: float) -> int:
+    """The least attenuation, in steps of 10 dB, that lets the source reach a power. It starts at -5 dBm."""
+    return max(0, 10 * math.ceil((-5 - dbm) / 10))
 
 
 class Adapter(AcquisitionAdapter):
@@ -28,6 +34,7 @@ class Adapter(AcquisitionAdapter):
             "SENS1:SWE:POIN": given["points"],
             "SENS1:SWE:TIME:AUTO": True,
             "SENS1:BAND": given["if_bandwidth_hz"],
+            "SOUR1:POW:ATT": _attenuation(given["source_power_dbm"]),
             "SOUR1:POW": given["source_power_dbm"],
             "CALC1:PAR:COUN": len(given["parameters"]),
             **{f"CALC1:PAR{place}:DEF": _name(pair) for place, pair in enumerate(given["parameters"], 1)},

@@ -10,6 +10,8 @@ BURST_POINTS = 1 << 20
 """The most points that are used to approximate a whole burst."""
 CYCLE_POINTS = 256
 """The points in each cycle of a burst, unless the burst would then have more than `BURST_POINTS`."""
+MOST_BURST_CYCLES = BURST_POINTS // 16
+"""A longer burst would have too few points in each cycle."""
 
 
 @lru_cache(maxsize=16)
@@ -40,12 +42,12 @@ def arbitrary(period_s: float, points: bytes) -> Waveform:
 
 
 @lru_cache(maxsize=4)
-def burst(shape: Waveform, cycles: int, every_s: float | None) -> Waveform:
-    """Some cycles of a shape, and then 0. The burst repeats every `every_s`, or never if that is None."""
+def burst(shape: Waveform, cycles: int, every_s: float | None, rest: float) -> Waveform:
+    """Some cycles of a shape, and then the level `rest`. They repeat every `every_s`, unless that is None."""
     assert shape.period_s
     in_a_cycle = min(CYCLE_POINTS, BURST_POINTS // cycles)
     levels = np.tile(shape.samples(0, shape.period_s / in_a_cycle, in_a_cycle), cycles)
     times = np.linspace(0, cycles * shape.period_s, len(levels) + 1)
-    # Points at level 0 are added at the start, at the end of the last cycle, and at the end of the pause.
+    # Points at rest are added at the start, at the end of the last cycle, and at the end of the pause.
     times = np.concatenate([[0], times, [max(every_s or 0, times[-1])]])
-    return Waveform.through(times, np.concatenate([[0], levels, [0, 0]]), repeat=every_s is not None)
+    return Waveform.through(times, np.concatenate([[rest], levels, [rest, rest]]), repeat=every_s is not None)

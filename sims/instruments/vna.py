@@ -15,7 +15,8 @@ from sims.instruments.network_formats import FORMATS, Complex, formatted
 from sims.instruments.settings import OutputSwitch
 from sims.instruments.source import Source
 from sims.instruments.touchstone import Network, read_network
-from sims.instruments.vna_channels import VnaChannels
+from sims.instruments.vna_markers import VnaMarkers
+from sims.protocols.scpi import ScpiError
 from virtual_bus import Option, Process, Value, command
 from virtual_bus.errors import BenchError, place
 from virtual_bus.model.spec import DeviceSpec
@@ -28,6 +29,7 @@ _LENGTH_DIGITS = 6
 
 class Sweep(NamedTuple):
     hertz: Array
+    stimulus: Array
     cutoffs: list[Array]
     """The filter's cutoff at each point so far, piece by piece. It is 0 where the RF output was off."""
 
@@ -58,11 +60,15 @@ def _with_dut(spec: DeviceSpec, options: dict[str, Any], folder: Path) -> Device
     return replace(spec, factory=connected_vna)
 
 
-class Vna(VnaChannels, Source, Acquirer):
+class Vna(VnaMarkers, Source, Acquirer):
     """A two-port vector network analyser, which follows the Agilent E5062A."""
 
     default_name = "vna"
     identity = "otdp-sim,vna,SIM001,1.0"
+    products: ClassVar = {
+        "E5062A": "Agilent Technologies,E5062A,SIM001,A.03.00",
+        "E5061A": "Agilent Technologies,E5061A,SIM001,A.03.00",
+    }
     faults: ClassVar = {
         "swapped_ports": "Ahead of the sweep, someone swaps the ports of each trace, so S21 becomes S12.",
         "uncorrected": "Ahead of the sweep, error correction goes off, as CORRection:STATe? then shows.",
@@ -92,12 +98,31 @@ class Vna(VnaChannels, Source, Acquirer):
         self._swept = 1
         """The channel that is being swept, or was last."""
         self._refuse_two_duts()
+        self.fit_settings()
+
+    @command("*RST")
+    def reset(self) -> None:
+        """Unlike a preset, *RST leaves every channel on hold."""
+        self.preset()
+        self.continuous = False
+
+    @command("SYSTem:PRESet")
+    def preset(self) -> None:
+        self.abort_operations()
+        super().reset()
+        self._sweeps.clear()
+        self.fit_settings()
 
     def _refuse_two_duts(self) -> None:
         if self.network and self.is_set("cutoff_hz"):
             raise BenchError("dut and cutoff_hz both describe the device under test; give only one")
 
     @command("INITiate{channel}[:IMMediate]")
+    def sweep_once(self, channel: int) -> None:
+        if self.continuous[channel]:
+            raise ScpiError(-213)  # Init ignored
+        self.sweep(channel)
+
     def sweep(self, channel: int) -> None:
         if not self.busy:
             self._swept = channel
@@ -113,7 +138,7 @@ class Vna(VnaChannels, Source, Acquirer):
 
     @command("SENSe{channel}:FREQuency:DATA?")
     def stimulus(self, channel: int) -> Array | bytes:
-        return self._encoded(self.frequencies(channel))
+        return self._encoded(self.stimulus_of(channel))
 
     @command("CALCulate{channel}[:SELected]:DATA:FDATa?")
     def shown_data(self, channel: int) -> Data:
@@ -132,10 +157,20 @@ class Vna(VnaChannels, Source, Acquirer):
         if not self.fault("ignore_write"):
             self.trace_of(channel, number)["parameter"] = name
 
-    def _data(self, channel: int, format_name: str) -> Data:
+    def shown(self, channel: int) -> Process[tuple[Array, Array]]:
+        yield from self._await_sweep(channel)
+        points = self._points(channel, self.trace_of(channel)["format"])
+        if not len(points):
+            raise ScpiError(-230)  # Data corrupt or stale
+        return self._sweeps[channel].stimulus[: len(points)], points
+
+    def _await_sweep(self, channel: int) -> Process[None]:
         if self.continuous[channel] and self.trigger_source == "INTernal" and not self.busy:
             self.sweep(channel)
         yield self.operations_complete()
+
+    def _data(self, channel: int, format_name: str) -> Data:
+        yield from self._await_sweep(channel)
         points = self.transfer(self._points(channel, format_name))
         if self.fault("swapped_parts"):
             return self._encoded(points[:, ::-1].ravel())
@@ -152,6 +187,8 @@ class Vna(VnaChannels, Source, Acquirer):
         cutoffs = np.concatenate(sweep.cutoffs)
         hertz = sweep.hertz[: len(cutoffs)]
         name = self.trace_of(channel)["parameter"]
+        if format_name == "GDELay" and not np.diff(hertz).all():
+            self.cannot_simulate("the group delay between two points at one frequency")
         s = self.network.parameter(name, hertz) if self.network else _of_capacitor(name, hertz, cutoffs)
         return formatted(format_name, np.where(cutoffs > 0, s, 0).astype(complex), hertz)
 
@@ -163,7 +200,7 @@ class Vna(VnaChannels, Source, Acquirer):
         return padded_block(numbers.astype(f"{order}f{size}").tobytes(), _LENGTH_DIGITS)
 
     def prepare(self) -> None:
-        self._sweeps[self._swept] = Sweep(self.frequencies(self._swept), [])
+        self._sweeps[self._swept] = Sweep(self.frequencies(self._swept), self.stimulus_of(self._swept), [])
         self._refuse_two_duts()
         if self.network:
             self.network.check_band(self._sweeps[self._swept].hertz)
@@ -177,10 +214,13 @@ class Vna(VnaChannels, Source, Acquirer):
         def take(piece: slice) -> Any:
             return np.full(piece.stop - piece.start, self.cutoff_hz if self.enabled else 0.0)
 
-        hertz, kept = self._sweeps[self._swept]
-        return self.record(kept, take, self.now, self.sweep_time[self._swept] / len(hertz), len(hertz))
+        hertz, _, kept = self._sweeps[self._swept]
+        return self.record(kept, take, self.now, self.duration_s(self._swept) / len(hertz), len(hertz))
 
     def finish(self) -> None:
+        if self._swept not in self._sweeps:  # A preset has dropped the sweep.
+            return
         levels = self._points(self._swept, "MLOGarithmic")[:, 0]
         name = self.trace_of(self._swept)["parameter"]
-        self.show(self._sweeps[self._swept].hertz[: len(levels)], "Hz", {name: levels}, "dB")
+        unit = "dBm" if self.spacing[self._swept] == "POWer" else "Hz"
+        self.show(self._sweeps[self._swept].stimulus[: len(levels)], unit, {name: levels}, "dB")

@@ -1,18 +1,26 @@
 """A network analyser's four channels: the sweep that each makes, and the four traces that it can show."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
 
-from sims.instruments.base import Commands, Instrument, tidy
+from sims.instruments.base import Commands, tidy
+from sims.instruments.clipping import Clipping, Limits
 from sims.instruments.settings import Auto
-from sims.protocols.scpi import Channels
+from sims.instruments.vna_segments import DEFAULT_TABLE, Segment, segments
+from sims.protocols.scpi import Channels, ScpiError
 from sims.protocols.scpi.channels import PerChannel
 from sims.protocols.scpi.grammar import forms
 from virtual_bus import Value, command
 from virtual_bus.model.waveforms import Array
 
-_HERTZ: dict[str, Any] = {"unit": "Hz", "minimum": 1, "maximum": 3e9}
+_HERTZ: dict[str, Any] = {"unit": "Hz", "minimum": 300e3, "maximum": 3e9}
+_TOP_HZ = {"E5061A": 1.5e9}
+_DBM: dict[str, Any] = {"unit": "dBm", "minimum": -45, "maximum": 10}
+_POWERS = ("power", "start_power", "stop_power")
+_UNATTENUATED_DBM = (-5, 10)
+_BANDWIDTHS = (10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 10e3, 30e3)
 # The ways to split the display. Digits are panes, and "_" starts a new row: D12_33 has two panes above one.
 _LAYOUTS = (
     "D1",
@@ -32,7 +40,7 @@ _LAYOUTS = (
 )
 
 
-class VnaChannels(Instrument):
+class VnaChannels(Clipping):
     channel = Channels(1, 2, 3, 4)
     number = Channels(1, 2, 3, 4)
     """The numbers of a channel's traces."""
@@ -40,6 +48,11 @@ class VnaChannels(Instrument):
     """The channel that a trigger sweeps."""
     start_hz = channel.value(300e3, **_HERTZ)
     stop_hz = channel.value(3e9, **_HERTZ)
+    cw_hz = channel.value(300e3, **_HERTZ)
+    """The frequency of a power sweep."""
+    start_power = channel.value(-5.0, **_DBM)
+    stop_power = channel.value(0.0, **_DBM)
+    segment_table = channel.value(DEFAULT_TABLE)
     points = channel.value(201, minimum=2, maximum=1601)
     spacing = channel.value("LINear", choices=("LINear", "LOGarithmic", "SEGMent", "POWer"))
     bandwidth = channel.value(30e3, unit="Hz", minimum=10, maximum=30e3)
@@ -52,19 +65,38 @@ class VnaChannels(Instrument):
     traces = Value[dict[str, dict[str, str]]]({})
     """The parameter and the format of each trace that has been used. Channel 1's trace 2 is under "1.2"."""
 
-    # These settings are stored and read back, but have no effect.
-    correction = channel.value(True)
     trace_count = channel.value(1, minimum=1, maximum=4)
-    power = channel.value(0.0, unit="dBm", minimum=-45, maximum=10)
+
+    # The analyser is ideal, and what it measures is linear and free of noise, so no result depends on these.
+    correction = channel.value(True)
+    power = channel.value(0.0, **_DBM)
     attenuation = channel.value(0, unit="dB", minimum=0, maximum=40, resolution=10)
     averaging = channel.value(False)
     averages = channel.value(16, minimum=1, maximum=999)
     split = channel.value("D1", choices=_LAYOUTS)
     layout = Value("D1", choices=_LAYOUTS)
+    display = Value(True)
 
+    @channel.computed(float, unit="Hz")
+    def centre_hz(self, channel: int) -> float:
+        return (self.start_hz[channel] + self.stop_hz[channel]) / 2
+
+    @channel.computed(float, unit="Hz")
+    def span_hz(self, channel: int) -> float:
+        return self.stop_hz[channel] - self.start_hz[channel]
+
+    clipped: ClassVar[tuple[str, ...]] = (
+        *("start_hz", "stop_hz", "centre_hz", "span_hz", "cw_hz", "points", "bandwidth", "sweep_time"),
+        *("attenuation", "averages", "trace_count", *_POWERS),
+    )
     commands: ClassVar[Commands] = {
         "SENSe{channel}:FREQuency:STARt": start_hz,
         "SENSe{channel}:FREQuency:STOP": stop_hz,
+        "SENSe{channel}:FREQuency:CENTer": centre_hz,
+        "SENSe{channel}:FREQuency:SPAN": span_hz,
+        "SENSe{channel}:FREQuency[:CW]": cw_hz,
+        "SENSe{channel}:FREQuency:FIXed": cw_hz,
+        "SENSe{channel}:SEGMent:DATA": segment_table,
         "SENSe{channel}:SWEep:POINts": points,
         "SENSe{channel}:SWEep:TYPE": spacing,
         "SENSe{channel}:SWEep:TIME[:DATA]": sweep_time,
@@ -75,24 +107,101 @@ class VnaChannels(Instrument):
         "SENSe{channel}:CORRection:STATe": correction,
         "SENSe{channel}:AVERage[:STATe]": averaging,
         "SENSe{channel}:AVERage:COUNt": averages,
-        "SOURce{channel}:POWer[:LEVel]": power,
+        "SOURce{channel}:POWer[:LEVel][:IMMediate][:AMPLitude]": power,
+        "SOURce{channel}:POWer:STARt": start_power,
+        "SOURce{channel}:POWer:STOP": stop_power,
         "SOURce{channel}:POWer:ATTenuation": attenuation,
         "CALCulate{channel}:PARameter:COUNt": trace_count,
         "DISPlay:WINDow{channel}:SPLit": split,
         "DISPlay:SPLit": layout,
+        "DISPlay:ENABle": display,
     }
 
+    @property
+    def band(self) -> Limits:
+        return _HERTZ["minimum"], _TOP_HZ.get(self.product, _HERTZ["maximum"])
+
+    def limits(self, name: str, channel: int) -> Limits:
+        if name in ("start_hz", "stop_hz", "centre_hz", "cw_hz"):
+            return self.band
+        if name == "span_hz":
+            return 0, self.band[1] - self.band[0]
+        if name in _POWERS:
+            low, high = _UNATTENUATED_DBM
+            return low - self.attenuation[channel], high - self.attenuation[channel]
+        if name == "sweep_time":
+            return self.points[channel] / self.bandwidth[channel], type(self).sweep_time.template.maximum
+        return super().limits(name, channel)
+
+    def report_clipping(self, name: str, limit: str) -> None:
+        """The analyser takes the nearest limit and queues no error, so only the log shows it."""
+        self.note(f"{name} was out of range, and is now at its {limit} limit")
+
     def take_setting(self, value: Value[Any], setting: Any) -> None:
-        super().take_setting(value, setting)
+        channel = self.channel_numbers.get(value, 1)
+        match value.attribute.removesuffix(str(channel)):
+            case "centre_hz":
+                self._sweep_around(channel, setting, self.span_hz[channel])
+            case "span_hz":
+                low, high = self.band
+                centre = min(max(self.centre_hz[channel], low + setting / 2), high - setting / 2)
+                self._sweep_around(channel, centre, setting)
+            case "bandwidth":
+                super().take_setting(value, min(_BANDWIDTHS, key=lambda step: abs(math.log(step / setting))))
+            case "segment_table":
+                segments(setting, self.band, self.bandwidth[channel])  # This refuses a malformed table.
+                super().take_setting(value, setting)
+            case _:
+                super().take_setting(value, setting)
+        if self.start_hz[channel] > self.stop_hz[channel]:  # Move the other end to the new setting.
+            self.start_hz[channel] = self.stop_hz[channel] = setting
+        self.fit_settings()
+
+    def _sweep_around(self, channel: int, centre: float, span: float) -> None:
+        """Set both ends of the sweep. The span gives way where it would leave the band."""
+        low, high = self.band
+        half = min(span / 2, centre - low, high - centre)
+        self.start_hz[channel], self.stop_hz[channel] = centre - half, centre + half
+
+    def fit_settings(self) -> None:
+        """Bring each setting within the limits that the product and the other settings give it."""
         for channel in self.channel:
-            if self.start_hz[channel] > self.stop_hz[channel]:  # Move the other end to the new setting.
-                self.start_hz[channel] = self.stop_hz[channel] = setting
             if self.sweep_time_auto[channel]:
                 self.sweep_time[channel] = tidy(self.points[channel] / self.bandwidth[channel])
+            for name in ("stop_hz", "sweep_time", *_POWERS):
+                settings = getattr(self, name)
+                low, high = map(tidy, self.limits(name, channel))
+                if not low <= settings[channel] <= high:
+                    settings[channel] = min(max(settings[channel], low), high)
+
+    def _segments(self, channel: int) -> list[Segment]:
+        return segments(self.segment_table[channel], self.band, self.bandwidth[channel])
+
+    @command("SENSe{channel}:SEGMent:SWEep:POINts?")
+    def segment_points(self, channel: int) -> int:
+        return sum(segment.points for segment in self._segments(channel))
+
+    @command("SENSe{channel}:SEGMent:SWEep:TIME?")
+    def segment_time(self, channel: int) -> float:
+        return sum(segment.duration_s for segment in self._segments(channel))
+
+    def duration_s(self, channel: int) -> float:
+        return self.segment_time(channel) if self.spacing[channel] == "SEGMent" else self.sweep_time[channel]
 
     def frequencies(self, channel: int) -> Array:
+        if self.spacing[channel] == "SEGMent":
+            rows = self._segments(channel)
+            return np.concatenate([np.linspace(row.start_hz, row.stop_hz, row.points) for row in rows])
+        if self.spacing[channel] == "POWer":
+            return np.full(self.points[channel], self.cw_hz[channel])
         space = np.geomspace if self.spacing[channel] == "LOGarithmic" else np.linspace
         return np.asarray(space(self.start_hz[channel], self.stop_hz[channel], self.points[channel]))
+
+    def stimulus_of(self, channel: int) -> Array:
+        """What is swept: the power in dBm for a power sweep, and otherwise the frequency."""
+        if self.spacing[channel] == "POWer":
+            return np.linspace(self.start_power[channel], self.stop_power[channel], self.points[channel])
+        return self.frequencies(channel)
 
     def trace_of(self, channel: int, number: int | None = None) -> dict[str, str]:
         """The parameter and the format of one of a channel's traces, by default the selected one."""
@@ -101,6 +210,8 @@ class VnaChannels(Instrument):
 
     @command("CALCulate{channel}:PARameter{number}:SELect")
     def select(self, channel: int, number: int) -> None:
+        if number > self.trace_count[channel]:
+            raise ScpiError(-221, "Settings conflict;CALC:PAR:COUN does not include this trace")
         self.selected[channel] = number
 
     @command("CALCulate{channel}:PARameter{number}:DEFine?")
@@ -114,6 +225,10 @@ class VnaChannels(Instrument):
     @command("DISPlay:WINDow{channel}:ACTivate")
     def activate(self, channel: int) -> None:
         self.active = channel
+
+    @command("DISPlay:WINDow{channel}:TRACe{number}:Y[:SCALe]:AUTO")
+    def autoscale(self, channel: int, number: int) -> None:
+        """There is nothing to do, since the scale of the screen does not change the data."""
 
     @command("SENSe{channel}:AVERage:CLEar")
     def restart_averaging(self, channel: int) -> None:
