@@ -73,7 +73,7 @@ class Clipping(Instrument):
 
 
 def _methods_for(value: Value[Any] | PerChannel[Any]) -> tuple[Callable[..., None], Callable[..., Any]]:
-    """The methods for a setting's command and for its query. A header's suffix `{channel}` fills `channel`."""
+    """The methods for a setting's command and for its query. The suffix `{channel}` fills `channel`."""
 
     def write(device: Clipping, text: str, *, channel: int = 1) -> None:
         device.adjust(value.attribute, text, channel)

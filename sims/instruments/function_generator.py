@@ -13,7 +13,7 @@ from sims.instruments.base import Commands, emitted
 from sims.instruments.chirp import Chirp
 from sims.instruments.generator_settings import MODES, MODULATIONS, GeneratorSettings
 from sims.instruments.levels import INFINITY
-from sims.protocols.scpi import ScpiError
+from sims.protocols.scpi import ReplyFormats, ScpiError
 from sims.protocols.scpi.grammar import forms
 from virtual_bus import Process, Value, command
 from virtual_bus.model.spec import DeviceSpec
@@ -42,6 +42,8 @@ class FunctionGenerator(GeneratorSettings):
         "upload_interrupted": "An upload keeps only the first half of its points.",
         "waveform_lost": "The uploaded waveform is gone when it is chosen, as after a restart.",
     }
+    reply_formats: ClassVar = ReplyFormats(real="%+.13E", integer="%+d", error_code="%+d")
+    error_queue_length: ClassVar = 20
     most_points: ClassVar = 65_536
     full_scale_code: ClassVar = 8191
     sweep_pause_s: ClassVar = 1e-3
@@ -132,12 +134,14 @@ class FunctionGenerator(GeneratorSettings):
             self.offset = self.clip("offset", self.number_for("offset", offset))
         self.fit("offset", "amplitude")
         if hertz is not None:
-            self.take_setting(type(self).frequency, self.clip("frequency", self.number_for("frequency", hertz)))
+            self.take_setting(
+                type(self).frequency, self.clip("frequency", self.number_for("frequency", hertz))
+            )
         self.take_setting(type(self).enabled, True)
 
     @command("[SOURce[1]]:APPLy?")
     def applied(self) -> str:
-        numbers = ",".join(f"{number:+.13E}" for number in (self.frequency, self.size(), self.offset))
+        numbers = self.reply_formats.spell_all([self.frequency, self.size(), self.offset])
         return f'"{forms(self.function)[0]} {numbers}"'
 
     @command("DATA")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from sims.instruments import synthesis
 from sims.instruments.base import Commands
 from sims.instruments.function_generator import POINT_BYTES, Argument, FunctionGenerator, Point
-from sims.protocols.scpi import ScpiError
+from sims.protocols.scpi import ReplyFormats, ScpiError
 from virtual_bus import Value, command
 from virtual_bus.model.waveforms import Waveform
 
@@ -15,6 +15,7 @@ from virtual_bus.model.waveforms import Waveform
 class Agilent33210A(FunctionGenerator):
     """The 33210A, with option 002 for arbitrary waveforms."""
 
+    default_name = "generator"
     top_hz: ClassVar = {"SINusoid": 10e6, "RAMP": 100e3, "PULSe": 5e6, "USER": 3e6}
     least_hz: ClassVar = 1e-3
     least_pulse_hz: ClassVar = 1e-3
@@ -28,6 +29,7 @@ class Agilent33210A(FunctionGenerator):
 class Agilent33250A(FunctionGenerator):
     """The 33250A, which is faster and can delay a burst."""
 
+    default_name = "generator"
     top_hz: ClassVar = {"SINusoid": 80e6, "RAMP": 1e6, "PULSe": 50e6, "USER": 25e6}
     least_width_s: ClassVar = 8e-9
     duty_margins: ClassVar = {25e6: 20, 50e6: 40, math.inf: 50}
@@ -50,7 +52,9 @@ class Agilent33250A(FunctionGenerator):
 class Keysight33511B(FunctionGenerator):
     """The 33511B, whose arbitrary waveforms have names and are played at a sample rate."""
 
+    default_name = "generator"
     top_hz: ClassVar = {"SINusoid": 20e6, "RAMP": 200e3, "TRIangle": 200e3, "PULSe": 20e6}
+    reply_formats: ClassVar = ReplyFormats(real="%+.15E", integer="%+d", error_code="%+d")
     least_open_vpp: ClassVar = 0.002
     least_pulse_hz: ClassVar = 1e-6
     least_width_s: ClassVar = 16e-9

@@ -16,7 +16,7 @@ from sims.instruments.settings import OutputSwitch
 from sims.instruments.source import Source
 from sims.instruments.touchstone import Network, read_network
 from sims.instruments.vna_markers import VnaMarkers
-from sims.protocols.scpi import ScpiError
+from sims.protocols.scpi import ReplyFormats, ScpiError
 from virtual_bus import Option, Process, Value, command
 from virtual_bus.errors import BenchError, place
 from virtual_bus.model.spec import DeviceSpec
@@ -69,6 +69,8 @@ class Vna(VnaMarkers, Source, Acquirer):
         "E5062A": "Agilent Technologies,E5062A,SIM001,A.03.00",
         "E5061A": "Agilent Technologies,E5061A,SIM001,A.03.00",
     }
+    reply_formats: ClassVar = ReplyFormats(real="%+.11E", exponent_digits=3, integer="%+d", error_code="%+d")
+    error_queue_length: ClassVar = 100
     faults: ClassVar = {
         "swapped_ports": "Ahead of the sweep, someone swaps the ports of each trace, so S21 becomes S12.",
         "uncorrected": "Ahead of the sweep, error correction goes off, as CORRection:STATe? then shows.",

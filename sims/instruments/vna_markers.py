@@ -34,11 +34,11 @@ def _setting(nodes: str, name: str) -> tuple[Callable[..., None], Callable[..., 
     value = _SETTINGS[name]
 
     @command(_MARKER + nodes)
-    def write(vna: "VnaMarkers", channel: int, marker: int, text: str) -> None:
+    def write(vna: Any, channel: int, marker: int, text: str) -> None:
         vna.marker_of(channel, marker)[name] = data.parse(text, value)
 
     @command(f"{_MARKER}{nodes}?")
-    def read(vna: "VnaMarkers", channel: int, marker: int) -> Any:
+    def read(vna: Any, channel: int, marker: int) -> Any:
         setting = vna.marker_of(channel, marker)[name]
         return data.show(setting, value) if value.choices else setting
 

@@ -1,4 +1,4 @@
-"""The searches that a network analyser's markers make on a trace. `x` is the stimulus, and `y` the response."""
+"""The searches of a network analyser's markers. `x` is the stimulus, and `y` the response."""
 
 import numpy as np
 
