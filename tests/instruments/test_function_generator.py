@@ -181,13 +181,13 @@ def test_a_triggered_sweep_stays_at_its_start_before_and_after(generator):
 
 def test_a_filter_sees_the_frequency_of_the_moment(start, closing):
     lowpass = {"signal": "lowpass", "source": "generator.output", "cutoff_hz": 1000}
-    bench = start("function-generator", "dmm", values={"dmm": {"voltage": lowpass}})
+    bench = start("function-generator", "dmm", values={"dmm": {"input": lowpass}})
     Remote(bench, "generator", closing).tell("APPL:SIN 5,2,0;:FREQ:STAR 100;STOP 1900;:SWE:STAT ON")
     bench.advance(0.4995)
     seen = []
     for _ in range(50):
         bench.advance(2e-5)
-        seen.append(bench["dmm"].get("voltage"))
+        seen.append(bench["dmm"].get("input"))
     assert max(seen) == pytest.approx(1 / math.sqrt(2), rel=0.01)
 
 
@@ -202,7 +202,7 @@ def test_a_filter_sees_the_frequency_of_the_moment(start, closing):
 )
 def test_measuring_what_is_not_simulated_fails_the_run(line, what):
     follow = {"signal": "follow", "source": "generator.output"}
-    bench = Bench("function-generator", "dmm", values={"dmm": {"voltage": follow}}, clock="virtual")
+    bench = Bench("function-generator", "dmm", values={"dmm": {"input": follow}}, clock="virtual")
     bench["generator"].connect().write(f"{line};:OUTP ON\n".encode())
     bench["dmm"].connect().write(b"MEAS:VOLT:AC?\n")
     with pytest.raises(ModelError, match=what), bench:
