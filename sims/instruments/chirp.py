@@ -1,15 +1,23 @@
-"""A periodic shape whose frequency is swept, with no jump in its phase."""
+"""A periodic shape whose frequency is swept, with no jump in its phase, and a swept sine through a filter."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from virtual_bus.model.shapes import NO_CORNERS, Array, WaveShape
+from virtual_bus.model.shapes import NO_CORNERS, Array, Sinusoid, WaveShape
+from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
 _HALVINGS = 60
 """So many halvings narrow any stretch of time down to a float's precision."""
+_AGES, _WEIGHTS = np.polynomial.laguerre.laggauss(8)
+_MOST_DRIFT = 0.04
+"""The quadrature holds while the frequency moves by at most this many radians in the filter's memory."""
+_MEMORY_LAGS = 20
+"""After so many time constants, a filter has forgotten a change."""
+_MOST_REMEMBERED_SWEEPS = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class Chirp(WaveShape):
     @property
     def bounds(self) -> tuple[float, float]:
         return self.carrier.bounds
+
+    @property
+    def growth(self) -> float:
+        """The exponent of a logarithmic sweep, per second. It is 0 for a linear one."""
+        return math.log(self.stop_hz / self.start_hz) / self.sweep_s if self.is_logarithmic else 0
 
     def at(self, ns: Array) -> Array:
         return self.carrier.at(self.cycles(ns / SECOND) * SECOND)
@@ -62,7 +75,96 @@ class Chirp(WaveShape):
     def _gained(self, seconds: Array) -> Array:
         """The cycles by which one sweep is ahead of a steady `start_hz`."""
         swept = np.clip(seconds, 0, self.sweep_s)
-        if self.is_logarithmic and self.stop_hz != self.start_hz:
-            rate = math.log(self.stop_hz / self.start_hz) / self.sweep_s
+        if rate := self.growth:
             return np.asarray(self.start_hz * (np.expm1(rate * swept) / rate - swept))
         return np.asarray((self.stop_hz - self.start_hz) / self.sweep_s * swept**2 / 2)
+
+
+@dataclass(frozen=True)
+class FilteredChirp(WaveShape):
+    """A swept sine through a first-order filter, at a cost that does not grow with the number of cycles.
+
+    The output is the sine times a complex gain, plus a decay after each start and each end of a sweep.
+    """
+
+    chirp: Chirp
+    lag_s: float
+
+    @property
+    def stride(self) -> float:
+        return self.chirp.stride
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.chirp.bounds
+
+    @property
+    def is_accurate(self) -> bool:
+        """Whether the sweep is slow enough, compared with the filter, for `_gain` to hold."""
+        omega, slope = self._pace(np.linspace(0, self.chirp.sweep_s, 257))
+        memory_s = self.lag_s / np.hypot(1, omega * self.lag_s)
+        drift = max((abs(slope) * memory_s**2).max(), abs(self.chirp.growth) * memory_s.max())
+        return bool(drift <= _MOST_DRIFT) and self._remembered_sweeps <= _MOST_REMEMBERED_SWEEPS
+
+    @property
+    def _remembered_sweeps(self) -> int:
+        return math.ceil(_MEMORY_LAGS * self.lag_s / self.chirp.every_s) if self.chirp.every_s else 0
+
+    def _pace(self, into_sweep: Array) -> tuple[Array, Array]:
+        """The angular frequency and its slope, at some times within a sweep."""
+        chirp = self.chirp
+        if chirp.growth:
+            omega = math.tau * chirp.start_hz * np.exp(chirp.growth * into_sweep)
+            return omega, chirp.growth * omega
+        slope = math.tau * (chirp.stop_hz - chirp.start_hz) / chirp.sweep_s
+        return math.tau * chirp.start_hz + slope * into_sweep, np.full(len(into_sweep), slope)
+
+    def _gain(self, into_sweep: Array) -> Any:
+        """The filter's convolution, by Gauss-Laguerre along the complex path on which it has no ripple."""
+        omega, slope = self._pace(into_sweep)
+        steady, rate = 1 / (1 + 1j * omega * self.lag_s), self.chirp.growth
+        total = np.zeros(len(omega), complex)
+        for age, weight in zip(_AGES, _WEIGHTS, strict=True):
+            ago = age * self.lag_s * steady
+            bend = (np.expm1(-rate * ago) + rate * ago) / rate**2 if rate else ago**2 / 2
+            total += weight * np.exp(1j * slope * bend)
+        return steady * total
+
+    def _phasor(self, seconds: Array) -> Any:
+        return np.exp(1j * math.tau * self.chirp.cycles(seconds))
+
+    def at(self, ns: Array) -> Array:
+        chirp, seconds = self.chirp, ns / SECOND
+        every_s = chirp.every_s or 0
+        sweeps = np.maximum(seconds // every_s, 0) if every_s else np.zeros(len(ns))
+        into_sweep = seconds - sweeps * every_s
+        resting = 1 / (1 + 1j * math.tau * chirp.start_hz * self.lag_s)
+        is_sweeping = (into_sweep >= 0) & (into_sweep < chirp.sweep_s)
+        gain = np.where(is_sweeping, self._gain(into_sweep.clip(0, chirp.sweep_s)), resting)
+        output = gain * self._phasor(seconds)
+        # Where the gain jumps, the filter's output does not. The difference then dies away.
+        first, last = self._gain(np.array([0, chirp.sweep_s]))
+        for back in range(self._remembered_sweeps + 1):
+            for offset_s, jump in ((0, resting - first), (chirp.sweep_s, last - resting)):
+                since = into_sweep + back * every_s - offset_s
+                felt = (sweeps >= back) & (since >= 0) & (since < _MEMORY_LAGS * self.lag_s)
+                if felt.any():
+                    decay = np.exp(-since[felt] / self.lag_s)
+                    output[felt] += jump * self._phasor(seconds[felt] - since[felt]) * decay
+        return np.array(output.imag)
+
+    def level(self, ns: float) -> float:
+        return float(self.at(np.array([ns]))[0])
+
+
+class SweptWaveform(Waveform):
+    """A waveform whose shape is a `Chirp`. It spares the solver each cycle of a sine that passes a filter."""
+
+    def filtered(self, lag: float) -> Waveform | None:
+        chirp, (low, high) = self.shape, self.limits
+        is_clipped = not low <= self.offset - abs(self.gain) <= self.offset + abs(self.gain) <= high
+        if isinstance(chirp, Chirp) and isinstance(chirp.carrier, Sinusoid) and not is_clipped:
+            shape = FilteredChirp(chirp, lag / SECOND)
+            if shape.is_accurate:
+                return replace(self, shape=shape, noises=(), resolution=None)
+        return super().filtered(lag)

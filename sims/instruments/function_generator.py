@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from sims.instruments import synthesis
 from sims.instruments.base import Commands, emitted
-from sims.instruments.chirp import Chirp
+from sims.instruments.chirp import Chirp, SweptWaveform
 from sims.instruments.generator_settings import MODES, MODULATIONS, GeneratorSettings
 from sims.instruments.levels import INFINITY
 from sims.protocols.scpi import ReplyFormats, ScpiError
@@ -258,7 +258,7 @@ class FunctionGenerator(GeneratorSettings):
         chirp = Chirp(
             carrier, self.start_frequency, self.stop_frequency, self.sweep_time, is_logarithmic, every_s
         )
-        return Waveform(shape=chirp, origin_ns=round(began_s * SECOND))
+        return SweptWaveform(shape=chirp, origin_ns=round(began_s * SECOND))
 
     def _in_bursts(self, shape: Waveform, period_s: float) -> Waveform:
         """Bursts of a shape. Between them, the output rests at the level at which a burst begins."""

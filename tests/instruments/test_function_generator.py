@@ -8,8 +8,10 @@ import pytest
 from pymeasure.instruments.agilent import Agilent33220A
 
 from sims import Bench
+from sims.instruments.chirp import Chirp, SweptWaveform
 from tests.instruments.remote import Remote, drive, round_trip
 from virtual_bus.errors import ModelError
+from virtual_bus.model.shapes import Sinusoid
 
 
 @pytest.fixture
@@ -234,3 +236,15 @@ def test_qcodes_drives_each_relative_and_takes_a_snapshot(start, closing, caplog
     finally:
         driver.close()
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
+
+
+@pytest.mark.parametrize(
+    ("start_hz", "stop_hz", "is_logarithmic", "every_s"),
+    [(100, 4900, False, 0.021), (4900, 100, False, None), (300, 9000, True, 0.02), (5000, 200, True, 0.021)],
+)
+def test_a_filtered_sweep_is_the_convolution_of_the_sweep(start_hz, stop_hz, is_logarithmic, every_s):
+    sweep = SweptWaveform(shape=Chirp(Sinusoid(1e9), start_hz, stop_hz, 0.02, is_logarithmic, every_s))
+    lag_ns, times = 150_000, np.arange(-1e6, 45e6, 230_000)
+    ages = (np.arange(8000) + 0.5) / 400
+    expected = [sweep.at(ns - ages * lag_ns) @ np.exp(-ages) / 400 for ns in times]
+    assert sweep.filtered(lag_ns).at(times) == pytest.approx(expected, abs=5e-5)
