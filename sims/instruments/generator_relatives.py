@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 from sims.instruments import synthesis
 from sims.instruments.base import Commands
-from sims.instruments.function_generator import POINT_BYTES, Argument, FunctionGenerator, Point
+from sims.instruments.waveform_generator import POINT_BYTES, Argument, Point, WaveformGenerator
 from sims.protocols.scpi import ReplyFormats, ScpiError
 from virtual_bus import Value, command
 from virtual_bus.model.waveforms import Waveform
 
 
-class Agilent33210A(FunctionGenerator):
+class Agilent33210A(WaveformGenerator):
     """The 33210A, with option 002 for arbitrary waveforms."""
 
     default_name = "generator"
@@ -26,7 +26,7 @@ class Agilent33210A(FunctionGenerator):
     pulse_edge = Value(20e-9, unit="s", minimum=20e-9, maximum=1e-7)
 
 
-class Agilent33250A(FunctionGenerator):
+class Agilent33250A(WaveformGenerator):
     """The 33250A, which is faster and can delay a burst."""
 
     default_name = "generator"
@@ -49,7 +49,7 @@ class Agilent33250A(FunctionGenerator):
         return self.trigger_delay if self.burst_state else 0
 
 
-class Keysight33511B(FunctionGenerator):
+class Keysight33511B(WaveformGenerator):
     """The 33511B, whose arbitrary waveforms have names and are played at a sample rate."""
 
     default_name = "generator"
@@ -64,7 +64,7 @@ class Keysight33511B(FunctionGenerator):
     full_scale_code: ClassVar = 32_767
     sweep_pause_s: ClassVar = 0
     unsuited: ClassVar = {
-        **FunctionGenerator.unsuited,
+        **WaveformGenerator.unsuited,
         **dict.fromkeys(["sweep_state", "fm", "pm", "fsk"], ("NOISe", "DC")),
         "am": ("DC",),
     }
@@ -87,7 +87,7 @@ class Keysight33511B(FunctionGenerator):
     arbitrary_advance = Value("SRATe", choices=("TRIGger", "SRATe"))
 
     commands: ClassVar[Commands] = {
-        "[SOURce[1]]:FUNCtion:PULSe:PERiod": FunctionGenerator.pulse_period,
+        "[SOURce[1]]:FUNCtion:PULSe:PERiod": WaveformGenerator.pulse_period,
         "[SOURce[1]]:FUNCtion:PULSe:TRANsition:BOTH": pulse_edge,
         "[SOURce[1]]:FUNCtion:ARBitrary": arbitrary_name,
         "[SOURce[1]]:FUNCtion:ARBitrary:SRATe": arbitrary_rate,
@@ -172,7 +172,7 @@ class Keysight33511B(FunctionGenerator):
         return super().continuous_shape(period_s)
 
 
-RELATIVES: dict[str, type[FunctionGenerator]] = {
+RELATIVES: dict[str, type[WaveformGenerator]] = {
     "33210A": Agilent33210A,
     "33250A": Agilent33250A,
     "33511B": Keysight33511B,

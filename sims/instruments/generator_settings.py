@@ -200,10 +200,10 @@ class GeneratorSettings(Levels):
         match name:
             case "frequency" | "start_frequency" | "stop_frequency":
                 is_pulse = name == "frequency" and self.function == "PULSe"
-                top = self.top_hz.get(self.function, self.top_hz["SINusoid"])
-                return self.least_pulse_hz if is_pulse else self.least_hz, top
+                return self._band(self.function, self.least_pulse_hz if is_pulse else self.least_hz)
             case "pulse_period":
-                return 1 / self.top_hz["PULSe"], 1 / self.least_pulse_hz
+                lowest, highest = self._band("PULSe", self.least_pulse_hz)
+                return 1 / highest, 1 / lowest
             case "duty_cycle":
                 margin = self.duty_margin(self.frequency if self.function == "SQUare" else self.least_hz)
                 return margin, 100 - margin
@@ -217,6 +217,12 @@ class GeneratorSettings(Levels):
             case "burst_cycles":
                 return 1, self.most_cycles
         return super().limits(name, channel)
+
+    def _band(self, function: str, least_hz: float) -> Limits:
+        """The frequencies of a function. A subclass may narrow them by declaring `frequency` anew."""
+        declared = self.declared_value("frequency")
+        top_hz = self.top_hz.get(function, self.top_hz["SINusoid"])
+        return max(least_hz, declared.minimum), min(top_hz, declared.maximum)
 
     def duty_margin(self, hertz: float) -> float:
         return next(margin for top, margin in self.duty_margins.items() if hertz <= top)
