@@ -57,9 +57,10 @@ def test_a_subclass_in_a_file_adds_to_its_base_and_leaves_it_unchanged(start, cl
     (tmp_path / "mine.py").write_text(EXTENSION.format(base=base))
     bench = start(devices={"mine": {"model": f"{tmp_path}/mine.py:Mine"}, "plain": {"model": model}})
     mine, plain = Remote(bench, "mine", closing), Remote(bench, "plain", closing)
-    assert mine.ask("*IDN?;:ACME:BRIG 4;DOUB?") == "Acme,X1,7,2.0;8"
+    assert mine.ask("*IDN?") == "Acme,X1,7,2.0"
+    assert mine.numbers("ACME:BRIG 4;DOUB?") == [8]
     assert bench["mine"].get("brightness") == 4
-    assert mine.ask("*RST;:ACME:BRIG?") == "5"
+    assert mine.numbers("*RST;:ACME:BRIG?") == [5]
     plain.tell("ACME:BRIG 4", -113)
     assert plain.ask("*IDN?").startswith(f"otdp-sim,{model},")
 
