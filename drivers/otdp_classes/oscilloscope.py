@@ -7,11 +7,11 @@ from otdp_classes.datasets import axis, variable
 from otdp_classes.scpi import Json, Settings, block, channel_number, numbers
 
 _COUPLINGS = {"ac": "AC", "dc": "DC", "ground": "GND"}
-_LAST_CODE = 126.9 / 256
+_LAST_CODE = 126.9 / 199
 """The distance from mid-scale, as a fraction of the range, at which the 8-bit converter's scale ends.
 
 A sample that is at least this far out may have been clipped, so it is reported as missing. The last code
-is 127 of the range's 256 steps from mid-scale, and a tenth of a step allows for rounding in the reply.
+is 127 of the range's 199 steps from mid-scale, and a tenth of a step allows for rounding in the reply.
 """
 
 
@@ -40,6 +40,7 @@ class Adapter(AcquisitionAdapter):
         return settings | {
             f"WAV:SOUR {node}": None,  # Select the last channel given. `None` means no readback.
             "WAV:FORM": "ASC",
+            "WAV:POIN:MODE": "RAW",
             "WAV:POIN": given["sample_count"],
             "TIM:REF": "CENT",
             "TIM:RANG": window_s,
@@ -48,6 +49,7 @@ class Adapter(AcquisitionAdapter):
             "ACQ:COUN": max(averages, 2),
             "TRIG:SOUR": trigger_source,
             "TRIG:SWE": "NORM",
+            "STOP": None,  # Only a stopped oscilloscope offers its whole memory.
             **edge_settings(trigger),
         }
 

@@ -132,15 +132,19 @@ class Acquirer(Instrument):
         *,
         rising: bool = True,
         within_s: float = math.inf,
+        unless: simpy.Event | None = None,
     ) -> Process[float]:
-        """Wait at most `within_s` for a waveform to cross a level. Return the time when the wait ended."""
+        """Wait at most `within_s` for a waveform to cross a level. Return the time when the wait ended.
+
+        If the event `unless` fires, the wait ends within `INPUT_POLL_S`.
+        """
 
         def is_past(volts: float) -> bool:
             return volts >= level if rising else volts <= level
 
         deadline = self.now + within_s
         was_short_of_level = False
-        while self.now < deadline:
+        while self.now < deadline and not (unless and unless.triggered):
             waveform = source().clean()
             if was_short_of_level and is_past(waveform.level(self.now)):
                 break  # The bench was changed, and the input jumped across the level.

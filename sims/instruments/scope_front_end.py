@@ -1,13 +1,13 @@
 """An oscilloscope's inputs, and the CHANnel commands. Ranges and offsets are in volts at the probe's tip."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from sims.instruments.base import Commands, Instrument, tidy
 from sims.instruments.cycles import find_period_s
 from sims.instruments.settings import Coupled
-from sims.protocols.scpi import Channels
+from sims.protocols.scpi import Channels, ScpiError
 from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Value, command
 from virtual_bus.model.combinations import band_limited
@@ -16,16 +16,24 @@ from virtual_bus.model.waveforms import Waveform
 BANDWIDTH_LIMIT_HZ = 25e6
 _DIVISIONS = 8
 """The screen's height in divisions. A channel's range spans them all, and its scale is volts per division."""
-_LEAST_RANGE_V = 1e-3
-_MOST_V = 1e4
+# These limits hold at the connector, so a probe's ratio multiplies them.
+_LEAST_RANGE_V = 4e-3
+_MOST_RANGE_V = 80
+_MOST_OFFSET_V = 100
+_LABEL_LENGTH = 10
 _HEADROOM = 1.25
 """A fitted range is this multiple of the input's peak-to-peak swing."""
+
+
+def _require(least: float, volts: float, most: float) -> None:
+    if not least <= tidy(volts) <= most:
+        raise ScpiError(-222)  # Data out of range.
 
 
 class FrontEnd(Instrument):
     channel = Channels(1, 2, 3, 4)
     ch = channel.value(0.0, unit="V", measured=True)
-    range = channel.value(40.0, unit="V", minimum=_LEAST_RANGE_V, maximum=_MOST_V)
+    range = channel.value(40.0, unit="V", minimum=4e-4, maximum=8e5)
     scale = PerChannel(
         channel,
         Coupled(
@@ -33,18 +41,21 @@ class FrontEnd(Instrument):
             write=lambda self, volts: {"range": _DIVISIONS * volts},
             unit="V",
             # These are the limits of `range`, divided by `_DIVISIONS`.
-            minimum=1.25e-4,
-            maximum=1250,
+            minimum=5e-5,
+            maximum=1e5,
         ),
         lambda self, channel: tidy(self.range[channel] / _DIVISIONS),
     )
-    offset = channel.value(0.0, unit="V", minimum=-_MOST_V, maximum=_MOST_V)
+    offset = channel.value(0.0, unit="V", minimum=-1e6, maximum=1e6)
     coupling = channel.value("DC", choices=("DC", "AC", "GND"))
     probe = channel.value(10.0, minimum=0.1, maximum=1e4)
     display = channel.value(False)
     invert = channel.value(False)
     limited = channel.value(False)  # Whether the bandwidth limit is on.
     label = channel.value("")
+    impedance = channel.value("ONEMeg", choices=("ONEMeg",))
+    units = channel.value("VOLT", choices=("VOLT", "AMPere"))
+    vernier = channel.value(False)  # It changes only how the knob steps.
     display1 = Value(True)  # Only channel 1 starts switched on.
 
     commands: ClassVar[Commands] = {
@@ -57,14 +68,38 @@ class FrontEnd(Instrument):
         "CHANnel{channel}:INVert": invert,
         "CHANnel{channel}:BWLimit": limited,
         "CHANnel{channel}:LABel": label,
+        "CHANnel{channel}:IMPedance": impedance,
+        "CHANnel{channel}:UNITs": units,
+        "CHANnel{channel}:VERNier": vernier,
     }
+
+    def take_setting(self, value: Value[Any], setting: Any) -> None:
+        if channel := self.channel_numbers.get(value):
+            probe = self.probe[channel]
+            if value is self.declared_value("label", channel):
+                setting = setting.upper()[:_LABEL_LENGTH]
+            elif value is self.declared_value("probe", channel):
+                self.rescale(channel, setting / probe)
+            elif value is self.declared_value("range", channel):
+                _require(_LEAST_RANGE_V, setting / probe, _MOST_RANGE_V)
+            elif value is self.declared_value("scale", channel):
+                _require(_LEAST_RANGE_V, _DIVISIONS * setting / probe, _MOST_RANGE_V)
+            elif value is self.declared_value("offset", channel):
+                _require(-_MOST_OFFSET_V, setting / probe, _MOST_OFFSET_V)
+        super().take_setting(value, setting)
+
+    def rescale(self, channel: int, factor: float) -> None:
+        """A new probe ratio leaves the amplifier as it is, so the settings at the tip change with it."""
+        self.range[channel] = tidy(self.range[channel] * factor)
+        self.offset[channel] = tidy(self.offset[channel] * factor)
 
     @command("CHANnel{channel}?")
     def channel_setup(self, channel: int) -> str:
+        unit = "VOLT" if self.units[channel] == "VOLT" else "AMP"
         return (
             f":CHAN{channel}:RANG {self.range[channel]:+E};OFFS {self.offset[channel]:+E};"
             f"COUP {self.coupling[channel]};IMP ONEM;DISP {self.display[channel]:d};"
-            f"BWL {self.limited[channel]:d};INV {self.invert[channel]:d};UNIT VOLT;"
+            f"BWL {self.limited[channel]:d};INV {self.invert[channel]:d};UNIT {unit};"
             f"PROB {self.probe[channel]:+E};PROB:SKEW +0E+00;STYP SING"
         )
 
@@ -72,11 +107,14 @@ class FrontEnd(Instrument):
         """An input, as it reaches the converter and the trigger."""
         signal = self.waveform(f"ch{channel}") if self.coupling[channel] != "GND" else Waveform()
         if self.coupling[channel] == "AC":
-            # AC coupling takes away the mean over one period, or over 1 s if there is no period.
-            signal = signal.scaled(1, -signal.mean(self.now, find_period_s(signal, self.now) or 1))
+            signal = self.ac_coupled(signal)
         if self.limited[channel]:
             signal = band_limited(signal, BANDWIDTH_LIMIT_HZ)
         return signal.scaled(-1) if self.invert[channel] else signal
+
+    def ac_coupled(self, signal: Waveform) -> Waveform:
+        """Take away the mean over one period, or over 1 s if there is no period."""
+        return signal.scaled(1, -signal.mean(self.now, find_period_s(signal, self.now) or 1))
 
     def fit(self, channel: int) -> float:
         """Fit a channel's range and offset to its input, and display the channel unless the input is 0 V.
@@ -87,11 +125,12 @@ class FrontEnd(Instrument):
         period_s = find_period_s(signal, self.now)
         volts = signal.stretch(self.now, period_s or 1)
         swing = np.ptp(volts)
-        middle = np.clip((volts.max() + volts.min()) / 2, -_MOST_V, _MOST_V)
+        probe = self.probe[channel]
+        middle = np.clip((volts.max() + volts.min()) / 2, -_MOST_OFFSET_V * probe, _MOST_OFFSET_V * probe)
         self.display[channel] = bool(volts.any())
         if volts.any():
             self.offset[channel] = round(float(middle), 6) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
             # A steady input has no swing, so its range is the size of its level.
-            span = np.clip(_HEADROOM * swing or abs(middle), _LEAST_RANGE_V, _MOST_V)
+            span = np.clip(_HEADROOM * swing or abs(middle), _LEAST_RANGE_V * probe, _MOST_RANGE_V * probe)
             self.range[channel] = float(f"{span:.2g}")
         return (period_s or 0) if swing else 0

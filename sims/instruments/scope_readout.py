@@ -4,14 +4,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands, padded_block, tidy
-from sims.instruments.scope_record import CODES_A_BYTE_STEP, MIDDLE, Record
-from sims.protocols.scpi import ScpiError
+from sims.instruments.scope_record import CODES_A_BYTE_STEP, MEASURED_POINTS, MEMORY_POINTS, MIDDLE, Record
+from sims.instruments.scope_sources import CHANNELS, SOURCES, Sources
+from sims.protocols.scpi import ScpiError, data
 from virtual_bus import Process, Value, command
 
-SOURCES = {"CHANnel1": 1, "CHANnel2": 2, "CHANnel3": 3, "CHANnel4": 4}
-"""The channel that each name stands for."""
 # The preamble reports the encoding and the kind of acquisition by these numbers.
 _FORMAT_CODES = {"BYTE": 0, "WORD": 1, "ASCii": 4}
 _TYPE_CODES = {"NORMal": 0, "PEAK": 1, "AVERage": 2, "HRESolution": 3}
@@ -34,20 +32,23 @@ class Preamble(NamedTuple):
     y_reference: int
 
 
-class Readout(Acquirer):
-    """Answers the WAVeform commands. A subclass fills `records`, and defines `blank`."""
-
+class Readout(Sources):
     running = Value(True)
-    points = Value(1000, minimum=2, maximum=1_000_000)
-    source = Value("CHANnel1", choices=tuple(SOURCES))
+    points = Value(MEASURED_POINTS, minimum=2, maximum=MEMORY_POINTS)
+    source = Value("CHANnel1", choices=SOURCES)
     encoding = Value("BYTE", choices=tuple(_FORMAT_CODES))
     unsigned = Value(True)
     byte_order = Value("MSBFirst", choices=("MSBFirst", "LSBFirst"))
     kind = Value("NORMal", choices=tuple(_TYPE_CODES))
-    waveform_points_mode = Value("NORMal", choices=("NORMal", "MAXimum", "RAW"))  # It has no effect.
+    waveform_points_mode = Value("NORMal", choices=("NORMal", "MAXimum", "RAW"))
+    mode = Value("MAIN", choices=("MAIN", "WINDow", "XY", "ROLL"))
+    acquire_mode = Value("RTIMe", choices=("RTIMe", "SEGMented"))
 
     commands: ClassVar[Commands] = {
         "ACQuire:TYPE": kind,
+        "ACQuire:MODE": acquire_mode,
+        "TIMebase:MODE": mode,
+        "WAVeform:TYPE?": kind,
         "WAVeform:SOURce": source,
         "WAVeform:POINts": points,
         "WAVeform:POINts:MODE": waveform_points_mode,
@@ -56,39 +57,48 @@ class Readout(Acquirer):
         "WAVeform:BYTeorder": byte_order,
     }
 
-    def start(self) -> None:
-        self.records: dict[int, Record] = {}
+    def short_form(self, name: str) -> str:
+        """One of the settings that have choices, as a response."""
+        return data.show(getattr(self, name), self.declared_value(name))
 
-    def blank(self, channel: int) -> Record:
-        """An empty record that has the current settings."""
-        raise NotImplementedError
+    def result_of(self, source: str) -> Record | None:
+        """The record that a client's query is answered from, if there is one."""
+        if self.acquire_mode != "RTIMe":
+            self.cannot_simulate("a segmented acquisition")
+        return self.held(source)
 
-    def record_of(self, source: str) -> Record:
-        channel = SOURCES[source]
-        if channel not in self.records:
-            raise ScpiError(-230)  # Data corrupt or stale: this channel has no record.
-        return self.records[channel]
+    @command("WAVeform:POINts?")
+    def points_sent(self) -> int:
+        """The whole memory can be read only in the RAW or MAXimum mode, and not while running."""
+        reads_memory = self.waveform_points_mode != "NORMal" and not self.running
+        return self.points if reads_memory else min(self.points, MEASURED_POINTS)
 
     @command("WAVeform:PREamble?")
     def preamble(self) -> Preamble:
         """Describe the held record if the oscilloscope is stopped and has one, or else the next record."""
-        channel = SOURCES[self.source]
         is_stopped = not self.running and not self.busy
-        held = self.records.get(channel) if is_stopped else None
-        record = held or self.blank(channel)
+        held = self.held(self.source) if is_stopped else None
+        record = held or self.upcoming(self.source)
         codes_a_step = CODES_A_BYTE_STEP if self.encoding == "BYTE" else 1
+        points = self.points_sent()
+        # With PEAK, each point is sent as two values, and the increment is half the time between points.
+        values = 2 * points if record.kind == "PEAK" else points
         return Preamble(
             format=_FORMAT_CODES[self.encoding],
-            type=_TYPE_CODES[self.kind],
-            points=held.reached(self.points) if held else self.points,
-            averages=record.averages,
-            x_increment=tidy(record.duration_s / self.points),
+            type=_TYPE_CODES[record.kind],
+            points=held.reached(points) if held else points,
+            averages=record.averages if record.kind == "AVERage" else 1,
+            x_increment=tidy(record.duration_s / values),
             x_origin=tidy(record.origin_s),
             x_reference=0,
             y_increment=record.step_v * codes_a_step,
             y_origin=record.offset_v,
             y_reference=MIDDLE // codes_a_step if self.unsigned else 0,
         )
+
+    @command("WAVeform:COUNt?")
+    def averages_sent(self) -> int:
+        return self.preamble().averages
 
     @command("WAVeform:XINCrement?")
     def x_increment(self) -> float:
@@ -116,14 +126,21 @@ class Readout(Acquirer):
 
     @command("WAVeform:DATA?")
     def waveform_data(self) -> Process[bytes]:
+        if self.mode != "MAIN":
+            raise ScpiError(-221)  # Settings conflict.
         yield from self.latest(free_running=self.running)
-        record = self.record_of(self.source)
-        volts = record.volts(self.points)
-        self.sent_samples[f"ch{SOURCES[self.source]}"] = volts
+        record = self.result_of(self.source)
+        if record is None:
+            raise ScpiError(-230)  # Data corrupt or stale: this source has no record.
+        points = self.points_sent()
+        pairs = record.kind == "PEAK"
+        volts = record.volts(points, pairs=pairs)
+        if self.source in CHANNELS:
+            self.sent_samples[f"ch{CHANNELS[self.source]}"] = volts
         if self.encoding == "ASCii":
             text = ",".join(map("{: .5e}".format, self.transfer(volts).tolist()))
             return padded_block(text.encode(), _LENGTH_DIGITS)
-        codes = self.transfer(record.codes(self.points))
+        codes = self.transfer(record.codes(points, pairs=pairs))
         if not self.unsigned:
             codes = codes ^ np.uint16(MIDDLE)  # Flipping the top bit gives two's complement.
         if self.encoding == "BYTE":

@@ -59,7 +59,7 @@ def test_a_long_record_comes_as_an_artifact_with_its_axis(start, closing):
     volts = driver.arrays(fetched)["ch1"]
     (times,) = volts.axes
     assert (volts.unit, times.unit, times.values[0]) == ("V", "s", -0.0005)
-    assert volts.values == pytest.approx(np.sin(2000 * np.pi * times.values), abs=4 / 512 + 1e-5)
+    assert volts.values == pytest.approx(np.sin(2000 * np.pi * times.values), abs=4 / 398 + 1e-5)
 
 
 def test_an_acquisition_that_a_later_one_replaced_is_not_decoded(start, closing):

@@ -55,7 +55,7 @@ class Rig:
 @pytest.mark.parametrize("dut", AMPLIFIERS, ids=["computed", "formula"])
 def test_an_amplifier_clips_a_sine(closing, dut):
     rig = Rig(closing, dut)
-    vpp = "CHAN1:RANG 16;:TIM:RANG 0.002;:DIG CHAN1;:MEAS:VPP? CHAN1"
+    vpp = "CHAN1:RANG 19.9;:TIM:RANG 0.002;:DIG CHAN1;:MEAS:VPP? CHAN1"
     assert rig.ask("scope", vpp) == pytest.approx(8)
     clipped = np.clip(5 * np.sin(np.linspace(0, math.tau, 100_000, endpoint=False)), -4, 4)
     assert rig.ask("dmm", "MEAS:VOLT:AC?") == pytest.approx(clipped.std(), rel=1e-5)
@@ -94,7 +94,7 @@ def test_the_rms_of_a_modulated_carrier_takes_in_its_envelope(closing):
 
 def test_a_computed_value_may_read_the_time(closing):
     rig = Rig(closing, {"model": Amplifier}, "dut.hum")
-    assert rig.ask("scope", "CHAN1:RANG 4;:TIM:RANG 0.04;:DIG CHAN1;:MEAS:VPP? CHAN1") == pytest.approx(2)
+    assert rig.ask("scope", "CHAN1:RANG 3.98;:TIM:RANG 0.04;:DIG CHAN1;:MEAS:VPP? CHAN1") == pytest.approx(2)
 
 
 def test_noise_passes_through_a_computed_value(closing):

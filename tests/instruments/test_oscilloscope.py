@@ -9,13 +9,14 @@ from pymeasure.instruments.keysight import KeysightDSOX1102G
 from tests.instruments.remote import Remote, round_trip
 
 SINE = {"signal": "sine", "amplitude": 2, "period_s": 0.001}
-STEP_V = 8 / 256
+STEP_V = 0.04
+"""The product has 199 steps in a range, which here is 7.96 V."""
 
 
 @pytest.fixture
 def scope(start, closing):
     remote = Remote(start("oscilloscope", values={"scope": {"ch1": SINE, "ch2": 1.5}}), "scope", closing)
-    remote.tell("CHAN1:RANG 8;:TIM:RANG 0.002;:TRIG:SWE NORM")
+    remote.tell("CHAN1:RANG 7.96;:TIM:RANG 0.002;:TRIG:SWE NORM;:WAV:POIN 1000")
     return remote
 
 
@@ -36,8 +37,8 @@ def test_the_keysight_dsox1102g_driver_sets_and_reads_every_property(start, clos
         assert not round_trip(channel, bwlimit=True, coupling="ac", display=True, invert=True, offset=0.25)
         assert not round_trip(channel, probe_attenuation=1, range=16, scale=1)
         channel.label = "in"
-        assert (channel.range, channel.label) == (8, '"in"')
-    expected = {"CHAN": 2, "RANG": 8, "OFFS": 0.25, "COUP": "AC", "DISP": True, "BWL": True, "PROB": 1}
+        assert (channel.range, channel.label) == (8, '"IN"')
+    expected = {"CHAN": 2, "RANG": 8, "OFFS": 0.025, "COUP": "AC", "DISP": True, "BWL": True, "PROB": 1}
     assert driver.ch2.current_configuration.items() >= expected.items()
     assert not round_trip(
         driver, timebase_mode="roll", timebase_offset=0.5, timebase_range=1, timebase_scale=2
@@ -52,7 +53,7 @@ def test_the_keysight_dsox1102g_driver_sets_and_reads_every_property(start, clos
         acquire()
         volts, preamble = driver.download_data("channel1", 2000)
         times = preamble["xorigin"] + preamble["xincrement"] * np.arange(preamble["points"])
-        assert volts == pytest.approx(2 * np.sin(2000 * np.pi * times), abs=0.011)
+        assert volts == pytest.approx(2 * np.sin(2000 * np.pi * times), abs=5 / 199 / 2 + 1e-5)
     assert driver.check_errors() == []
 
 
@@ -66,41 +67,48 @@ def test_the_keysight_dsox1102g_driver_sets_and_reads_every_property(start, clos
     ],
 )
 def test_it_triggers_on_an_edge_and_quantises(scope, line, datatype, settings):
-    scope.tell(f"TRIG:LEV 1;SLOP NEG;:CHAN1:OFFS 0.5;:WAV:POIN 400;{line};:SING", after_s=0.01)
+    scope.tell(f"TRIG:LEV 1;SLOP NEG;:CHAN1:OFFS 0.4;:WAV:POIN 400;{line};:SING", after_s=0.01)
     times, volts = download(scope, datatype, **settings)
     assert (len(times), times[0], times[200]) == (400, -0.001, pytest.approx(0))
     assert volts == pytest.approx(2 * np.sin(2000 * np.pi * times + np.radians(150)), abs=STEP_V / 2 + 1e-6)
-    assert not np.any(volts % STEP_V)
+    assert volts / STEP_V == pytest.approx(np.rint(volts / STEP_V))
 
 
-def test_it_clips_at_the_edges_of_the_screen(scope):
-    scope.tell("CHAN1:RANG 2;:SING", after_s=0.01)
-    assert scope.numbers("MEAS:VMAX?;VMIN?") == [127 / 128, -127 / 128]
+def test_a_clipped_trace_has_a_frequency_but_no_size(scope):
+    scope.tell("CHAN1:RANG 1.99;OFFS -1;:TIM:RANG 0.004;:SING", after_s=0.01)
+    assert download(scope)[1].max() == pytest.approx(-1 + 1.27)
+    assert scope.ask("MEAS:VMAX?;VPP?;VRMS?") == "+9.9E+37;+9.9E+37;+9.9E+37"
+    assert scope.numbers("MEAS:VMIN?;FREQ?") == pytest.approx([-2, 1000], rel=1e-4)
+
+
+def test_a_trace_that_lies_on_a_rail_cannot_be_measured(scope):
+    found = scope.numbers("CHAN2:RANG 1;:DIG CHAN2;:MEAS:VPP? CHAN2;VMIN?;VAV?", after_s=1)
+    assert found == [9.9e37] * 3
 
 
 def test_it_measures_the_record(scope):
     found = scope.numbers("TIM:RANG 0.01;:DIG CHAN1,CHAN2;:MEAS:VPP?;VRMS?;FREQ?;PER?;VAV? CHAN2", after_s=1)
     assert found[:4] == pytest.approx([4, np.sqrt(2), 1000, 0.001], rel=0.002)
-    assert found[4] == pytest.approx(1.5, abs=40 / 512)
+    assert found[4] == pytest.approx(1.5, abs=40 / 398)
     assert scope.numbers("MEAS:FREQ? CHAN2;:CHAN2:COUP AC;:DIG;:MEAS:VMAX? CHAN2", after_s=1) == [9.9e37, 0]
-    scope.tell("MEAS:VPP? CHAN3", -230)
+    assert scope.numbers("MEAS:VPP? CHAN3") == [9.9e37]
     assert set(scope.device.get("trace")["lines"]) == {"ch1", "ch2"}
 
 
 def test_only_the_auto_sweep_does_without_a_trigger(scope):
     scope.tell("TRIG:LEV 3;:SING", after_s=10)
-    assert scope.ask("ACQ:STAT?;:OPER:COND?") == "ARMED;40"
+    assert scope.ask("ACQ:STAT?;:OPER:COND?") == "ARMED;+40"
     scope.tell("TRIG:SWE AUTO;:SING", after_s=0.1)
-    assert scope.ask("ACQ:STAT?;:OPER:COND?") == "COMPLETE;0"
+    assert scope.ask("ACQ:STAT?;:OPER:COND?") == "COMPLETE;+0"
 
 
 def test_a_slow_record_shows_a_change_and_keeps_what_it_had_when_aborted(scope):
-    scope.tell("WAV:SOUR CHAN2;POIN 100;:CHAN2:RANG 8;:TIM:RANG 10;POS 5;:TRIG:SOUR IMM;:SING", after_s=2)
+    scope.tell("WAV:SOUR CHAN2;POIN 100;:CHAN2:RANG 19.9;:TIM:RANG 10;POS 5;:TRIG:SOUR IMM;:SING", after_s=2)
     scope.device.set("ch2", -1)
     scope.bench.advance(3.001)
     scope.tell("ABOR")
     _, volts = download(scope)
-    assert volts.tolist() == [1.5] * 21 + [-1] * 29
+    assert volts.tolist() == pytest.approx([1.5] * 21 + [-1] * 29)
 
 
 def test_averaging_lessens_the_noise_and_a_second_read_has_the_same(scope):
@@ -114,16 +122,16 @@ def test_averaging_lessens_the_noise_and_a_second_read_has_the_same(scope):
 @pytest.mark.parametrize(
     ("fault", "answer"),
     [
-        ("no_trigger", "ARMED;2.0E-06;-0.001"),
-        ("interrupted", "ABORTED;2.0E-06;-0.001"),
-        ("shared_converter", "COMPLETE;4.0E-06;-0.001"),
-        ("channel_skew", "COMPLETE;2.0E-06;-0.00098"),
+        ("no_trigger", ("ARMED", 2e-6, -0.001)),
+        ("interrupted", ("ABORTED", 2e-6, -0.001)),
+        ("shared_converter", ("COMPLETE", 4e-6, -0.001)),
+        ("channel_skew", ("COMPLETE", 2e-6, -0.00098)),
     ],
 )
 def test_an_acquisition_goes_wrong(scope, fault, answer):
     scope.device.inject(fault)
     scope.tell("WAV:SOUR CHAN2;:SING", after_s=1)
-    assert scope.ask("ACQ:STAT?;:WAV:XINC?;XOR?") == answer
+    assert (scope.ask("ACQ:STAT?"), *scope.numbers("WAV:XINC?;XOR?")) == answer
 
 
 def test_an_early_trigger_and_a_truncated_transfer(scope):

@@ -5,6 +5,7 @@ import pytest
 from pymeasure.instruments.agilent import AgilentE4408B
 
 from tests.instruments.remote import Remote, drive, round_trip
+from virtual_bus.errors import ModelError
 
 WIRED = {"analyser": {"input": {"signal": "follow", "source": "generator.output"}}}
 
@@ -62,7 +63,7 @@ def test_a_single_sweep_takes_its_time(analyser):
 
 
 @pytest.mark.parametrize(
-    ("fault", "answer"), [("overload", "8;DBM"), ("uncalibrated", "256;DBM"), ("wrong_unit", "0;DBMV")]
+    ("fault", "answer"), [("overload", "+8;DBM"), ("uncalibrated", "+256;DBM"), ("wrong_unit", "+0;DBMV")]
 )
 def test_a_sweep_goes_wrong(analyser, fault, answer):
     analyser.device.inject(fault)
@@ -70,7 +71,7 @@ def test_a_sweep_goes_wrong(analyser, fault, answer):
 
 
 def test_too_little_attenuation_overloads_the_mixer(analyser):
-    assert analyser.ask("POW:ATT 0;:INIT;*WAI;:STAT:QUES:COND?", after_s=1) == "8"
+    assert analyser.ask("POW:ATT 0;:INIT;*WAI;:STAT:QUES:COND?", after_s=1) == "+8"
 
 
 def test_the_marker_of_a_free_running_analyser_follows_its_input(start, closing):
@@ -82,3 +83,51 @@ def test_the_marker_of_a_free_running_analyser_follows_its_input(start, closing)
     generator.tell("VOLT 0.2")
     assert analyser.numbers("CALC:MARK:Y?", after_s=1) == [-10]
     assert analyser.numbers("FREQ:CENT DEF;SPAN DEF;STAR?;STOP?") == [0, 26.5e9]
+
+
+def test_integers_are_thousandths_of_a_dbm_whatever_the_unit(analyser):
+    analyser.tell("INIT:CONT OFF;:INIT", after_s=1)
+    dbm = np.array(analyser.numbers("TRAC?"))
+    assert analyser.numbers("UNIT:POW V;:TRAC?")[100] == pytest.approx(4 / np.pi / np.sqrt(2), rel=1e-3)
+    analyser.visa.write("FORM INT,32;:TRAC?")
+    analyser.bench.advance(0)
+    assert analyser.visa.read_binary_values("i", is_big_endian=True) == np.rint(1000 * dbm).tolist()
+    analyser.tell("FORM INT,16", -224)
+
+
+def test_settings_come_in_steps_and_are_coupled(analyser):
+    assert analyser.numbers("BAND 25 KHZ;BAND?;BAND:VID?;:POW:ATT 12;ATT?") == [30e3, 30e3, 15]
+    assert analyser.numbers("*RST;:FREQ:SPAN 1e6;:BAND?;:SWE:TIME?") == [10e3, 0.025]
+    assert analyser.numbers("DISP:WIND:TRAC:Y:RLEV 20;:POW:ATT?") == [30]
+    analyser.tell("SWE:POIN 100", -222)
+
+
+def test_a_sweep_that_is_too_fast_for_its_filter_is_uncalibrated(analyser):
+    assert analyser.ask("SWE:TIME 0.01;:INIT;*WAI;:STAT:QUES:COND?", after_s=1) == "+256"
+
+
+@pytest.mark.parametrize(
+    ("detector", "loss_db"),
+    # The line is half an RBW from its point. A Gaussian filter's noise bandwidth is 1.0645 RBW.
+    [("POS", 0), ("SAMP", 3.01), ("RMS", -10 * np.log10(1.0645 * 1e3 / 1e4))],
+)
+def test_only_the_peak_detector_is_right_between_the_points(analyser, detector, loss_db):
+    line = f"FREQ:STAR 500;STOP 4000500;:BAND 1000;:DET {detector};:TRAC?"
+    assert analyser.numbers(line, after_s=20)[100] == pytest.approx(12.098 - loss_db, abs=0.01)
+
+
+def test_the_e4408b_has_no_preamplifier_and_no_narrowest_filters(start, closing):
+    analyser = Remote(start("spectrum-analyser:E4408B"), "analyser", closing)
+    assert "E4408B" in analyser.ask("*IDN?")
+    analyser.tell("POW:GAIN ON;:BAND 10", -241, -222)
+
+
+@pytest.mark.parametrize(
+    ("line", "what"), [("TRAC1:MODE MAXH;:TRAC?", "MAXHold"), ("AVER ON;:CALC:MARK:MAX", "averaging")]
+)
+def test_what_is_not_simulated_fails_by_name(start, line, what):
+    bench = start("spectrum-analyser", clock="virtual")
+    bench["analyser"].connect().write(line.encode() + b"\n")
+    bench.advance(1)
+    with pytest.raises(ModelError, match=f"{what} is not simulated"):
+        bench.check()
