@@ -14,7 +14,7 @@ from sims.instruments.base import Instrument
 from sims.instruments.crosspoints import CARDS, RELAYS, lines_of, nets
 from sims.protocols.scpi import ChannelList, ScpiError
 from virtual_bus import Option, Process, Reply, Value, command
-from virtual_bus.errors import place
+from virtual_bus.errors import ModelError, place
 from virtual_bus.model.spec import DeviceSpec
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class SwitchMatrix(Instrument):
 
     default_name = "switch"
     identity = "otdp-sim,switch-matrix,SIM001,1.0"
+    products: ClassVar = {"2750": "KEITHLEY INSTRUMENTS INC.,MODEL 2750,0000001,A13  /A02"}
     faults: ClassVar = {
         "forbidden_path": "A command that would close a relay has no effect, and queues -221.",
         "stuck_contact": "The first relay that should close stays open, with no error.",
@@ -69,6 +70,8 @@ class SwitchMatrix(Instrument):
 
     wired_cards = Option(1, minimum=1, maximum=CARDS)
     """How many of the cards have values for their rows and columns."""
+    allow_shorts = Option(False)
+    """Whether a run may pass although the relays have shorted two sources."""
     closed = Value[list[int]]([])
 
     _settling: frozenset[int] = frozenset()
@@ -97,7 +100,7 @@ class SwitchMatrix(Instrument):
         return sources
 
     def _close(self, relays: list[int]) -> None:
-        """Close relays, which carry signals once they have settled. A short circuit fails the verdict."""
+        """Close relays, which carry signals once they have settled. A short circuit fails the run."""
 
         def settled() -> None:
             self._settling = self._settling.difference(relays)
@@ -110,7 +113,11 @@ class SwitchMatrix(Instrument):
                 names = " and ".join(source.value.name for source in sources)
                 problem = f"the relays short the sources {names} together; open one path before the next"
                 self.note(problem)
-                self.device_runner.refused(problem, depends_on_state=True)
+                # After a fault, such as a relay that has failed to open, the program may not be to blame.
+                runner = self.device_runner
+                if not self.allow_shorts and not runner.faults.any_has_fired:
+                    remedy = "If the short is intended, give the option allow_shorts."
+                    runner.failed(ModelError(f"{runner.name}: {problem}. {remedy}"))
 
     def handle(self, request: bytes) -> Reply:
         if self.fault("front_panel"):

@@ -69,7 +69,7 @@ def test_an_amplifier_clips_a_sine(closing, dut):
     [
         ({"output": formula("abs(generator.output)")}, 2000, 0.5 * math.sqrt(0.5 - 4 / math.pi**2)),
         ({"output": formula("sin(2 * pi * 77 * t)")}, 77, 0.5**0.5),
-        ({"output": formula("sin(2 * pi * 2 * t)")}, 2, 0.5**0.5),
+        ({"output": formula("sin(2 * pi * 4 * t)")}, 4, 0.5**0.5),
         ({"output": delay("generator.output", 1e-4)}, 1000, 0.5 / 2**0.5),
         ({"output": lowpass("generator.output", 1 / (math.tau * 1000))}, 1000, 0.25),
         (
@@ -82,8 +82,8 @@ def test_an_amplifier_clips_a_sine(closing, dut):
 def test_the_meter_finds_the_frequency_and_the_rms(closing, values, hertz, rms):
     rig = Rig(closing, {"model": "plant", "values": values})
     rig.bench.advance(0.1)
-    assert rig.ask("dmm", "MEAS:FREQ?") == pytest.approx(hertz, rel=1e-4)
-    assert rig.ask("dmm", "MEAS:VOLT:AC?") == pytest.approx(rms, rel=1e-4)
+    assert rig.ask("dmm", "CONF:FREQ;:DET:BAND 3;:READ?") == pytest.approx(hertz, rel=1e-4)
+    assert rig.ask("dmm", "CONF:VOLT:AC;:DET:BAND 3;:READ?") == pytest.approx(rms, rel=1e-4)
 
 
 def test_the_rms_of_a_modulated_carrier_takes_in_its_envelope(closing):

@@ -36,7 +36,7 @@ def test_the_agilent_34410a_driver_reads_every_property(start, closing):
 def test_it_gives_the_generators_mean_rms_and_frequency(start, closing, line, mean, rms, hertz):
     bench = start("function-generator", "dmm", values=WIRED)
     Remote(bench, "generator", closing).tell(line)
-    found = Remote(bench, "dmm", closing).numbers("MEAS?;:MEAS:VOLT:AC?;:MEAS:FREQ?", after_s=0.06)
+    found = Remote(bench, "dmm", closing).numbers("MEAS?;:MEAS:VOLT:AC?;:MEAS:FREQ?", after_s=0.15)
     assert found == pytest.approx([mean, rms, hertz], abs=1e-4)
 
 
@@ -48,7 +48,7 @@ def test_noise_has_an_rms(start, closing):
 
 def test_configure_initiate_and_fetch_take_the_time_of_the_apertures(dmm):
     dmm.tell("FETC?", -230)
-    assert dmm.ask("CONF:VOLT:DC 5,0.001;:CONF?") == '"VOLT +1.00000000E+01,+1.00000000E-05"'
+    assert dmm.ask("CONF:VOLT:DC 5,0.001;:CONF?") == '"VOLT +1.00000000E+01,+6.00000000E-05"'
     dmm.tell("VOLT:NPLC 10;:SAMP:COUN 3;:TRIG:SOUR BUS;:INIT", after_s=5)
     dmm.tell("READ?", -214)
     dmm.tell("*TRG", after_s=0.599)
@@ -71,11 +71,11 @@ def test_a_temperature_is_in_the_chosen_unit(dmm):
 @pytest.mark.parametrize(
     ("fault", "line", "answer"),
     [
-        ("overload", "READ?", "9.9E+37"),
-        ("range_change", "READ?;:VOLT:RANG?", "2.5;1000"),
-        ("open_sense", "MEAS:FRES?", "9.91E+37"),
-        ("wrong_function", "READ?;:FUNC?", '1000;"RES"'),
-        ("interrupted", "SAMP:COUN 4;:READ?;:ACQ:STAT?", "2.5,2.5;ABORTED"),
+        ("overload", "READ?", "+9.90000000E+37"),
+        ("range_change", "READ?;:VOLT:RANG?", "+2.50000000E+00;+1.00000000E+03"),
+        ("open_sense", "MEAS:FRES?", "+9.91000000E+37"),
+        ("wrong_function", "READ?;:FUNC?", '+1.00000000E+03;"RES"'),
+        ("interrupted", "SAMP:COUN 4;:READ?;:ACQ:STAT?", "+2.50000000E+00,+2.50000000E+00;ABORTED"),
     ],
 )
 def test_a_reading_fails(dmm, fault, line, answer):
@@ -90,12 +90,12 @@ def test_a_slow_reading_outlasts_its_aperture(dmm):
 
 
 def test_each_trigger_takes_its_readings_after_the_delay(dmm):
-    dmm.tell("CONF 10;:VOLT:RES 1e-4;:SAMP:COUN 2;:TRIG:COUN 2;DEL 0.1;SOUR BUS;:INIT;*TRG", after_s=1)
+    dmm.tell("CONF 10;:VOLT:RES 3e-6;:SAMP:COUN 2;:TRIG:COUN 2;DEL 0.1;SOUR BUS;:INIT;*TRG", after_s=1)
     dmm.device.set("input", 4)
     dmm.tell("*TRG", after_s=0.239)
     assert dmm.ask("ACQ:STAT?") == "RUNNING"
     assert dmm.numbers("FETC?", after_s=0.002) == [2.5, 2.5, 4, 4]
-    dmm.tell("TRIG:COUN MAX;:INIT", -221)
+    dmm.tell("TRIG:COUN INF;SOUR IMM;:READ?", -221)
 
 
 @pytest.mark.parametrize("line", ["*RST", "TRIG:SOUR BUS;:INIT;ABOR"])

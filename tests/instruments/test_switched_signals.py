@@ -63,13 +63,33 @@ def test_a_signal_takes_any_path_in_either_direction_on_any_card(start, closing)
     assert [bench["switch"].get(line) for line in ("card2_c8", "card2_c1", "c1")] == [4, 4, 9.9e37]
 
 
-def test_two_sources_that_are_shorted_overload_the_meter_and_fail_the_run():
+def test_two_sources_that_are_shorted_fail_the_run():
     bench = Bench("switch-matrix", "dmm", values=WIRING, clock="virtual")
-    bench["switch"].connect().write(b"ROUT:CLOS (@101,109,110)\n")
-    bench.advance(0.005)
-    assert bench["dmm"].get("input") == 9.9e37
-    with pytest.raises(AssertionError, match="short the sources c1 and c2"), bench:
+    client = bench["switch"].connect()
+    with (
+        pytest.raises(AssertionError, match="switch: the relays short the sources c1 and c2") as failure,
+        bench,
+    ):
+        client.write(b"ROUT:CLOS (@101,109,110)\n")
+    assert "never read" not in str(failure.value)
+
+
+def test_a_short_that_is_allowed_overloads_the_meter():
+    options = {"switch": {"allow_shorts": True}}
+    with Bench("switch-matrix", "dmm", values=WIRING, options=options, clock="virtual") as bench:
+        bench["switch"].connect().write(b"ROUT:CLOS (@101,109,110)\n")
+        bench.advance(0.005)
+        assert bench["dmm"].get("input") == 9.9e37
         bench.check(finished=True)
+
+
+def test_a_short_that_a_stuck_relay_causes_is_not_held_against_the_program(remotes):
+    switch, _ = remotes
+    switch.tell("ROUT:CLOS (@101)", after_s=0.01)
+    switch.device.inject("failed_break")
+    switch.tell("ROUT:CLOS (@102)", after_s=0.01)
+    assert switch.device.get("r1") == 9.9e37
+    switch.bench.check(finished=True)
 
 
 def test_two_lines_on_one_source_are_no_short(remotes):

@@ -103,7 +103,7 @@ def test_an_instrument_answers_to_a_hard_coded_name(name):
         Bench("dmm", values={"dmm": {"input": 1.5}}, known_as={"dmm": name}),
         open_visa(name, "@otdp") as dmm,
     ):
-        assert dmm.query("MEAS:VOLT?") == "1.5"
+        assert dmm.query("MEAS:VOLT?") == "+1.50000000E+00"
 
 
 @pytest.mark.parametrize("link", ["pty:", "socat:PTY", "socketcan:vcan0"])

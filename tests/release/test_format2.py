@@ -27,13 +27,17 @@ HEARD = {
     "rs485": ["030400000001302803040208fd06b1", "03840662c2", "04050000ff008c6f"],
 }
 """What the clients heard from the release."""
+READING_NOW = "+4.99888182E+00"
+"""The meter now gives the release's reading in its product's format."""
 
 
 def test_the_bench_file_gives_the_same_events_at_the_same_times_in_the_same_format(tmp_path):
     with Bench(FILES / "bench.toml", record=tmp_path / "again.jsonl") as bench:
-        assert drive(bench) == HEARD
+        assert drive(bench) == HEARD | {"dmm": READING_NOW}
     (old_header, *old), (header, *new) = events(FILES / "bench.jsonl"), events(tmp_path / "again.jsonl")
     assert header == old_header
+    (reading,) = (each for each in old if each.get("out") == f"{HEARD['dmm']}\n")
+    reading["out"] = f"{READING_NOW}\n"
 
     def of_connection(recorded, device, connection):
         """Whether one client's close or the next one's open is noticed first is up to the kernel."""
@@ -54,8 +58,8 @@ def test_a_recording_is_read_whole(name, tmp_path):
     assert events(FILES / name)[0]["otdp_sim_recording"] == 2
 
 
-def test_a_benchs_recording_still_verifies():
-    result = cli("verify", FILES / "bench.jsonl", "--model", FILES / "bench.toml")
+def test_a_benchs_recording_still_verifies_to_the_meters_nine_digits():
+    result = cli("verify", FILES / "bench.jsonl", "--model", FILES / "bench.toml", "--tolerance", "5e-9")
     assert (result.exit_code, result.stdout) == (0, f"ok {FILES / 'bench.jsonl'}: 23 messages matched\n")
 
 

@@ -107,6 +107,9 @@ class ArmedFaults(Protocol):
     def live(self) -> Sequence[object]:
         """The faults that can still trigger."""
 
+    @property
+    def any_has_fired(self) -> bool: ...
+
     def triggered(self, kind: str) -> object | None:
         """Return the fault of this kind that triggers now, if one does."""
 

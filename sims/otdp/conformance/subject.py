@@ -102,6 +102,8 @@ class Subject:
         named = [
             name for name in channels if name in values and values[name].measured and values[name].unit == "V"
         ]
+        # A computed value, such as a switch's row, is no input. Sines on two of them could be shorted.
+        named = [name for name in named if not values[name].compute]
         # Each sine runs from -0.8 V to 2 V, so it has both signs. The periods are 1.3 ms, 1.7 ms and so on.
         return {
             name: {"signal": "sine", "offset": 0.6, "amplitude": 1.4, "period_s": (13 + 4 * index) / 10_000}

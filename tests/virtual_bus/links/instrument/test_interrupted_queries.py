@@ -12,8 +12,8 @@ from tests.usb_host import UsbHost
 from virtual_bus.proxy import proxy_for
 
 IDENTITY = "otdp-sim,dmm,SIM001,1.0"
-INTERRUPTED, NO_ERROR = '-410,"Query INTERRUPTED"', '0,"No error"'
-SLOW_READING = "VOLT:NPLC 25;:READ?"
+INTERRUPTED, NO_ERROR = '-410,"Query INTERRUPTED"', '+0,"No error"'
+SLOW_READING = "VOLT:APER 0.5;:READ?"
 ERROR, MAV, ESB, RQS = 4, 16, 32, 64
 
 
@@ -87,7 +87,7 @@ def test_each_interrupted_query_is_reported_and_its_line_takes_effect(bench, dmm
     for line in (f"{SLOW_READING};:SAMP:COUN 2", "READ?", "SAMP:COUN?"):
         dmm.write(line)
     bench.advance(2)
-    assert [dmm.read(), ask(dmm, "SYST:ERR:ALL?")] == ["2", f"{INTERRUPTED},{INTERRUPTED}"]
+    assert [dmm.read(), ask(dmm, "SYST:ERR:ALL?")] == ["+2", f"{INTERRUPTED},{INTERRUPTED}"]
 
 
 @pytest.mark.parametrize("line", ["INIT;*WAI", "INIT;*WAI;BOGUS?"])
@@ -114,7 +114,7 @@ def test_the_rest_of_a_reply_in_slow_pieces_is_dropped(bench, dmm):
     bench.advance(0.25)
     dmm.write("SAMP:COUN?")
     bench.advance(1)
-    assert [dmm.read(), ask(dmm, "SYST:ERR:ALL?")] == ["1", INTERRUPTED]
+    assert [dmm.read(), ask(dmm, "SYST:ERR:ALL?")] == ["+1", INTERRUPTED]
 
 
 def test_a_trigger_interrupts_an_unread_reply(dmm):
