@@ -126,6 +126,18 @@ def test_pytest_has_the_clocks_that_stay_real():
     assert (_pytest.timing.time, _pytest.timing.perf_counter) == (time.time, time.perf_counter)
 
 
+class TestPytestHasTheMembersThatASweepResets:
+    """See plugins/pytest_otdp_sim/sweeps.py."""
+
+    def test_members(self, request):
+        item = request.node
+        assert vars(item)["_instance"] is self
+        assert item._obj == self.test_members
+        assert isinstance(item._report_sections, list)
+        assert callable(item._initrequest)
+        assert callable(item._repr_failure_py)
+
+
 def test_minimalmodbus_has_the_read_times_that_the_clock_clears():
     """See sims/client/clock/following.py."""
     assert isinstance(minimalmodbus._latest_read_times, dict)

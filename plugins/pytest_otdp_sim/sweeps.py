@@ -7,7 +7,8 @@ anything.
 import os
 import shlex
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +17,7 @@ import pytest
 from pytest_otdp_sim.benches import SWEPT, TRIAL, marked_settings
 
 if TYPE_CHECKING:
+    from sims.sweep.limit import RealTimeLimit
     from sims.sweep.scenarios import Scenario
     from sims.sweep.trial import Trial
 
@@ -26,9 +28,10 @@ _PROPERTY = "otdp-sim sweep"
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # It is outermost, so the test's time-out is for one run.
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    options = item.config.option
-    if (options.sim_sweep or options.sim_sweep_only) and _can_be_swept(item):
+    if _is_sweeping(item.config) and _can_be_swept(item):
         item.stash[SWEPT] = True
+        if _FAILURE in item.stash:  # A plugin is running the test again.
+            del item.stash[_FAILURE]
         _sweep(item)
     return (yield)
 
@@ -45,14 +48,15 @@ def _can_be_swept(item: pytest.Item) -> bool:
 
 def _sweep(item: pytest.Item) -> None:
     from sims import BenchError
+    from sims.sweep.limit import RealTimeLimit
     from sims.sweep.report import Report
     from sims.sweep.search import FailsAlready, Plan, Sweep, hushed
 
     only = item.config.option.sim_sweep_only
     try:
         faults, requirements = _marked_plan(item)
-        sweep = Sweep(partial(_run, item), Plan(faults, requirements, only))
-        with hushed():
+        with hushed(), _unreported(item.config), RealTimeLimit() as limit:
+            sweep = Sweep(partial(_run, item, limit), Plan(faults, requirements, only))
             sweep.survey()
             findings = list(filter(None, sweep.findings()))
     except FailsAlready as failure:
@@ -67,11 +71,23 @@ def _sweep(item: pytest.Item) -> None:
         item.stash[_FAILURE] = report.text()
 
 
+@contextmanager
+def _unreported(config: pytest.Config) -> Iterator[None]:
+    """Hide the runs from every plugin. Subtests report themselves, and would also trigger `--pdb`."""
+    plugins = config.pluginmanager
+    with pytest.MonkeyPatch.context() as patch:
+        for hook in ("pytest_runtest_logreport", "pytest_exception_interact"):
+            patch.setattr(config.hook, hook, plugins.subset_hook_caller(hook, plugins.get_plugins()))
+        yield
+
+
 def _marked_plan(item: pytest.Item) -> list[list[str]]:
-    from virtual_bus.errors import unknown
+    from virtual_bus.errors import BenchError, unknown
 
     given: dict[str, Any] = {"faults": [], "require": []}
     for marker in reversed(list(item.iter_markers("sim_sweep"))):
+        if marker.args:
+            raise BenchError('sim_sweep takes only keys, as in sim_sweep(faults=["drop"])')
         for key in marker.kwargs.keys() - given.keys():
             raise unknown("key of sim_sweep", key, given)
         given |= marker.kwargs
@@ -86,16 +102,16 @@ def _repeat(item: pytest.Item, scenario: "Scenario") -> str:
     return shlex.join(["pytest", test, *options, f"--sim-sweep-only={scenario.name}"])
 
 
-def _run(item: Any, trial: "Trial") -> None:
+def _run(item: Any, limit: "RealTimeLimit", trial: "Trial") -> None:
     """Set the test up, call it and tear it down, and report none of that. Wider fixtures stay as they are."""
     item.stash[TRIAL] = trial
     properties = list(item.user_properties)
     # A failure is expected here, and making its usual report would take longer than the test does.
     item.repr_failure = item._repr_failure_py = lambda *_, **__: ""  # noqa: SLF001
     try:
-        if _run_phase(item, trial, "setup"):
-            _run_phase(item, trial, "call")
-        _run_phase(item, trial, "teardown", nextitem=item.parent)
+        if _run_phase(item, limit, "setup"):
+            _run_phase(item, limit, "call")
+        _run_phase(item, limit, "teardown", nextitem=item.parent)
     finally:
         del item.stash[TRIAL], item.repr_failure, item._repr_failure_py  # noqa: SLF001
         item.user_properties[:] = properties
@@ -106,55 +122,109 @@ def _run(item: Any, trial: "Trial") -> None:
 
 
 def _run_phase(
-    item: pytest.Item, trial: "Trial", phase: Literal["setup", "call", "teardown"], **more: Any
+    item: pytest.Item, limit: "RealTimeLimit", phase: Literal["setup", "call", "teardown"], **more: Any
 ) -> bool:
+    hook = getattr(item.ihook, f"pytest_runtest_{phase}")
+    action = partial(limit.call, partial(hook, item=item, **more), item.stash[TRIAL].real_limit_s)
+    call = pytest.CallInfo.from_call(action, phase, reraise=(KeyboardInterrupt, pytest.exit.Exception))
+    report = item.ihook.pytest_runtest_makereport(item=item, call=call)
+    if call.excinfo and not report.failed:  # The test has skipped itself, and so has not ended well.
+        _note(item, call.excinfo)
+    return call.excinfo is None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Every failure passes through here, also that of a subtest, after which the test itself goes on."""
+    report = yield
+    if TRIAL in item.stash and report.failed and call.excinfo:
+        _note(item, call.excinfo)
+    return report
+
+
+def _note(item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
     from sims import ModelError
     from sims.bench.timekeeper import Hang
     from sims.client.clock.hangs import Hung
     from sims.sweep.trial import Ending
 
-    hook = getattr(item.ihook, f"pytest_runtest_{phase}")
-    action = partial(trial.within_its_real_time, partial(hook, item=item, **more))
-    call = pytest.CallInfo.from_call(action, phase, reraise=(KeyboardInterrupt, pytest.exit.Exception))
-    item.ihook.pytest_runtest_makereport(item=item, call=call)  # Fixtures such as `tmp_path` need it.
-    if call.excinfo is None:
-        return True
-    error = call.excinfo.value
-    is_assertion = isinstance(error, AssertionError | pytest.fail.Exception) and not isinstance(
-        error, ModelError
-    )
-    place = next((entry for entry in reversed(call.excinfo.traceback) if entry.path == item.path), None)
+    error = excinfo.value
+    if isinstance(error, Hung | Hang):
+        ending = Ending.HUNG
+    elif isinstance(error, AssertionError | pytest.fail.Exception) and not isinstance(error, ModelError):
+        ending = Ending.ASSERTION
+    else:
+        ending = Ending.ERROR
+    place = next((entry for entry in reversed(excinfo.traceback) if entry.path == item.path), None)
     where = f", at {item.path.name}:{place.lineno + 1}" if place else ""
-    ending = (
-        Ending.HUNG if isinstance(error, Hung | Hang) else Ending.ASSERTION if is_assertion else Ending.ERROR
-    )
-    trial.note(ending, str(error) if isinstance(error, Hang) else f"{call.excinfo.exconly()}{where}")
-    return False
+    if isinstance(error, Hang):
+        reason = str(error)
+    elif isinstance(error, Hung) and not error.args:
+        reason = f"it was still running at the limit of real time{where}"
+    else:
+        reason = excinfo.exconly() + where
+    item.stash[TRIAL].note(ending, reason)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     __tracebackhide__ = True
-    yield
-    if _FAILURE in item.stash and TRIAL not in item.stash:
-        pytest.fail(item.stash[_FAILURE], pytrace=False)
+    failure = item.stash.get(_FAILURE, None)
+    try:
+        yield
+    except Exception as error:
+        if failure:  # The sweep's earlier runs may be why this one has failed.
+            error.add_note(f"--sim-sweep: {failure}")
+        raise
+    if failure:
+        pytest.fail(failure, pytrace=False)
+
+
+def _is_sweeping(config: pytest.Config) -> bool:
+    return bool(config.option.sim_sweep or config.option.sim_sweep_only) and not config.option.collectonly
+
+
+def _sweeps(reporter: Any) -> dict[str, Any]:
+    """For each test that has run, the counts and remarks of its sweep, or None if it was not swept."""
+    tests: dict[str, Any] = {}
+    for report in reporter.getreports("passed") + reporter.getreports("failed"):
+        tests[report.nodeid] = dict(report.user_properties).get(_PROPERTY)
+    return tests
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A sweep that has tried nothing must not look like one that has found nothing."""
+    config = session.config
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    is_worker = hasattr(config, "workerinput")
+    if not _is_sweeping(config) or is_worker or not reporter or session.exitstatus != pytest.ExitCode.OK:
+        return
+    if not any(facts and facts["counts"] for facts in _sweeps(reporter).values()):
+        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
-    if not (config.option.sim_sweep or config.option.sim_sweep_only):
+    if not _is_sweeping(config):
         return
     from sims.sweep.report import summary
     from virtual_bus.formatting import printable
 
-    reports = [each for kind in ("passed", "failed") for each in terminalreporter.getreports(kind)]
-    swept = {r.nodeid: facts for r in reports for name, facts in r.user_properties if name == _PROPERTY}
+    tests = _sweeps(terminalreporter)
+    swept = {test: facts for test, facts in tests.items() if facts}
     terminalreporter.section("otdp-sim sweep")
     counts: Counter[str] = Counter()
     for test, facts in swept.items():
         counts.update(facts["counts"])
         for remark in facts["remarks"]:
             terminalreporter.line(printable(f"{test}: {remark}"))
+        if not facts["counts"]:
+            terminalreporter.line(printable(f"{test}: It has no message that a fault could strike."))
     terminalreporter.line(
-        f"{len(swept)} of {len(reports)} tests were swept, with all their side effects in each run."
+        f"{len(swept)} of {len(tests)} tests were swept, with all their side effects in each run."
     )
-    terminalreporter.line(summary(counts))
+    if counts:
+        terminalreporter.line(summary(counts))
+    else:
+        terminalreporter.line("No scenario was tried, so the sweep does not pass.", red=True)

@@ -29,7 +29,7 @@ from sims.sweep.search import FailsAlready, Plan, Sweep, hushed
 from sims.sweep.trial import Ending, Trial
 from virtual_bus.formatting import printable
 from virtual_bus.system import processes
-from virtual_bus.system.family import Family
+from virtual_bus.system.family import guarded
 
 _LONGEST_OUTPUT = 16 << 20
 _SHOWN_STDERR = 4000
@@ -159,6 +159,7 @@ class _Runner:
             ControlServer(bench) as control,
             environment({"control": control.url, "devices": devices}) as addressed,
             joined(bench, self._command, addressed) as (command, variables),
+            guarded(MARK, variables[MARK]) as family_of,
         ):
             # Without a fixed seed of hashes, the order of a set of strings would differ from run to run.
             variables = {"PYTHONHASHSEED": "0"} | variables
@@ -168,13 +169,12 @@ class _Runner:
                 )
             except OSError as error:
                 raise BenchError(f"cannot run {printable(command[0])}: {error.strerror}") from None
-            family = Family(MARK, variables[MARK], child.pid)
+            family = family_of(child.pid)
             try:
                 return self._wait(child, bench, limit_s)
             finally:
-                if child.poll() is None:
-                    family.kill()
-                    child.wait()
+                family.kill()  # Even a command that has ended well may have left a process behind.
+                child.wait()
 
     def _wait(self, child: "subprocess.Popen[bytes]", bench: Bench, limit_s: float | None) -> int | None:
         deadline = limit_s and time.monotonic() + limit_s

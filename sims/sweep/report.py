@@ -35,7 +35,7 @@ class Report:
         return Counter(finding.outcome.value for finding in self.findings)
 
     def text(self, *, shows_all: bool = False) -> str:
-        """Like findings are shown as one. Unless `shows_all`, the good ones are only counted."""
+        """Similar findings are shown as one. The good ones are only counted, unless `shows_all` is set."""
         groups: dict[object, list[Finding]] = {}
         for finding in self.findings:
             if finding.outcome.is_bad or shows_all:
@@ -94,4 +94,4 @@ def _what_happens(finding: Finding) -> str:
 
 def summary(counts: Counter[str]) -> str:
     parts = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
-    return f"{counts.total()} scenarios: {parts}" if parts else "No scenario applies."
+    return f"{counts.total()} scenario{'' if counts.total() == 1 else 's'}: {parts}"

@@ -1,4 +1,4 @@
-"""Which fault strikes which message, and which of a program's many like messages are tried."""
+"""Which fault strikes which message, and which of a program's many similar messages are tried."""
 
 import random
 import re
@@ -15,9 +15,9 @@ from virtual_bus.model.frames import CanFrame
 LATE = "late"
 """A reply that comes just after the client has given up. It is a `delay` whose length the sweep finds out."""
 USUAL_FAULTS = ("drop", LATE, "truncate", "disconnect")
-MOST_LIKE_MESSAGES = 50
+MOST_SIMILAR_MESSAGES = 50
 SAMPLED_MESSAGES = 12
-"""Of more than `MOST_LIKE_MESSAGES`, this many are tried: the first two, the last, and others at random."""
+"""From a larger group, this many are tried: the first two, the last, and others at random."""
 _MOST_KINDS_OF_BYTE = 8
 """In binary messages of one length, a byte that takes more values than this is a number, an ID or a check."""
 
@@ -28,7 +28,7 @@ class Scenario:
     fault: str
     """The kind, as the user has given it, perhaps with settings, as in `delay ms=300`."""
     number: int
-    """Which of the messages that the fault could strike it does strike, counted from 1."""
+    """The message's place among those that the fault could strike, counted from 1."""
     message: Message | None = field(compare=False)
     """The request. It is None for a message that answers no request."""
 
@@ -59,7 +59,7 @@ def choose(
         groups.setdefault(group, []).append(Scenario(device, fault, number, message))
     chosen, remarks = [], []
     for alike in groups.values():
-        if len(alike) > MOST_LIKE_MESSAGES:
+        if len(alike) > MOST_SIMILAR_MESSAGES:
             remarks.append(
                 f"Of {device}'s {len(alike):,} messages like {alike[0].subject}, "
                 f"{SAMPLED_MESSAGES} were chosen from the seed {seed}."
@@ -71,7 +71,7 @@ def choose(
 
 
 def _groups(messages: Sequence[Message | None]) -> Iterable[object]:
-    """For each message, what it has in common with messages that differ only in their numbers."""
+    """Give each message a key, which it shares with those that differ from it only in their numbers."""
     seen: dict[tuple[int, int], set[int]] = {}
     for message in messages:
         if isinstance(message, bytes) and not _is_text(message):

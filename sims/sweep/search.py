@@ -24,7 +24,7 @@ _SPARE_REAL_S = 20
 _MILLISECOND = SECOND // 1000
 _LONGEST_DELAY = 86_400 * SECOND
 _CLOSE_ENOUGH = 0.02
-"""The share of a client's time-out to within which that is found."""
+"""A client's time-out is found to within this fraction of its length."""
 
 
 class FailsAlready(Exception):
@@ -49,7 +49,7 @@ class Sweep:
     _real_limit_s: float = 0
     _dropped: dict[Scenario, Result] = field(default_factory=dict)
     _time_outs: dict[tuple[str, int], int] = field(default_factory=dict)
-    """The delays that have been found to be just too long, by the device and the silence in milliseconds."""
+    """Each delay that is just too long, by the device and the client's silence after a lost reply, in ms."""
 
     def survey(self) -> None:
         """Run the program without faults, twice, and choose the scenarios."""
@@ -58,11 +58,16 @@ class Sweep:
         began = time.monotonic()
         first = self._baseline = self._faultless(faults)
         self._real_limit_s = 10 * (time.monotonic() - began) + _SPARE_REAL_S
-        if different := _disagreement(self._faultless(faults), first):
+        try:
+            different = _disagreement(self._faultless(faults), first)
+        except FailsAlready as failure:
+            different = [f"it failed with {failure}"]
+        if different:
             raise BenchError(
-                "two runs without faults disagree, so a fault's effect cannot be told. In the second run,\n  "
+                "two runs without faults disagree, so a fault's effect cannot be seen. In the second run,\n  "
                 + "\n  ".join(different)
-                + "\nSeed the program's random numbers, and let it keep nothing from one run to the next."
+                + "\nSeed the program's random numbers, and let it keep nothing from one run to the next, "
+                "such as a file, or a connection in a fixture of wider scope than one test."
             )
         if self.plan.faults or only:
             taken = {fault for _, fault in first.openings}
@@ -133,8 +138,8 @@ class Sweep:
     def _just_too_late(self, scenario: Scenario) -> int | None:
         """The delay at which the client has just given up, or None if it never does, or does not wait.
 
-        When the reply is lost, the client falls silent, and then sends something else or leaves. It has given
-        up by then. But it may have done so earlier, and then have paused or emptied its input.
+        When the reply is lost, the client falls silent until it sends something else or leaves. That silence
+        is only an upper bound on its time-out, since the client may also have paused or emptied its input.
         """
         lost = replace(scenario, fault="drop")
         dropped = self._dropped.get(lost) or self._strike(lost, {"kind": "drop"})

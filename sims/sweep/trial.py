@@ -1,8 +1,7 @@
 """One run of the program, as the bench sees it: its fault is armed, and its traffic and its end are noted."""
 
-import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from sims.bench import Bench
 from sims.bench.status import of_fault_kinds
 from sims.bench.timekeeper import Hang
-from sims.client.clock.hangs import Hung
 from sims.control.typed import parse_keys
 from sims.sweep.scenarios import LATE, fault_table
 from virtual_bus.core.runner import DeviceRunner
@@ -19,7 +17,6 @@ from virtual_bus.errors import BenchError, place
 from virtual_bus.model.events import Control, Message
 from virtual_bus.model.formulas import Formula
 from virtual_bus.model.values import NOTHING
-from virtual_bus.system.threads import interrupt
 
 if TYPE_CHECKING:
     from virtual_bus.faults.base import ActiveFault
@@ -66,7 +63,7 @@ class Trial:
         time_limit: int | None = None,
         real_limit_s: float | None = None,
     ) -> None:
-        """`surveyed` lists faults whose openings are only counted. `strike` is a device and its fault."""
+        """`strike` is a device and its fault. For the `surveyed` faults, the messages are only listed."""
         self.result = Result()
         self.is_faultless = strike is None
         self._requirements = requirements
@@ -130,19 +127,6 @@ class Trial:
         """Note how the program has failed. The first failure counts, unless a later one is a hang."""
         if self.result.ending is Ending.WELL or ending is Ending.HUNG:
             self.result.ending, self.result.reason = ending, reason
-
-    def within_its_real_time(self, action: Callable[[], object]) -> None:
-        """Call `action`, a part of a program in this process. Raise `Hung` in it at the limit."""
-        if self.real_limit_s is None:
-            action()
-            return
-        alarm = threading.Timer(self.real_limit_s, interrupt, [threading.get_ident(), Hung])
-        alarm.name = "otdp-sim limit"
-        alarm.start()
-        try:
-            action()
-        finally:
-            alarm.cancel()
 
     def end(self, bench: Bench) -> None:
         """Note the bench's state, and take over its failures. Only a run without faults gets a verdict."""

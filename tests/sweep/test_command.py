@@ -2,11 +2,16 @@
 
 import json
 import shlex
+import signal
+import socket
+import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.client.programs import isolated, python
-from tests.clients import OTDP_SIM, ROOT, otdp_sim
+from tests.clients import OTDP_SIM, PATIENCE, ROOT, otdp_sim
 
 EXAMPLES = ROOT / "examples/sweep"
 CONNECT = """
@@ -36,7 +41,7 @@ def test_both_bugs_of_the_example_are_found_and_can_be_repeated():
     assert "psu.output1 == 0 is false" in result.stdout
     repeat = shlex.split(result.stdout.rpartition("To repeat it: ")[2].splitlines()[0])
     again = isolated(*OTDP_SIM, *repeat[1:])
-    assert (again.returncode, again.stdout.splitlines()[-1]) == (1, "1 scenarios: 1 wrong")
+    assert (again.returncode, again.stdout.splitlines()[-1]) == (1, "1 scenario: 1 wrong")
 
 
 def test_the_mended_example_passes(tmp_path):
@@ -87,3 +92,26 @@ def test_a_sweep_with_nothing_to_try_does_not_pass():
     assert otdp_sim("sweep", "reference-psu", *python("pass")).returncode == 2
     result = otdp_sim("sweep", "reference-psu", "--fault", "dorp", *python("pass"))
     assert (result.returncode, 'no device takes the fault "dorp"' in result.stderr) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+@pytest.mark.parametrize("ending", ["by itself", "SIGTERM"])
+def test_no_process_is_left_behind(ending):
+    """The program's child inherits a connection to this test, which closes only when both have ended."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE)
+        program = f"""
+            import socket, subprocess, sys
+            line = socket.create_connection({server.getsockname()})
+            child = subprocess.Popen([sys.executable, "-Ic", "import os; os.read(0, 1)"], stdin=line)
+            line.sendall(b"!")
+            if {ending == "SIGTERM"}:
+                child.wait()
+        """
+        command = [*OTDP_SIM, "sweep", "reference-psu", *python(program)]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as sweep, server.accept()[0] as line:
+            line.settimeout(PATIENCE)
+            assert line.recv(1) == b"!"
+            if ending == "SIGTERM":
+                sweep.send_signal(signal.SIGTERM)
+            assert line.recv(1) == b""

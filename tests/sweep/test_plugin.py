@@ -2,6 +2,9 @@
 
 import pytest
 
+from sims.client.clock.hangs import Hung
+from sims.sweep.limit import RealTimeLimit
+
 DRIVER = """
 import socket, time, pytest
 
@@ -122,3 +125,69 @@ def test_a_test_that_fails_only_in_its_sweep_does_not_pass(pytester):
     )
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*cannot be swept, because it has failed without a fault*"])
+
+
+def test_unittest_cases_and_their_subtests_are_judged_in_silence(pytester):
+    test = """
+import unittest
+
+class TestSupply(unittest.TestCase):
+    @pytest.fixture(autouse=True)
+    def connect(self, supply):
+        self.supply = supply
+
+    @pytest.mark.sim_sweep(faults="late")
+    def test_steps(self):
+        for volts in (1, 2):
+            with self.subTest(volts):
+                self.assertEqual(self.supply.ask(f"VOLT {volts};VOLT?"), volts)
+"""
+    result = sweep(pytester, "pass", test)
+    result.stdout.fnmatch_lines(
+        ["*1.0 != 2*", "1 of 1 tests were swept*", "2 scenarios: 1 recovered, 1 wrong"]
+    )
+    assert result.parseoutcomes()["failed"] == 1
+
+
+@pytest.mark.parametrize(
+    "test",
+    ["def test_silent(supply): ...", "@pytest.mark.xfail\ndef test_unswept(supply): supply.ask('OUTP?')"],
+)
+def test_a_sweep_that_tries_nothing_does_not_pass(pytester, test):
+    result = sweep(pytester, "pass", test)
+    result.stdout.fnmatch_lines(["No scenario was tried*"])
+    assert result.ret == pytest.ExitCode.NO_TESTS_COLLECTED
+    assert sweep(pytester, "pass", test, "--collect-only").ret == pytest.ExitCode.OK
+
+
+def test_a_fault_without_its_key_is_refused(pytester):
+    result = sweep(pytester, "pass", '@pytest.mark.sim_sweep("corrupt")' + TEST)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*sim_sweep takes only keys*"])
+
+
+def test_a_connection_that_outlives_its_bench_is_explained(pytester):
+    test = """
+kept = []
+def test_kept(supply):
+    kept.append(supply)
+    kept[0].ask("OUTP?")
+"""
+    result = sweep(pytester, "pass", test)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*two runs without faults disagree*", "*a fixture of wider scope*"])
+
+
+def test_a_program_that_spins_is_ended_even_if_it_catches_the_first_interruption():
+    def spin():
+        while True:
+            pass
+
+    def spin_twice():
+        try:
+            spin()
+        except Hung:
+            spin()
+
+    with RealTimeLimit() as limit, pytest.raises(Hung):
+        limit.call(spin_twice, 0)

@@ -17,6 +17,7 @@ from typing import Any
 from virtual_bus.errors import BenchError
 
 _METH_VARARGS_AND_KEYWORDS = 0x3
+_TAKES_A_TYPE = ctypes.PYFUNCTYPE(None, ctypes.py_object)
 
 
 class _MethodDef(ctypes.Structure):
@@ -94,4 +95,4 @@ def set_method(kind: type, name: str, method: object) -> None:
     """Set an existing method of a class, even of a built-in class, which refuses `setattr`."""
     [members] = gc.get_referents(vars(kind))
     members[name] = method
-    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(kind)
+    _TAKES_A_TYPE(("PyType_Modified", ctypes.pythonapi))(kind)

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from inspect import getattr_static
 from types import BuiltinFunctionType, ClassMethodDescriptorType
 from typing import Any
@@ -84,14 +84,18 @@ def _swap(function: Any) -> None:
 
 def _replace_method(kind: type, name: str, replacement: Replacement, undo: ExitStack) -> None:
     real = getattr_static(kind, name)
-    method: object = _for_the_program(real, replacement)
-    if isinstance(real, ClassMethodDescriptorType):
-        method = classmethod(method)  # type: ignore[arg-type]
+    method = _method_for_the_program(real, replacement)
     if kind.__flags__ & _IMMUTABLE_TYPE:
         set_method(kind, name, method)
         undo.callback(set_method, kind, name, real)
     else:
         replace(undo, kind, name, lambda _: method)
+
+
+@lru_cache  # A sweep replaces the same methods for each of its runs.
+def _method_for_the_program(real: Any, replacement: Replacement) -> object:
+    method = _for_the_program(real, replacement)
+    return classmethod(method) if isinstance(real, ClassMethodDescriptorType) else method
 
 
 def _keep_pytest_on_the_real_clock(undo: ExitStack, timing: Any) -> None:
