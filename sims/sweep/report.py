@@ -87,7 +87,7 @@ def _what_happens(finding: Finding) -> str:
     scenario = finding.scenario
     if finding.late_ms is not None:
         return f"the reply to {scenario.subject} comes after {finding.late_ms:.6g} ms, just too late"
-    if scenario.message is not None and scenario.fault in _WHAT_HAPPENS:
+    if not scenario.is_unasked and scenario.fault in _WHAT_HAPPENS:
         return _WHAT_HAPPENS[scenario.fault].format(scenario.subject)
     return f"{scenario.fault} strikes {scenario.subject}"
 

@@ -3,7 +3,7 @@
 import random
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +30,8 @@ class Scenario:
     number: int
     """The message's place among those that the fault could strike, counted from 1."""
     message: Message | None = field(compare=False)
-    """The request. It is None for a message that answers no request."""
+    """The request, or else what the device has sent unasked, if that is known."""
+    is_unasked: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -51,12 +52,14 @@ def fault_table(fault: str) -> dict[str, Any]:
 
 
 def choose(
-    device: str, fault: str, messages: Sequence[Message | None], seed: int
+    device: str, fault: str, messages: Sequence[Message | None], unasked: Container[Message | None], seed: int
 ) -> tuple[list[Scenario], list[str]]:
     """The scenarios for one fault on one device, and a remark for each group that was only sampled."""
     groups: dict[object, list[Scenario]] = {}
     for number, (message, group) in enumerate(zip(messages, _groups(messages), strict=True), 1):
-        groups.setdefault(group, []).append(Scenario(device, fault, number, message))
+        is_unasked = message is None or message in unasked
+        if not (is_unasked and fault == LATE):  # Only a reply can be late.
+            groups.setdefault(group, []).append(Scenario(device, fault, number, message, is_unasked))
     chosen, remarks = [], []
     for alike in groups.values():
         if len(alike) > MOST_SIMILAR_MESSAGES:

@@ -74,9 +74,8 @@ class Sweep:
             if untaken := [fault for fault in faults if fault not in taken]:
                 raise BenchError(f"no device takes the fault {quote(untaken[0])}; see otdp-sim models MODEL")
         for (device, fault), messages in first.openings.items():
-            chosen, remarks = choose(device, fault, messages, first.seed)
-            # Only a reply can be late.
-            self.scenarios += [each for each in chosen if fault != LATE or each.message is not None]
+            chosen, remarks = choose(device, fault, messages, set(first.unasked.get(device, ())), first.seed)
+            self.scenarios += chosen
             self.remarks += [remark for remark in remarks if remark not in self.remarks]
         if only:
             self.scenarios = [scenario for scenario in self.scenarios if scenario.name == only]

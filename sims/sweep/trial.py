@@ -42,6 +42,8 @@ class Result:
     seed: int = 0
     openings: dict[tuple[str, str], list[Message | None]] = field(default_factory=dict)
     """In a run without faults: by device and fault, the messages that the fault could have struck."""
+    unasked: dict[str, list[Message | None]] = field(default_factory=dict)
+    """In a run without faults: what each device has sent that is not a reply."""
     requests: int = 0
     """How often the program has written to a device."""
     traffic: list[Entry] = field(default_factory=list)
@@ -89,6 +91,9 @@ class Trial:
             runner.log.listeners.append(self._notice)
             for fault in self._surveyed:
                 self._survey(runner, fault)
+            if self.is_faultless and not runner.cannot("drop"):
+                counter = _arm(runner, {"kind": "drop", "direction": "unsolicited", "after": _NEVER})
+                counter.spared = self.result.unasked[runner.name] = []
         if self._strike:
             device, table = self._strike
             self._fault = _arm(engine.runners[device], table)

@@ -191,3 +191,17 @@ def test_a_program_that_spins_is_ended_even_if_it_catches_the_first_interruption
 
     with RealTimeLimit() as limit, pytest.raises(Hung):
         limit.call(spin_twice, 0)
+
+
+def test_a_periodic_frame_can_be_lost_but_is_not_a_late_reply(pytester):
+    test = """
+import can
+
+@pytest.mark.sim_bench("reference-can", known_as={"can_sensor": ["can:can0"]})
+def test_period():
+    with can.Bus(interface="virtual", channel="can0") as bus:
+        assert bus.recv(0.03)
+"""
+    pytester.makepyfile("import pytest" + test)
+    result = pytester.runpytest_subprocess("--sim-sweep")
+    result.stdout.fnmatch_lines(["wrong: can_sensor: drop strikes 1A2#*", "1 scenario: 1 wrong"])
