@@ -1,6 +1,7 @@
 """A full 500 kbit/s bus from a DBC, read over slcan.
 
-It has 100 messages of eight signals. In each, one signal is a rolling counter and one follows a sine.
+It has 100 messages of eight signals. In each, one signal is a rolling counter, one follows a sine, and one
+is a CRC.
 """
 
 import socket
@@ -23,7 +24,7 @@ def _bench_file(folder: Path) -> Path:
     lines = ["BU_: Node"]
     for number in range(len(CYCLES_MS)):
         lines.append(f"BO_ {number} M{number}: 8 Node")
-        lines += [f' SG_ S{n} : {8 * n}|8@1+ ({0.5 if n else 1},0) [0|0] "" Node' for n in range(8)]
+        lines += [f' SG_ S{n} : {8 * n}|8@1+ ({0.5 if 0 < n < 7 else 1},0) [0|0] "" Node' for n in range(8)]
     lines.append('BA_DEF_ BO_ "GenMsgCycleTime" INT 0 65535;')
     lines += [f'BA_ "GenMsgCycleTime" BO_ {number} {cycle};' for number, cycle in enumerate(CYCLES_MS)]
     (folder / "bus.dbc").write_text("\n".join(lines))
@@ -32,6 +33,7 @@ def _bench_file(folder: Path) -> Path:
     (file := folder / "bus.toml").write_text(
         '[devices.bus]\nmodel = "bus.dbc"\nlink = "slcan://127.0.0.1:0"\n'
         f"options.counters = {[f'{name}.S0' for name in names]}\n"
+        + "".join(f'options.checksums."{name}.S7" = "crc8-sae-j1850"\n' for name in names)
         + "".join(f'values."{name}.S1" = {sine}\n' for name in names)
     )
     return file
@@ -58,6 +60,6 @@ def measure(peers: Path) -> Iterator[Row]:
     lags = [moment - index * CYCLES_MS[0] / 1000 for index, moment in enumerate(arrivals)]
     drift = statistics.median(lags[-200:]) - statistics.median(lags[:200])
     yield Row(
-        f"A DBC of {RATE:,} frames a second, for {SECONDS} s",
+        f"A DBC of {RATE:,} frames a second with counters and CRCs, for {SECONDS} s",
         f"{frames / elapsed:,.0f}/s on {load:.0%} of a core, drift {drift * 1e3:.2f} ms",
     )

@@ -127,6 +127,9 @@ class BenchConfig:
                     continue
                 else:
                     spec = loader.spec(name)
+                if not self._run_code and spec.code_in_options(device.options):
+                    self.left_out.append(name)
+                    continue
                 label = source if isinstance(source, str) else label_of(spec)
                 where = f"{file}: devices.{name}" if file else name
                 settings = device.link, device.values, device.options, device.faults, device.bus

@@ -66,6 +66,12 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
     for name, device in recorded.items():
         with place(name):
             own = given.get(name) or _named_model(device, name, recording.path.parent)
+            inherited = {key: found for key, found in device.options.items() if key not in own.options}
+            if option := own.spec.code_in_options(inherited):
+                raise BenchError(
+                    f"its option {option} names code, and a recording is not trusted to name code; "
+                    "give --model a bench file that has this option"
+                )
         devices[name] = replace(
             own,
             # Each device gets a link of its own. On a shared bus, it would hear its neighbours twice:

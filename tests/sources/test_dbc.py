@@ -55,7 +55,7 @@ def notes(device):
 def test_a_client_gets_what_was_set_and_is_heard(play, closing, link):
     bench, vehicle = play(link=link, without=["Dash"])
     bus = closing(open_bus(vehicle.endpoint))
-    engine = {"Speed": 1234.5, "Coolant": -7, "Torque": -100.5, "Gear": "Drive", "Alive": 9}
+    engine = {"Speed": 1234.5, "Coolant": -7, "Torque": -100.5, "Gear": "Drive", "Check": 0, "Alive": 9}
     wanted = {
         "EngineState": engine,
         "Cells": {"Index": 2, "Cell2": 4.2},
@@ -202,7 +202,7 @@ def test_the_log_shows_frames_decoded_and_why_one_was_ignored(play):
     assert heard == "Request: Pedal=4.0 %, Mode=Sport"
     assert short.startswith("ignored 400#0B, which is no Request")
     assert "put its sender in `without`" in ours
-    assert sent == "EngineState: Speed=800.0 rpm, Coolant=90 degC, Torque=0.0 Nm, Gear=Park, Alive=0"
+    assert sent == "EngineState: Speed=800.0 rpm, Coolant=90 degC, Torque=0.0 Nm, Gear=Park, Check=0, Alive=0"
     assert (vehicle.get("Request.Pedal"), vehicle.get("Warning.Code")) == (4, 0)
 
 
@@ -248,7 +248,7 @@ def test_a_recording_verifies_against_its_database(start, tmp_path):
 
 @pytest.mark.parametrize(
     ("encoding", "newline"),
-    [("cp1252", "\r\n"), ("cp1252", "\r"), ("utf-8-sig", "\n"), ("utf-8-sig", "\r\n")],
+    [("cp1252", "\r\n"), ("cp1252", "\r"), ("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-16", "\r\n")],
 )
 def test_encodings_and_line_ends_make_no_difference(play, caplog, encoding, newline):
     text = TEXT.replace("degC", "°C").replace("Reverse", "Rückwärts").replace("\n", newline)
@@ -268,23 +268,24 @@ def test_start_values_come_from_the_default_and_may_be_unsigned_bits(play):
     ("old", "new", "status", "message"),
     [
         ("", "", 0, ": ok"),
-        ("Warning: 1", "Warning: 100", 0, "left out Warning: no frame holds its 100 bytes"),
+        ("Warning: 1", "Warning: 100", 0, "line 26: Warning: it is left out, as no frame holds its 100"),
         ("Coolant 130", "Coolant 300", 0, "EngineState.Coolant: its start value 300 does not fit"),
         ("degC", "°C", 0, ": ok"),
-        ("(0.25,0)", "(0,25,0)", 1, "line 10, column"),
-        ("16|8@1+", "15|8@1+", 1, "overlapping in message EngineState"),
-        ("(0.25,0)", "(0,0)", 1, "EngineState: Speed: its factor"),
-        ("BO_ 768", "BO_ 256", 1, "two messages have the ID 100"),
-        ("Warning:", "Cells:", 1, "two messages are named Cells"),
-        ("Cell2 m2", "Cell1 m2", 1, "two signals are named Cell1"),
-        ("Cell2 m2", "Cell2 m300", 1, "too few bits to select 300"),
-        ("BO_ 256 10;", "BO_ 256 -5;", 1, "EngineState: GenMsgCycleTime is -5"),
-        ("Warning: 1", "Warning: 99999999999", 1, "line 25: a message may be at most"),
+        ("(0.25,0)", "(0,25,0)", 0, "line 10: this signal is left out: invalid syntax"),
+        ("16|8@1+", "15|8@1+", 0, "line 11: EngineState.Coolant: it overlaps another"),
+        ("(0.25,0)", "(0,0)", 0, "line 10: EngineState.Speed: it is left out, as its factor"),
+        ("BO_ 768", "BO_ 256", 0, "line 26: Warning: it is left out, as EngineState has the ID 100"),
+        ("Warning:", "Cells:", 0, "line 26: Cells: another message has this name, so this one is Cells_300"),
+        ("Cell2 m2", "Cell1 m2", 0, "so the second is Cell1_2"),
+        ("Cell2 m2", "Cell2 m300", 0, "line 20: Cells.Cell2: it is left out, as no multiplexer"),
+        ("BO_ 256 10;", "BO_ 256 -5;", 0, "line 9: EngineState: its cycle time -5 is ignored"),
+        ("Warning: 1", "Warning: 99999999999", 1, "line 26: a message may be at most"),
         ("0|16@1+", "0|99999999999@1+", 1, "line 10: a message may be at most"),
         ("VAL_ 1024", "SG_MUL_VAL_ 1 A B 0-4294967295;\nVAL_ 1024", 1, "ranges may span 65536"),
-        ("VERSION", "V\0E\0", 1, "cantools cannot read it: Invalid syntax at line 1"),
+        ("VERSION", "V\0E\0", 1, "UTF-16 with no byte-order mark; save it as UTF-8"),
+        pytest.param(TEXT, "Dear reader", 1, "cantools cannot read it: Invalid syntax at line 1", id="prose"),
         pytest.param("VERSION", " " * (8 << 20), 1, "at most 8 MiB", id="huge"),
-        pytest.param(TEXT, 'VERSION ""', 1, "no message to play", id="empty"),
+        pytest.param(TEXT, 'VERSION ""', 0, "no message to play", id="empty"),
     ],
 )
 def test_check_names_the_place_and_the_cause(tmp_path, caplog, old, new, status, message):

@@ -131,10 +131,13 @@ class Faults:
         elif active.injected:
             self._retired_unfired.append(active)
 
-    def triggered(self, kind: str) -> "Fault | None":
-        """The fault of this kind that triggers now. The caller, a model or a link, carries it out."""
+    def triggered(self, kind: str, output: Message | None = None) -> "Fault | None":
+        """The fault of this kind that triggers now. The caller, a model or a link, carries it out.
+
+        If unsolicited `output` is given, `on` and `match` look at it, and not at the current request.
+        """
         for active in self.live:
-            if active.fault.kind == kind and active.triggers(self.request):
+            if active.fault.kind == kind and active.triggers(output or self.request):
                 self._triggered_by = self.request
                 return active.fault
         return None

@@ -110,7 +110,7 @@ class ArmedFaults(Protocol):
     @property
     def any_has_fired(self) -> bool: ...
 
-    def triggered(self, kind: str) -> object | None:
+    def triggered(self, kind: str, output: Message | None = None) -> object | None:
         """Return the fault of this kind that triggers now, if one does."""
 
 

@@ -73,6 +73,8 @@ class DeviceSpec:
     """
     further_options: Mapping[str, str] = field(default_factory=dict)
     """The options that `configure` removes, each with a line on what it does."""
+    code_in_options: Callable[[Mapping[str, Any]], str | None] = lambda options: None
+    """Gives the name of an option that names code, which neither `check` nor a recording may run."""
     fixed_values: Mapping[str, str] = field(default_factory=dict)
     """The values that cannot be set once the device has started, each with the reason."""
     takes_any_value: bool = False

@@ -31,7 +31,7 @@ _OF_BYTES = (
 _TRAFFIC = f"{_OF_BYTES}, and CAN logs (candump's .log, .asc, .blf, .trc, and .csv of python-can or SavvyCAN)"
 _SOURCES = (
     "bench files (.toml), OTDP descriptors and protocol manifests (.json), pyvisa-sim files (.yaml),"
-    f" CAN databases (.dbc), {_TRAFFIC}"
+    f" CAN databases (.dbc, .kcd, .sym, .arxml), {_TRAFFIC}"
 )
 _PACKING = "Text must be UTF-8 (not UTF-16), and only captures and CAN logs may be gzipped"
 # What each command reads, for the message that refuses a file.

@@ -8,10 +8,10 @@ from virtual_bus.model.spec import DeviceSpec
 
 class Dbc(Loader):
     kind = "a CAN database"
-    marks = Marks(suffixes=(".dbc",))
+    marks = Marks(suffixes=(".dbc", ".kcd", ".sym", ".arxml"))
 
     def specs(self) -> list[DeviceSpec]:
         with place(self.path):
             with needs_extra("dbc", "cantools"):
-                from sims.sources.dbc.database import spec_of
-            return [spec_of(self.path)]
+                from sims.sources.dbc.database import specs_of
+            return specs_of(self.path)

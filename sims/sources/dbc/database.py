@@ -1,119 +1,73 @@
-"""Reads a DBC with cantools, and makes a device's spec from it. Whatever is left out gets a warning."""
+"""Makes a device's spec for each bus of a CAN database. A flaw costs only its own message or signal."""
 
 import logging
 import re
-from codecs import BOM_UTF8
-from collections import Counter, deque
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from io import BytesIO, TextIOWrapper
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cantools.database import Database, Message, Signal
+from cantools.database import Message, Signal
 
-from sims.files.reading import read_limited
-from sims.sources.dbc.device import Layout, Names, RestBus
+from sims.sources.dbc.bits import FLOAT_LENGTHS, fits
+from sims.sources.dbc.checksums import PROFILE_2, PROFILE_5, Checksum, e2e_checksum, signal_at
+from sims.sources.dbc.device import RestBus
+from sims.sources.dbc.flaws import Flaws
+from sims.sources.dbc.layout import Layout, Layouts, Page
+from sims.sources.dbc.options import FURTHER_OPTIONS, Names, code_in_options, configured
+from sims.sources.dbc.reading import attribute, read_database
+from sims.sources.dbc.timing import timing_of
 from sims.sources.dbc.values import SignalValue, raw_range
 from virtual_bus import CanFrame
-from virtual_bus.errors import BenchError, place, quote
-from virtual_bus.model.frames import FD_LENGTHS
+from virtual_bus.errors import BenchError, quote
+from virtual_bus.model.frames import CLASSIC_LENGTH, FD_LENGTHS
 from virtual_bus.model.spec import DeviceSpec
 
-LARGEST_FILE = 8 << 20
-LONGEST_MESSAGE = 4095
-MOST_PAGES = 65_536
-SHORTEST_CYCLE_MS = 0.1
-_LONGEST_CYCLE_MS = 1e12
 _LONGEST_NAME = 64
-_CLASSIC_FRAME_BYTES = 8
-
-# These find the numbers that `_refuse_huge` checks: a message's length, a signal's start and length, and
-# the ranges of an extended multiplexer.
-_MESSAGE = re.compile(r"\bBO_\s+\d+\s+\w+\s*:\s*(\d+)")
-_SIGNAL = re.compile(r"\bSG_\s+\w+(?:\s+\w+)?\s*:\s*(\d+)\s*\|\s*(\d+)")
-_PAGES = re.compile(r"\bSG_MUL_VAL_\s+\d+\s+\w+\s+\w+([-\d\s,]*)")
+_LONGEST_SIGNAL = 64
 
 logger = logging.getLogger("otdp_sim")
 
 
-def spec_of(path: Path) -> DeviceSpec:
-    database = _read(path)
-    messages = database.messages
-    _refuse_twins("messages are named", [message.name for message in messages])
-    _refuse_twins("messages have the ID", [_id_text(message) for message in messages])
-    layouts = {}
-    for message in messages:
-        needs_j1939_transport = message.protocol == "j1939" and message.length > _CLASSIC_FRAME_BYTES
-        if message.length not in FD_LENGTHS or needs_j1939_transport:
-            logger.warning("%s: left out %s: no frame holds its %d bytes", path, message.name, message.length)
-            continue
-        with place(message.name):
-            layouts[message.frame_id, message.is_extended_frame] = _layout(message, path)
-    if not layouts:
-        raise BenchError("it has no message to play; a message is a line that begins with BO_")
-    values = {value.name: value for layout in layouts.values() for value in layout.values.values()}
-    nodes = {node.name for node in database.nodes} | {node for each in messages for node in each.senders}
-    spec = RestBus.device_spec().with_arguments(layouts).with_values(values.values())
-    spec = spec.with_options(without=Names("node", sorted(nodes)), counters=Names("signal", values))
-    return replace(spec, name=_device_name(path))
+def specs_of(path: Path) -> list[DeviceSpec]:
+    database, flaws = read_database(path)
+    buses: dict[str | None, list[Message]] = defaultdict(list)
+    for message in database.messages:
+        buses[message.bus_name].append(message)
+    is_j1939 = str(attribute(database, "ProtocolType")).upper() == "J1939"
+    specs = []
+    for bus, messages in (buses or {None: []}).items():
+        layouts = [_layout(message, flaws, on_j1939=is_j1939) for message in _playable(messages, flaws)]
+        nodes = {node.name for node in database.nodes} | {node for each in messages for node in each.senders}
+        name = bus if bus and len(buses) > 1 else path.stem
+        specs.append(replace(_spec(layouts, sorted(nodes), flaws, path), name=_device_name(name)))
+    flaws.finish()
+    if not buses:
+        logger.warning("%s: it has no message to play, so the bus stays silent", path)
+    return specs
 
 
-def _device_name(path: Path) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", path.stem)
+def _spec(layouts: list[Layout], nodes: list[str], flaws: Flaws, path: Path) -> DeviceSpec:
+    values = {value.name: value for layout in layouts for value in layout.values.values()}
+    checksums = {}
+    for layout in layouts:
+        checksums.update(_described_checksum(layout, flaws))
+    spec = RestBus.device_spec().with_arguments(Layouts(layouts), checksums).with_values(values.values())
+    return replace(
+        spec.with_options(without=Names("node", nodes), counters=Names("signal", values)),
+        configure=partial(configured, path, layouts, checksums),
+        further_options=FURTHER_OPTIONS,
+        code_in_options=code_in_options,
+    )
+
+
+def _device_name(text: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
     if not name[:1].isalpha():
         name = f"dbc_{name}"
     return name[:_LONGEST_NAME]
-
-
-def _read(path: Path) -> Database:
-    data = read_limited(path, LARGEST_FILE, "a DBC", "export only the bus that you need")
-    encoding = "utf-8-sig" if data.startswith(BOM_UTF8) else "cp1252"
-    text = TextIOWrapper(BytesIO(data), encoding, errors="replace").read()
-    _refuse_huge(text)
-    database = Database()
-    try:
-        database.add_dbc_string(text)
-    except Exception as error:  # cantools raises many kinds of exception.
-        problem = re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(error))[:300] or type(error).__name__
-        raise BenchError(f"cantools cannot read it: {problem}") from None
-    return database
-
-
-def _line(found: re.Match[str]) -> int:
-    return found.string.count("\n", 0, found.start()) + 1
-
-
-def _refuse_huge(text: str) -> None:
-    """Refuse a huge length or range before parsing, since cantools would make a list of that size."""
-    for pattern, most in (_MESSAGE, LONGEST_MESSAGE), (_SIGNAL, 8 * LONGEST_MESSAGE):
-        for found in pattern.finditer(text):
-            if max(map(float, found.groups())) > most:
-                raise BenchError(
-                    f"line {_line(found)}: a message may be at most {LONGEST_MESSAGE} bytes long"
-                )
-    pages = 0.0
-    for found in _PAGES.finditer(text):
-        ends = [float(number) for number in re.findall(r"\d+", found[1])]
-        firsts, lasts = ends[::2], ends[1::2]
-        pages += sum(abs(last - first) for first, last in zip(firsts, lasts, strict=False))
-        if not pages <= MOST_PAGES:  # Two ends that are too large for a float give NaN.
-            raise BenchError(f"line {_line(found)}: SG_MUL_VAL_ ranges may span {MOST_PAGES} values in all")
-
-
-def _refuse_twins(what: str, names: list[str]) -> None:
-    if twins := [name for name, count in Counter(names).items() if count > 1]:
-        raise BenchError(f"two {what} {twins[0]}; change or remove one")
-
-
-def _attribute(owner: Message | Signal, name: str) -> Any:
-    """An attribute's value for `owner`, or else the database's default. An enumeration gives its text."""
-    specifics: Any = owner.dbc
-    if not (definition := specifics.attribute_definitions.get(name)):
-        return None
-    if not (own := specifics.attributes.get(name)):
-        return definition.default_value
-    choices: dict[object, str] = dict(enumerate(definition.choices or ()))
-    return choices.get(own.value, own.value)
 
 
 def _id_text(message: Message) -> str:
@@ -121,61 +75,149 @@ def _id_text(message: Message) -> str:
     return f"{message.frame_id:08X}" if message.is_extended_frame else f"{message.frame_id:03X}"
 
 
+def _playable(messages: list[Message], flaws: Flaws) -> list[Message]:
+    """The messages that fit a frame, each with an ID and a name of its own."""
+    by_id: dict[str, Message] = {}
+    names = set()
+    for message in messages:
+        id = _id_text(message)
+        longest = CLASSIC_LENGTH if message.protocol == "j1939" else FD_LENGTHS[-1]
+        if not 0 <= message.length <= longest:
+            flaws.add(f"it is left out, as no frame holds its {message.length} bytes", message)
+        elif message.is_container:
+            flaws.add("it is left out, as container PDUs are not simulated", message)
+        elif message.frame_id < 0:
+            flaws.add("it is left out, as its ID is negative", message)
+        elif id in by_id:
+            flaws.add(f"it is left out, as {by_id[id].name} has the ID {id} too", message)
+        else:
+            if message.name in names:
+                flaws.add(f"another message has this name, so this one is {message.name}_{id}", message)
+                message.name = f"{message.name}_{id}"
+            by_id[id] = message
+            names.add(message.name)
+    return list(by_id.values())
+
+
 def _empty_frame(message: Message) -> CanFrame:
-    fd = message.is_fd or message.length > _CLASSIC_FRAME_BYTES
-    switch = fd and str(_attribute(message, "CANFD_BRS")) == "1"
-    return CanFrame(message.frame_id, extended=message.is_extended_frame, fd=fd, bitrate_switch=switch)
+    fd = message.is_fd or message.length > CLASSIC_LENGTH
+    switch = fd and str(attribute(message, "CANFD_BRS")) == "1"
+    size = min(length for length in FD_LENGTHS if length >= message.length)
+    # Only ARXML says what unused bits hold.
+    unused = message.unused_bit_pattern & 0xFF if message.autosar else 0
+    return CanFrame(message.frame_id, bytes([unused] * size), message.is_extended_frame, fd, switch)
 
 
-def _layout(message: Message, path: Path) -> Layout:
-    cycle = message.cycle_time
-    if cycle and not (isinstance(cycle, int | float) and SHORTEST_CYCLE_MS <= cycle < _LONGEST_CYCLE_MS):
-        raise BenchError(f"GenMsgCycleTime is {quote(cycle)}; give 0, or at least {SHORTEST_CYCLE_MS} (ms)")
-    _refuse_twins("signals are named", [signal.name for signal in message.signals])
-    values = {}
+def _layout(message: Message, flaws: Flaws, *, on_j1939: bool) -> Layout:
+    _rename_twins(message, flaws)
+    empty = _empty_frame(message)
+    usable = {}
     for signal in message.signals:
-        _check_signal(signal)
-        values[signal.name] = SignalValue(message, signal, _start_value(signal, f"{path}: {message.name}"))
-    _give_pages(message, values)
-    return Layout(message, _empty_frame(message), values)
+        if problem := _problem(signal, message.length):
+            flaws.add(f"it is left out, as {problem}", message, signal)
+        else:
+            start = _start_value(message, signal, flaws)
+            usable[signal.name] = SignalValue(message, signal, start, len(empty.data))
+    values: dict[str, SignalValue] = {}
+    page = _page(message.signal_tree, usable, values)
+    for name, value in usable.items():
+        if name not in values:
+            flaws.add("it is left out, as no multiplexer can select it", message, value.signal)
+        elif value.has_impossible_range:
+            flaws.add_range(message, value.signal)
+    overlapping: dict[SignalValue, None] = {}
+    _find_overlaps(page, 0, overlapping)
+    for value in overlapping:
+        flaws.add("it overlaps another signal, and the one that was set last wins", message, value.signal)
+    is_j1939 = message.is_extended_frame and (on_j1939 or message.protocol == "j1939")
+    return Layout(message, empty, values, page, timing_of(message, flaws), bool(overlapping), is_j1939)
 
 
-def _check_signal(signal: Signal) -> None:
+def _rename_twins(message: Message, flaws: Flaws) -> None:
+    uses: Counter[str] = Counter()
+    for signal in message.signals:
+        uses[signal.name] += 1
+        if uses[signal.name] > 1:
+            name = f"{signal.name}_{uses[signal.name]}"
+            flaws.add(f"two signals have this name, so the second is {name}", message, signal)
+            signal.name = name
+    if len(uses) < len(message.signals):
+        message.refresh(strict=False)
+
+
+def _problem(signal: Signal, size: int) -> str | None:
+    """Why a signal cannot be a value, if it cannot."""
     if not 1e-300 < abs(signal.scale) < 1e300 or not abs(signal.offset) < 1e300:
-        raise BenchError(f"{signal.name}: its factor must be finite and not 0, and its offset finite")
-    if signal.start < 0:
-        raise BenchError(f"{signal.name}: its start bit is negative; bits count from 0")
-    if signal.length > 64:
-        raise BenchError(f"{signal.name}: a signal may have at most 64 bits; split it")
-    if signal.is_float and signal.length not in (32, 64):
-        raise BenchError(f"{signal.name}: a float has 32 or 64 bits; correct it, or its SIG_VALTYPE_")
+        return "its factor must be finite and not 0, and its offset finite"
+    if not fits(signal, size):
+        return f"it does not lie within the message's {size} bytes"
+    if signal.length > _LONGEST_SIGNAL:
+        return f"a signal may have at most {_LONGEST_SIGNAL} bits"
+    if signal.is_float and signal.length not in FLOAT_LENGTHS:
+        return "a float has 16, 32 or 64 bits"
+    return None
 
 
-def _give_pages(message: Message, values: dict[str, SignalValue]) -> None:
-    """Tell each multiplexer, at any depth, the raw numbers that select one of its pages.
+def _page(tree: Iterable[Any], usable: Mapping[str, SignalValue], reached: dict[str, SignalValue]) -> Page:
+    """Make a page from cantools' tree, and add its values to `reached`.
 
-    A page is the set of DBC signals that a frame carries when the multiplexer has a given raw number.
+    In the tree, a multiplexer is `{name: {raw number: tree}}`, and any other DBC signal is just its name.
     """
-    trees = deque([message.signal_tree])
-    while trees:
-        multiplexers = (node for node in trees.popleft() if not isinstance(node, str))
-        for node in multiplexers:
-            for name, branches in node.items():
-                lowest, highest = raw_range(values[name].signal)
-                if not lowest <= min(branches) <= max(branches) <= highest:
-                    raise BenchError(f"{name}: this multiplexer has too few bits to select {max(branches)}")
-                values[name].pages = sorted(branches)
-                trees.extend(branches.values())
+    page: Page = []
+    for node in tree:
+        for name, subtrees in ({node: {}} if isinstance(node, str) else node).items():
+            if value := usable.get(name):
+                lowest, highest = raw_range(value.signal)
+                value.pages = sorted(raw for raw in subtrees if lowest <= raw <= highest)
+                reached[name] = value
+                page.append((value, {raw: _page(subtrees[raw], usable, reached) for raw in value.pages}))
+    return page
 
 
-def _start_value(signal: Signal, where: str) -> float:
-    """The raw GenSigStartValue. Some tools write a negative value as its unsigned bits."""
-    start = _attribute(signal, "GenSigStartValue") or 0
+def _find_overlaps(page: Page, taken: int, found: dict[SignalValue, None]) -> int:
+    """Add to `found` the values that share bits with an earlier one. Return the bits that may be taken."""
+    for value, _ in page:
+        if taken & value.bits.mask:
+            found[value] = None
+        taken |= value.bits.mask
+    for _, branches in page:
+        outside = taken
+        for branch in branches.values():
+            taken |= _find_overlaps(branch, outside, found)
+    return taken
+
+
+def _start_value(message: Message, signal: Signal, flaws: Flaws) -> float:
+    """The raw start value. Some tools write a negative value as its unsigned bits."""
+    start = attribute(signal, "GenSigStartValue") or signal.raw_initial or 0
     lowest, highest = raw_range(signal)
     if isinstance(start, int | float):
         if signal.is_signed and not signal.is_float and highest < start < 1 << signal.length:
             start -= 1 << signal.length
         if lowest <= start <= highest:
             return start if signal.is_float else round(start)
-    logger.warning("%s.%s: its start value %s does not fit, so it is 0", where, signal.name, quote(start))
+    flaws.add(f"its start value {quote(start)} does not fit, so it is 0", message, signal)
     return 0
+
+
+def _described_checksum(layout: Layout, flaws: Flaws) -> dict[SignalValue, Checksum]:
+    """The E2E protection that an ARXML file gives a message, if any."""
+    message = layout.message
+    if not message.autosar:
+        return {}
+    if message.autosar.is_secured:
+        flaws.add("its SecOC authenticator is not computed", message)
+    if not (e2e := message.autosar.e2e):
+        return {}
+    profiles = {"2": (PROFILE_2, 0xFF), "5": (PROFILE_5, 0xFFFF)}
+    problem = "only profiles 2 and 5 are built in"
+    if known := profiles.get(re.sub(r"^[A-Za-z_]*0?", "", str(e2e.category))):
+        profile, mask = known
+        problem = f"no signal lies where {profile} has its CRC"
+        if value := signal_at(layout, mask):
+            try:
+                return {value: e2e_checksum(profile, None, layout, value)}
+            except BenchError as error:
+                problem = str(error)
+    flaws.add(f"its E2E protection {quote(e2e.category)} is not computed: {problem}", message)
+    return {}

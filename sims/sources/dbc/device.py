@@ -4,50 +4,27 @@ A "DBC signal" is a field of a message, and each is one of the device's values. 
 simulator's source of changing levels, such as a sine, which the user may give to a value. In the code,
 `SignalValue.signal` is a DBC signal, while a cell's `signal` and `with_signals` refer to driving signals.
 
-With each frame that carries it, a rolling counter goes up by one, and a multiplexer selects its next page
-(the next set of DBC signals). Both stop advancing by themselves while the user has set them to a constant or
-a driving signal.
+With each frame that carries it, a rolling counter goes up by one, a multiplexer selects its next page (the
+next set of DBC signals), and a checksum is computed. All three stop while the user has set them to a
+constant or a driving signal.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any, ClassVar
 
-from cantools.database import DecodeError, Message
-
+from sims.sources.dbc.checksums import Checksum
+from sims.sources.dbc.layout import Layout, Layouts, Page, Raws, Undecodable, has_same_source
+from sims.sources.dbc.timing import Trigger
 from sims.sources.dbc.values import SignalValue
 from virtual_bus import CanDevice, CanFrame, Option
-from virtual_bus.errors import BenchError, quote, unknown
+from virtual_bus.model.device import Logged
 from virtual_bus.time.timeline import Timer
 
 WATCH_S = 0.01
-"""How often a value with a driving signal is checked for a change, if its message has no cycle time."""
-
-
-class Layout(NamedTuple):
-    message: Message
-    empty: CanFrame
-    """A frame with the message's ID and flags, and no data."""
-    values: Mapping[str, SignalValue]
-
-
-class Names(Option[Any]):
-    """An option that takes one of the known names, or a list of them."""
-
-    def __init__(self, what: str, known: Collection[str]) -> None:
-        super().__init__([])
-        self._what = what
-        self._known = known
-
-    def check(self, found: Any) -> list[str]:
-        names = [found] if isinstance(found, str) else found
-        if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-            raise BenchError(f"expected a list of names, found {quote(found)}")
-        for name in names:
-            if name not in self._known:
-                raise unknown(self._what, name, self._known)
-        return list(names)
+"""How often a value with a driving signal is checked for a change, if a change sends its message."""
 
 
 class RestBus(CanDevice):
@@ -58,134 +35,270 @@ class RestBus(CanDevice):
 
     log_decoded = Option(False)
 
-    def __init__(self, layouts: Mapping[tuple[int, bool], Layout]) -> None:
+    faults: ClassVar[Mapping[str, str | None]] = {
+        "bad_checksum": "A frame's checksum has every bit inverted.",
+        "stuck_counter": "A frame repeats the last one's rolling counter, with a valid checksum.",
+    }
+
+    def __init__(self, layouts: Layouts, checksums: Mapping[SignalValue, Checksum]) -> None:
         self.layouts = layouts
-        """The messages, keyed by their ID and by whether the ID is extended."""
+        self._checksums = checksums
         self._played: Mapping[str, Layout] = {}
-        """The messages that this device sends, by name."""
+        """The messages that this device sends, by name. There are none before `start`."""
+        self._turns: Counter[SignalValue] = Counter()
+        """How many frames have carried each counter and multiplexer."""
+        self._watches: dict[SignalValue, Timer] = {}
+        self._last_raws: Raws = {}
+        """The raw number that each value had when it last could have sent its message."""
+        self._heard_counts: dict[tuple[int, SignalValue], int] = {}
+        """The last raw number of each counter that was received, by the frame's ID."""
+        self._ranks: dict[SignalValue, int] = {}
+        """The values that the user has set. The one that was set last has the highest number."""
+        self._next_rank = count(1)
 
     def start(self) -> None:
-        absent = set(self.without)
-        self._played = {
-            layout.message.name: layout
-            for layout in self.layouts.values()
-            if absent.isdisjoint(layout.message.senders)
-        }
-        self._counters = set(self.counters)
-        self._turns: Counter[str] = Counter()
-        """How many times each counter and multiplexer has been advanced."""
-        self._watches: dict[str, Timer] = {}
+        self._played = self._to_play()
+        self._counted = self._counter_ranges()
         for layout in self._played.values():
-            if layout.message.cycle_time:
-                self.every(layout.message.cycle_time / 1000, partial(self._transmit, layout))
+            timing = layout.timing
+            if timing.cycle_ms and timing.start_delay_ms:
+                self.after(timing.start_delay_ms / 1000, partial(self._begin_cycle, layout))
+            elif timing.cycle_ms:
+                self.every(timing.cycle_ms / 1000, partial(self._cycle, layout))
+            for value in layout.values.values():
+                if timing.trigger(value.signal.name) is Trigger.CHANGE:
+                    self._last_raws[value] = value.raw(value.read(self))
         for name in self.device_runner.values.with_signals:
-            self._watch(name)
+            self._watch(self._value(name))
 
-    def handle(self, frame: CanFrame) -> None:
-        if frame.remote or frame.error or not (layout := self.layouts.get((frame.id, frame.extended))):
-            return
-        message = layout.message
-        if message.name in self._played:
-            self.note_refusal(f"ignored {message.name}, which this device sends; put its sender in `without`")
-            return
-        try:
-            raws = message.decode_simple(frame.data, decode_choices=False, scaling=False)
-        except DecodeError as error:
-            self.note_refusal(f"ignored {frame}, which is no {message.name}: {error}")
-            return
-        for name, raw in raws.items():
-            layout.values[name].write(self, layout.values[name].level(raw))
-        self._show(layout, raws)
-
-    def value_was_set(self, name: str) -> None:
-        if value := self._on_demand(name):
-            # The timer puts the frame after the control call in the log, which is where `verify` expects it.
-            self.after(0, partial(self._transmit, self._played[value.message.name], value))
-            self._watch(name)
-
-    def _on_demand(self, name: str) -> SignalValue | None:
-        """The value called `name`, if this device sends its message and that message has no cycle time."""
+    def _value(self, name: str) -> SignalValue:
         value = self.device_runner.values[name].value
         assert isinstance(value, SignalValue)
-        return value if value.message.name in self._played and not value.message.cycle_time else None
+        return value
 
-    def _watch(self, name: str) -> None:
-        """If a value has a driving signal and its message has no cycle time, send a frame at each change."""
-        if name in self._watches:
-            self._watches.pop(name).cancel()
-        if not self.device_runner.values[name].signal or not (value := self._on_demand(name)):
+    def _to_play(self) -> dict[str, Layout]:
+        absent = set(self.without)
+        return {
+            name: each
+            for name, each in self.layouts.by_name.items()
+            if absent.isdisjoint(each.message.senders)
+        }
+
+    def _counter_ranges(self) -> dict[SignalValue, range]:
+        """The raw numbers that each rolling counter goes through. An E2E counter uses all of its bits."""
+        ranges = {value: value.counted for value in map(self._value, self.counters)}
+        for checksum in self._checksums.values():
+            if checksum.counter:
+                ranges[checksum.counter] = checksum.counter.every_raw
+        return ranges
+
+    def why_fault_is_impossible(self, fault: str) -> str | None:
+        played = self._to_play()
+        if fault == "bad_checksum" and not any(each.message.name in played for each in self._checksums):
+            return "no message that is played has a checksum; give the option checksums"
+        if fault == "stuck_counter" and not any(
+            each.message.name in played for each in self._counter_ranges()
+        ):
+            return "no message that is played has a rolling counter; give the option counters"
+        return None
+
+    # Receiving
+
+    def connected(self) -> None:
+        self._heard_counts.clear()  # A program that starts again also starts to count again.
+
+    def handle(self, frame: CanFrame) -> None:
+        if not (layout := self._heard_as(frame)):
             return
-        last = value.read(self)
+        name = layout.message.name
+        if name in self._played:
+            if has_same_source(layout, frame):
+                self.note_refusal(f"ignored {name}, which this device sends; put its sender in `without`")
+            return
+        try:
+            raws = layout.decode(frame.data)
+        except Undecodable as error:
+            self.note_refusal(f"ignored {frame}, which is no {name}: {error}")
+            return
+        if problem := self._wrong_checksum(frame, raws):
+            self.note_refusal(f"ignored {frame}: {problem}")
+            return
+        if value := self._repeated_counter(frame, raws):
+            reason = f"ignored {frame}: the counter {value.name} is still {raws[value]}"
+            self.note(reason)
+            self.device_runner.refused(reason, depends_on_state=True)
+            return
+        for value, raw in raws.items():
+            value.write(self, value.level(raw))
+        if self.log_decoded:
+            self.note(layout.describe(raws))
+
+    def _heard_as(self, frame: CanFrame) -> Layout | None:
+        """The message that a client's frame is. Of several, one that this device does not send is chosen."""
+        return min(
+            self.layouts.matching(frame), key=lambda each: each.message.name in self._played, default=None
+        )
+
+    def _wrong_checksum(self, frame: CanFrame, raws: Raws) -> str | None:
+        payload = int.from_bytes(frame.data, "little")
+        for value in raws:
+            if checksum := self._checksums.get(value):
+                found = value.bits.unsigned(payload)
+                expected = checksum.compute((payload & ~value.bits.mask).to_bytes(len(frame.data), "little"))
+                if found != expected:
+                    return f"the checksum {value.name} is 0x{found:02X}, and should be 0x{expected:02X}"
+        return None
+
+    def _repeated_counter(self, frame: CanFrame, raws: Raws) -> SignalValue | None:
+        for value, raw in raws.items():
+            if value in self._counted:
+                if self._heard_counts.get((frame.id, value)) == raw:
+                    return value
+                self._heard_counts[frame.id, value] = raw
+        return None
+
+    def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
+        frame = message.data
+        if not isinstance(frame, CanFrame) or not (layout := self._heard_as(frame)):
+            return None
+        try:
+            return layout.describe(layout.decode(frame.data))
+        except Undecodable as error:
+            return f"{layout.message.name}, but {error}"
+
+    # When a frame is sent
+
+    def _begin_cycle(self, layout: Layout) -> None:
+        self.every(layout.timing.cycle_ms / 1000, partial(self._cycle, layout))
+        self._cycle(layout)
+
+    def _cycle(self, layout: Layout) -> None:
+        if layout.timing.inactive is None or self._is_active(layout, layout.timing.inactive):
+            self._transmit(layout)
+
+    def _is_active(self, layout: Layout, inactive: Mapping[str, float]) -> bool:
+        return any(
+            value.raw(value.read(self)) != inactive[name]
+            for name, value in layout.values.items()
+            if value not in self._counted and value not in self._checksums and not value.pages
+        )
+
+    def value_was_set(self, name: str) -> None:
+        value = self._value(name)
+        self._ranks[value] = next(self._next_rank) if self.is_set(name) else 0
+        if not (trigger := self._trigger(value)):
+            return
+        if self._has_changed(value) or trigger is Trigger.WRITE:
+            # The timer puts the frame after the control call in the log, which is where `verify` expects it.
+            self.after(0, partial(self._send_event, value))
+        self._watch(value)
+
+    def _trigger(self, value: SignalValue) -> Trigger | None:
+        layout = self._played.get(value.message.name)
+        return layout.timing.trigger(value.signal.name) if layout else None
+
+    def _has_changed(self, value: SignalValue) -> bool:
+        """Whether the value's raw number differs from what it was at the last call."""
+        last = self._last_raws.get(value)
+        self._last_raws[value] = value.raw(value.read(self))
+        return bool(self._last_raws[value] != last)
+
+    def _watch(self, value: SignalValue) -> None:
+        """If a value has a driving signal and can trigger its message, send a frame at each change."""
+        if value in self._watches:
+            self._watches.pop(value).cancel()
+        if not self.device_runner.values[value.name].signal or not self._trigger(value):
+            return
+        self._last_raws[value] = value.raw(value.read(self))
 
         def look() -> None:
-            nonlocal last
-            level = value.read(self)
-            if level != last:
-                last = level
-                self._transmit(self._played[value.message.name], value)
+            if self._has_changed(value):
+                self._send_event(value)
 
-        self._watches[name] = self.every(WATCH_S, look)
+        self._watches[value] = self.every(WATCH_S, look)
+
+    def _send_event(self, value: SignalValue) -> None:
+        layout = self._played[value.message.name]
+        self._transmit(layout, value)
+        if value.signal.name in layout.timing.repeated:
+            for number in range(1, layout.timing.repetitions + 1):
+                self.after(
+                    number * layout.timing.repetition_ms / 1000, partial(self._transmit, layout, value)
+                )
+
+    # What a frame holds
 
     def _transmit(self, layout: Layout, wanted: SignalValue | None = None) -> None:
         """Send a message's next frame. If it is multiplexed, the page is one that carries `wanted`."""
-        raws: dict[str, Any] = {}
-        self._gather(layout, layout.message.signal_tree, self._selecting(layout, wanted), raws)
-        data = layout.message.encode(raws, scaling=False, strict=False)
-        empty = layout.empty
-        self.send(CanFrame(empty.id, data, empty.extended, empty.fd, empty.bitrate_switch))
-        self._show(layout, raws)
+        raws: Raws = {}
+        self._gather(layout.page, self._selecting(layout, wanted), raws)
+        counters = [value for value in raws if value in self._counted and not self._ranks.get(value)]
+        checksums = [value for value in raws if value in self._checksums]
+        counts = {value: self._next_count(value, raws[value]) for value in counters}
+        payload = self._pack(layout, raws | counts, checksums)
+        if counters and self._fault_hits("stuck_counter", layout, payload):
+            counts = {value: raws[value] for value in counters}
+            payload = self._pack(layout, raws, checksums)
+        if checksums and self._fault_hits("bad_checksum", layout, payload):
+            for value in checksums:
+                payload ^= value.bits.mask
+        for value, raw in counts.items():
+            value.write(self, value.level(raw))
+            self._turns[value] += 1
+        for value in checksums:
+            counts[value] = value.bits.get(payload)
+            if not self._ranks.get(value):
+                value.write(self, value.level(counts[value]))
+        self.send(layout.frame(payload))
+        if self.log_decoded:
+            self.note(layout.describe(raws | counts))
 
-    def _selecting(self, layout: Layout, value: SignalValue | None) -> dict[str, int]:
+    def _fault_hits(self, kind: str, layout: Layout, payload: int) -> bool:
+        faults = self.device_runner.faults
+        return bool(faults.live) and faults.triggered(kind, layout.frame(payload)) is not None
+
+    def _selecting(self, layout: Layout, value: SignalValue | None) -> Raws:
         """The raw number that each multiplexer must have for a frame to carry this value."""
         pages = {}
         while value and (parent := value.signal.multiplexer_signal) and (ids := value.signal.multiplexer_ids):
             value = layout.values[parent]
             current = value.raw(value.read(self))
-            pages[parent] = current if current in ids else min(ids)
+            pages[value] = current if current in ids else min(set(ids).intersection(value.pages))
         return pages
 
-    def _gather(
-        self, layout: Layout, tree: Iterable[Any], pages: dict[str, int], raws: dict[str, Any]
-    ) -> None:
+    def _gather(self, page: Page, selected: Raws, raws: Raws) -> None:
         """Put the raw number of each DBC signal of the next frame in `raws`.
 
-        `pages` gives the raw numbers that some multiplexers must have in this frame. In cantools' tree, a
-        multiplexer is `{name: {page: tree}}`, and any other DBC signal is just its name.
+        `selected` gives the raw numbers that some multiplexers must have in this frame.
         """
-        for node in tree:
-            if isinstance(node, str):
-                value = layout.values[node]
-                if value.name in self._counters and not self.is_set(value.name):
-                    self._count(value)
-                raws[node] = value.raw(value.read(self))
+        for value, branches in page:
+            if not branches:
+                raws[value] = value.raw(value.read(self))
                 continue
-            for name, branches in node.items():
-                value = layout.values[name]
-                if not self.is_set(value.name):
-                    # Go through the pages that carry DBC signals, or through all pages if none does.
-                    used = sorted(page for page, branch in branches.items() if branch) or value.pages
-                    self._move(value, [pages[name]] if name in pages else used)
-                raws[name] = pages[name] if name in pages else value.raw(value.read(self))
-                self._gather(layout, branches[raws[name]], pages, raws)
+            if not self._ranks.get(value):
+                # Go through the pages that carry DBC signals, or through all pages if none does.
+                used = [raw for raw, branch in branches.items() if branch] or value.pages
+                value.write(self, value.level(selected.get(value, used[self._turns[value] % len(used)])))
+                self._turns[value] += 1
+            raws[value] = selected.get(value, value.raw(value.read(self)))
+            self._gather(branches[raws[value]], selected, raws)
 
-    def _count(self, value: SignalValue) -> None:
-        """Advance a rolling counter by one, and wrap it round at the end of its range."""
-        raw = value.raw(value.read(self))
-        if self._turns[value.name]:  # The first frame carries the start value.
+    def _next_count(self, value: SignalValue, raw: Any) -> Any:
+        """A rolling counter's next raw number, which wraps round at the end of its range."""
+        counted = self._counted[value]
+        if self._turns[value]:  # The first frame carries the start value.
             raw += 1
-        if not value.counted.start <= raw < value.counted.stop:
-            raw = value.counted.start
-        self._move(value, [raw])
+        return raw if counted.start <= raw < counted.stop else counted.start
 
-    def _move(self, value: SignalValue, raws: Sequence[int]) -> None:
-        """Advance a counter or a multiplexer to the next raw number in `raws`, which are used in rotation."""
-        value.write(self, value.level(raws[self._turns[value.name] % len(raws)]))
-        self._turns[value.name] += 1
-
-    def _show(self, layout: Layout, raws: Mapping[str, Any]) -> None:
-        if self.log_decoded:
-            shown = []
-            for name, raw in raws.items():
-                value = layout.values[name]
-                shown.append(f"{name}={value.level(raw)} {value.unit or ''}".rstrip())
-            self.note(f"{layout.message.name}: {', '.join(shown)}")
+    def _pack(self, layout: Layout, raws: Raws, checksums: list[SignalValue]) -> int:
+        if layout.has_overlaps:
+            # What is packed last wins: the latest setting, or else anything but a signal that was left at 0.
+            raws = dict(sorted(raws.items(), key=lambda item: (self._ranks.get(item[0], 0), bool(item[1]))))
+        payload = int.from_bytes(layout.empty.data, "little")
+        for value, raw in raws.items():
+            payload = value.bits.put(payload, raw)
+        for value in checksums:
+            if not self._ranks.get(value):
+                data = (payload & ~value.bits.mask).to_bytes(len(layout.empty.data), "little")
+                payload = value.bits.put(payload, self._checksums[value].compute(data))
+        return payload

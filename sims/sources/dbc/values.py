@@ -15,19 +15,22 @@ from typing import Any
 
 from cantools.database import Message, Signal
 
+from sims.sources.dbc.bits import Bits
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.model.values import Value
 
 Level = float | str
 """A number in physical units, or the name of a choice."""
 
-# This is the largest finite 32-bit float.
-_LARGEST_SINGLE = 3.4028234663852886e38
+_LARGEST_FLOATS = {16: 65504.0, 32: 3.4028234663852886e38, 64: sys.float_info.max}
+"""The largest finite float of each number of bits."""
+_RANGE_TOLERANCE = 1e-5
+"""By what share a stated limit may pass what the bits carry, because it was rounded."""
 
 
 def raw_range(signal: Signal) -> tuple[float, float]:
     if signal.is_float:
-        largest = _LARGEST_SINGLE if signal.length == 32 else sys.float_info.max
+        largest = _LARGEST_FLOATS[signal.length]
         return -largest, largest
     lowest = -(1 << (signal.length - 1)) if signal.is_signed else 0
     return lowest, lowest + (1 << signal.length) - 1
@@ -53,9 +56,10 @@ class SignalValue(Value[Any]):
     number.
     """
 
-    def __init__(self, message: Message, signal: Signal, start: float) -> None:
+    def __init__(self, message: Message, signal: Signal, start: float, frame_size: int) -> None:
         self.message = message
         self.signal = signal
+        self.bits = Bits(signal, frame_size)
         self.pages: Sequence[int] = ()
         """For a multiplexer, the raw numbers that select a page."""
         self._last: tuple[Level | None, float] = None, 0
@@ -69,7 +73,7 @@ class SignalValue(Value[Any]):
         self._lowest_raw, self._highest_raw = raw_range(signal)
 
         names = {
-            raw: str(name)
+            raw if signal.is_float else round(raw): str(name)  # ARXML may give a whole number as a float.
             for raw, name in (signal.choices or {}).items()
             if self._lowest_raw <= raw <= self._highest_raw
         }
@@ -80,7 +84,10 @@ class SignalValue(Value[Any]):
         self._names = {raw: name for raw, name in names.items() if enumerated and uses[name] == 1}
         """The name that each raw number reads as. A name used twice is left out, as it would be ambiguous."""
 
-        low, high = self._limits()
+        carried = sorted([self._number(self._lowest_raw), self._number(self._highest_raw)])
+        limits = self._stated_limits(*carried)
+        self.has_impossible_range = limits is None
+        low, high = limits or carried
         super().__init__(
             self.level(start),
             unit=signal.unit,
@@ -94,15 +101,19 @@ class SignalValue(Value[Any]):
         else:
             self.type = int if self._whole else float
 
-    def _limits(self) -> tuple[float, float]:
-        """The range that the bits can carry, narrowed to the DBC's stated range if the two overlap."""
-        low, high = sorted([self._number(self._lowest_raw), self._number(self._highest_raw)])
-        if self.signal.minimum is not None and self.signal.maximum is not None:
-            stated_low = max(low, self.signal.minimum)
-            stated_high = min(high, self.signal.maximum)
-            if stated_low <= stated_high:
-                return stated_low, stated_high
-        return low, high
+    def _stated_limits(self, low: float, high: float) -> tuple[float, float] | None:
+        """Narrow what the bits can carry to the DBC's stated range. Return None if the bits contradict it."""
+        least, most = self.signal.minimum, self.signal.maximum
+        if least is None or most is None or least == most == 0:
+            return low, high
+        slack = max(abs(self._scale), _RANGE_TOLERANCE * max(abs(low), abs(high)))
+        if least < low - slack or most > high + slack or max(low, least) > min(high, most):
+            return None
+        return max(low, least), min(high, most)
+
+    @property
+    def every_raw(self) -> range:
+        return range(int(self._lowest_raw), int(self._highest_raw) + 1)
 
     @cached_property
     def counted(self) -> range:

@@ -1,0 +1,131 @@
+"""Reads a DBC, KCD, SYM or ARXML file with cantools, within limits."""
+
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cantools.database.can.formats import arxml, dbc, kcd, sym
+from cantools.database.can.internal_database import InternalDatabase
+
+from sims.files.reading import read_limited
+from sims.sources.dbc.flaws import Flaws
+from sims.sources.dbc.statements import in_one_line, load_readable_part
+from virtual_bus.errors import BenchError
+
+LONGEST_MESSAGE = 4095
+MOST_IN_RANGES = 65_536
+
+
+class _Format(NamedTuple):
+    load: Callable[..., InternalDatabase]
+    largest_file: int
+    byte_counts: str
+    """A pattern whose groups find the lengths of messages."""
+    bit_counts: str
+    """A pattern whose groups find the starts and the lengths of signals."""
+
+
+_FORMATS = {
+    ".dbc": _Format(
+        dbc.load_string,
+        8 << 20,
+        r"\bBO_\s+\d+\s+\w+\s*:\s*(\d+)",
+        r"\bSG_\s+\w+(?:\s+\w+)?\s*:\s*(\d+)\s*\|\s*(\d+)",
+    ),
+    ".kcd": _Format(
+        kcd.load_string,
+        8 << 20,
+        r"""Message\s[^<>]*\blength\s*=\s*["']\s*(\d+)""",
+        r"""\b(?:length|offset)\s*=\s*["']\s*(\d+)""",
+    ),
+    ".sym": _Format(
+        sym.load_string,
+        8 << 20,
+        r"\bLen\s*=\s*(\d+)",
+        r"""\b(?:Var|Sig|Mux)\s*=\s*(?:"[^"\n]*"|\S+)\s+(?:[a-z]+\s+)?(\d+)(?:\s*,\s*(\d+))?""",
+    ),
+    ".arxml": _Format(arxml.load_string, 64 << 20, r"<FRAME-LENGTH>\s*(\d+)", r"<START-POSITION>\s*(\d+)"),
+}
+_PAGE_RANGES = re.compile(r"\bSG_MUL_VAL_\s+\d+\s+\w+\s+\w+([-\d\s,]*)")
+_ID_RANGE = re.compile(r"\bID\s*=\s*([0-9A-Fa-f]+)h\s*-\s*([0-9A-Fa-f]+)h")
+
+
+def read_database(path: Path) -> tuple[InternalDatabase, Flaws]:
+    suffix = next((each for each in map(str.lower, reversed(path.suffixes)) if each in _FORMATS), ".dbc")
+    kind = _FORMATS[suffix]
+    text = _text(read_limited(path, kind.largest_file, "a CAN database", "export only the bus that you need"))
+    _refuse_huge_lengths(text, kind)
+    _refuse_huge_ranges(text)
+    flaws = Flaws(path, text)
+    try:
+        return kind.load(text, strict=False), flaws
+    except Exception as error:  # cantools raises many kinds of exception.
+        problem = f"cantools cannot read it: {in_one_line(error)}"
+    database = None
+    if suffix == ".dbc":
+        try:
+            database = load_readable_part(text, flaws)
+        except Exception as error:
+            problem += f"; {in_one_line(error)}"
+    if database is None:
+        raise BenchError(problem)
+    return database, flaws
+
+
+def _text(data: bytes) -> str:
+    """Decode a file. Vector's tools write Windows-1252, and most editors write UTF-8."""
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        text = data.decode("cp1252", errors="replace")
+        with suppress(UnicodeDecodeError):
+            text = data.decode("utf-8-sig")
+    if "\0" in text[:100]:
+        raise BenchError("it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _line(found: re.Match[str]) -> int:
+    return found.string.count("\n", 0, found.start()) + 1
+
+
+def _refuse_huge_lengths(text: str, kind: _Format) -> None:
+    """Refuse a huge length before parsing, since cantools would make a list of that size."""
+    for pattern, most in (kind.byte_counts, LONGEST_MESSAGE), (kind.bit_counts, 8 * LONGEST_MESSAGE):
+        for found in re.finditer(pattern, text):
+            if max(map(float, found.groups("0"))) > most:
+                raise BenchError(
+                    f"line {_line(found)}: a message may be at most {LONGEST_MESSAGE} bytes long"
+                )
+
+
+def _refuse_huge_ranges(text: str) -> None:
+    """Refuse a huge range of a DBC's pages or of a SYM file's IDs, which cantools would spell out."""
+    span = 0.0
+    for found in _PAGE_RANGES.finditer(text):
+        ends = [float(number) for number in re.findall(r"\d+", found[1])]
+        firsts, lasts = ends[::2], ends[1::2]
+        span += sum(abs(last - first) for first, last in zip(firsts, lasts, strict=False))
+        if not span <= MOST_IN_RANGES:  # Two ends that are too large for a float give NaN.
+            raise BenchError(
+                f"line {_line(found)}: SG_MUL_VAL_ ranges may span {MOST_IN_RANGES} values in all"
+            )
+    ids = 0
+    for found in _ID_RANGE.finditer(text):
+        ids += abs(int(found[2], 16) - int(found[1], 16))
+        if ids > MOST_IN_RANGES:
+            raise BenchError(f"line {_line(found)}: ranges of IDs may span {MOST_IN_RANGES} values in all")
+
+
+def attribute(owner: Any, name: str) -> Any:
+    """A DBC attribute of a database, a message or a signal, or its default. An enumeration gives its text."""
+    specifics = owner.dbc
+    if not specifics or not (definition := (specifics.attribute_definitions or {}).get(name)):
+        return None
+    if not (own := (specifics.attributes or {}).get(name)):
+        return definition.default_value
+    choices: dict[object, str] = dict(enumerate(definition.choices or ()))
+    return choices.get(own.value, own.value)
