@@ -55,6 +55,11 @@ def find_period_s(signal: Waveform, now_s: float) -> float | None:
     return cycle if math.isclose(one_rms, many_rms, rel_tol=_LIKENESS) else many
 
 
+def find_cycle_s(signal: Waveform, now_s: float) -> float | None:
+    """The time of one cycle, even if the cycles differ from each other."""
+    return _cycle_s(_steady(signal), now_s)
+
+
 def _cycle_s(steady: Waveform, now_s: float) -> float | None:
     if steady.period_s or not steady.shape or isinstance(steady.shape, Curve):
         return steady.period_s

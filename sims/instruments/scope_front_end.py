@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sims.instruments.base import Commands, Instrument, tidy
-from sims.instruments.cycles import find_period_s
+from sims.instruments.cycles import find_cycle_s, find_period_s
 from sims.instruments.settings import Coupled
 from sims.protocols.scpi import Channels, ScpiError
 from sims.protocols.scpi.channels import PerChannel
@@ -119,11 +119,10 @@ class FrontEnd(Instrument):
     def fit(self, channel: int) -> float:
         """Fit a channel's range and offset to its input, and display the channel unless the input is 0 V.
 
-        Return the input's period, or 0 if it has none.
+        Return the time of one of the input's cycles, or 0 if it has none.
         """
         signal = self.seen(channel)
-        period_s = find_period_s(signal, self.now)
-        volts = signal.stretch(self.now, period_s or 1)
+        volts = signal.stretch(self.now, find_period_s(signal, self.now) or 1)
         swing = np.ptp(volts)
         probe = self.probe[channel]
         middle = np.clip((volts.max() + volts.min()) / 2, -_MOST_OFFSET_V * probe, _MOST_OFFSET_V * probe)
@@ -133,4 +132,4 @@ class FrontEnd(Instrument):
             # A steady input has no swing, so its range is the size of its level.
             span = np.clip(_HEADROOM * swing or abs(middle), _LEAST_RANGE_V * probe, _MOST_RANGE_V * probe)
             self.range[channel] = float(f"{span:.2g}")
-        return (period_s or 0) if swing else 0
+        return (find_cycle_s(signal, self.now) or 0) if swing else 0

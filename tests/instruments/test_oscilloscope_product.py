@@ -1,6 +1,7 @@
 """The oscilloscope against the InfiniiVision programmer's guide, and what a real DSOX1102G answers."""
 
 import io
+import math
 
 import numpy as np
 import pytest
@@ -158,3 +159,13 @@ def test_what_is_not_simulated_fails_by_name(start, line, what):
     bench.advance(1)
     with pytest.raises(ModelError, match=f"{what} is not simulated"):
         bench.check()
+
+
+def test_autoscale_shows_a_few_cycles_of_a_signal_whose_size_changes(start, closing):
+    growing = {"signal": "formula", "expression": "sin(1e4 * t) * t"}
+    bench = start("oscilloscope", values={"scope": {"ch1": growing}})
+    scope = Remote(bench, "scope", closing)
+    bench.advance(1)
+    hertz = 1e4 / (2 * math.pi)
+    assert scope.numbers("AUT;:TIM:RANG?") == pytest.approx([4 / hertz], rel=0.01)
+    assert scope.numbers("MEAS:FREQ?", after_s=0.1) == pytest.approx([hertz], rel=0.01)
