@@ -91,7 +91,7 @@ def scope_trace() -> Row:
         "function-generator", "oscilloscope", values={"scope": {"ch1": signal}}, clock="virtual"
     ) as bench:
         bench["generator"].connect().write(b"APPL:SIN 1000,2,0\n")
-        (client := bench["scope"].connect()).write(b"CHAN1:RANG 8;:WAV:POIN %d\n" % POINTS)
+        (client := bench["scope"].connect()).write(b"CHAN1:RANG 8;:WAV:POIN:MODE RAW;:WAV:POIN %d\n" % POINTS)
         rounds = [
             [timeit.timeit(job, timer=time.process_time, number=1) for job in (ours, bare)] for _ in range(15)
         ]

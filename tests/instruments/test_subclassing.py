@@ -18,6 +18,8 @@ from tests.instruments.remote import Remote
 from virtual_bus import Value, command
 
 CLASS_NAMES = [path.partition(":")[2] for path in CLASSES.values()]
+SIGNED_INTEGERS = ("dmm", "function-generator", "oscilloscope", "spectrum-analyser", "vna")
+"""The models whose products put a sign before a positive whole number."""
 
 EXTENSION = """
 from sims.instruments import {base}
@@ -57,10 +59,10 @@ def test_a_subclass_in_a_file_adds_to_its_base_and_leaves_it_unchanged(start, cl
     (tmp_path / "mine.py").write_text(EXTENSION.format(base=base))
     bench = start(devices={"mine": {"model": f"{tmp_path}/mine.py:Mine"}, "plain": {"model": model}})
     mine, plain = Remote(bench, "mine", closing), Remote(bench, "plain", closing)
-    assert mine.ask("*IDN?") == "Acme,X1,7,2.0"
-    assert mine.numbers("ACME:BRIG 4;DOUB?") == [8]
+    sign = "+" if model in SIGNED_INTEGERS else ""
+    assert mine.ask("*IDN?;:ACME:BRIG 4;DOUB?") == f"Acme,X1,7,2.0;{sign}8"
     assert bench["mine"].get("brightness") == 4
-    assert mine.numbers("*RST;:ACME:BRIG?") == [5]
+    assert mine.ask("*RST;:ACME:BRIG?") == f"{sign}5"
     plain.tell("ACME:BRIG 4", -113)
     assert plain.ask("*IDN?").startswith(f"otdp-sim,{model},")
 

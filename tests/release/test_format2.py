@@ -3,6 +3,7 @@
 That release wrote the recordings in `format2/`, from the bench file there. Never rewrite one of these files.
 """
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,17 +28,24 @@ HEARD = {
     "rs485": ["030400000001302803040208fd06b1", "03840662c2", "04050000ff008c6f"],
 }
 """What the clients heard from the release."""
-READING_NOW = "+4.99888182E+00"
-"""The meter now gives the release's reading in its product's format."""
+REFORMATTED = {"dmm": "+4.99888182E+00", "generator": "+2.5000000000000E+02"}
+"""The only replies that have changed. These two instruments now use their products' formats."""
+
+
+def reformatted_events():
+    """The release's events, with those two replies in their new formats."""
+    recorded = events(FILES / "bench.jsonl")
+    for device, reply in REFORMATTED.items():
+        (event,) = (each for each in recorded if each.get("out") == f"{HEARD[device]}\n")
+        event["out"] = f"{reply}\n"
+    return recorded
 
 
 def test_the_bench_file_gives_the_same_events_at_the_same_times_in_the_same_format(tmp_path):
     with Bench(FILES / "bench.toml", record=tmp_path / "again.jsonl") as bench:
-        assert drive(bench) == HEARD | {"dmm": READING_NOW}
-    (old_header, *old), (header, *new) = events(FILES / "bench.jsonl"), events(tmp_path / "again.jsonl")
+        assert drive(bench) == HEARD | REFORMATTED
+    (old_header, *old), (header, *new) = reformatted_events(), events(tmp_path / "again.jsonl")
     assert header == old_header
-    (reading,) = (each for each in old if each.get("out") == f"{HEARD['dmm']}\n")
-    reading["out"] = f"{READING_NOW}\n"
 
     def of_connection(recorded, device, connection):
         """Whether one client's close or the next one's open is noticed first is up to the kernel."""
@@ -58,9 +66,25 @@ def test_a_recording_is_read_whole(name, tmp_path):
     assert events(FILES / name)[0]["otdp_sim_recording"] == 2
 
 
-def test_a_benchs_recording_still_verifies_to_the_meters_nine_digits():
-    result = cli("verify", FILES / "bench.jsonl", "--model", FILES / "bench.toml", "--tolerance", "5e-9")
-    assert (result.exit_code, result.stdout) == (0, f"ok {FILES / 'bench.jsonl'}: 23 messages matched\n")
+def test_the_changed_replies_differ_only_in_format():
+    assert f"{float(HEARD['dmm']):+.8E}" == REFORMATTED["dmm"]
+    assert f"{float(HEARD['generator']):+.13E}" == REFORMATTED["generator"]
+
+
+def test_verify_stops_at_the_first_changed_reply():
+    result = cli("verify", FILES / "bench.jsonl", "--model", FILES / "bench.toml")
+    lines = [line.strip() for line in result.stdout.splitlines()]
+    assert result.exit_code == 1
+    assert lines[0] == f"FAILED {FILES / 'bench.jsonl'}:48: dmm sent something other than was recorded"
+    assert lines[4:] == [f"expected  {HEARD['dmm']}\\n", f"actual  {REFORMATTED['dmm']}\\n"]
+
+
+def test_update_rewrites_those_replies_alone_and_the_recording_then_verifies(tmp_path):
+    recording = shutil.copy(FILES / "bench.jsonl", tmp_path)
+    assert cli("verify", recording, "--model", FILES / "bench.toml", "--update").exit_code == 0
+    assert events(Path(recording)) == reformatted_events()
+    result = cli("verify", recording, "--model", FILES / "bench.toml")
+    assert (result.exit_code, result.stdout) == (0, f"ok {recording}: 23 messages matched\n")
 
 
 def test_a_benchs_recording_still_replays_on_its_links_and_buses(start):
