@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from sims.instruments.former_values import FormerMeterValues
 from sims.instruments.meter_34410a import Meter34410A
 from sims.instruments.meter_relatives import (
     Meter34401A,
@@ -20,7 +21,7 @@ _RELATIVES = {
 }
 
 
-class Dmm(Meter34410A):
+class Dmm(Meter34410A, FormerMeterValues):
     """A digital multimeter, which follows the Agilent 34410A."""
 
     default_name = "dmm"

@@ -107,7 +107,7 @@ class MeterCommands(MeterConfiguration):
         self.set_resolution("VOLTage[:DC]", resolution)
 
     @command("[SENSe]:VOLTage[:DC]:RESolution?")
-    def voltage_resolution(self, limit: str | None = None) -> float:
+    def chosen_voltage_resolution(self, limit: str | None = None) -> float:
         return self.resolution("VOLTage[:DC]", limit)
 
     @command("[SENSe]:CURRent[:DC]:RESolution")
@@ -115,7 +115,7 @@ class MeterCommands(MeterConfiguration):
         self.set_resolution("CURRent[:DC]", resolution)
 
     @command("[SENSe]:CURRent[:DC]:RESolution?")
-    def current_resolution(self, limit: str | None = None) -> float:
+    def chosen_current_resolution(self, limit: str | None = None) -> float:
         return self.resolution("CURRent[:DC]", limit)
 
     @command("[SENSe]:RESistance:RESolution")
@@ -125,7 +125,7 @@ class MeterCommands(MeterConfiguration):
 
     @command("[SENSe]:RESistance:RESolution?")
     @command("[SENSe]:FRESistance:RESolution?")
-    def resistance_resolution(self, limit: str | None = None) -> float:
+    def chosen_resistance_resolution(self, limit: str | None = None) -> float:
         return self.resolution("RESistance", limit)
 
     @command("[SENSe]:ZERO:AUTO")

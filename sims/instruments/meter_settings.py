@@ -7,6 +7,7 @@ from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands, terminal
 from sims.instruments.settings import Auto, Range
 from sims.protocols.scpi import ReplyFormats
+from sims.protocols.scpi.data import widened
 from virtual_bus import Value
 
 VOLTS = (0.1, 1, 10, 100, 1000)
@@ -165,8 +166,8 @@ class MeterSettings(Acquirer):
     auto_zero = Value(True)
     input_impedance_auto = Value(False)
     # These settings change only the front panel.
-    voltage_ac_resolution = Value(1e-5, unit="V", minimum=1e-7, maximum=0.1)
-    current_ac_resolution = Value(1e-6, unit="A", minimum=1e-10, maximum=0.1)
+    voltage_ac_resolution = widened(Value(1e-5, unit="V", minimum=1e-7, maximum=0.1), 0, 1e3)
+    current_ac_resolution = widened(Value(1e-6, unit="A", minimum=1e-10, maximum=0.1), 0, 1e3)
     display = Value(True)
     display_text = Value("")
     beeper = Value(True)

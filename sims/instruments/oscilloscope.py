@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 
 from sims.instruments.base import Commands, padded_block, tidy
+from sims.instruments.former_values import FormerScopeValues
 from sims.instruments.scope_measurements import Measurements
 from sims.instruments.scope_record import MEASURED_POINTS, MEMORY_POINTS, PARTS, Record
 from sims.instruments.scope_screen import picture
@@ -13,6 +14,7 @@ from sims.instruments.scope_sources import CHANNELS, EXTERNAL, SOURCES, Channel,
 from sims.instruments.scope_trigger import Trigger
 from sims.instruments.settings import Coupled
 from sims.protocols.scpi import Channels, ReplyFormats, ScpiError
+from sims.protocols.scpi.data import for_commands, widened
 from virtual_bus import Process, Value, command
 from virtual_bus.errors import BenchError
 from virtual_bus.model.spec import DeviceSpec
@@ -39,7 +41,7 @@ _OTDP_CHOICES = ("IMMediate", "BUS", "GND")
 Digitised = Annotated[str, Value("", choices=(*SOURCES, "ABUS"))]
 
 
-class Oscilloscope(Trigger, Measurements):
+class Oscilloscope(Trigger, Measurements, FormerScopeValues):
     """An oscilloscope with four inputs, which follows the Keysight DSOX1102G."""
 
     default_name = "scope"
@@ -56,18 +58,22 @@ class Oscilloscope(Trigger, Measurements):
         "channel_skew": "Each channel starts 1% of the record after the last, as the preamble shows.",
     }
 
-    window = Value(1e-3, unit="s", minimum=50e-9, maximum=500)
+    window = widened(Value(1e-3, unit="s", minimum=50e-9, maximum=500), 1e-9, 500)
     position = Value(0.0, unit="s", minimum=-500, maximum=500)
     reference = Value("CENTer", choices=tuple(_REFERENCES))
     averages = Value(8, minimum=2, maximum=65_536)
     completion = Value(100, minimum=100, maximum=100)
-    timebase_scale = Coupled(
-        1e-4,
-        read=lambda self: tidy(self.window / _DIVISIONS),
-        write=lambda self, seconds: {"window": _DIVISIONS * seconds},
-        unit="s",
-        minimum=5e-9,
-        maximum=50,
+    timebase_scale = widened(
+        Coupled(
+            1e-4,
+            read=lambda self: tidy(self.window / _DIVISIONS),
+            write=lambda self, seconds: {"window": _DIVISIONS * seconds},
+            unit="s",
+            minimum=5e-9,
+            maximum=50,
+        ),
+        1e-10,
+        50,
     )
 
     commands: ClassVar[Commands] = {
@@ -118,6 +124,7 @@ class Oscilloscope(Trigger, Measurements):
 
     def reset(self) -> None:
         super().reset()
+        self.threshold = 0.0
         self.records = {}
         self.has_triggered = self.has_armed = False
         self.forget_force()
@@ -227,7 +234,7 @@ class Oscilloscope(Trigger, Measurements):
             self.trigger_source = f"CHANnel{leader}"
             self.threshold[leader] = self.offset[leader]
             window = tidy(_AUTOSCALE_PERIODS * periods[leader])
-            self.window = min(max(window, Oscilloscope.window.minimum), Oscilloscope.window.maximum)
+            self.window = for_commands(self.declared_value("window")).nearest(window)
 
     def blank(self, range_v: float, offset_v: float) -> Record:
         origin_s = self.position - _REFERENCES[self.reference] * self.window

@@ -73,8 +73,12 @@ class Trigger(Sources):
             level.write(self, volts)
 
     @command("TRIGger[:EDGE]:LEVel?")
-    def trigger_level(self, source: LevelSource = "") -> float:
+    def chosen_trigger_level(self, source: LevelSource = "") -> float:
         return self._level_value(source).read(self)
+
+    @property
+    def level_of_trigger_source(self) -> float:
+        return self._level_value("").read(self)
 
     @command("TRIGger:FORCe")
     def force(self) -> None:
@@ -99,7 +103,7 @@ class Trigger(Sources):
             self.cannot_simulate(what)
         patience_s = auto_s if self.trigger_sweep == "AUTO" else math.inf
         deadline = self.now + patience_s
-        level = self.trigger_level()
+        level = self.level_of_trigger_source
         if self.trigger_slope == "EITHer":
             rising = self._trigger_signal().clean().level(self.now) < level
         elif self.trigger_slope == "ALTernate":

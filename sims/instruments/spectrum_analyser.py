@@ -12,6 +12,7 @@ from sims.instruments.cycles import spectral_lines
 from sims.instruments.settings import Auto, Coupled
 from sims.instruments.spectrum_detectors import detected, resolves
 from sims.protocols.scpi import Channels, ReplyFormats, ScpiError
+from sims.protocols.scpi.data import for_commands, widened
 from virtual_bus import Process, Value, command
 from virtual_bus.model.waveforms import Array
 
@@ -99,7 +100,7 @@ class SpectrumAnalyser(Acquirer):
     sweep_time_auto = Auto(sweep_time)
     rbw = Value(3e6, unit="Hz", minimum=1, maximum=5e6)
     rbw_auto = Auto(rbw)
-    vbw = Value(3e6, unit="Hz", minimum=1, maximum=3e6)
+    vbw = widened(Value(3e6, unit="Hz", minimum=1, maximum=3e6), 1, 5e6)
     vbw_auto = Auto(vbw)
     continuous = Value(True)
     preamp = Value(False)
@@ -191,7 +192,7 @@ class SpectrumAnalyser(Acquirer):
                 wanted = min(max(self.span / _SPAN_TO_RBW, self._narrowest_rbw_hz), _WIDEST_AUTO_RBW_HZ)
                 self.rbw = _nearest_bandwidth(wanted)
         if self.vbw_auto:
-            self.vbw = min(self.rbw, SpectrumAnalyser.vbw.maximum)
+            self.vbw = min(self.rbw, for_commands(SpectrumAnalyser.vbw).maximum)
         if self.sweep_time_auto and self.span:
             needed_s = max(self._settling_s, self.span / _FASTEST_HZ_PER_S, _SHORTEST_SWEEP_S)
             self.sweep_time = tidy(min(needed_s, SpectrumAnalyser.sweep_time.maximum))

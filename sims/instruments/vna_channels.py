@@ -46,8 +46,9 @@ class VnaChannels(Clipping):
     """The numbers of a channel's traces."""
     active = Value(1, minimum=1, maximum=4)
     """The channel that a trigger sweeps."""
-    start_hz = channel.value(300e3, **_HERTZ)
-    stop_hz = channel.value(3e9, **_HERTZ)
+    # A bench may set the ends of a sweep below the product's band. A command cannot.
+    start_hz = channel.value(300e3, unit="Hz", minimum=1, maximum=3e9)
+    stop_hz = channel.value(3e9, unit="Hz", minimum=1, maximum=3e9)
     cw_hz = channel.value(300e3, **_HERTZ)
     """The frequency of a power sweep."""
     start_power = channel.value(-5.0, **_DBM)
@@ -168,7 +169,8 @@ class VnaChannels(Clipping):
         for channel in self.channel:
             if self.sweep_time_auto[channel]:
                 self.sweep_time[channel] = tidy(self.points[channel] / self.bandwidth[channel])
-            for name in ("stop_hz", "sweep_time", *_POWERS):
+            self.stop_hz[channel] = min(self.stop_hz[channel], self.band[1])
+            for name in ("sweep_time", *_POWERS):
                 settings = getattr(self, name)
                 low, high = map(tidy, self.limits(name, channel))
                 if not low <= settings[channel] <= high:

@@ -1,8 +1,9 @@
 """Parses SCPI arguments into settings for declared values, and formats choices and strings as responses."""
 
+import copy
 import math
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 from sims.protocols.scpi.grammar import HEADER, STRING, Argument, forms
 from sims.protocols.scpi.patterns import header_pattern
@@ -26,6 +27,20 @@ _LARGEST_EXPONENT = 32000  # IEEE 488.2, 7.7.2.4.1
 _SPECIAL = {"INF": 9.9e37, "INFINITY": 9.9e37, "NINF": -9.9e37, "NINFINITY": -9.9e37, "NAN": 9.91e37}
 _NOT_FINITE = {9.9e37: math.inf, -9.9e37: -math.inf, 9.91e37: math.nan}  # SCPI-99 vol. 1, 7.2.1
 
+V = TypeVar("V", bound=Value[Any])
+
+
+def widened(value: V, minimum: float, maximum: float) -> V:
+    """Let a bench set a value within these wider limits. Commands keep the limits that it has now."""
+    vars(value)["for_commands"] = copy.copy(value)
+    value.minimum, value.maximum = minimum, maximum
+    return value
+
+
+def for_commands(value: V) -> V:
+    """The value with the limits that commands must keep to."""
+    return getattr(value, "for_commands", value)
+
 
 def show(answer: str, value: Value[str]) -> str:
     """A text value as a response. Free text is quoted, and a choice is in its short form.
@@ -46,6 +61,7 @@ def limit(text: Argument, value: Value[Any]) -> Any:
     """What MINimum, MAXimum or DEFault stands for."""
     if isinstance(text, bytes):
         raise ScpiError(-168)  # Block data not allowed.
+    value = for_commands(value)
     for word, number in (("MINimum", value.minimum), ("MAXimum", value.maximum), ("DEFault", value.default)):
         if text.upper() in forms(word) and math.isfinite(number):
             return value.type(number)
@@ -89,7 +105,7 @@ def parse(text: Argument, value: Value[Any]) -> Any:
     if value.type is int and number % 1 > 0:
         number = math.floor(number + 0.5)
     try:
-        return value.check(number)
+        return for_commands(value).check(number)
     except BenchError:
         raise ScpiError(-222) from None  # Data out of range.
 

@@ -123,7 +123,7 @@ class ScpiDevice(MessageExchange):
         for name, cell in self.device_runner.values.items():
             if cell.value in self.command_table.settings:
                 cell.hold_own()
-            elif cell.value.measured:
+            elif cell.value.measured or (cell.value.compute and cell.setting is None):
                 continue
             elif cell.signal:
                 cell.release()

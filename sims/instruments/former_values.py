@@ -1,0 +1,98 @@
+"""Keeps the values that an earlier release had, since bench files and recordings may still set them.
+
+A setting from outside is passed on to the values that have taken over its job. If there are none, it is kept,
+and a warning says that it has no effect.
+"""
+
+import logging
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import ClassVar, TypeVar
+
+from sims.instruments.base import Instrument
+from virtual_bus import Value
+
+logger = logging.getLogger("otdp_sim")
+
+T = TypeVar("T")
+
+
+def view_of(name: str, value: Value[T]) -> Value[T]:
+    """Make `value` read as the device's attribute `name`."""
+    value.compute = attrgetter(name)
+    return value
+
+
+def _resolution() -> Value[float]:
+    return Value(1e-6, minimum=0, maximum=1e3)
+
+
+class FormerValues(Instrument):
+    successors: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """For each value, the values that its setting is passed on to."""
+
+    def value_was_set(self, name: str) -> None:
+        super().value_was_set(name)
+        if name not in self.successors:
+            return
+        values = self.device_runner.values
+        label, setting = values[name].name, values[name].setting
+        is_view = values[name].value.compute is not None
+        if not self.successors[name] and setting is not None:
+            logger.warning("%s has no effect, since the product has no such setting of its own", label)
+        is_initial = name in values.initial and setting is values.initial[name]
+        for successor in filter(values.__contains__, self.successors[name]):
+            if not is_initial or successor not in values.initial:
+                values.set(successor, setting)
+            elif is_view and values.initial[successor] != setting:
+                logger.warning("%s gives way to %s, which the bench sets too", label, successor)
+        if is_view:
+            values.set(name, None)  # From here on, it shows what its successor holds.
+
+
+class FormerMeterValues(FormerValues):
+    successors: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "nplc": ("current_nplc", "resistance_nplc", "temperature_nplc"),
+        "auto_zero": ("current_auto_zero", "resistance_auto_zero", "temperature_auto_zero"),
+        "fresistance_range": ("resistance_range",),
+        "fresistance_range_auto": ("resistance_range_auto",),
+        "frequency_range": (),
+        "temperature_range": (),
+        "temperature_range_auto": (),
+        "continuity_range_auto": (),
+        "diode_range_auto": (),
+        "voltage_resolution": (),
+        "current_resolution": (),
+        "resistance_resolution": (),
+        "fresistance_resolution": (),
+        "capacitance_resolution": (),
+        "frequency_resolution": (),
+        "temperature_resolution": (),
+        "continuity_resolution": (),
+        "diode_resolution": (),
+    }
+
+    fresistance_range = view_of("resistance_range", Value(1e3, unit="Ohm", minimum=0, maximum=1e9))
+    fresistance_range_auto = view_of("resistance_range_auto", Value(True))
+    frequency_range = Value(20e6, unit="Hz", minimum=0, maximum=20e6)
+    temperature_range = Value(1000.0, unit="K", minimum=0, maximum=1000)
+    temperature_range_auto = Value(True)
+    continuity_range_auto = Value(True)
+    diode_range_auto = Value(True)
+    voltage_resolution = _resolution()
+    current_resolution = _resolution()
+    resistance_resolution = _resolution()
+    fresistance_resolution = _resolution()
+    capacitance_resolution = _resolution()
+    frequency_resolution = _resolution()
+    temperature_resolution = _resolution()
+    continuity_resolution = _resolution()
+    diode_resolution = _resolution()
+
+
+class FormerScopeValues(FormerValues):
+    successors: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "trigger_level": ("threshold1", "threshold2", "threshold3", "threshold4"),
+    }
+
+    trigger_level = view_of("level_of_trigger_source", Value(0.0, unit="V", minimum=-1e6, maximum=1e6))
