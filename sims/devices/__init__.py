@@ -27,5 +27,9 @@ CLASSES = {
 DESCRIBED = BUILT_IN | CLASSES
 """The models that come with a descriptor, NAME.json. A user may give NAME in place of that file's path."""
 
-MODELS = DESCRIBED | {"modbus": "sims.protocols.modbus:ModbusDevice", "plant": "sims.devices.plant:Plant"}
+MODELS = DESCRIBED | {
+    "modbus": "sims.protocols.modbus:ModbusDevice",
+    "plant": "sims.devices.plant:Plant",
+    "scpi-memory": "sims.devices.memory:ScpiMemory",
+}
 """Every model that has a name of its own."""

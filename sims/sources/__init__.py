@@ -19,6 +19,7 @@ from sims.sources.capture import PacketCapture, SpyLog
 from sims.sources.code import BuiltIn, Code, Product
 from sims.sources.dbc import Dbc
 from sims.sources.descriptor import Descriptor
+from sims.sources.driver import Driver
 from sims.sources.fmu import Fmu
 from sims.sources.lewis import Lewis
 from sims.sources.manifest import Manifest, Worklist
@@ -30,6 +31,7 @@ LOADERS: tuple[type[Loader], ...] = (
     BuiltIn,
     Product,
     Code,
+    Driver,
     Lewis,
     Fmu,
     Dbc,

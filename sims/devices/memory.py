@@ -1,0 +1,211 @@
+"""`scpi-memory`: a device that answers `HEADER?` with whatever `HEADER value` last set."""
+
+import logging
+import re
+from collections import deque
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from virtual_bus import Lines, StreamDevice
+from virtual_bus.errors import BenchError, quote
+from virtual_bus.formatting import printable
+from virtual_bus.model.framing import Framer
+from virtual_bus.model.refusals import Refusal
+from virtual_bus.model.spec import DeviceSpec
+
+LONGEST_LINE = 1 << 20
+REPLIES_HELP = 'A table from a query to its reply, in which "{NAME}" stands for a value.'
+NO_ERROR = '0,"No error"'
+ERROR_QUERIES = ("SYST:ERR?", "SYST:ERR:NEXT?", "SYST:ERR:ALL?", "STAT:QUE?")
+COMMON_REPLIES = {"*OPC?": "1", "*TST?": "0", "*OPT?": "0", "*ESR?": "0", "*STB?": "0"}
+"""What an idle and healthy IEEE 488.2 device answers."""
+
+_MOST_HEADERS = 10_000
+_KEPT_ERRORS = 100
+_LISTED_UNSET = 50
+_EXECUTION_ERROR = 16
+"""The bit of the event status register for errors from -200 to -299."""
+_ERROR_AVAILABLE = 4
+"""The bit of the status byte that SCPI sets while the error queue is not empty."""
+_UNIT = re.compile(r"""(?:"[^"]*"|'[^']*'|[^;])+""")
+_HEADER_AND_ARGUMENTS = re.compile(r"([^\s?]*\??)\s*(.*)", re.S)
+_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+
+logger = logging.getLogger("otdp_sim")
+
+
+def short_form(text: str) -> str:
+    """Upper case, with each word in SCPI's short form: four letters, or three if the fourth is a vowel."""
+
+    def shorten(word: re.Match[str]) -> str:
+        return word[0][:3] if word[0][3] in "AEIOU" else word[0][:4]
+
+    return re.sub(r"[A-Z]{5,}", shorten, text.upper())
+
+
+def split_command(command: str) -> tuple[str, str]:
+    """A command's header in its short form, and its arguments."""
+    found = _HEADER_AND_ARGUMENTS.fullmatch(command.strip().lstrip(":"))
+    assert found  # The pattern takes any text.
+    return short_form(found[1]), found[2]
+
+
+@lru_cache(maxsize=256)
+def canonical(command: str) -> str:
+    """One spelling for all the ways in which SCPI lets a command be written."""
+    header, arguments = split_command(command.rstrip("; "))
+    return f"{header} {arguments.upper().replace(' ', '')}".rstrip()
+
+
+def take_replies(options: dict[str, Any]) -> dict[str, str]:
+    """Remove the option `replies` from `options`, and check it."""
+    replies = options.pop("replies", {})
+    if not isinstance(replies, dict) or not all(isinstance(reply, str) for reply in replies.values()):
+        raise BenchError(f'replies: expected a table such as {{"MEAS?" = "1.5"}}, found {quote(replies)}')
+    return replies
+
+
+class ScpiMemory(StreamDevice):
+    """A device that answers `HEADER?` with whatever `HEADER value` last set."""
+
+    default_name = "memory"
+    identity = "OTDP Sim,scpi-memory,SIM001,1.0"
+
+    def __init__(self, replies: dict[str, str] | None = None) -> None:
+        self.replies = {canonical(query): reply for query, reply in (replies or {}).items()}
+        self.memory: dict[str, str] = {}
+        """The reply to each query that a command has set, by the query's canonical spelling."""
+        self.read_unset: dict[str, str] = {}
+        """What the client has read although nobody had set it, with the answer that it got."""
+        self._errors = deque[tuple[str, Refusal | None]](maxlen=_KEPT_ERRORS)
+        self._events: list[Refusal | None] = []
+        """The refusals since the event status register was last read."""
+
+    @classmethod
+    def device_spec(cls) -> DeviceSpec:
+        def configure(spec: DeviceSpec, options: dict[str, Any], folder: Path) -> DeviceSpec:
+            return spec.with_arguments(take_replies(options))
+
+        further = {"replies": REPLIES_HELP}
+        return replace(
+            super().device_spec(), configure=configure, further_options=further, takes_any_value=True
+        )
+
+    def start(self) -> None:
+        for reply in self.replies.values():
+            for name in _PLACEHOLDER.findall(reply):
+                self.device_runner.values.find(name)
+
+    def take_over_from(self, predecessor: Self) -> None:
+        self.read_unset = predecessor.read_unset
+
+    def check_finished(self) -> None:
+        if self.read_unset:
+            lines = [f"  {name}  ->  {answer}" for name, answer in self.read_unset.items()]
+            if len(lines) > _LISTED_UNSET:
+                lines[_LISTED_UNSET:] = [f"  and {len(lines) - _LISTED_UNSET} others"]
+            heading = f"{self.device_runner.name}: these were read, but nobody had set them:"
+            logger.warning("%s", printable("\n".join([heading, *lines])))
+            self.read_unset.clear()
+
+    def framer(self) -> Framer:
+        return Lines(b"\n", LONGEST_LINE)
+
+    def handle(self, request: bytes) -> bytes | None:
+        answer = self.answer_message(request.decode("latin-1"))
+        return None if answer is None else answer.encode("latin-1", "replace") + b"\n"
+
+    def answer_message(self, message: str) -> str | None:
+        """Carry out each command of a message, and join the answers."""
+        answers = []
+        path = ""
+        for command in filter(None, map(str.strip, _UNIT.findall(message))):
+            if not command.startswith((":", "*")):
+                command = self.with_path(path, command)
+            if not command.startswith("*"):
+                branch, colon, _ = command.split()[0].rpartition(":")
+                path = branch + colon
+            if (answer := self.answer(command)) is not None:
+                answers.append(answer)
+        return ";".join(answers) if answers else None
+
+    def with_path(self, path: str, command: str) -> str:
+        """After a semicolon, SCPI goes on in the branch of the header before it."""
+        return path + command
+
+    def answer(self, command: str) -> str | None:
+        header, arguments = split_command(command)
+        if header.endswith("?"):
+            answer = self.recall(command)
+            if answer is None:
+                answer = self.guess(command)
+            return answer
+        if header == "*RST":
+            self.reset_settings()
+        elif header == "*CLS":
+            self._errors.clear()
+            self._events.clear()
+        elif arguments:
+            self._remember(header, arguments)
+        return None
+
+    def recall(self, query: str) -> str | None:
+        """The answer that the bench, the device's status or an earlier command gives to a query, if any."""
+        key = canonical(query)
+        if key in self.replies:
+            return _PLACEHOLDER.sub(lambda name: self._as_text(name[1]), self.replies[key])
+        if key in ERROR_QUERIES:
+            error, refusal = self._errors.popleft() if self._errors else (NO_ERROR, None)
+            self.device_runner.refusals.mark_read(refusal)
+            return error
+        if key == "*ESR?" and self._events:
+            while self._events:
+                self.device_runner.refusals.mark_read(self._events.pop())
+            return str(_EXECUTION_ERROR)
+        if key == "*STB?" and self._errors:
+            return str(_ERROR_AVAILABLE)
+        return self.memory.get(key)
+
+    def guess(self, query: str) -> str:
+        """The answer to a query that nothing has set."""
+        key = canonical(query)
+        if key == "*IDN?":
+            return self.identity
+        if key not in COMMON_REPLIES:
+            self.note_unset(query, "0")
+        return COMMON_REPLIES.get(key, "0")
+
+    def note_unset(self, name: str, answer: str) -> None:
+        if len(self.read_unset) < _MOST_HEADERS:
+            self.read_unset.setdefault(name[:200], answer)
+
+    def reset_settings(self) -> None:
+        self.memory.clear()
+
+    def refuse(self, error: str) -> None:
+        """Queue an error, which fails the run unless the client reads it."""
+        self.note(error)
+        refusal = self.device_runner.refused(error)
+        self._errors.append((error, refusal))
+        self._events = [*self._events[-_KEPT_ERRORS:], refusal]
+
+    def _remember(self, header: str, arguments: str) -> None:
+        if len(self.memory) >= _MOST_HEADERS and f"{header}?" not in self.memory:
+            self.refuse('-225,"Out of memory"')
+            return
+        self.memory[f"{header}?"] = {"ON": "1", "OFF": "0"}.get(arguments.upper(), arguments)
+        # An argument may name a channel, as in `VOLT 5,(@2)` and `SETP 2,5`. The query then has it too.
+        if listed := re.fullmatch(r"(.*?)\s*,\s*(\(@.*\))", arguments):
+            self.memory[canonical(f"{header}? {listed[2]}")] = listed[1]
+        elif "," in arguments:
+            channel, _, rest = arguments.partition(",")
+            self.memory[canonical(f"{header}? {channel}")] = rest.strip()
+
+    def _as_text(self, name: str) -> str:
+        level = self.device_runner.values[name].level()
+        text = str(int(level) if isinstance(level, bool) else level)
+        if self.device_runner.values[name].value.measured and not self.is_set(name):
+            self.note_unset(name, text)
+        return text

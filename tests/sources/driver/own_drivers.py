@@ -1,0 +1,54 @@
+"""Drivers for instruments that do not exist, so that nothing in the product can know them."""
+
+from pymeasure.instruments import Channel, Instrument, SCPIMixin
+from pymeasure.instruments.validators import strict_discrete_set, strict_range
+from qcodes.instrument import VisaInstrument
+from qcodes.parameters import Group, GroupParameter
+from qcodes.validators import Numbers
+
+
+class Zone(Channel):
+    power = Channel.control("ZONE{ch}:POW?", "ZONE{ch}:POW %g", "In %.", strict_range, (0, 100))
+
+
+class Oven(SCPIMixin, Instrument):
+    zones = Instrument.MultiChannelCreator(Zone, [1, 2])
+    setpoint = Instrument.control(
+        "SETP?",
+        "SETP %d",
+        "In °C, and in tenths on the wire.",
+        strict_range,
+        (0, 300),
+        set_process=lambda degrees: round(degrees * 10),
+        get_process=lambda tenths: tenths / 10,
+    )
+    mode = Instrument.control("MODE?", "MODE %d", "", strict_discrete_set, ["hold", "ramp"], map_values=True)
+    heating = Instrument.control(
+        "HEAT:STAT?", "HEAT:STAT %d", "", strict_discrete_set, {True: 1, False: 0}, map_values=True
+    )
+    label = Instrument.control("LAB?", "LAB %s", "", cast=str)
+    temperature = Instrument.measurement("TEMP?", "In °C.", get_process=lambda kelvin: kelvin - 273.15)
+    pressure = Instrument.measurement("PRES?", "", get_process=lambda decades: 2.0**decades)
+    door_open = Instrument.measurement("DOOR?", "", cast=bool)
+    state = Instrument.measurement("STAT?", "", {"idle": "I", "fault": "F"}, map_values=True, cast=str)
+    inlet = Instrument.measurement("FLOW?", "", get_process_list=lambda both: both[0])
+    outlet = Instrument.measurement("FLOW?", "", get_process_list=lambda both: both[1])
+
+    def __init__(self, adapter, **settings):
+        super().__init__(adapter, "Oven", write_termination="\r", read_termination="\r\n", **settings)
+
+
+class Source(VisaInstrument):
+    default_terminator = "\n"
+
+    def __init__(self, name, address, **settings):
+        super().__init__(name, address, **settings)
+        most = {"QS200": 2}[self.IDN()["model"]]
+        self.add_parameter(
+            "level", get_cmd="LEV?", set_cmd="LEV {:.3f}", get_parser=float, scale=1000, vals=Numbers(0, most)
+        )
+        self.add_parameter("current", get_cmd=lambda: float(self.ask("CURR?").removesuffix("mA")) / 1000)
+        gains = [
+            self.add_parameter(name, GroupParameter, get_parser=float, vals=Numbers(0, 9)) for name in "pi"
+        ]
+        Group(gains, get_cmd="PID? 1", set_cmd="PID 1,{p},{i}")
