@@ -69,7 +69,7 @@ def source_words(driver: type) -> list[str]:
 def identities(driver: type, words: list[str]) -> list[str]:
     """Answers to `*IDN?`, the likeliest first. The maker and the model come from the class's name."""
     name = driver.__name__
-    parts = re.fullmatch(r"([A-Z][a-z]{2,}(?:[A-Z][a-z]{2,})*)?_?(.+)", name)
+    parts = re.fullmatch(r"([A-Z][a-z]{2,}(?:[A-Z][a-z]{2,})*)?_?([^a-z].*)", name)
     maker, model = (parts[1], parts[2]) if parts else (None, name)
     maker = maker or driver.__module__.removesuffix(f".{driver.__module__.split('.')[-1]}").split(".")[-1]
     digits = max(re.findall(r"\d+", name), key=len, default=name)

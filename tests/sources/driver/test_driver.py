@@ -204,3 +204,7 @@ def test_a_qcodes_sweep_meets_a_fault(tmp_path):
                 print("timeout")
     """
     assert output_of(run(tmp_path / "bench.toml", *python(program)))[-3:] == ["0.1", "timeout", "0.3"]
+
+
+def test_a_class_name_of_one_word_is_the_model(oven):
+    assert oven.id.split(",")[1] == "Oven"
