@@ -141,6 +141,11 @@ class Instrument(ScpiDevice):
         for value, level in checked.items():
             value.write(self, level)
 
+    def holds_bench_setting(self, name: str) -> bool:
+        """Whether a value still has the constant or the signal that it was given from outside."""
+        cell = self.device_runner.values[name]
+        return cell.is_driven or (cell.setting is not None and cell.held == cell.setting)
+
     def waveform(self, name: str) -> "Waveform":
         """One of the values as a function of time, for as long as nothing on the bench is changed."""
         return self.device_runner.values[name].waveform()

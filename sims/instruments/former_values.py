@@ -23,6 +23,18 @@ def view_of(name: str, value: Value[T]) -> Value[T]:
     return value
 
 
+_HIGHEST_RANGES = {
+    "voltage_range": 1000.0,
+    "voltage_ac_range": 1000.0,
+    "current_range": 3.0,
+    "current_ac_range": 3.0,
+    "resistance_range": 1e8,
+    "fresistance_range": 1e8,
+    "capacitance_range": 1e-5,
+}
+"""The range that the meter starts on, if a bench turns autoranging off and names no range."""
+
+
 def _resolution() -> Value[float]:
     return Value(1e-6, minimum=0, maximum=1e3)
 
@@ -88,6 +100,23 @@ class FormerMeterValues(FormerValues):
     temperature_resolution = _resolution()
     continuity_resolution = _resolution()
     diode_resolution = _resolution()
+
+    def value_was_set(self, name: str) -> None:
+        values = self.device_runner.values
+        span = name.removesuffix("_auto")
+        if span in _HIGHEST_RANGES and values[name].setting is values.initial.get(name) is False:
+            (target,) = self.successors.get(span, (span,))
+            if span not in values.initial and not self.is_set(target):
+                setattr(self, target, min(_HIGHEST_RANGES[span], self.declared_value(target).maximum))
+        super().value_was_set(name)
+
+
+class FormerAnalyserValues(Instrument):
+    def value_was_set(self, name: str) -> None:
+        """These settings were never automatic, so one that a bench gives must hold."""
+        super().value_was_set(name)
+        if name in ("vbw", "sweep_time", "attenuation") and not self.is_set(f"{name}_auto"):
+            setattr(self, f"{name}_auto", not self.is_set(name))
 
 
 class FormerScopeValues(FormerValues):

@@ -9,6 +9,7 @@ import numpy as np
 from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands, terminal, tidy
 from sims.instruments.cycles import spectral_lines
+from sims.instruments.former_values import FormerAnalyserValues
 from sims.instruments.settings import Auto, Coupled
 from sims.instruments.spectrum_detectors import detected, resolves
 from sims.protocols.scpi import Channels, ReplyFormats, ScpiError
@@ -63,7 +64,7 @@ def _around(centre: float, span: float) -> dict[str, float]:
     return {"start_hz": centre - half, "stop_hz": centre + half}
 
 
-class SpectrumAnalyser(Acquirer):
+class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
     """A swept spectrum analyser, which follows the Agilent E4408B."""
 
     default_name = "analyser"
@@ -187,7 +188,8 @@ class SpectrumAnalyser(Acquirer):
 
     def _couple(self) -> None:
         if self.span:  # At a span of zero, the automatic RBW and sweep time stay as they were.
-            self.points = max(self.points, _LEAST_SWEPT_POINTS)
+            if not self.holds_bench_setting("points"):
+                self.points = max(self.points, _LEAST_SWEPT_POINTS)
             if self.rbw_auto:
                 wanted = min(max(self.span / _SPAN_TO_RBW, self._narrowest_rbw_hz), _WIDEST_AUTO_RBW_HZ)
                 self.rbw = _nearest_bandwidth(wanted)

@@ -173,7 +173,7 @@ class VnaChannels(Clipping):
             for name in ("sweep_time", *_POWERS):
                 settings = getattr(self, name)
                 low, high = map(tidy, self.limits(name, channel))
-                if not low <= settings[channel] <= high:
+                if not (low <= settings[channel] <= high or self.holds_bench_setting(f"{name}{channel}")):
                     settings[channel] = min(max(settings[channel], low), high)
 
     def _segments(self, channel: int) -> list[Segment]:

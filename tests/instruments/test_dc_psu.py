@@ -127,18 +127,18 @@ def test_a_short_trips_it_while_no_client_looks(psu, short):
 @pytest.mark.parametrize(
     ("fault", "line", "answer", "errors"),
     [
-        ("output_refused", "OUTP ON,(@3);OUTP? (@1:3)", [1, 1, 0], [-221]),
-        ("stuck_output", "OUTP OFF;MEAS:VOLT?", [4], []),
-        ("ignore_write", "VOLT 1;VOLT?", [4], []),
-        ("front_panel", "VOLT? (@1:3)", [2, 2, 0], []),
-        ("channel_failure", "MEAS:VOLT? (@1:2)", [0, 4], [-240]),
-        ("no_protection", "CURR:PROT:STAT?", [0], [-241]),
+        ("output_refused", "OUTP ON,(@3);OUTP? (@1:3)", "1,1,0", [-221]),
+        ("stuck_output", "OUTP OFF;MEAS:VOLT?", "+4.00000000E+00", []),
+        ("ignore_write", "VOLT 1;VOLT?", "+4.00000000E+00", []),
+        ("front_panel", "VOLT? (@1:3)", "+2.00000000E+00,+2.00000000E+00,+0.00000000E+00", []),
+        ("channel_failure", "MEAS:VOLT? (@1:2)", "+0.00000000E+00,+4.00000000E+00", [-240]),
+        ("no_protection", "CURR:PROT:STAT?", "0", [-241]),
     ],
 )
 def test_faults(psu, fault, line, answer, errors):
     psu.tell("VOLT 4,(@1,2);OUTP ON,(@1,2);CURR:PROT:STAT ON")
     psu.device.inject(fault, times=1)
-    assert psu.numbers(line, *errors) == answer
+    assert psu.ask(line, *errors) == answer
 
 
 def test_apply_selects_an_output_and_sets_both_levels_or_neither(start, closing):

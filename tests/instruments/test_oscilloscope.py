@@ -122,16 +122,16 @@ def test_averaging_lessens_the_noise_and_a_second_read_has_the_same(scope):
 @pytest.mark.parametrize(
     ("fault", "answer"),
     [
-        ("no_trigger", ("ARMED", 2e-6, -0.001)),
-        ("interrupted", ("ABORTED", 2e-6, -0.001)),
-        ("shared_converter", ("COMPLETE", 4e-6, -0.001)),
-        ("channel_skew", ("COMPLETE", 2e-6, -0.00098)),
+        ("no_trigger", "ARMED;+2.000000000000E-06;-1.000000000000E-03"),
+        ("interrupted", "ABORTED;+2.000000000000E-06;-1.000000000000E-03"),
+        ("shared_converter", "COMPLETE;+4.000000000000E-06;-1.000000000000E-03"),
+        ("channel_skew", "COMPLETE;+2.000000000000E-06;-9.800000000000E-04"),
     ],
 )
 def test_an_acquisition_goes_wrong(scope, fault, answer):
     scope.device.inject(fault)
     scope.tell("WAV:SOUR CHAN2;:SING", after_s=1)
-    assert (scope.ask("ACQ:STAT?"), *scope.numbers("WAV:XINC?;XOR?")) == answer
+    assert scope.ask("ACQ:STAT?;:WAV:XINC?;XOR?") == answer
 
 
 def test_an_early_trigger_and_a_truncated_transfer(scope):

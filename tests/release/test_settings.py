@@ -69,6 +69,13 @@ def test_the_four_wire_range_still_overloads_a_reading_even_after_a_power_cycle(
         assert ask(bench, "READ?", 1) == "+9.90000000E+37"
 
 
+def test_a_signal_on_a_former_value_drives_its_successor():
+    values = {"trigger_level": {"signal": "follow", "source": "it.ch2"}, "ch2": 0.25}
+    with bench_of("oscilloscope", values=values) as bench:
+        bench["it"].set("ch2", 0.75)
+        assert ask(bench, "TRIG:LEV?") == "+7.500000000000E-01"
+
+
 def test_nplc_still_times_every_function_that_the_bench_gives_no_time_of_its_own():
     with bench_of("dmm", values={"resistance_nplc": 2, "nplc": 10}) as bench:
         assert ask(bench, "CURR:NPLC?;:RES:NPLC?") == "+1.00000000E+01;+2.00000000E+00"
@@ -85,6 +92,27 @@ def test_the_trigger_level_still_holds_for_every_channel_until_a_reset():
 def test_a_sweep_below_the_analysers_band_is_still_made():
     with bench_of("vna", values={"start_hz1": 10, "stop_hz1": 1000}) as bench:
         assert ask(bench, "SENS:SWE:POIN 2;:SENS:FREQ:DATA?") == "+1.00000000000E+001,+1.00000000000E+003"
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "line", "released_reply"),
+    [
+        ("dmm", {"voltage_range_auto": False, "input": 50}, "READ?", [50]),
+        ("dmm", {"fresistance_range_auto": False}, "FRES:RANG?", [1e8]),
+        ("dmm", {"voltage_range": 1, "voltage_range_auto": False}, "VOLT:RANG?", [1]),
+        ("vna", {"power1": -40}, "SENS:SWE:POIN 11;:SOUR:POW?", [-40]),
+        ("vna", {"sweep_time1": 0.001, "sweep_time_auto1": False}, "SENS:SWE:TIME?", [0.001]),
+        (
+            "spectrum-analyser",
+            {"vbw": 5e6, "sweep_time": 1.5, "attenuation": 30, "points": 11},
+            "FREQ:SPAN 1E6;:BAND:VID?;:SWE:TIME?;POIN?;:POW:ATT?",
+            [5e6, 1.5, 11, 30],
+        ),
+    ],
+)
+def test_a_products_defaults_and_couplings_leave_a_benchs_settings_alone(model, values, line, released_reply):
+    with bench_of(model, values=values) as bench:
+        assert list(map(float, ask(bench, line, 1).split(";"))) == released_reply
 
 
 @pytest.mark.parametrize(
