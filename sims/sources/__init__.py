@@ -20,6 +20,7 @@ from sims.sources.code import BuiltIn, Code, Product
 from sims.sources.dbc import Dbc
 from sims.sources.descriptor import Descriptor
 from sims.sources.driver import Driver
+from sims.sources.eds import Eds
 from sims.sources.fmu import Fmu
 from sims.sources.lewis import Lewis
 from sims.sources.manifest import Manifest, Worklist
@@ -35,6 +36,7 @@ LOADERS: tuple[type[Loader], ...] = (
     Lewis,
     Fmu,
     Dbc,
+    Eds,
     BenchFile,
     PyvisaFile,
     Descriptor,

@@ -1,0 +1,279 @@
+"""Reads an EDS or a DCF (CiA 306). A flaw costs only its own entry, with a warning that gives the line."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from sims.files.reading import read_limited
+from sims.sources.eds import profile
+from sims.sources.eds.datatypes import DATA_TYPES, DOMAIN, UNSIGNED8, DataType, Integer, Real, whole_number
+from sims.sources.eds.profile import NODE_IDS, Index
+from virtual_bus.errors import BenchError, quote
+
+LARGEST_FILE = 8 << 20
+MOST_ENTRIES = 65_536
+_MOST_WARNINGS = 100
+
+_DOMAIN_OBJECT = 2
+_SIMPLE_OBJECTS = (_DOMAIN_OBJECT, 5, 7)  # The others are DEFTYPE and VAR.
+_COMPOUND_OBJECTS = (6, 8, 9)  # These are DEFSTRUCT, ARRAY and RECORD.
+_ACCESS_TYPES = ("ro", "wo", "rw", "rwr", "rww", "const")
+_OBJECT = re.compile("[0-9a-f]{4}")
+_MEMBER = re.compile("([0-9a-f]{4})sub([0-9a-f]{1,2})")
+_NODE_ID = re.compile(r"\+?\$nodeid\+?", re.IGNORECASE)
+
+_PREDEFINED_IDS = {
+    (Index.SYNC_COB_ID, 0): f"{profile.SYNC_ID}",
+    (Index.EMERGENCY_COB_ID, 0): f"$NODEID+{profile.EMERGENCY_ID}",
+    (Index.SDO_SERVER, 1): f"$NODEID+{profile.SDO_REQUEST_ID}",
+    (Index.SDO_SERVER, 2): f"$NODEID+{profile.SDO_REPLY_ID}",
+    **{(index, 1): f"$NODEID+{base}" for index, base in zip(profile.RPDOS, profile.RPDO_IDS, strict=False)},
+    **{(index, 1): f"$NODEID+{base}" for index, base in zip(profile.TPDOS, profile.TPDO_IDS, strict=False)},
+}
+"""The COB-IDs that a node has if its data sheet gives them no default."""
+
+logger = logging.getLogger("otdp_sim")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A simple object, or one member of an array or a record."""
+
+    index: int
+    subindex: int
+    name: str
+    type: DataType
+    access: str
+    default: Any
+    lowest: float
+    highest: float
+    adds_node_id: bool = False
+    is_mappable: bool = False
+
+    @property
+    def is_readable(self) -> bool:
+        return self.access != "wo"
+
+    @property
+    def is_writable(self) -> bool:
+        return self.access not in ("ro", "const")
+
+
+@dataclass
+class Sheet:
+    path: Path
+    entries: list[Entry] = field(default_factory=list)
+    node_id: int | None = None
+    granularity: int = 1
+    """A mapped length must be a multiple of this many bits."""
+    dummies: set[int] = field(default_factory=set)
+    """The data types that an RPDO may map, to skip some of its bits."""
+
+
+@dataclass
+class _Section:
+    """A section of the file. Its name and its keys are in lower case, since CiA 306 ignores their case."""
+
+    name: str
+    line: int
+    keys: dict[str, str] = field(default_factory=dict)
+
+    def text(self, key: str) -> str:
+        return self.keys.get(key.lower(), "")
+
+    def number(self, key: str, default: int | None = None) -> int:
+        if text := self.text(key):
+            return whole_number(text)
+        if default is None:
+            raise ValueError(f"it has no {key}")
+        return default
+
+
+def read_sheet(path: Path) -> Sheet:
+    text = read_limited(path, LARGEST_FILE, "a data sheet").decode("utf-8-sig", errors="replace")
+    if not re.search(r"\[ *[0-9A-Fa-f]{4} *\]", text):
+        raise BenchError("it has no object; an EDS or a DCF is ASCII or UTF-8, with sections such as [1000]")
+    return _Reader(path).read(text)
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._sheet = Sheet(path)
+        self._sections: dict[str, _Section] = {}
+        self._warnings = 0
+
+    def read(self, text: str) -> Sheet:
+        self._split(text)
+        self._read_device()
+        members: dict[str, dict[int, _Section]] = {}
+        for section in self._sections.values():
+            if found := _MEMBER.fullmatch(section.name):
+                members.setdefault(found[1], {})[int(found[2], 16)] = section
+        for section in self._sections.values():
+            if _OBJECT.fullmatch(section.name):
+                with self._leaving_out(section):
+                    self._read_object(section, members.pop(section.name, {}))
+        for index, orphans in members.items():
+            line = min(section.line for section in orphans.values())
+            self._warn(line, f"left out the members of {index.upper()}, which has no section of its own")
+        if not self._sheet.entries:
+            raise BenchError("none of its objects can be read")
+        return self._sheet
+
+    def _warn(self, line: int, problem: str) -> None:
+        self._warnings += 1
+        if self._warnings <= _MOST_WARNINGS:
+            logger.warning("%s: line %d: %s", self._sheet.path, line, problem)
+        elif self._warnings == _MOST_WARNINGS + 1:
+            logger.warning("%s: it has further flaws, which are not listed", self._sheet.path)
+
+    @contextmanager
+    def _leaving_out(self, section: _Section) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self._warn(section.line, f"left out [{section.name}]: {error}")
+
+    def _split(self, text: str) -> None:
+        section = _Section("", 0)
+        for number, whole_line in enumerate(re.split(r"\r\n?|\n", text), 1):
+            line = re.split(r"(?:^|\s);", whole_line, maxsplit=1)[0].strip()
+            key, equals, setting = line.partition("=")
+            if line.startswith("["):
+                section = _Section(line.strip("[] ").lower(), number)
+                if not line.endswith("]"):
+                    self._warn(number, f"left out the section {quote(line)}, whose bracket is not closed")
+                elif self._sections.setdefault(section.name, section) is not section:
+                    self._warn(number, f"left out the second section {quote(line)}")
+            elif equals:
+                section.keys[key.strip().lower()] = setting.strip()
+            elif line and not line.startswith("#"):
+                self._warn(number, f"skipped {quote(line)}, which is not KEY=VALUE")
+
+    def _section(self, name: str) -> _Section:
+        return self._sections.get(name.lower()) or _Section(name, 0)
+
+    def _read_device(self) -> None:
+        # CiA 306 spells this section with one m, but some editors do not.
+        for section in self._section("DeviceComissioning"), self._section("DeviceCommissioning"):
+            with self._leaving_out(section):
+                if node_id := section.number("NodeID", 0):
+                    if node_id not in NODE_IDS:
+                        raise ValueError(f"its NodeID is {node_id}, which is not from 1 to 127")
+                    self._sheet.node_id = node_id
+        with self._leaving_out(section := self._section("DummyUsage")):
+            self._sheet.dummies = {code for code in range(1, 8) if section.number(f"Dummy{code:04}", 0)}
+        with self._leaving_out(section := self._section("DeviceInfo")):
+            self._sheet.granularity = 8 if section.number("Granularity", 1) >= 8 else 1
+            if section.number("CompactPDO", 0):
+                self._warn(section.line, "CompactPDO is not read, so a PDO needs sections of its own")
+
+    def _read_object(self, section: _Section, members: dict[int, _Section]) -> None:
+        index = int(section.name, 16)
+        name = section.text("ParameterName") or f"0x{index:04X}"
+        kind = section.number("ObjectType", 9 if members else 7)
+        if kind in _SIMPLE_OBJECTS:
+            if members:
+                self._warn(section.line, f"left out the members of [{section.name}], which is no record")
+            self._add(self._entry(section, index, 0, name))
+            return
+        if kind not in _COMPOUND_OBJECTS:
+            raise ValueError(f"its ObjectType is {kind}, which is no variable, array or record")
+        if count := section.number("CompactSubObj", 0):
+            members = self._compact_members(section, count) | members
+        if not members:
+            raise ValueError("it has no members")
+        # Sub-index 0 gives the highest sub-index, except where it counts the members that are in use.
+        counts_use = index == Index.ERROR_HISTORY or index in profile.RPDO_MAPPINGS
+        highest = 0 if counts_use or index in profile.TPDO_MAPPINGS else max(members)
+        for subindex, member in sorted(members.items()):
+            with self._leaving_out(member):
+                own_name = member.text("ParameterName") or str(subindex)
+                entry = self._entry(member, index, subindex, f"{name}.{own_name}")
+                is_blank = not (member.text("ParameterValue") or member.text("DefaultValue"))
+                if subindex == 0 and is_blank and entry.type is UNSIGNED8:
+                    entry = replace(entry, default=highest)
+                self._add(entry)
+
+    def _compact_members(self, section: _Section, count: int) -> dict[int, _Section]:
+        """Write out the members of an array that describes them all at once."""
+        if not 0 < count < 255:
+            raise ValueError(f"its CompactSubObj is {count}, which is not from 1 to 254")
+        index = int(section.name, 16)
+        names = self._section(f"{section.name}Name")
+        settings = self._section(f"{section.name}Value")
+        is_mapping = index in profile.RPDO_MAPPINGS or index in profile.TPDO_MAPPINGS
+        first = {
+            "parametername": "NrOfObjects",
+            "datatype": "5",
+            "accesstype": "rw" if is_mapping or index == Index.ERROR_HISTORY else "ro",
+            "defaultvalue": settings.text("NrOfEntries") if is_mapping else "",
+        }
+        members = {0: replace(section, keys=first)}
+        for subindex in range(1, count + 1):
+            key = str(subindex)
+            own = {"parametername": names.text(key), "parametervalue": settings.text(key)}
+            members[subindex] = replace(section, keys=section.keys | own)
+        return members
+
+    def _add(self, entry: Entry) -> None:
+        if len(self._sheet.entries) == MOST_ENTRIES:
+            raise BenchError(f"a data sheet may have at most {MOST_ENTRIES:,} entries")
+        self._sheet.entries.append(entry)
+
+    def _entry(self, section: _Section, index: int, subindex: int, name: str) -> Entry:
+        is_domain = section.number("ObjectType", 7) == _DOMAIN_OBJECT
+        kind = DOMAIN if is_domain and not section.text("DataType") else self._data_type(section)
+        access = section.text("AccessType").lower() or ("rw" if is_domain else "")
+        if access not in _ACCESS_TYPES:
+            raise ValueError(f"its AccessType is {quote(access)}, and not one of {', '.join(_ACCESS_TYPES)}")
+        text = section.text("ParameterValue") or section.text("DefaultValue")
+        adds_node_id = 0
+        if isinstance(kind, Integer):
+            text = text or _PREDEFINED_IDS.get((index, subindex), "")
+            text, adds_node_id = _NODE_ID.subn("", text.replace(" ", ""))
+        default = kind.parse(text)
+        room = NODE_IDS[-1] if adds_node_id else 0
+        if kind.bits and not kind.lowest <= default <= kind.highest - room:
+            raise ValueError(f"its value, {quote(text)}, does not fit its DataType")
+        lowest, highest = self._limits(section, kind)
+        is_mappable = bool(section.number("PDOMapping", 0))
+        return Entry(
+            index, subindex, name, kind, access, default, lowest, highest, bool(adds_node_id), is_mappable
+        )
+
+    def _data_type(self, section: _Section) -> DataType:
+        code = section.number("DataType")
+        if code not in DATA_TYPES:
+            # CanFestival's editor defines a type for each range, whose first member gives the basic type.
+            definition = self._sections.get(f"{code:04x}sub1") or self._section(f"{code:x}sub1")
+            code = definition.number("DefaultValue", code)
+        if code not in DATA_TYPES:
+            raise ValueError(f"its DataType, {quote(section.text('DataType'))}, is no basic type of CiA 301")
+        return DATA_TYPES[code]
+
+    def _limits(self, section: _Section, kind: DataType) -> tuple[float, float]:
+        if not isinstance(kind, Integer | Real):
+            return kind.lowest, kind.highest
+        try:
+            lowest = _limit(section.text("LowLimit"), kind, kind.lowest, NODE_IDS[0])
+            highest = _limit(section.text("HighLimit"), kind, kind.highest, NODE_IDS[-1])
+            if not lowest <= highest:
+                raise ValueError("its LowLimit is above its HighLimit")
+        except ValueError as error:
+            self._warn(section.line, f"ignored the limits of [{section.name}]: {error}")
+            return kind.lowest, kind.highest
+        # Editors write two zeros for an object that has no limits.
+        return (kind.lowest, kind.highest) if lowest == highest == 0 else (lowest, highest)
+
+
+def _limit(text: str, kind: DataType, default: float, node_id: int) -> float:
+    if not text:
+        return default
+    text, adds_node_id = _NODE_ID.subn("", text.replace(" ", ""))
+    number: float = kind.parse(text) + (node_id if adds_node_id else 0)
+    return min(max(number, kind.lowest), kind.highest)
