@@ -94,19 +94,19 @@ def describe_sdo(objects: Dictionary, message: Logged, earlier: Iterator[Logged]
 def _is_block_segment(message: Logged, history: Iterable[Logged]) -> bool:
     """A block's segments have no command, so only the frames before them, oldest first, tell them apart."""
     segments_are_input: bool | None = None
-    has_had_last = False
+    last_sequence: int | None = None
     for is_input, frame in history:
         command = frame.data[0]
         if command == sdo.ABORT:
             segments_are_input = None
         elif is_input == segments_are_input:
-            has_had_last = command > sdo.LAST_OF_BLOCKS
+            last_sequence = command - sdo.LAST_OF_BLOCKS if command > sdo.LAST_OF_BLOCKS else None
         elif command == Request.BLOCK_UPLOAD | Block.ACKNOWLEDGE:  # Both sides acknowledge with this byte.
-            segments_are_input = None if has_had_last else not is_input
+            segments_are_input = None if frame.data[1] == last_sequence else not is_input
         elif command & sdo.SPECIFIER == Request.BLOCK_UPLOAD:
             begins_segments = command & Block.START == (Block.START if is_input else 0)
             segments_are_input = not is_input if begins_segments else None
-            has_had_last = False
+            last_sequence = None
     return message.is_input == segments_are_input
 
 

@@ -337,7 +337,8 @@ class CanopenNode(CanDevice):
             return describe.describe_error_control(frame)
         if channel := self._channel_of(frame, is_input=message.is_input):
             ids = {is_input: self._sdo_id(channel, is_input=is_input) for is_input in (True, False)}
-            before = (each for each in earlier if ids[each.is_input].matches(each.data) and each.data.data)
+            whole = (each for each in earlier if len(each.data.data) == FRAME.size)
+            before = (each for each in whole if ids[each.is_input].matches(each.data))
             return describe.describe_sdo(self.objects, message, before)
         if self._sync_id.matches(frame):
             return f"SYNC {frame.data[0]}" if frame.data else "SYNC"

@@ -22,7 +22,8 @@ with canopen.Network().connect(interface="socketcan", channel="{channel}", bitra
     with node.sdo["Firmware"].open("wb", size=len(firmware), block_transfer=True) as file:
         file.write(firmware)
     with node.sdo["Firmware"].open("rb", block_transfer=True) as file:
-        print(file.read() == firmware == node.sdo["Firmware"].raw)
+        read_in_blocks = file.read()
+    print(read_in_blocks == firmware == node.sdo["Firmware"].raw)
     try:
         node.sdo["Power"].raw = 2000
     except canopen.SdoAbortedError as error:
