@@ -101,3 +101,10 @@ def test_a_formula_raises_an_emergency(switch_on):
     assert master.wait(0.1) == []
     master.node.set("Temperature", 901)
     assert master.wait(0.1) == ["085#1042090000000000"]
+
+
+def test_the_emergency_fault_can_wait_for_a_request(master):
+    master.node.inject("emergency", on="605#40")
+    assert master.wait(0.1) == []
+    heard = master.send("605#4001100000000000") + master.wait(0.1)
+    assert heard == ["585#4F01100000000000", "085#0010010000000000"]
