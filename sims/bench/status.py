@@ -17,6 +17,9 @@ def of_device(runner: DeviceRunner, endpoint: Endpoint) -> dict[str, Any]:
         "values": {name: of_value(runner, name) for name in runner.values},
         "faults": [armed.describe() for armed in runner.faults.armed],
         "failure": runner.failure,
+        # A subclass may lack some of the values that its base class names.
+        "main_values": [name for name in runner.spec.main_values if name in runner.values],
+        "options_fed_by": runner.device.sources_of_options(),
     }
 
 
@@ -29,8 +32,7 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
     cell = runner.values.find(name)
     value, failure = cell.value, None
     try:
-        # A model may hold anything, so a round trip turns what JSON lacks, NaN included, into strings.
-        level = json.loads(json.dumps(runner.get(name), default=str), parse_constant=str)
+        level = _as_json(runner.get(name))
     except ModelError as error:
         level, failure = None, str(error)
     except (TypeError, ValueError, RecursionError):  # The value has a key that JSON forbids, or a cycle.
@@ -50,6 +52,13 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
         "overridden": (can_be_overridden and cell.setting is not None and cell.setting == level) or None,
     }
     return {"value": level} | {key: fact for key, fact in facts.items() if fact is not None}
+
+
+def _as_json(level: Any) -> Any:
+    if type(level) in _JSON_TYPES and (type(level) is not float or math.isfinite(level)):
+        return level
+    # A model may hold anything, so a round trip turns what JSON lacks, NaN included, into strings.
+    return json.loads(json.dumps(level, default=str), parse_constant=str)
 
 
 def of_fault_kinds(runner: DeviceRunner) -> dict[str, Any]:

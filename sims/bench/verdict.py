@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import spelt
@@ -46,40 +46,73 @@ def parse_allowances(given: object) -> set[Allowance]:
     return {Allowance(name.lower()) for name in names}
 
 
+class Finding(NamedTuple):
+    kind: str
+    """The `Allowance` that would let it pass, or "failure" if nothing would."""
+    text: str
+    fails: bool
+
+
 def judge(runners: Collection[DeviceRunner], allowed: Collection[Allowance]) -> FalsePass | None:
-    """Everything that is held against the run, in one error."""
-    findings = {
-        Allowance.UNREAD_ERRORS: _unread_errors,
-        Allowance.UNUSED_FAULTS: _unused_faults,
-    }
+    """Everything that is held against the run, in one error. What does not fail it gets a logged warning."""
     report: list[str] = []
-    for allowance, find in findings.items():
-        if allowance not in allowed and (lines := [line for runner in runners for line in find(runner)]):
+    for allowance in (Allowance.UNREAD_ERRORS, Allowance.UNUSED_FAULTS):
+        if allowance in allowed:
+            continue
+        lines = []
+        for finding in _findings(allowance, runners, is_final=True):
+            if finding.fails:
+                lines.append(finding.text)
+            else:
+                logger.warning("%s", finding.text)
+        if lines:
             report += [*lines, f'If that is intended, give allow=["{allowance}"] or --allow {allowance}.']
     return FalsePass(printable("\n".join(report))) if report else None
 
 
-def _unread_errors(runner: DeviceRunner) -> Iterator[str]:
+def so_far(
+    runners: Collection[DeviceRunner], allowed: Collection[Allowance], failures: Iterable[Exception]
+) -> list[Finding]:
+    """What the verdict would hold if the run ended now, with what `allowed` lets pass. It changes nothing."""
+    findings = [Finding("failure", printable(text), True) for text in dict.fromkeys(map(str, failures))]
+    for allowance in (Allowance.UNREAD_ERRORS, Allowance.UNUSED_FAULTS):
+        for kind, text, fails in _findings(allowance, runners, is_final=False):
+            findings.append(Finding(kind, printable(text), fails and allowance not in allowed))
+    return findings
+
+
+def _findings(kind: Allowance, runners: Collection[DeviceRunner], *, is_final: bool) -> Iterator[Finding]:
+    for runner in runners:
+        if kind is Allowance.UNUSED_FAULTS:
+            yield from _unused_faults(runner, is_final=is_final)
+        elif lines := list(_unread_errors(runner, is_final=is_final)):
+            yield Finding(kind, "\n".join(lines), True)
+
+
+def _unread_errors(runner: DeviceRunner, *, is_final: bool) -> Iterator[str]:
     counts = Counter((refusal.request, refusal.answer) for refusal in runner.refusals.unread)
     if counts:
-        yield f"{runner.name} refused these requests, and the client never read the error:"
+        never_read = "never read" if is_final else "has not read"
+        yield f"{runner.name} refused these requests, and the client {never_read} the error:"
     for (request, answer), count in list(counts.items())[:_SHOWN_REFUSALS]:
         yield f"  {request}  ->  {answer}" + (f" ({count} times)" if count > 1 else "")
     if len(counts) > _SHOWN_REFUSALS:
         yield f"  and {len(counts) - _SHOWN_REFUSALS} others"
 
 
-def _unused_faults(runner: DeviceRunner) -> Iterator[str]:
-    """Yield a line for each injected fault that never fired.
+def _unused_faults(runner: DeviceRunner, *, is_final: bool) -> Iterator[Finding]:
+    """Yield each fault that has not fired. The reason takes a search of the log, so it waits for the end.
 
-    A fault that has a probability, or that a bench file arms for every run, only gets a logged warning.
+    A fault that has a probability, or that a bench file arms for every run, does not fail the run.
     """
     for active in runner.faults.unfired:
-        line = f"{runner.name}: {fault_line(active.describe())} never fired; {_why_unfired(active, runner)}"
-        if active.injected and "probability" not in active.fault.table():
-            yield line
+        if is_final:
+            outcome = f"never fired; {_why_unfired(active, runner)}"
         else:
-            logger.warning("%s", line)
+            outcome = "was cleared before it fired" if active.cleared else "has not fired"
+        fails = active.injected and "probability" not in active.fault.table()
+        text = f"{runner.name}: {fault_line(active.describe())} {outcome}"
+        yield Finding(Allowance.UNUSED_FAULTS, text, fails)
 
 
 def _why_unfired(active: "ActiveFault", runner: DeviceRunner) -> str:

@@ -2,18 +2,30 @@
 
 import asyncio
 import json
+import time
 from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
 
 from sims.bench import Bench
+from sims.bench.verdict import so_far
 from sims.control.rows import Rows
 from virtual_bus.errors import BenchError
 
 INTERVAL_S = 0.1
-_INTERVALS_A_HEARTBEAT = 10
-"""After this many intervals with no change, an empty event is sent to show that the bench is still there."""
+_RESTS_A_LOOK = 4
+"""A look at a large bench holds up its clients, so the pause after it is this many times as long."""
+_LONGEST_INTERVAL_S = 1
+_HEARTBEAT_S = 1
+"""After this long with no change, an empty event is sent to show that the bench is still there."""
+
+
+def whole_status(bench: Bench, identity: str) -> dict[str, Any]:
+    """The bench's status, with the verdict so far."""
+    engine = bench.engine
+    findings = engine.call(lambda: so_far(engine.runners.values(), engine.config.allowed, engine.failures))
+    return bench.status() | {"id": identity, "verdict": [finding._asdict() for finding in findings]}
 
 
 def _changed(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
@@ -44,18 +56,20 @@ async def push(request: web.Request, bench: Bench, identity: str, rows: Rows) ->
 
     def look() -> dict[str, Any]:
         nonlocal status
-        old, status = status, bench.status() | {"id": identity}
+        old, status = status, whole_status(bench, identity)
         event = {"status": _difference(old, status), "traffic": rows.changes()}
         return {key: part for key, part in event.items() if part}
 
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     with suppress(ConnectionError, BenchError):
         await response.prepare(request)
-        quiet = 0
+        last_sent = time.monotonic()
         while not bench.engine.closed:
-            quiet += 1
-            if (event := await asyncio.to_thread(look)) or quiet == _INTERVALS_A_HEARTBEAT:
-                quiet = 0
+            began = time.monotonic()
+            event = await asyncio.to_thread(look)
+            rest = max(INTERVAL_S, _RESTS_A_LOOK * (time.monotonic() - began))
+            if event or time.monotonic() + rest - last_sent >= _HEARTBEAT_S:
+                last_sent = time.monotonic()
                 await response.write(f"data: {json.dumps(event)}\n\n".encode())
-            await asyncio.sleep(INTERVAL_S)
+            await asyncio.sleep(min(rest, _LONGEST_INTERVAL_S))
     return response

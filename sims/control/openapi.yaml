@@ -68,7 +68,19 @@ paths:
       responses:
         "200":
           description: A header, and then one event a line.
+          headers: &remarks
+            Remarks: {description: "What the file lacks, if anything, percent-encoded.", schema: {type: string}}
           content: {application/x-ndjson: {schema: {type: string}}}
+        default: *error
+  /bench.toml:
+    get:
+      operationId: getBenchFile
+      summary: The bench as it is now, with its settings, signals and faults.
+      responses:
+        "200":
+          description: A bench file, whose paths are absolute.
+          headers: *remarks
+          content: {application/toml: {schema: {type: string}}}
         default: *error
   /advance:
     post:
@@ -301,7 +313,7 @@ components:
   schemas:
     Status:
       type: object
-      required: [id, clock, speed, overloaded, seed, now, utc, devices]
+      required: [id, clock, speed, overloaded, seed, now, utc, devices, verdict]
       properties:
         id: {type: string, description: New at each start.}
         clock: {enum: [real, stepped]}
@@ -311,6 +323,14 @@ components:
         now: {type: number, description: Simulated seconds since the start.}
         utc: {type: string, format: date-time}
         devices: {type: object, additionalProperties: {$ref: "#/components/schemas/Device"}}
+        verdict: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: The verdict so far.}
+    Finding:
+      type: object
+      required: [kind, text, fails]
+      properties:
+        kind: {enum: [failure, unread-errors, unused-faults]}
+        text: {type: string}
+        fails: {type: boolean, description: Whether it would fail the run if that ended now.}
     Device:
       type: object
       required: [model, url, values, faults, failure]
@@ -327,6 +347,11 @@ components:
         values: {type: object, additionalProperties: {$ref: "#/components/schemas/Value"}}
         faults: {type: array, items: {$ref: "#/components/schemas/Fault"}}
         failure: {type: [string, "null"], description: What its model first raised since its last reset.}
+        main_values: {type: array, items: {type: string}, description: The values that its model says matter most.}
+        options_fed_by:
+          type: object
+          additionalProperties: {type: array, items: {type: string}}
+          description: The values, as DEVICE.VALUE, that the formula in each option reads.
     Value:
       type: object
       required: [value]

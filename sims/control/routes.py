@@ -5,7 +5,9 @@ Nothing that a request names is ever loaded or opened.
 
 import json
 import re
+import textwrap
 import threading
+import urllib.parse
 from collections.abc import Callable
 from importlib import resources
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from aiohttp import web
 from sims.bench import Bench, DeviceHandle
 from sims.bench.status import of_signal_kinds
 from sims.control import rows, sending, snippets
+from sims.control.events import whole_status
 from sims.control.typed import parse_keys, parse_value
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, quote, unknown
@@ -22,6 +25,8 @@ from virtual_bus.schema import Table
 
 ID = web.AppKey("id", str)
 """A random ID, by which an open page notices that the bench has been restarted."""
+_LONGEST_REMARKS = 600
+"""How many characters of a file's remarks go into a header, whose size clients limit."""
 
 
 class Call(NamedTuple):
@@ -107,8 +112,22 @@ def _recording(call: Call) -> web.Response:
     from sims.control.saving import recording
 
     call.takes("device")
-    body = recording(call.bench, call.request.query.get("device"))
-    return web.Response(body=body, content_type="application/x-ndjson")
+    return _file(*recording(call.bench, call.request.query.get("device")), "application/x-ndjson")
+
+
+def _bench_file(call: Call) -> web.Response:
+    from sims.control.snapshot import bench_file
+
+    call.takes()
+    return _file(*bench_file(call.bench), "application/toml")
+
+
+def _file(content: bytes, remarks: list[str], content_type: str) -> web.Response:
+    response = web.Response(body=content, content_type=content_type)
+    if remarks:
+        shown = textwrap.shorten(" ".join(remarks), _LONGEST_REMARKS, placeholder=" (the file says more)")
+        response.headers["Remarks"] = urllib.parse.quote(shown, safe=" ,", errors="replace")
+    return response
 
 
 def _set(call: Call) -> object:
@@ -188,9 +207,10 @@ def _description(_: Call) -> object:
 ROUTES: dict[str, Callable[[Call], object]] = {
     "GET health": _health,
     "GET openapi.json": _description,
-    "GET status": lambda call: call.bench.status() | {"id": call.request.app[ID]},
+    "GET status": lambda call: whole_status(call.bench, call.request.app[ID]),
     "GET log": _log,
     "GET recording": _recording,
+    "GET bench.toml": _bench_file,
     "GET signal-kinds": lambda _: of_signal_kinds(),
     "POST advance": _advance,
     "PUT clock": _set_clock,

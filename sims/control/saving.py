@@ -2,13 +2,14 @@
 
 A recording of the whole bench, from its start, names the models and the seed, so the run can be repeated.
 After a reset, once the log has dropped entries, or if devices are left out, it names only the wiring:
-each device's link, bus and `known_as` names.
+each device's link, bus and `known_as` names. A remark then says so.
 """
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from sims.bench import Bench
 from sims.bench.recorder import RECORDED, describe, epoch_of
@@ -17,7 +18,13 @@ from virtual_bus.recording import Header, RecordedDevice
 from virtual_bus.recording.writing import Writer
 
 
-def recording(bench: Bench, device: str | None) -> bytes:
+class Saved(NamedTuple):
+    content: bytes
+    remarks: list[str]
+    """What the file lacks, for the user to read when it is saved."""
+
+
+def recording(bench: Bench, device: str | None) -> Saved:
     """The text of a recording of one device or, with None, of all."""
     engine, names = bench.engine, [bench[device].name] if device else list(bench)
 
@@ -29,23 +36,35 @@ def recording(bench: Bench, device: str | None) -> bytes:
     entries, dropped, now = engine.call(look)
     entries = sorted(entry for entry in entries if entry.kind in RECORDED)
     was_reset = any(entry.kind == "control" and "reset" in entry.data for entry in entries)
-    is_whole = not (dropped or was_reset) and names == list(bench)
+    losses = {
+        "the log has let go of its oldest entries": dropped,
+        "there has been a reset": was_reset,
+        "it leaves out the other devices": names != list(bench),
+    }
+    loss = next((cause for cause, applies in losses.items() if applies), None)
+    remarks = []
+    if loss and not all(engine.runners[name].spec.proxy_for for name in names):
+        remarks.append(
+            f"The recording names no models, because {loss}. It replays, but verify needs --model."
+        )
     devices = {}
     for name in names:
         config = engine.config.devices[name]
         described = describe(engine.runners[name], config, engine.links[name], config.faults, None)
         wiring = described.model_dump(include={"link", "bus", "known_as"})
-        devices[name] = described if is_whole else RecordedDevice.parse(wiring)
+        devices[name] = RecordedDevice.parse(wiring) if loss else described
     seed = bench.seed if any(each.model for each in devices.values()) else None
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "recording")
         with closing(Writer(path, Header(devices, seed, epoch_of(engine.timeline)))) as writer:
             if dropped:
                 writer.write(Entry(0, 0, "", "note", 0, f"{dropped} older entries had left the log"))
+            for remark in remarks:
+                writer.write(Entry(0, 0, "", "note", 0, remark))
             for entry in _from_whole_requests(entries):
                 writer.write(entry)
             writer.write(Entry(0, now, "", "end", 0, ""))
-        return path.read_bytes()
+        return Saved(path.read_bytes(), remarks)
 
 
 def _from_whole_requests(entries: list[Entry]) -> Iterator[Entry]:

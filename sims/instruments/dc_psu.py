@@ -22,6 +22,11 @@ class DcPsu(ProtectedSource, Supply):
     """A DC power supply with three outputs, which follows the Keysight E36312A."""
 
     default_name = "psu"
+    main_values = tuple(
+        f"{name}{channel}"
+        for channel in (1, 2, 3)
+        for name in ("enabled", "voltage", "current_limit", "output", "current", "ovp_tripped", "ocp_tripped")
+    )
     identity = "otdp-sim,dc-psu,SIM001,1.0"
     products: ClassVar = {
         "E36312A": "Keysight Technologies,E36312A,SIM001,2.1.3-1.0.4-1.14",

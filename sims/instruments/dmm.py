@@ -25,6 +25,7 @@ class Dmm(Meter34410A, FormerMeterValues):
     """A digital multimeter, which follows the Agilent 34410A."""
 
     default_name = "dmm"
+    main_values = ("function", "input", "input_amps", "input_ohms", "voltage_range", "nplc", "acquisition")
     identity = "otdp-sim,dmm,SIM001,1.0"
     products: ClassVar = {
         "34410A": "Agilent Technologies,34410A,MY00000001,2.40-2.40-0.09-46-09",

@@ -17,6 +17,7 @@ class ElectronicLoad(ProtectedSource):
     """A DC electronic load with constant current, voltage, resistance or power, which follows no product."""
 
     default_name = "load"
+    main_values = ("enabled", "mode", "current_setpoint", "input", "voltage", "current", "power", "tripped")
     identity = "otdp-sim,electronic-load,SIM001,1.0"
     # In these descriptions, "ahead of the line" means just before a line of commands runs.
     faults: ClassVar = {

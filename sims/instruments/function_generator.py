@@ -9,6 +9,7 @@ class FunctionGenerator(WaveformGenerator):
     """A function and arbitrary waveform generator, which follows the Agilent 33220A."""
 
     default_name = "generator"
+    main_values = ("enabled", "function", "frequency", "amplitude", "offset", "output")
     identity = "otdp-sim,function-generator,SIM001,1.0"
 
     @classmethod

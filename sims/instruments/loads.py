@@ -196,6 +196,10 @@ class LoadedSource(Source):
         levels = [cell.level() for cell in cells]
         return LoadCurve(option, lambda volts: formula(t, [volts, *levels], finite=False))
 
+    def sources_of_options(self) -> dict[str, list[str]]:
+        formulas = self._load_formulas.items()
+        return {option: [cell.name for cell in cells] for option, (_, cells) in formulas if cells}
+
     def can_change_unprompted(self) -> bool:
         formulas = (formula for formula, _ in self._load_formulas.values())
         return super().can_change_unprompted() or any(each.uses_time or each.names for each in formulas)

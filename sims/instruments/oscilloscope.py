@@ -45,6 +45,7 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
     """An oscilloscope with four inputs, which follows the Keysight DSOX1102G."""
 
     default_name = "scope"
+    main_values = ("ch1", "ch2", "ch3", "ch4", "timebase_scale", "trigger_sweep", "acquisition")
     identity = "otdp-sim,oscilloscope,SIM001,1.0"
     products: ClassVar = {
         "DSOX1102G": "KEYSIGHT TECHNOLOGIES,DSO-X 1102G,CN00000001,01.20.2019061038",

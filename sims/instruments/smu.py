@@ -39,6 +39,18 @@ class Smu(Ranging):
     """A source-measure unit, which follows the Keithley 2400."""
 
     default_name = "smu"
+    main_values = (
+        "enabled",
+        "function",
+        "source_voltage",
+        "source_current",
+        "current_protection",
+        "voltage_protection",
+        "output",
+        "current",
+        "current_limited",
+        "voltage_limited",
+    )
     identity = "otdp-sim,smu,SIM001,1.0"
     products: ClassVar = {
         "2400": "KEITHLEY INSTRUMENTS INC.,MODEL 2400,0000001,C32   Oct  4 2010 14:20:11/A02  /S/K",

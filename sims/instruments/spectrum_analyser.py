@@ -68,6 +68,7 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
     """A swept spectrum analyser, which follows the Agilent E4408B."""
 
     default_name = "analyser"
+    main_values = ("input", "centre", "span", "rbw", "sweep_time", "acquisition")
     identity = "otdp-sim,spectrum-analyser,SIM001,1.0"
     products: ClassVar = {
         "E4408B": "Hewlett-Packard, E4408B, US00000001, A.14.06",

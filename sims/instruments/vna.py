@@ -64,6 +64,7 @@ class Vna(VnaMarkers, Source, Acquirer):
     """A two-port vector network analyser, which follows the Agilent E5062A."""
 
     default_name = "vna"
+    main_values = ("enabled", "start_hz1", "stop_hz1", "points1", "power1", "acquisition")
     identity = "otdp-sim,vna,SIM001,1.0"
     products: ClassVar = {
         "E5062A": "Agilent Technologies,E5062A,SIM001,A.03.00",

@@ -130,14 +130,15 @@ def test_among_thirty_devices_a_few_keys_reach_any_value_and_the_traffic(start, 
 
 
 def test_a_long_list_of_values_is_folded_except_for_those_that_matter(start, visit):
-    bench = start(devices={"scope": {"model": "oscilloscope", "values": {"ch3": {"noise": 1}}}})
+    bench = start(devices={"scope": {"model": "oscilloscope", "values": {"offset3": {"noise": 1}}}})
     page, names = visit(bench), list(bench.status()["devices"]["scope"]["values"])
     names.remove("trace")
-    assert page.texts(".name") == [*names[:8], "ch3"]
+    main = ["ch1", "ch2", "ch3", "ch4", "timebase_scale", "trigger_sweep", "acquisition"]
+    assert page.texts(".name") == [*main, "offset3"]
     page.type("#search", "probe4")
-    page.becomes(lambda: page.texts(".name")[8:], ["ch3", "probe4"])
+    page.becomes(lambda: page.texts(".name")[7:], ["offset3", "probe4"])
     page.find(".fold").click()
-    assert page.texts(".name") == names
+    assert page.texts(".name") == [*main, *(name for name in names if name not in main)]
 
 
 def test_each_form_of_an_address_has_a_button_that_copies_it(bench, page):

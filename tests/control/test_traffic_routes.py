@@ -57,7 +57,8 @@ def test_a_log_that_has_overflowed_says_so_in_the_events_and_in_the_recording(be
     bench.advance(600)
     assert next(events(get("events")))["traffic"]["dropped"] == ["can_sensor"]
     (file := tmp_path / "a.jsonl").write_bytes(get("recording").read())
-    _, note, *frames, _ = map(json.loads, file.read_text().splitlines())
+    _, note, remark, *frames, _ = map(json.loads, file.read_text().splitlines())
+    assert "names no models, because the log has let go" in remark["note"]
     assert note["note"] == f"{30_000 - len(frames)} older entries had left the log"
     assert cli("check", file).exit_code == 0
 

@@ -5,7 +5,8 @@ The core knows a device by its `DeviceSpec`, and calls only these hooks:
     power      start, after_power_on, stop, take_over_from
     traffic    framer, handle, overrun, handle_bus_event, describe_message
     clients    connected, client_has_room, client_has_gone
-    the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands
+    the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands,
+               sources_of_options
 
 The hooks' names are long where a short one could be the name of a user's value.
 """
@@ -162,6 +163,8 @@ class Device:
     """The device's name if the user gives only the model. The default is the class's name in lower case."""
     faults: ClassVar[Mapping[str, str | None]] = {}
     """The model's own kinds of fault, each with a line on what it does. Inherited kinds are kept too."""
+    main_values: ClassVar[Sequence[str]] = ()
+    """The names of the values that matter most. The live page shows them first, and folds the others away."""
 
     device_runner: Runner
     """The runner that connects the device to the bench. It is available from `start` on."""
@@ -188,6 +191,7 @@ class Device:
             values=declared.values,
             options=declared.options,
             faults=declared.faults,
+            main_values=tuple(cls.main_values),
             modem_lines=declared.modem_lines,
             modules=tuple(base.__module__ for base in cls.__mro__),
         )
@@ -235,6 +239,10 @@ class Device:
 
     def recorded_options(self) -> Mapping[str, Any]:
         """The options that depend on the link or on a file, in the form in which a recording keeps them."""
+        return {}
+
+    def sources_of_options(self) -> Mapping[str, Sequence[str]]:
+        """The values, as DEVICE.VALUE, that each option reads if it holds a formula."""
         return {}
 
     def list_commands(self) -> Sequence[str]:

@@ -77,6 +77,8 @@ class DeviceSpec:
     """Gives the name of an option that names code, which neither `check` nor a recording may run."""
     fixed_values: Mapping[str, str] = field(default_factory=dict)
     """The values that cannot be set once the device has started, each with the reason."""
+    main_values: tuple[str, ...] = ()
+    """The names of the values that matter most, in the order in which the live page shows them."""
     takes_any_value: bool = False
     """Whether the device gains a value for each setting that the bench starts it with."""
 

@@ -9,16 +9,18 @@ import { Trace } from "./plot.js";
 import { Value } from "./value.js";
 
 const FEW_VALUES = 4; // On a card with more values, a plot for each would bury the ones that move.
-const UNFOLDED_VALUES = 8; // Further values are folded away, unless they are driven, overridden or searched for.
+const UNFOLDED_VALUES = 8; // If a model names no main values, this many count as such.
 const REPLY_BYTES = 300; // The bench gives this much of a reply as text.
 
 export class Device {
   constructor(name, facts) {
     const card = (this.element = stamp("device"));
-    const isPlant = facts.url === "none:";
+    const isPlant = (this.isPlant = facts.url === "none:");
+    this.name = name;
     this.route = `devices/${encodeURIComponent(name)}`;
     this.error = card.querySelector(".error");
-    this.words = [name, facts.model, facts.url, ...(facts.known_as ?? []), ...Object.keys(facts.values)].join(" ").toLowerCase();
+    this.ownWords = [name, facts.model, facts.url, ...(facts.known_as ?? [])].join(" ").toLowerCase();
+    this.words = [this.ownWords, ...Object.keys(facts.values).map((key) => `${name}.${key}`)].join(" ").toLowerCase();
     card.ariaLabel = card.dataset.device = card.querySelector("h2").textContent = name;
     card.querySelector(".model").textContent = facts.model;
     card.querySelector(".address").textContent = isPlant ? "No link" : facts.url;
@@ -26,10 +28,11 @@ export class Device {
 
     this.pictures = [Deck.of(facts.values), Trace.of(facts.values)].filter(Boolean);
     card.querySelector(".values").before(...this.pictures.map((picture) => picture.element));
-    const listed = Object.entries(facts.values).filter(([key]) => !this.pictures.some((picture) => picture.replaces(key)));
+    const keys = [...new Set([...facts.main_values, ...Object.keys(facts.values)])];
+    const listed = keys.filter((key) => !this.pictures.some((picture) => picture.replaces(key))).map((key) => [key, facts.values[key]]);
     this.values = listed.map(([key, value]) => new Value(key, value, (body) => this.put(key, body), listed.length <= FEW_VALUES));
     card.querySelector(".values").append(...this.values.map((value) => value.element));
-    this.offerFolding(card.querySelector(".fold"));
+    this.offerFolding(card.querySelector(".fold"), listed.filter(([key]) => facts.main_values.includes(key)).length);
     this.faults = new Faults(card.querySelector(".faults"), (id) => this.act("DELETE", `faults/${id}`));
 
     this.offerFaults(card.querySelector(".arm"));
@@ -59,8 +62,10 @@ export class Device {
     };
   }
 
-  offerFolding(button) {
-    const spare = this.values.length > UNFOLDED_VALUES + 2 ? this.values.slice(UNFOLDED_VALUES) : [];
+  /** Folds away all but the main values, which come first. One that is driven, overridden or searched for still shows. */
+  offerFolding(button, mainCount) {
+    const kept = mainCount || UNFOLDED_VALUES;
+    const spare = this.values.length > kept + 2 ? this.values.slice(kept) : [];
     for (const value of spare) value.element.classList.add("spare");
     button.onclick = () => {
       const folded = this.element.classList.toggle("folded");
@@ -74,9 +79,35 @@ export class Device {
   /** Shows the card if it has all these words, with the values that any of them names. */
   search(words) {
     this.element.hidden = !words.every((word) => this.words.includes(word));
+    const found = [];
     for (const { name, element } of this.values) {
-      element.classList.toggle("found", words.some((word) => name.toLowerCase().includes(word)));
+      const place = `${this.name}.${name}`;
+      const isFound = words.some((word) => (word.includes(".") ? place : name).toLowerCase().includes(word));
+      if (element.classList.toggle("found", isFound)) found.push(place);
     }
+    const namesTheCard = words.every((word) => this.ownWords.includes(word));
+    if (this.element.hidden) this.matches = [];
+    else this.matches = namesTheCard ? [this.name, ...found] : [...found, this.name]; // The best comes first.
+  }
+
+  /** Goes to the value with this name, even if it is folded away, or else to the card. */
+  focus(name) {
+    const row = this.values.find((value) => value.name === name)?.element;
+    if (!row) return this.element.focus();
+    const control = row.querySelector("input, select") ?? Object.assign(row, { tabIndex: -1 });
+    row.classList.add("found");
+    control.focus();
+    control.select?.();
+    row.scrollIntoView({ block: "center" });
+  }
+
+  /** What feeds this device: each wire's two ends, as DEVICE.VALUE, and its kind of signal. */
+  get wires() {
+    const into = (key, sources, kind) => sources.map((from) => ({ from, to: `${this.name}.${key}`, kind }));
+    return [
+      ...Object.entries(this.facts.values).flatMap(([key, { fed_by, signal }]) => (fed_by ? into(key, fed_by, signal.signal) : [])),
+      ...Object.entries(this.facts.options_fed_by).flatMap(([option, sources]) => into(option, sources, "formula")),
+    ];
   }
 
   offerFaults(element) {

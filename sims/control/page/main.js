@@ -4,8 +4,11 @@ import { call, events, setReachable, setToken } from "./api.js";
 import { Clock } from "./clock.js";
 import { Device } from "./device.js";
 import { attempt, tell } from "./dom.js";
+import { save } from "./saving.js";
 import { searching } from "./search.js";
 import { Traffic } from "./traffic.js";
+import { showVerdict } from "./verdict.js";
+import { Wiring } from "./wiring.js";
 
 const SILENCE_MS = 3000; // The bench sends something every second.
 const RETRY_MS = 1000;
@@ -14,7 +17,8 @@ const $ = (id) => document.getElementById(id);
 const command = (action) => attempt($("error"), action);
 const clock = new Clock(command);
 const traffic = new Traffic($("traffic"), listen);
-const search = searching(() => devices.values());
+const search = searching(() => devices);
+const wiring = new Wiring($("wiring"), search.go);
 let devices = new Map();
 let benchId, stream, silence, retry;
 
@@ -36,13 +40,15 @@ function meet(status) {
   $("devices").replaceChildren(...[...devices.values()].map((device) => device.element));
   traffic.restart([...devices.keys()]);
   tell($("error"), null);
-  search();
+  search.apply();
 }
 
 function show({ status, traffic: news }, afresh) {
   for (const name of news?.reset ?? []) devices.get(name).forget();
   if (status) clock.show(status);
   for (const [name, changes] of Object.entries(status?.devices ?? {})) devices.get(name).show(changes);
+  if (status?.devices) wiring.show(devices);
+  if (status?.verdict) showVerdict($("verdict"), status.verdict);
   for (const device of devices.values()) device.sample(clock.status.now);
   if (news) traffic.show(news, afresh);
 }
@@ -101,5 +107,10 @@ $("reset").onclick = () =>
     traffic.release();
     listen();
   });
+$("save").onclick = (event) => event.detail < 2 && command(() => save("bench.toml", "bench.toml")); // A double click counts once.
+$("traffic").querySelector("[name=save]").onclick = (event) => {
+  const device = traffic.device.value;
+  if (event.detail < 2) command(() => save(`recording?${new URLSearchParams({ device })}`, `${device || "bench"}.jsonl`));
+};
 document.onvisibilitychange = listen;
 listen();

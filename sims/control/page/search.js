@@ -1,23 +1,37 @@
-// Finds devices, and moves among their cards by keyboard.
+// Finds devices and values, and moves among the cards by keyboard.
 
 import { tell } from "./dom.js";
 
 const $ = (id) => document.getElementById(id);
 const shown = () => [...$("devices").children].filter((card) => !card.hidden);
 
-/** Sets up the search. Returns a function that applies it again, for when `devices()` has changed. */
+/** Sets up the search. Returns `apply`, for when `devices()` has changed, and `go`, which goes to a device or a value. */
 export function searching(devices) {
   const search = $("search");
-  search.oninput = () => {
+  const apply = () => {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    for (const device of devices()) device.search(words);
+    for (const device of devices().values()) device.search(words);
     tell($("unfound"), search.value && !shown().length ? `No device matches “${search.value}”.` : null);
+    $("wiring").hidden = words.length > 0; // The matches need the room.
   };
+  const go = (place) => {
+    const [name, ...value] = place.split(".");
+    const device = devices().get(name);
+    if (device.element.hidden) {
+      search.value = "";
+      apply();
+    }
+    device.focus(value.join("."));
+  };
+  search.oninput = apply;
   search.onkeydown = (event) => {
     if (event.key !== "Enter" && event.key !== "ArrowDown") return;
     event.preventDefault();
-    const named = shown().find((card) => card.dataset.device.toLowerCase() === search.value.trim().toLowerCase());
-    (named ?? shown()[0])?.focus();
+    const typed = search.value.trim().toLowerCase();
+    const places = [...devices().values()].flatMap((device) => device.matches);
+    const exact = (name) => places.find((place) => name(place).toLowerCase() === typed);
+    const best = exact((place) => place) ?? exact((place) => place.slice(place.indexOf(".") + 1)) ?? places[0];
+    if (best) go(best);
   };
   $("devices").onkeydown = (event) => {
     const card = event.target.closest(".device");
@@ -35,5 +49,5 @@ export function searching(devices) {
     search.select();
   };
   $("skip").onclick = () => $("traffic").querySelector("[name=text]").focus();
-  return search.oninput;
+  return { apply, go };
 }
