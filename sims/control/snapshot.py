@@ -112,8 +112,10 @@ def _model(name: str, device: DeviceConfig, remarks: list[str]) -> str:
     if label == label_of(spec):
         label = _name_of_class(device)
     loader = find_loader(label, device.folder)
-    if not loader.runs_code:
-        return label if isinstance(loader, BuiltIn | Product) else os.path.abspath(loader.path)
+    if isinstance(loader, BuiltIn | Product) and not loader.runs_code:
+        return label
+    if os.path.isfile(loader.path) or not loader.runs_code:
+        return os.path.abspath(loader.path)
     code = _CODE.fullmatch(label)
     if not code or ":" not in label:  # It is installed as an entry point.
         return label
