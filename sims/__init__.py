@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sims.protocols.modbus import ModbusDevice
     from sims.protocols.scpi import Block, ChannelList, Channels, ScpiDevice, ScpiError
     from sims.protocols.spi import SpiDevice
+    from sims.protocols.uds import NegativeResponse, UdsDevice, service
     from virtual_bus.errors import BenchError, ModelError
     from virtual_bus.links.base import Endpoint
 
@@ -25,10 +26,13 @@ __all__ = [
     "I2cDevice",
     "ModbusDevice",
     "ModelError",
+    "NegativeResponse",
     "ScpiDevice",
     "ScpiError",
     "SpiDevice",
+    "UdsDevice",
     "pylabrobot_deck",
+    "service",
 ]
 
 # Loaded on first use, so that a command imports only what it needs.
@@ -44,10 +48,13 @@ _HOMES = {
     "I2cDevice": "sims.protocols.i2c",
     "ModbusDevice": "sims.protocols.modbus",
     "ModelError": "virtual_bus.errors",
+    "NegativeResponse": "sims.protocols.uds",
     "ScpiDevice": "sims.protocols.scpi",
     "ScpiError": "sims.protocols.scpi",
     "SpiDevice": "sims.protocols.spi",
+    "UdsDevice": "sims.protocols.uds",
     "pylabrobot_deck": "sims.pipetting.robot.pylabrobot_deck",
+    "service": "sims.protocols.uds",
 }
 
 

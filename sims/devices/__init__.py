@@ -31,5 +31,6 @@ MODELS = DESCRIBED | {
     "modbus": "sims.protocols.modbus:ModbusDevice",
     "plant": "sims.devices.plant:Plant",
     "scpi-memory": "sims.devices.memory:ScpiMemory",
+    "uds": "sims.protocols.uds:UdsDevice",
 }
 """Every model that has a name of its own."""

@@ -12,7 +12,7 @@ from sims.otdp.descriptors import VECTORS
 from sims.recordings.replay.divergence import Divergence
 from sims.sources import file_loader
 from sims.verify import Verifier
-from tests.abuse import files, wires
+from tests.abuse import diagnostics, files, wires
 from tests.abuse.files import saved
 from virtual_bus.links.can import slcan
 from virtual_bus.model.events import Control
@@ -113,6 +113,7 @@ SEEDS = {
         b"(1.0) can0 123#R4\n(1.5) can0 1ABCDEF0##1AABB R\n",
     ],
     expressions: [b"-(volts * 0.5 + .25) / amps_2"],
+    **diagnostics.SEEDS,
     **wires.SEEDS,
     **files.SEEDS,
 }
