@@ -55,7 +55,8 @@ def measure(peers: Path) -> Iterator[Row]:
                 frames += complete.count(b"\r")
                 arrivals += [time.perf_counter()] * complete.count(b"t000")
             elapsed = time.perf_counter() - began
-            load = (bench.cpu_s() - used) / elapsed
+            # CPU time is counted per second of the bus, so that falling behind looks no cheaper.
+            load = (bench.cpu_s() - used) / (frames / RATE)
     # Drift is measured on the frames of message M0. Its cycle is 10 ms, so each lost frame would add 10 ms.
     lags = [moment - index * CYCLES_MS[0] / 1000 for index, moment in enumerate(arrivals)]
     drift = statistics.median(lags[-200:]) - statistics.median(lags[:200])

@@ -100,6 +100,24 @@ def test_of_overlapping_signals_the_one_set_last_wins_and_both_are_heard(play):
     assert (bus.get("Good.A"), bus.get("Good.Hot")) == (0x81, 1)
 
 
+def test_a_multiplexer_that_lacks_its_mark_still_selects(play, caplog):
+    text = """BO_ 1 Paged: 2 Ecu
+ SG_ Index m : 0|8@1+ (1,0) [0|0] "" Dash
+ SG_ Level m3 : 8|8@1+ (1,0) [0|0] "" Dash
+SG_MUL_VAL_ 1 Level Index 3-3;
+"""
+    bench, bus = play(text)
+    bus.set("Paged.Level", 9)
+    bench.advance(0.1)
+    assert frames(bus) == ["001#0309"]
+    assert "line 2: Paged.Index: it selects other signals" in caplog.text
+
+
+def test_a_file_of_nothing_but_flaws_is_refused(play):
+    with pytest.raises(BenchError, match="more than 1000 statements cannot be read"):
+        play(HEAD + "stray;\n" * 1001)
+
+
 def test_a_range_that_the_type_contradicts_is_ignored(play, caplog):
     bench, bus = play(HEAD.replace("8@1+", "8@1-"))
     bus.set("Good.A", -2)

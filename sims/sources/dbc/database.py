@@ -110,6 +110,7 @@ def _empty_frame(message: Message) -> CanFrame:
 
 def _layout(message: Message, flaws: Flaws, *, on_j1939: bool) -> Layout:
     _rename_twins(message, flaws)
+    _mark_multiplexers(message, flaws)
     empty = _empty_frame(message)
     usable = {}
     for signal in message.signals:
@@ -142,6 +143,18 @@ def _rename_twins(message: Message, flaws: Flaws) -> None:
             flaws.add(f"two signals have this name, so the second is {name}", message, signal)
             signal.name = name
     if len(uses) < len(message.signals):
+        message.refresh(strict=False)
+
+
+def _mark_multiplexers(message: Message, flaws: Flaws) -> None:
+    selecting = {signal.multiplexer_signal for signal in message.signals}
+    unmarked = [each for each in message.signals if each.name in selecting and not each.is_multiplexer]
+    for signal in unmarked:
+        flaws.add(
+            "it selects other signals, so it is taken as a multiplexer; mark it with M", message, signal
+        )
+        signal.is_multiplexer = True
+    if unmarked:
         message.refresh(strict=False)
 
 

@@ -63,8 +63,10 @@ def in_one_line(error: Exception) -> str:
 
 def load_readable_part(text: str, flaws: Flaws) -> InternalDatabase | None:
     """Load what can be read, and warn of the rest. If that has no message, return None and do not warn."""
+    statements = list(_split(text))
+    _refuse_too_many(sum(not re.match(_KEYWORD, each.text) for each in statements))
     sieve = _Sieve()
-    statements = sieve.with_wide_ids_extended(list(_split(text)))
+    statements = sieve.with_wide_ids_extended(statements)
     sieve.define([each for each in statements if each.keyword.startswith("BA_DEF_")])
     groups = _grouped([each for each in statements if not each.keyword.startswith("BA_DEF_")])
     readable = sieve.readable_groups(groups)
@@ -74,6 +76,11 @@ def load_readable_part(text: str, flaws: Flaws) -> InternalDatabase | None:
     for line, problem in sorted(sieve.problems):
         flaws.at_line(line, problem)
     return database
+
+
+def _refuse_too_many(unreadable: int) -> None:
+    if unreadable > MOST_UNREADABLE:
+        raise BenchError(f"more than {MOST_UNREADABLE} statements cannot be read")
 
 
 def _split(text: str) -> Iterator[Statement]:
@@ -180,7 +187,6 @@ class _Sieve:
 
     def _leave_out(self, statement: Statement, reason: str) -> None:
         self._unreadable += 1
-        if self._unreadable > MOST_UNREADABLE:
-            raise BenchError(f"more than {MOST_UNREADABLE} statements cannot be read")
+        _refuse_too_many(self._unreadable)
         what = {"BO_": "message", "SG_": "signal"}.get(statement.keyword, "statement")
         self.problems.append((statement.line, f"this {what} is left out: {reason}"))
