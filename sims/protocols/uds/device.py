@@ -71,10 +71,12 @@ class UdsDevice(UdsServer):
 
     seed_length = Option(4, minimum=1, maximum=64)
     key_mask = Option(0xFFFFFFFF, minimum=0)
+    """The right key is the seed XOR this number."""
     key_attempts = Option(3, minimum=1, maximum=255)
     lockout_ms = Option(10_000.0, minimum=0, maximum=86_400_000)
 
     dtcs = DtcList("", measured=True)
+    """The stored trouble codes, such as P0301 U0100."""
     # CommunicationControl sets these two. They concern the frames that a subclass sends and hears itself.
     normal_tx = Value(True)
     normal_rx = Value(True)

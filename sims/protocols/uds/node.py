@@ -45,19 +45,25 @@ class UdsNode(CanDevice):
 
     request_id = Option(0x7E0, minimum=0, maximum=_LARGEST_ID)
     response_id = Option(_USUAL, minimum=0, maximum=_LARGEST_ID)
+    """With 0, it is the ID that usually goes with request_id, such as 0x7E8 for 0x7E0."""
     functional_id = Option(_USUAL, minimum=0, maximum=_LARGEST_ID)
+    """With 0, it is the ID that usually goes with request_id, such as 0x7DF for 0x7E0."""
     extended_ids = Option(False)
     """If true, the IDs have 29 bits even if they would fit in 11."""
     frame_format = Option("any", choices=("any", "classic", "fd"))
+    """The frames that the ECU takes. A response has the format of its request."""
     fd_length = Option(64, choices=FD_LENGTHS[CLASSIC_LENGTH:])
     pad_frames = Option(True)
     pad_byte = Option(0xCC, minimum=0, maximum=0xFF)
     require_padding = Option(False)
+    """If true, a frame of under 8 bytes is ignored."""
     block_size = Option(0, minimum=0, maximum=0xFF)
     st_min_ms = Option(0.0, minimum=0, maximum=127, resolution=0.1)
     frame_timeout_ms = Option(1000.0, minimum=1, maximum=86_400_000)
+    """The wait for a flow control (N_Bs) or a consecutive frame (N_Cr)."""
     longest_message = Option(frames.LONGEST_SHORT_MESSAGE, minimum=CLASSIC_LENGTH, maximum=1 << 20)
     boot_ms = Option(0.0, minimum=0, maximum=86_400_000)
+    """For how long the ECU hears nothing after a start or a reset."""
 
     faults: ClassVar = {
         "lost_consecutive_frame": "A long response lacks its consecutive frame number `frame`.",

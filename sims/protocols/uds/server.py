@@ -46,6 +46,7 @@ class UdsServer(UdsNode):
     p2_ms = Option(50, minimum=1, maximum=0xFFFF)
     p2_star_ms = Option(5000, minimum=10, maximum=0xFFFF * 10, resolution=10)
     session_timeout_ms = Option(5000.0, minimum=1, maximum=86_400_000)
+    """The silence (S3) after which the ECU returns to the default session."""
 
     active_session = Value(DEFAULT_SESSION, minimum=1, maximum=0x7E)
     security_level = Value(0, minimum=0, maximum=0x7D)

@@ -3,6 +3,7 @@
 import pytest
 
 from sims import ModelError
+from tests.protocols.uds.conftest import Wire
 
 READ_VIN = "7E0#0322F190"
 VIN_FRAMES = ["7E8#101462F190314847", "7E8#21434D3832363333", "7E8#2241303034333532"]
@@ -42,6 +43,16 @@ def test_ids_of_29_bits_follow_from_the_request_id(wire_to):
     for to in ("18DA10F1", "18DB33F1"):
         assert wire.frames(f"{to}#023E00") == ["18DAF110#027E00CCCCCCCCCC"]
     assert wire.frames("7DF#023E00", "18DA11F1#023E00") == []
+
+
+def test_every_ecu_on_a_bus_answers_a_functional_request(start):
+    ecu = {"model": "uds", "bus": "car"}
+    devices = {"engine": ecu, "gearbox": ecu | {"options": {"request_id": 0x7E1}}}
+    wire = Wire(start(devices=devices, clock="virtual"))
+    assert wire.frames("7DF#023E00") == ["7E8#027E00CCCCCCCCCC", "7E9#027E00CCCCCCCCCC"]
+    assert wire.frames("7E1#023E00") == ["7E9#027E00CCCCCCCCCC"]
+    wire.frames("7DF#028582", "7DF#0322F190", "7E0#300000", wait=2)  # The client hears only one of them out.
+    wire.bench.check(finished=True)
 
 
 def test_an_ecu_hears_only_its_own_frames(wire):
