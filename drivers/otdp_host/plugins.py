@@ -3,7 +3,9 @@
 import asyncio
 import importlib
 import inspect
+import platform
 import re
+import traceback
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from types import ModuleType
@@ -53,7 +55,7 @@ def create(descriptor: Descriptor, record: Commissioning, factory: Callable[[], 
     try:
         plugin = factory()
     except (Exception, SystemExit) as error:
-        raise ValueError(f"the adapter's factory raised {type(error).__name__}") from error
+        raise ValueError(f"the adapter's factory raised {_cause(error)}") from error
     for method in ("open", "execute", "next_event", "close"):
         if not callable(getattr(plugin, method, None)):
             raise ValueError(f"S15: the adapter has no {method} method")
@@ -80,15 +82,45 @@ def load(adapter: Adapter, folder: Path | None) -> LoadedAdapter:
         module = import_beside(module_name, folder) if folder else importlib.import_module(module_name)
         factory = getattr(module, factory_name)
     except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {error}"
-        advice = "; is its package installed?" if isinstance(error, ModuleNotFoundError) else ""
-        raise ValueError(f"can't load {adapter.entry_point} ({cause}){advice}") from error
+        advice = _advice(error, module_name)
+        raise ValueError(f"can't load {adapter.entry_point} ({_cause(error)}){advice}") from error
     # Find the module that defines the factory, since the entry point's module might merely re-export it.
     if inspect.isfunction(factory) or inspect.isclass(factory):
         module = inspect.getmodule(factory) or module
     if folder:
         _refuse_a_renamed_copy(folder, module, factory_name)
     return LoadedAdapter(factory, getattr(module, "__file__", None))
+
+
+def _cause(error: BaseException) -> str:
+    """An exception with the line that raised it, and the same for each exception that it was raised from."""
+    causes = []
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    while link and link not in seen:
+        seen.append(link)
+        text = f"{type(link).__name__}: {link}" if str(link) else type(link).__name__
+        frames = [each for each in traceback.extract_tb(link.__traceback__) if not _is_loader(each.filename)]
+        if frames and not isinstance(link, SyntaxError):  # A SyntaxError's text names its place.
+            text += f", at {frames[-1].filename}:{frames[-1].lineno}"
+        causes.append(text)
+        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+    return "; caused by ".join(causes)
+
+
+def _is_loader(file: str) -> bool:
+    """Whether a file is part of Python's import machinery or of the host."""
+    folders = (Path(__file__).parent, Path(importlib.__file__).parent)
+    return file.startswith("<frozen") or Path(file).parent in folders
+
+
+def _advice(error: BaseException, module_name: str) -> str:
+    if isinstance(error, SyntaxError):
+        return f"; this is Python {platform.python_version()}, so does it need a newer one?"
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return ""
+    is_the_adapter = f"{module_name}.".startswith(f"{error.name}.")
+    return "; is its package installed?" if is_the_adapter else f"; it imports {error.name}, which is missing"
 
 
 def _refuse_a_renamed_copy(folder: Path, loaded: ModuleType, factory_name: str) -> None:

@@ -22,6 +22,7 @@ from sims.otdp.conformance.report import LABEL, Report
 from sims.otdp.conformance.runner import run_case
 from sims.otdp.conformance.subject import Subject
 from sims.otdp.conformance.sweep import Sweep
+from sims.otdp.conformance.unchecked import unchecked
 from virtual_bus.formatting import printable
 
 _COLOURS = {"passed": "green", "failed": "bold red", "not applicable": "dim"}
@@ -84,7 +85,7 @@ def _conform(descriptor: str, model: str | None, seeds: range, jobs: int) -> Rep
         with progress(len(seeds), "seeds") as advance:
             results.append(sweep(advance))
     command = [descriptor, "--model", model] if model else [descriptor]
-    return Report(subject, command, results)
+    return Report(subject, command, results, unchecked(baseline, results))
 
 
 def _print_table(report: Report) -> None:
@@ -104,3 +105,6 @@ def _print_table(report: Report) -> None:
     for detail in report.details():
         click.echo(f"\n{detail}")
     click.echo(f"\n{report.summary} (simulated)")
+    click.echo("\nNot checked:")
+    for line in report.unchecked:
+        click.echo(printable(f"- {line}"))

@@ -52,6 +52,8 @@ class Acquirer(Instrument):
 
     sent_samples: dict[str, Any]
     """The samples that the client has read, in plain units. `conform` compares a dataset with them."""
+    sent_axes: dict[str, tuple[str, Any]]
+    """For the names in `sent_samples`, the unit and the points of the axis along which they were taken."""
     _bus_trigger: simpy.Event | None = None
 
     def prepare(self) -> None:
@@ -74,6 +76,7 @@ class Acquirer(Instrument):
             raise ScpiError(-213)  # Init ignored
         self.prepare()
         self.sent_samples = {}
+        self.sent_axes = {}
         outcome = "ABORTED"
         try:
             self._enter("ARMED")

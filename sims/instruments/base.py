@@ -98,6 +98,10 @@ class Instrument(ScpiDevice):
 
         return replace(cls.device_spec(), factory=make).with_options(identity=Option(cls.products[product]))
 
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        """The fields of OTDP's `configure` as they now stand for a channel, such as "ch1", for `conform`."""
+        return {}
+
     def cannot_simulate(self, what: str) -> None:
         """Fail the run, because a result depends on a setting that we accept but do not simulate.
 

@@ -110,8 +110,9 @@ class Buffered(Acquirer):
     def fetch(self) -> Process[str | Block]:
         yield self.operations_complete()
         self.sent_samples = {
-            "volts": [reading.volts for reading in self.readings],
-            "amps": [reading.amps for reading in self.readings],
+            "voltage": [reading.volts for reading in self.readings],
+            "current": [reading.amps for reading in self.readings],
+            "ch1 time": [reading.time_s for reading in self.readings],
         }
         return self._formatted(self.readings)
 

@@ -1,6 +1,6 @@
 """The model `daq`: how it converts its inputs, which it samples at once or in turn."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -92,6 +92,16 @@ class Daq(Sampler):
             yield from super().acquire(triggered_s)
         if self._error_code:
             raise ScpiError(self._error_code)
+
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        number = int(channel.removeprefix("ch"))
+        function = self.function[number]
+        fixed = {"mode": "fixed", "value": self.range[number] * _PER_VOLT[function]}
+        return super().settings_in_force(channel) | {
+            "quantity": function.lower(),
+            "range": {"mode": "auto"} if self.range_auto[number] else fixed,
+            "sampling": self.sampling.lower(),
+        }
 
     def convert(self, channel: int, volts: Array) -> Array:
         if channel == self._broken_channel:

@@ -107,6 +107,23 @@ class DcPsu(ProtectedSource, Supply):
             self.cannot_simulate("a pair of outputs in series or in parallel")
         return super().point(channel)
 
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        number = int(channel.removeprefix("ch"))
+        return {
+            "voltage_v": self.voltage[number],
+            "current_limit_a": self.current_limit[number],
+            "ovp_v": self.ovp[number],
+            "ocp_a": self.ocp[number] if self.ocp_enabled[number] else None,
+        }
+
+    @property
+    def sent_samples(self) -> dict[str, list[float]]:
+        """What each output measures, for `conform`. It is empty if the outputs move by themselves."""
+        if self.can_change_unprompted():
+            return {}
+        measured = {"voltage": self.output, "current": self.current, "power": self.power}
+        return {f"ch{n} {quantity}": [each[n]] for quantity, each in measured.items() for n in self.channel}
+
     def take_setting(self, value: Value[Any], setting: Any) -> None:
         channel = self.channel_numbers.get(value)
         if channel and any(value is self.declared_value(level, channel) for level in _LEVELS):

@@ -1,6 +1,6 @@
 """The model `electronic-load`, which acts as whatever resistance meets its setpoint."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sims.instruments.base import terminal
 from sims.instruments.settings import OutputSwitch
@@ -95,6 +95,23 @@ class ElectronicLoad(ProtectedSource):
     def clear_protection(self) -> None:
         self.tripped = "none"
         self.protect()
+
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        mode, setpoint = {
+            "CURRent": ("cc", self.current_setpoint),
+            "VOLTage": ("cv", self.voltage_setpoint),
+            "RESistance": ("cr", self.resistance_setpoint),
+            "POWer": ("cp", self.power_setpoint),
+        }[self.mode]
+        limits = {"max_current_a": self.max_current, "max_power_w": self.max_power}
+        return {"mode": mode, "setpoint": setpoint, "min_voltage_v": self.min_voltage, **limits}
+
+    @property
+    def sent_samples(self) -> dict[str, list[float]]:
+        """What the input measures, for `conform`. It is empty if the input moves by itself."""
+        if self.can_change_unprompted():
+            return {}
+        return {"voltage": [self.voltage], "current": [self.current], "power": [self.power]}
 
     def protect(self) -> None:
         if self.enabled:

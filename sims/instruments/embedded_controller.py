@@ -72,4 +72,10 @@ class EmbeddedController(Instrument):
         supply = self.supply
         readings = (self.temperature, self.fan_speed, self.fan_duty, self.led_enabled)
         self._record = (*heading, supply, *readings)
+        self.sent_samples = {
+            "supply voltage": [supply],
+            "sensor temperature": [readings[0]],
+            "fan frequency": [readings[1] / 60],
+            "led digital_level": [self.led_enabled],
+        }
         return (*heading, *readings) if self.fault("malformed_telemetry") else self._record

@@ -1,7 +1,7 @@
 """The model `logic-analyser`: its thresholds, its captured lines, and its DECode commands."""
 
 from collections.abc import Iterable
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -58,6 +58,10 @@ class LogicAnalyser(Sampler):
             self.rate_hz /= 10
             # The samples before the trigger now span ten times as long, so the first is that much earlier.
             self.first_s *= 10
+
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        threshold = self.threshold[int(channel.removeprefix("ch"))]
+        return super().settings_in_force(channel) | {"threshold_v": threshold}
 
     def convert(self, channel: int, volts: Array) -> Array:
         return (volts >= self.threshold[channel]).astype(np.uint8)

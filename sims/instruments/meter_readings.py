@@ -49,6 +49,10 @@ class MeterReadings(MeterSettings):
     @command("FETCh?")
     def fetch(self) -> Readings:
         yield self.operations_complete()
+        # OTDP reports continuity as true or false, and a temperature only in kelvins.
+        is_in_other_units = self.function == "TEMPerature" and getattr(self, "temperature_unit", "") != "K"
+        is_plain = self.function != "CONTinuity" and not is_in_other_units
+        self.sent_samples = {"reading": [*self.readings]} if is_plain else {}
         return self.transfer([*self.readings])
 
     @command("READ?")

@@ -237,6 +237,19 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
             window = tidy(_AUTOSCALE_PERIODS * periods[leader])
             self.window = for_commands(self.declared_value("window")).nearest(window)
 
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        number = int(channel.removeprefix("ch"))
+        return {
+            "coupling": {"DC": "dc", "AC": "ac", "GND": "ground"}[self.coupling[number]],
+            "range_v": self.range[number],
+            "offset_v": self.offset[number],
+            "probe_ratio": self.probe[number],
+            "sample_rate_hz": self.points_sent() / self.window,
+            "sample_count": self.points_sent(),
+            "pretrigger_fraction": _REFERENCES[self.reference] - self.position / self.window,
+            "averaging_count": self.averages if self.kind == "AVERage" else 1,
+        }
+
     def blank(self, range_v: float, offset_v: float) -> Record:
         origin_s = self.position - _REFERENCES[self.reference] * self.window
         averages = self.averages if self.kind == "AVERage" else 1

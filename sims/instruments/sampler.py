@@ -1,7 +1,7 @@
 """What a DAQ and a logic analyser share: a list of inputs, sampled by one clock from a trigger."""
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -87,6 +87,17 @@ class Sampler(Acquirer):
             raise ScpiError(-230)  # Data corrupt or stale.
         return np.concatenate(self._pieces)
 
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        trigger = {
+            "kind": {"IMMediate": "immediate", "BUS": "software"}.get(
+                self.trigger_source, self.trigger_source.lower()
+            ),
+            "source_channel": f"ch{self.trigger_channel}",
+            "slope": "rising" if self.trigger_slope == "POSitive" else "falling",
+            "level_v": self.trigger_level,
+        }
+        return {"sample_rate_hz": self.sample_rate, "sample_count": self.sample_count, "trigger": trigger}
+
     def prepare(self) -> None:
         if self.pretrigger_count >= self.sample_count:
             raise ScpiError(-221)  # Settings conflict.
@@ -122,4 +133,6 @@ class Sampler(Acquirer):
         if self._pieces:
             samples = np.nan_to_num(self.samples(), posinf=0, neginf=0)
             lines = {f"ch{channel}": samples[:, place] for place, channel in enumerate(self.scanned)}
-            self.show(self.first_s + np.arange(len(samples)) / self.rate_hz, "s", lines, "")
+            times = self.first_s + np.arange(len(samples)) / self.rate_hz
+            self.sent_axes = dict.fromkeys(lines, ("s", times))
+            self.show(times, "s", lines, "")

@@ -136,7 +136,10 @@ class Readout(Sources):
         pairs = record.kind == "PEAK"
         volts = record.volts(points, pairs=pairs)
         if self.source in CHANNELS:
-            self.sent_samples[f"ch{CHANNELS[self.source]}"] = volts
+            name = f"ch{CHANNELS[self.source]}"
+            step_s = record.duration_s / (2 * points if pairs else points)
+            self.sent_samples[name] = volts
+            self.sent_axes[name] = "s", record.origin_s + step_s * np.arange(len(volts))
         if self.encoding == "ASCii":
             text = ",".join(map("{: .5e}".format, self.transfer(volts).tolist()))
             return padded_block(text.encode(), _LENGTH_DIGITS)

@@ -166,6 +166,15 @@ class Smu(Ranging):
         if value is model.source_delay_auto and setting:
             self.source_delay = model.source_delay.default
 
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        is_voltage = self.function == "VOLTage"
+        return {
+            "source_function": "voltage" if is_voltage else "current",
+            "level": self.source_voltage if is_voltage else self.source_current,
+            "compliance_abs": abs(self.current_protection if is_voltage else self.voltage_protection),
+            "sense": "four_wire" if self.remote_sense else "two_wire",
+        }
+
     def prepare(self) -> None:
         if not self.enabled and not self.auto_off:
             raise SmuError(Code.OUTPUT_OFF)

@@ -246,6 +246,8 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
     def read_trace(self, name: Literal["TRACE1", "TRACE2", "TRACE3"] = "TRACE1") -> Process[Array]:
         dbm = yield from self._swept(int(name[-1]))
         self.sent_samples = {"input": dbm} if self.power_unit == "DBM" else {}
+        points, unit = self._axis()
+        self.sent_axes = {"input": (unit, points)}
         # Integers are thousandths of a dBm, whatever the unit is.
         return self.transfer(1000 * dbm if self._data_format.kind == "INT" else self._in_unit(dbm))
 
@@ -333,6 +335,18 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
         averaged = 1 + self.rbw / self.vbw
         scatter = self.noise().gamma(averaged, 1 / averaged, count)
         return scatter * self.rbw * 10 ** ((FLOOR_DBM_PER_HZ + loss_db) / 10)
+
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        return {
+            "centre_hz": self.centre,
+            "span_hz": self.span,
+            "rbw_hz": self.rbw,
+            "vbw_hz": self.vbw,
+            "reference_level_dbm": self.display_window_trace_y_rlevel,
+            "attenuation_db": self.attenuation,
+            "preamp_enabled": self.preamp,
+            "points": self.points,
+        }
 
     def _axis(self) -> tuple[Array, str]:
         """The last sweep's horizontal axis and its unit. A span of zero shows one frequency against time."""

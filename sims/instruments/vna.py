@@ -179,8 +179,14 @@ class Vna(VnaMarkers, Source, Acquirer):
             return self._encoded(points[:, ::-1].ravel())
         # The polar format gives each point's real and imaginary parts.
         real, imaginary = self._points(channel, "POLar").T
-        self.sent_samples[self.trace_of(channel)["parameter"]] = real + 1j * imaginary
+        name = self.trace_of(channel)["parameter"].lower()
+        self.sent_samples[name] = real + 1j * imaginary
+        self.sent_axes[name] = "Hz", self._sweeps[channel].hertz
         return self._encoded(points.ravel())
+
+    def settings_in_force(self, channel: str) -> dict[str, Any]:
+        sweep = {"start_hz": self.start_hz[1], "stop_hz": self.stop_hz[1], "points": self.points[1]}
+        return sweep | {"if_bandwidth_hz": self.bandwidth[1], "source_power_dbm": self.power[1]}
 
     def _points(self, channel: int, format_name: str) -> Array:
         """The selected trace in a format, with a row of two numbers for each point that has been swept."""

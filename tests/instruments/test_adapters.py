@@ -18,6 +18,13 @@ VECTORS = [
 ]
 
 
+def holds(found, expected):
+    """Whether `found` has what is expected. An expected object lists only the keys that matter."""
+    if isinstance(expected, dict):
+        return all(key in found and holds(found[key], each) for key, each in expected.items())
+    return found == expected
+
+
 @pytest.mark.parametrize(("model", "vector"), VECTORS)
 def test_a_vector_gives_its_results_and_its_requests(start, closing, model, vector):
     bench = start(devices={"it": {"model": model, "values": vector.get("values", {})}}, clock="virtual")
@@ -34,7 +41,7 @@ def test_a_vector_gives_its_results_and_its_requests(start, closing, model, vect
         found = result.status, result.error and result.error.code
         assert found == (expected["status"], expected.get("code")), result
         if result.ok:
-            assert result.data.result.items() >= expected.get("result", {}).items()
+            assert holds(result.data.result, expected.get("result", {})), result
         for name, values in expected.get("values", {}).items():
             (variable,) = (each for each in result.data.result["variables"] if each["id"] == name)
             assert np.ravel(variable["values"]).tolist() == pytest.approx(

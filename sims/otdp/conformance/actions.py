@@ -24,16 +24,16 @@ Json = dict[str, Any]
 _MOST_INPUTS = 3
 _ISSUED = ("configuration_id", "acquisition_id")
 """The input fields whose values the host issues."""
-_CONFIGURES = ("configure", "configure_sweep")
-_MOST_VECTOR_BYTES = 16 << 20
+CONFIGURES = ("configure", "configure_sweep")
+MOST_VECTOR_BYTES = 16 << 20
 
 
 def action_name(request: Request) -> str:
     """The request's action, such as `fetch`. It is empty for a core verb and for a vendor's action."""
-    return _standard_name(request.arguments.get("action_id", ""))
+    return standard_name(request.arguments.get("action_id", ""))
 
 
-def _standard_name(action: str) -> str:
+def standard_name(action: str) -> str:
     """Return `fetch` for `otdp.daq.fetch/1.0.0`. Return "" for a vendor's action, which we can't judge."""
     return action.partition("/")[0].rpartition(".")[2] if action.startswith("otdp.") else ""
 
@@ -75,7 +75,7 @@ def _in_order(by_name: dict[str, list[Request]]) -> Iterator[Request]:
         return requests
 
     def triggered_by(kind: str) -> list[Request]:
-        configures = (each for name in _CONFIGURES for each in by_name.get(name, ()))
+        configures = (each for name in CONFIGURES for each in by_name.get(name, ()))
         return [each for each in configures if each.arguments["input"].get("trigger", {}).get("kind") == kind]
 
     configured = by_name.get("configure", [])
@@ -137,11 +137,11 @@ def _from_vectors(subject: Subject, action: str) -> Iterator[Json]:
     OTDP gives vectors no format, so any object with the action's ID and an input counts, unless its vector
     also describes a failure.
     """
-    if _standard_name(action) in ("arm", "fetch", "output"):
+    if standard_name(action) in ("arm", "fetch", "output"):
         return  # Our own inputs for these actions ask for just what the cases need.
     for file in subject.descriptor.provenance.test_vectors:
         with suppress(ValueError):
-            nodes = dict(walk(json.loads(first_bytes(subject.folder, file.path, _MOST_VECTOR_BYTES))))
+            nodes = dict(walk(json.loads(first_bytes(subject.folder, file.path, MOST_VECTOR_BYTES))))
             for place, node in nodes.items():
                 if not isinstance(node, dict) or node.get("action_id") != action:
                     continue

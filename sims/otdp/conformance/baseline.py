@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 from otdp_host.envelopes import Identity
 from sims.otdp.conformance.requests import invalid_requests, valid_requests
-from sims.otdp.conformance.script import Request, Step
+from sims.otdp.conformance.script import SHORT_IDLE, Request, Step
 from sims.otdp.conformance.session import play
 from sims.otdp.conformance.subject import Subject
 from sims.otdp.conformance.trace import Act, Call, heard
@@ -116,6 +116,12 @@ class Baseline:
         return any(
             request.verb != "identify" or self.observations[request].replies for request in self.working
         )
+
+    @cached_property
+    def is_talkative(self) -> bool:
+        """Whether the device sends something unasked, within a short while after a request."""
+        trace = play(self.subject, [*map(Step, self.working[:1]), Step(SHORT_IDLE)])
+        return any(each.kind == "out" and each.time > trace.last_step.began for each in trace.bench.log())
 
     def find(self, verb: str) -> Request | None:
         return next((request for request in self.valid if request.verb == verb), None)

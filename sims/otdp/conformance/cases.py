@@ -5,11 +5,12 @@ yielding trials. The reason is then shown only if none of those trials exercised
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from otdp_host import Descriptor
 from otdp_host.envelopes import Reading
-from sims.otdp.conformance import classes, streams, writes
+from sims.otdp.conformance import classes, measurements, streams, vectors, writes
 from sims.otdp.conformance.actions import action_name
 from sims.otdp.conformance.baseline import Baseline
 from sims.otdp.conformance.injections import DECOYS
@@ -28,19 +29,18 @@ from sims.otdp.conformance.script import (
     CANCELLED,
     CLOSE,
     LISTEN,
+    LONG_IDLE,
     OPEN,
+    SHORT_IDLE,
     WAIT,
     Effect,
     Injection,
     Request,
     Step,
 )
-from sims.otdp.conformance.session import play
 from sims.otdp.conformance.trace import Call, Trace
 
 _NO_REPLIES = "no request waits for a reply"
-_SHORT_IDLE_S = 2.5
-_LONG_IDLE_S = 61
 
 
 def _must_work(baseline: Baseline, requests: list[Request]) -> Iterator[Trial]:
@@ -105,7 +105,8 @@ def identity_mismatch(baseline: Baseline) -> Iterator[Trial]:
     for change in changes:
         document = subject.descriptor.to_dict()
         document["identity"] |= change
-        yield Trial([], refused, Descriptor.parse(document, subject.descriptor.contract_documents))
+        edited = Descriptor.parse(document, subject.descriptor.contract_documents)
+        yield Trial([], refused, replace(subject, descriptor=edited))
     raise NotApplicable('the model declares no fault "wrong_identity"')
 
 
@@ -127,6 +128,10 @@ def device_rejection(baseline: Baseline) -> Iterator[Trial]:
         if act.result and act.result.error and act.result.error.code == "PROTOCOL_ERROR":
             yield Violation(
                 "rejection", f"a rejection is DEVICE_REJECTED, not {describe(act.result)}", act, warning=True
+            )
+        elif act.result and act.result.error and act.result.error.code == "TIMEOUT":
+            raise NotApplicable(
+                "the driver times out and never sees the rejection, as in an unread error queue"
             )
 
     unless = 'nothing is ever asked of the device, or the model declares no fault "reject"'
@@ -150,16 +155,13 @@ def idle(baseline: Baseline) -> Iterator[Trial]:
     The long wait is used only if the device sends nothing during the short wait.
     """
     first, *_ = working(baseline)
-    short = Step(Request("wait", {"seconds": _SHORT_IDLE_S}))
-    long = Step(Request("wait", {"seconds": _LONG_IDLE_S}))
-    trace = play(baseline.subject, [Step(first), short])
-    is_quiet = not any(each.kind == "out" and each.time > trace.last_step.began for each in trace.bench.log())
+    pause = Step(SHORT_IDLE if baseline.is_talkative else LONG_IDLE)
     for topic in by_topic(working(baseline)):
         tried = topic[:2] if topic[0].verb == "read" else topic[:1]
         for request in tried:
             *before, step = baseline.steps_for(Step(request, must_work=True))
             if not request.verb.startswith("stream_") and action_name(request) not in ("trigger", "fetch"):
-                yield Trial([Step(first), *before, long if is_quiet else short, step])
+                yield Trial([Step(first), *before, pause, step])
 
 
 def actions(baseline: Baseline) -> Iterator[Trial]:
@@ -356,8 +358,10 @@ CASES: dict[str, Case] = {
     "stream: teardown": streams.teardown,
     "stream: unsubscribe": streams.unsubscribe,
     "class: actions": actions,
+    "class: numbers": measurements.numbers,
     "class: readback": classes.readback,
     "class: live configuration": classes.live_configuration,
     "class: abort": classes.abort,
     "class: failures": classes.failures,
+    "package's vectors": vectors.vectors,
 }

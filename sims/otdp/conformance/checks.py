@@ -9,7 +9,7 @@ from otdp_host.plugins import GRACE_S
 from sims.otdp.conformance.baseline import Baseline
 from sims.otdp.conformance.events import check_events
 from sims.otdp.conformance.oracle import Oracle
-from sims.otdp.conformance.results import Breach, Violation, describe
+from sims.otdp.conformance.results import Breach, Violation, describe, shown
 from sims.otdp.conformance.script import CANCELLED, OPEN, Effect
 from sims.otdp.conformance.trace import Act, Call, Trace, heard, sent
 from sims.otdp.conformance.watchdog import origin
@@ -21,6 +21,12 @@ _REFUSALS = ("INVALID_ARGUMENT", "UNSUPPORTED", "RESOURCE_LIMIT")
 
 def judge(baseline: Baseline, trace: Trace) -> list[Violation]:
     return list(_Judge(baseline, trace).violations())
+
+
+def _is_delayed(act: Act) -> bool:
+    """Whether the step's fault held back something that the device sent."""
+    fault = act.step.injection.fault if act.step.injection else None
+    return act.triggered and fault is not None and fault["kind"] == "delay"
 
 
 class _Judge:
@@ -67,7 +73,8 @@ class _Judge:
         """Remember the act, and what its fault may have left on the connection."""
         self._past.append(act)
         injection = act.step.injection
-        if act.triggered and injection and injection.fault and any(call.sends for call in act.calls):
+        has_sent = any(call.sends for call in act.calls)
+        if act.triggered and injection and injection.fault and (has_sent or _is_delayed(act)):
             self._leftovers = True
         # Replies are `tagged` if each tells which request it answers, so that a stray one can be spotted.
         if act.triggered and injection and injection.effect is Effect.HIDDEN and not self._baseline.tagged:
@@ -112,7 +119,7 @@ class _Judge:
         elif answer.ok and refused and refused.code == "PROTOCOL_ERROR":
             yield "valid-result", refused.message
         if answer.error and answer.error.dispatch_state == "not_dispatched" and call.sends:
-            yield "not-dispatched", f"{verb} says not_dispatched, but it sent {call.sends[0][:60]!r}"
+            yield "not-dispatched", f"{verb} says not_dispatched, but it sent {shown(call.sends[0])}"
 
     def _lifecycle(self, act: Act) -> Iterator[Breach]:
         """Check that the driver reuses no instance or context, leaves no task, and is quiet once closed."""
@@ -145,7 +152,7 @@ class _Judge:
                 found = list(filter(trigger.fullmatch, sends))
                 expected = list(filter(trigger.fullmatch, usual))
                 if len(found) > len(expected) and not request.flaw:
-                    yield "sent-once", f"it sent {found[-1][:60]!r} again, unasked"
+                    yield "sent-once", f"it sent {shown(found[-1])} again, unasked"
 
     # Checks of the call that a step asked for
 
@@ -156,7 +163,7 @@ class _Judge:
         check = "unsupported-verb" if flaw == "verb" else "invalid-input"
         codes = ("UNSUPPORTED",) if flaw == "verb" else _REFUSALS
         if flaw and call.sends:
-            yield check, f"it must be refused before any I/O, but {call.sends[0][:60]!r} was sent"
+            yield check, f"it must be refused before any I/O, but {shown(call.sends[0])} was sent"
         elif flaw and code not in codes and (answer.ok or not self._injected):
             yield check, f"it should have been refused as {codes[0]}, but gave {describe(answer)}"
         policy = call.operation.policy
@@ -203,7 +210,9 @@ class _Judge:
         if hidden or self._blind or act.step.request.flaw or not call.answer.ok:
             return
         if breach := self._oracle.breach(act, call.answer.data, self._past, self._leftovers):
-            if not self._leftovers:
+            # What a device sends unasked is delayed too, so it can arrive just when the reply is due.
+            is_overtaken = _is_delayed(act) and self._baseline.is_talkative
+            if not self._leftovers and not is_overtaken:
                 yield Violation(*breach, act)
             else:
                 _, finding = breach

@@ -7,6 +7,7 @@ import struct
 from typing import Any
 
 from otdp_host.envelopes import Diagnostic, Reading, WriteReceipt
+from sims.otdp.conformance import settings
 from sims.otdp.conformance.baseline import Baseline
 from sims.otdp.conformance.results import Breach, describe
 from sims.otdp.conformance.script import Effect
@@ -70,7 +71,9 @@ class Oracle:
                 # Swapping a float's bytes scrambles its exponent, which often gives an absurd magnitude.
                 if sample and not 1e-100 < abs(sample) < 1e100:
                     return "true-value", f"a sample of {sample} suggests the wrong byte order"
-        if act.captured or act.published:
+        if act.settings and (message := settings.difference(act)):
+            return "true-settings", message
+        if act.published:
             from sims.otdp.conformance.samples import difference  # It imports numpy, which is slow.
 
             if message := difference(act):

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ class Report:
     command: list[str]
     """The arguments of `otdp-sim conform` that name the subject."""
     results: list[CaseResult]
+    unchecked: Sequence[str] = ()
+    """What the run did not check."""
 
     def count(self, status: str) -> int:
         return sum(result.status == status for result in self.results)
@@ -79,6 +81,7 @@ class Report:
             "model": self.subject.device.label,
             "passed": self.count("passed") > 0 and not self.count("failed"),
             "cases": list(map(self._case_as_json, self.results)),
+            "not_checked": list(self.unchecked),
         }
         return json.dumps(document, indent=2)
 

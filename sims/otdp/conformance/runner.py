@@ -1,15 +1,15 @@
 """Runs the trials of a case, and offers the building blocks that cases are written with."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from otdp_host import Descriptor
 from sims.otdp.conformance.baseline import Baseline
 from sims.otdp.conformance.checks import judge
 from sims.otdp.conformance.injections import injections_for
 from sims.otdp.conformance.results import CaseResult, Evidence, Violation
 from sims.otdp.conformance.script import Request, Step
 from sims.otdp.conformance.session import play
+from sims.otdp.conformance.subject import Subject
 from sims.otdp.conformance.trace import Trace
 
 
@@ -21,9 +21,12 @@ class NotApplicable(Exception):
 class Trial:
     steps: list[Step]
     verify: Callable[[Trace], Iterable[Violation]] | None = None
-    """An extra check for this trial, beside those that every trial gets."""
-    descriptor: Descriptor | None = None
-    """A descriptor to use instead of the subject's."""
+    """An extra check for this trial, beside those that every trial gets.
+
+    It raises `NotApplicable` to discard a trial that has shown nothing.
+    """
+    subject: Subject | None = None
+    """A subject to use instead of the baseline's, with another descriptor or another device."""
 
 
 Case = Callable[[Baseline], Iterable[Trial]]
@@ -31,43 +34,56 @@ Case = Callable[[Baseline], Iterable[Trial]]
 
 def run_case(name: str, case: Case, baseline: Baseline) -> CaseResult:
     result = CaseResult(name)
+    discarded = None
     try:
         for trial in case(baseline):
-            _run_trial(trial, baseline, result)
+            why = _run_trial(trial, baseline, result)
+            discarded = discarded or why
             # The driver has hung. Each further hang would cost real time, so the case ends here.
             if "never-blocks" in result.failures:
                 break
     except NotApplicable as reason:
         result.excuse = str(reason)
+    # A case gives its own reason even after it has yielded trials, so that of a discarded trial comes first.
+    result.excuse = discarded or result.excuse
     # Count no trial if no request works at all, since a driver can refuse requests without a device.
     if result.trials and not baseline.answered:
         result.trials, result.excuse = 0, "no request works, even without faults"
     return result
 
 
-def _run_trial(trial: Trial, baseline: Baseline, result: CaseResult) -> None:
-    subject = baseline.subject
-    trace = play(replace(subject, descriptor=trial.descriptor) if trial.descriptor else subject, trial.steps)
+def _run_trial(trial: Trial, baseline: Baseline, result: CaseResult) -> str | None:
+    """Add a trial's findings to `result`. If the trial is discarded, return the reason."""
+    subject = trial.subject or baseline.subject
+    trace = play(subject, trial.steps)
+    opening = trace.acts[0]
+    is_edited = subject.descriptor is not baseline.subject.descriptor
+    # An adapter may accept no descriptor but its own, and then it never looks at the device.
+    if is_edited and opening.refusal and not any(call.operation.transfers for call in opening.calls):
+        return 'the adapter refuses an edited descriptor, and the model declares no fault "wrong_identity"'
     if subject.recorded and trace.model_error:
-        result.excuse = f"the recording lacks a request that this needs: {trace.model_error}"
-        return
+        return f"the recording lacks a request that this needs: {trace.model_error}"
     violations = judge(baseline, trace)
     if trial.verify and not trace.stuck:
-        violations += trial.verify(trace)
+        try:
+            violations += trial.verify(trace)
+        except NotApplicable as reason:
+            if not violations:
+                return str(reason)
     # Discard a trial whose failure may be due to the recording, which may hold an error or end early.
     doubtful = [each for each in violations if subject.recorded and each.check in ("works", "stream-ends")]
     if doubtful:
-        result.excuse = f"the recording can't show this: {doubtful[0].message}"
-        return
+        return f"the recording can't show this: {doubtful[0].message}"
     for violation in violations:
         if violation.check not in (by_check := result.by_check(violation)):
             by_check[violation.check] = Evidence.of(violation, trace)
-    # The first act opens the driver. A trial with a descriptor of its own expects that to be refused.
-    if (refusal := trace.acts[0].refusal) and not trial.descriptor:
-        result.excuse = f"the driver did not open: {refusal}"
+    # A trial with an edited descriptor expects the driver to refuse to open.
+    if opening.refusal and not is_edited:
+        return f"the driver did not open: {opening.refusal}"
     # A trial that injects faults counts only if at least one of them was triggered.
-    elif any(act.triggered for act in trace.acts) or not any(act.step.injection for act in trace.acts):
+    if any(act.triggered for act in trace.acts) or not any(act.step.injection for act in trace.acts):
         result.trials += 1
+    return None
 
 
 def working(baseline: Baseline, *verbs: str) -> list[Request]:

@@ -1,15 +1,18 @@
-"""Checks that the samples that a driver publishes are the samples that the model sent."""
+"""Checks that the samples and the axes that a driver publishes are those that the model sent."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from otdp_host.datasets.arrays import Array
 from sims.otdp.conformance.trace import Act, heard
 
 TOLERANCE = 1e-3
 """How far a published sample may be from the one sent, as a share of the largest sample."""
+_AXIS_TOLERANCE = 0.01
+"""How far a point of an axis may be from the true one, as a share of the step between points."""
 _NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -17,36 +20,79 @@ def difference(act: Act) -> str | None:
     """Say how the published samples differ from those sent, or return None if they agree."""
     if not act.main or not act.main.sends:  # The step's own call sent the device nothing.
         return None
-    published = dict(act.published)
-    if act.step.request.arguments.get("format") == "waveform_f64le":
-        captured = np.frombuffer(act.captured, "<f8")
-        published = {("capture",): captured}
-        # The model has not said which samples it sent, so they are taken from the text of its reply.
-        if not act.sent_samples:
-            return _unlike_the_wire(act, captured)
+    # The model has not said which samples it sent, so they are taken from the text of its reply.
+    if act.captured and act.published and not act.sent_samples:
+        return _unlike_the_wire(act, act.published["capture"].values)
     for name, sent in act.sent_samples.items():
-        # Compare with the variables of the channel `name`, or with every variable if the channel has none. A
-        # key of `published` is a variable's ID, followed by its channels.
-        own: Mapping[tuple[str, ...], Any] = {key: each for key, each in published.items() if name in key[1:]}
-        candidates = [each for each in (own or published).values() if len(each) == len(sent)]
-        if candidates and not any(_agree(each, np.asarray(sent)) for each in candidates):
-            return (
-                f"the model sent {_shown(sent)} for {name}, but the driver published {_shown(candidates[0])}"
-            )
+        problems = [_wrong(act, name, np.asarray(sent), each) for each in _candidates(act, name)]
+        if problems and all(problems):
+            return problems[0]
     return None
+
+
+def unchecked(act: Act) -> Iterator[str]:
+    """Name each published variable and axis that the model gives no truth for."""
+    for variable in act.published.values():
+        names = [
+            name
+            for name, sent in act.sent_samples.items()
+            if variable in _candidates(act, name) and not _wrong(act, name, np.asarray(sent), variable)
+        ]
+        if not names:
+            yield variable.id
+        if not any(name in act.sent_axes for name in names):
+            yield from (f"the {axis.quantity} axis" for axis in variable.axes if axis.quantity != "index")
+
+
+def _candidates(act: Act, name: str) -> list[Array]:
+    """The variables of which one must hold the samples that the model sent under `name`.
+
+    Each word of a name is a channel, a quantity or a variable's ID. A single word that is none of these may
+    stand for any variable.
+    """
+    words = set(name.split())
+    own = [
+        each for each in act.published.values() if words <= {each.id, each.quantity, *act.channels[each.id]}
+    ]
+    return own if own or len(words) > 1 else [*act.published.values()]
+
+
+def _wrong(act: Act, name: str, sent: Any, variable: Array) -> str | None:
+    published = variable.values.ravel()
+    if act.is_partial:
+        sent = sent[: len(published)]
+    if len(published) != len(sent):
+        return f"the model has {len(sent)} samples for {name}, but the driver published {len(published)}"
+    if not _agree(published, sent):
+        return f"the model sent {_shown(sent)} for {name}, but the driver published {_shown(published)}"
+    if name not in act.sent_axes or len(variable.axes) != 1:
+        return None
+    (axis,) = variable.axes
+    unit, points = act.sent_axes[name]
+    points = np.asarray(points)[: len(published)]
+    step = np.ptp(points) / (len(points) - 1) if len(points) > 1 else abs(points).max(initial=0)
+    if axis.unit == unit and np.allclose(axis.values, points, rtol=1e-9, atol=_AXIS_TOLERANCE * step):
+        return None
+    return (
+        f"the model took {name} at {_shown(points)} {unit},"
+        f" but the driver's axis is {_shown(axis.values)} {axis.unit}"
+    )
 
 
 def _agree(published: Any, sent: Any) -> bool:
     """Whether two arrays agree within `TOLERANCE`.
 
-    A sample is not compared if it was published as NaN, or if the model sent one that is not finite.
+    A sample that is not finite, such as an overload, must be published as missing. A driver may call any
+    other sample missing too, as it may know that the sample was clipped.
     """
     if published.dtype.kind not in "fciub":  # numpy's codes for float, complex, integer, unsigned and boolean
         return False
-    known = ~np.isnan(published) & np.isfinite(sent)
+    known = ~np.ma.getmaskarray(published) & ~np.isnan(np.ma.getdata(published))
+    if not np.isfinite(sent[known]).all():
+        return False
     # Multiplying by 1.0 makes floats of integers, whose difference could wrap around.
-    errors = abs(published[known] * 1.0 - sent[known])
-    return bool(np.all(errors <= TOLERANCE * abs(sent[known]).max(initial=0)))
+    errors = abs(np.ma.getdata(published)[known] * 1.0 - sent[known])
+    return bool(np.all(errors <= TOLERANCE * abs(sent[known] * 1.0).max(initial=0)))
 
 
 def _unlike_the_wire(act: Act, published: Any) -> str | None:

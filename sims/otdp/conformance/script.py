@@ -25,6 +25,8 @@ class Request:
     """The request is too slow to be repeated under faults."""
     needs: tuple["Request", ...] = ()
     """The requests that must come first, as configuring and arming must before a fetch."""
+    operation_id: str | None = None
+    """The ID that a test vector gives the request. Such a request keeps its other IDs too."""
 
     @property
     def topic(self) -> tuple[str, str | None]:
@@ -48,6 +50,8 @@ LISTEN = Request("next_event")
 """Take the latest subscription's events for a little longer than that subscription's interval."""
 WAIT = Request("wait")
 """Do nothing for 2.5 times the device's shortest stream interval, or for 1 s if it has no streams."""
+SHORT_IDLE = Request("wait", {"seconds": 2.5})
+LONG_IDLE = Request("wait", {"seconds": 61})
 
 
 class Effect(Enum):

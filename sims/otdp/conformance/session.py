@@ -12,13 +12,13 @@ from typing import Any
 
 from otdp_host import Driver, OpenError, Operation, Result, plugins
 from otdp_host.driver import LIFECYCLE_TIMEOUT_S, POLL_BUDGET_S
-from otdp_host.envelopes import Manifest
 from otdp_host.operation import Context
 from otdp_host.results import Commissioning
 from otdp_host.validation import summarise
 from sims.bench import Bench
 from sims.otdp.conformance.actions import action_name
 from sims.otdp.conformance.probe import Probe
+from sims.otdp.conformance.published import keep_published
 from sims.otdp.conformance.script import CANCELLED, CLOSE, EXPIRED, OPEN, Step
 from sims.otdp.conformance.subject import Subject
 from sims.otdp.conformance.tasks import Tasks
@@ -154,6 +154,7 @@ class _Session:
             act.outlived = [operation.verb for operation in outlived]
             outlived.clear()
         act.ended = self._loop.time()
+        act.logged = len(self._trace.bench.log())
 
     def _timeout(self, verb: str) -> float:
         policy = self._descriptor.policies.get(verb)
@@ -245,7 +246,7 @@ class _Session:
         number = next(self._numbers)
         arguments = dict(request.arguments)
         repeated = False
-        if request.verb == "capture":
+        if request.verb == "capture" and not request.operation_id:
             arguments["capture_id"] = f"capture-{number}"
         elif request.verb == "stream_subscribe":
             arguments["subscription_id"] = f"stream-{number}"
@@ -263,9 +264,8 @@ class _Session:
             if action_name(request) == "upload":
                 samples = self._driver.add_waveform([0, 1, 0, -1], arguments["input"]["sample_rate_hz"])
                 arguments["input"]["dataset_id"] = samples
-        operation = Operation(
-            request.verb, arguments, f"op-{number}", injection.timeout if injection else None
-        )
+        operation_id = request.operation_id or f"op-{number}"
+        operation = Operation(request.verb, arguments, operation_id, injection.timeout if injection else None)
         if injection is CANCELLED:
             operation.cancel()
         elif injection and injection.cancel_after:
@@ -279,22 +279,10 @@ class _Session:
             await self._directly(operation, lambda context: probe.execute(envelope, context))
             return
         result = await self._driver.run(operation)
-        self._keep_samples(act, self._driver, result)
+        keep_published(self._trace, act, self._driver, result)
         if result.ok and request.verb == "stream_subscribe":
             self._stream = Stream(arguments["subscription_id"], arguments, act.began)
             self._trace.streams.append(self._stream)
-
-    def _keep_samples(self, act: Act, driver: Driver, result: Result) -> None:
-        """Keep the samples of a capture or a fetch, beside those that the model says it sent."""
-        if isinstance(result.data, Manifest):
-            act.captured = driver.artifacts.pop(result.data.artifact_id)
-        elif result.ok and action_name(act.step.request) == "fetch":
-            arrays = driver.arrays(result)
-            for variable in driver.dataset(result).variables:
-                act.published[variable.id, *variable.channel_ids] = arrays[variable.id].values.ravel()
-        if act.captured or act.published:
-            (runner,) = self._trace.bench.engine.runners.values()
-            act.sent_samples = dict(getattr(runner.device, "sent_samples", {}))
 
     async def _listen(self, act: Act) -> None:
         """Collect the latest stream's events for a quarter longer than its interval.

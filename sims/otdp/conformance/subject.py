@@ -45,6 +45,8 @@ class Subject:
     """Whether the driver has hung in an earlier session. The watchdog then interrupts it sooner."""
     adapter_file: str | None = None
     """The file that the adapter was loaded from, or None for a declarative driver or a given factory."""
+    drives_inputs: bool = True
+    """Whether the model's channels get a sine each, unless the device's values set them."""
 
     @classmethod
     def load(
@@ -55,7 +57,7 @@ class Subject:
         with place(descriptor):
             if note := next(iter(unsupported(admitted)), None):
                 raise BenchError(note.problem)
-            device = _default_device(admitted) if model is None else _named_device(admitted, model)
+            device = _default_device(admitted) if model is None else named_device(admitted, model)
             if device.spec.is_can != (admitted.transport.type == "can"):
                 raise BenchError(f"{device.label} cannot be reached over {admitted.transport.type}")
             adapter, adapter_file = admitted.integration.adapter, None
@@ -92,7 +94,7 @@ class Subject:
         """
         name, device = self.device.spec.name, self.device
         options = {"order": "any", **device.options} if self.recorded else device.options
-        values = {name: self._inputs | dict(device.values)}
+        values = {name: (self._inputs if self.drives_inputs else {}) | dict(device.values)}
         return Bench(device.spec, values=values, options={name: options}, clock=clock, seed=seed)
 
     @cached_property
@@ -148,11 +150,11 @@ def _is_alike(value: Value[Any], parameter: Parameter) -> bool:
 
 def _default_device(descriptor: Descriptor) -> DeviceConfig:
     if model := built_in_model(descriptor):
-        return _named_device(descriptor, model)
+        return named_device(descriptor, model)
     return DeviceConfig(spec_of(descriptor), "a device made from the descriptor", "", Path())
 
 
-def _named_device(descriptor: Descriptor, source: Source) -> DeviceConfig:
+def named_device(descriptor: Descriptor, source: Source) -> DeviceConfig:
     devices, key = BenchConfig([source]).devices, descriptor.transport.connection_key
     if key not in devices and len(devices) != 1:
         raise BenchError(f'{source} has no device named "{key}", which is the connection key')

@@ -1,12 +1,16 @@
 """The record of a script that has been played. It holds facts, and no judgement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from otdp_host import Operation, Result
 from otdp_host.operation import Transfer
 from sims.bench import Bench, DeviceHandle
 from sims.otdp.conformance.script import Step
+
+if TYPE_CHECKING:
+    from otdp_host.datasets.arrays import Array
 
 
 def sent(transfer: Transfer) -> bytes | None:
@@ -71,10 +75,20 @@ class Act:
     """The model's value of the parameter after the step."""
     captured: bytes = b""
     """The bytes of the artifact that a capture produced."""
-    published: dict[tuple[str, ...], Any] = field(default_factory=dict)
-    """The arrays of a fetched dataset, each under its variable's ID and channels."""
+    published: "dict[str, Array]" = field(default_factory=dict)
+    """The variables of a dataset by their IDs, or a captured waveform under the ID `capture`."""
+    channels: dict[str, Sequence[str]] = field(default_factory=dict)
+    """The channels of each published variable."""
+    is_partial: bool = False
+    """Whether the dataset says that it is incomplete."""
     sent_samples: dict[str, Any] = field(default_factory=dict)
     """The samples that the model says it has sent."""
+    sent_axes: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    """The unit and the points of the axis along which the model says it took those samples."""
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """After a configuration, the settings that the model says are in force on each of its channels."""
+    logged: int = 0
+    """How many entries the bench's log had after the step."""
     strays: list[str] = field(default_factory=list)
     """The tasks that were still running afterwards."""
     outlived: list[str] = field(default_factory=list)

@@ -37,7 +37,7 @@ class ScpiDevice(MessageExchange):
     """Each header reads and writes its value, or only reads it if the header ends in "?"."""
 
     faults: ClassVar[Mapping[str, str | None]] = {
-        "reject": "The line has no effect, and queues -200.",
+        "reject": "The line has no effect, and queues -200. Its SYSTem:ERRor? is still answered.",
         "ignore_write": "A write is accepted and has no effect.",
         "fail_self_test": "*TST? gives 1, and queues -330.",
         "wrong_identity": "*IDN? names another model.",

@@ -10,6 +10,7 @@ from itertools import chain
 from types import FunctionType, GeneratorType
 from typing import Any, ClassVar
 
+from sims.protocols.scpi import grammar
 from sims.protocols.scpi.framer import ScpiFramer
 from sims.protocols.scpi.operations import Operations
 from sims.protocols.scpi.responses import CLOSED, Format, ReplyFormats
@@ -26,6 +27,8 @@ _REMEMBERED_LENGTH = 128
 _AT = ord("@")
 _CHANNEL_RANGE = re.compile(rb"@[^)]*:")
 """Matches a range of channels. The plan of a line with a range is not cached, as it can be very large."""
+_MENTIONS_ERRORS = re.compile(rb"ERR", re.IGNORECASE)
+_ERROR_QUERY = re.compile(r":SYST(EM)?:ERR(OR)?(:[A-Z]+)?\?\s*", re.IGNORECASE)
 
 
 def hook(model: type, name: str) -> Callable[[Any], object] | None:
@@ -73,8 +76,8 @@ class MessageExchange(StreamDevice):
         # The shortcut is not taken while a fault is armed, or while *SRE enables service requests, for which
         # `_run` reviews the status after each step.
         if not step or self.device_runner.faults.live or self._status.service_enable:
-            if self.device_runner.faults.live and self.fault("reject"):
-                return self._run([failing(-200)], [])  # Execution error
+            if self.device_runner.faults.live and (rejected := self._if_rejected(request)):
+                return self._run(rejected, [])
             return self._run(self.command_table.plans.get(request) or self._plan(request), [])
         try:
             answer = step(self)
@@ -84,6 +87,22 @@ class MessageExchange(StreamDevice):
         if encode := self._encoders.get(type(answer)):
             return encode(answer) + self.terminator
         return None if answer is None else self._run([_giving(answer)], [])
+
+    def _if_rejected(self, line: bytes) -> list[Step] | None:
+        """The steps that replace a line under the fault "reject", or None if the line is not rejected.
+
+        A query of the error queue is still answered, since that is how a client learns of a rejection.
+        """
+        reads: list[str] = []
+        if _MENTIONS_ERRORS.search(line):
+            commands = [spellings[0] for spellings in grammar.commands(line)]
+            reads = list(filter(_ERROR_QUERY.fullmatch, commands))
+            if reads == commands:
+                return None
+        if not self.fault("reject"):
+            return None
+        answers = self._steps(";".join(reads).encode()) if reads else ()
+        return [failing(-200), *answers]  # Execution error
 
     def list_commands(self) -> list[str]:
         return self.command_table.patterns()
