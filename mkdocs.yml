@@ -14,7 +14,7 @@ nav:
       - how-to-languages.md
       - captures.md
       - troubleshooting.md
-  - Benches: [benches.md, auto.md, links.md, faults.md, sweep.md, testing.md, verdict.md, control.md, recordings.md, systems.md]
+  - Benches: [benches.md, auto.md, links.md, faults.md, sweep.md, testing.md, verdict.md, control.md, recordings.md, can-logs.md, systems.md]
   - Devices: [instruments.md, from-a-driver.md, plants.md, devices.md, pyvisa-sim.md, modbus.md, dbc.md, uds.md, canopen.md, lewis.md, fmu.md, models.md, scpi.md]
   - OTDP: [drivers.md, conformance.md, otdp.md]
   - Liquid handling: [pipetting.md, worklists.md, robot.md]

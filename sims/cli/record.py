@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sims.cli.channel import channel_option
+from sims.cli.channel import channel_option, host_ids_option
 from sims.cli.serving import (
     CommandLast,
     allow_option,
@@ -86,6 +86,13 @@ def record(
 @click.option(
     "--start-after", "start_s", default=0.0, metavar="SECONDS", help="Hold back CAN frames this long."
 )
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="REGEX",
+    help="Requests that match, such as a keep-alive, may come at any time or not at all.",
+)
+@host_ids_option
 @channel_option
 @allow_option
 @clock_option
@@ -117,16 +124,21 @@ def replay(
         from sims.bench.config import DeviceConfig
         from sims.cli.typed import by_device, lists_by_device
         from sims.recordings.formats.marks import read_by
-        from sims.recordings.replay.device import specs_of
+        from sims.recordings.hosts import HostIds
+        from sims.recordings.replay.device import spec_of_log, specs_of
         from sims.sources import file_loader
-        from sims.sources.recording import Log
+        from sims.sources.recording import Log, conversation
 
         loader, devices = file_loader(file), {}
         with read_by("replay"):
             if isinstance(loader, Log):  # For a CAN log, the channel is an option of the model.
-                specs = loader.specs()
+                log = loader.open()
+                if not options["channel"]:
+                    log.refuse_to_merge()
+                specs = [spec_of_log(log)]
             else:
-                specs = specs_of(loader.recording(options["channel"]))
+                host = HostIds.parse(options["host_ids"])
+                specs = specs_of(conversation(loader, options["channel"], host, may_merge=False))
         for spec in specs:
             own = {key: given for key, given in options.items() if key in spec.options and given is not None}
             devices[spec.name] = DeviceConfig(spec, str(file), str(file), options=own, bus=spec.bus)
@@ -150,8 +162,9 @@ def replay(
 @click.argument("source", type=click.Path(path_type=Path))
 @click.argument("target", type=click.Path(path_type=Path))
 @channel_option
+@host_ids_option
 @overwrite_option
-def convert(source: Path, target: Path, channel: str | None, overwrite: bool) -> None:
+def convert(source: Path, target: Path, channel: str | None, host_ids: str | None, overwrite: bool) -> None:
     """Copy a recording, a capture, a CAN log or a file of OTDP vectors into another format.
 
     TARGET is a CAN log if it ends in .log (candump), .asc, .blf, .trc or .csv, and else a recording.
@@ -159,14 +172,21 @@ def convert(source: Path, target: Path, channel: str | None, overwrite: bool) ->
     from sims.files.outputs import Output
     from sims.recordings.formats.marks import CAN_LOGS, read_by
     from sims.recordings.formats.writing import create_recording
+    from sims.recordings.hosts import HostIds
     from sims.sources import file_loader
+    from sims.sources.recording import Log, conversation
     from virtual_bus.errors import BenchError
 
     with refusing():
         output = Output(target, [source], overwrite)
+        to_log = target.suffix.lower() in CAN_LOGS
         with read_by("convert"):
-            recording = file_loader(source).recording(channel)
-        if target.suffix.lower() in CAN_LOGS and not recording.header.has_can:
+            loader = file_loader(source)
+            if isinstance(loader, Log) and to_log and not host_ids:
+                recording = loader.open().with_directions(channel)
+            else:
+                recording = conversation(loader, channel, HostIds.parse(host_ids), may_merge=True)
+        if to_log and not recording.header.has_can:
             raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
         with output.writing() as draft, closing(create_recording(target, draft, recording.header)) as sink:
             for event in recording.events():

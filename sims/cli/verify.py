@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from sims.cli.channel import channel_option
+from sims.cli.channel import channel_option, host_ids_option
 from sims.cli.reports import reporting
 from sims.cli.terminal import Refusal, say
 from sims.cli.typed import by_device
@@ -22,9 +22,10 @@ from sims.files.junit import JUNIT, Case, junit_xml, refused_xml
 from sims.files.outputs import is_successor
 from sims.recordings.formats.marks import read_by
 from sims.recordings.formats.vectors import names_descriptors
+from sims.recordings.hosts import HostIds
 from sims.recordings.replay.divergence import Divergence
 from sims.sources import file_loader
-from sims.sources.recording import Log, Vectors
+from sims.sources.recording import Log, Vectors, conversation
 from sims.verify import Verifier
 from sims.verify.compare import Comparison
 from virtual_bus.errors import BenchError, ModelError
@@ -80,6 +81,7 @@ def _masks(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ...
     help="With unread-errors, a model may refuse a request whose error the recording never reads.",
 )
 @channel_option
+@host_ids_option
 def verify(
     paths: tuple[Path, ...],
     model: str | None,
@@ -91,6 +93,7 @@ def verify(
     update: bool,
     allow: tuple[str, ...],
     channel: str | None,
+    host_ids: str | None,
 ) -> None:
     """Send the recorded requests again, and compare the replies. Timestamps are ignored.
 
@@ -106,7 +109,7 @@ def verify(
         # A CAN log names no model, so it can be verified only against one that is given.
         for path in [file for given in paths for file in _files(given, can_logs=bool(model or at))]:
             began = time.monotonic()
-            case = _verify(verifier, path, at, update, channel)
+            case = _verify(verifier, path, at, update, channel, HostIds.parse(host_ids))
             cases.append(case._replace(seconds=time.monotonic() - began))
             word = {"passed": "ok", "failure": "FAILED", "error": "Error:"}[case.outcome]
             click.echo(printable(f"{word} {case.detail}"), err=case.outcome == "error")
@@ -151,10 +154,12 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
     yield from files
 
 
-def _verify(verifier: Verifier, path: Path, at: tuple[str, ...], update: bool, channel: str | None) -> Case:
+def _verify(
+    verifier: Verifier, path: Path, at: tuple[str, ...], update: bool, channel: str | None, host: HostIds
+) -> Case:
     try:
         with read_by("verify"):
-            recording = file_loader(path).recording(channel)
+            recording = conversation(file_loader(path), channel, host, may_merge=False)
         if not any(event.kind in ("open", "in", "out") for event in recording.events()):
             raise BenchError(f"{path} holds no traffic, so it would prove nothing; record it again")
         verifier = replace(verifier, at=_addresses(recording, at))

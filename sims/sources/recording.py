@@ -10,6 +10,8 @@ from virtual_bus.errors import BenchError
 from virtual_bus.model.spec import DeviceSpec
 
 if TYPE_CHECKING:
+    from sims.recordings.formats.can_logs import CanLog
+    from sims.recordings.hosts import HostIds
     from virtual_bus.recording import Recording
 
 _DAMAGED_RECORDING = rb'\s*(.{0,40}otdp_sim_rec|\{.*"(devices|in|out|in_hex|out_hex|open)"\s*:)'
@@ -63,23 +65,33 @@ class Log(Traffic):
     kind = "a CAN log"
     marks = Marks(beginning=b"|".join(BEGINNINGS.values()), suffixes=CAN_LOGS)
 
-    def recording(self, channel: str | None = None) -> "Recording":
+    def open(self) -> "CanLog":
         from sims.recordings.formats.can_logs import CanLog
 
-        return CanLog(self.path).recording(channel)
+        return CanLog(self.path)
+
+    def recording(self, channel: str | None = None) -> "Recording":
+        return self.open().recording(channel)
 
     def specs(self) -> list[DeviceSpec]:
-        from sims.recordings.formats.can_logs import CanLog
         from sims.recordings.replay.device import spec_of_log
 
-        return [spec_of_log(CanLog(self.path))]
+        return [spec_of_log(self.open())]
 
     def check(self, channel: str | None) -> Findings:
-        from sims.recordings.formats.can_logs import CanLog
-
-        log = CanLog(self.path)
+        log = self.open()
         log.recording(channel)  # This checks the channel, and warns of the log's problems.
         return [Remark(log.summary(), "note")]
+
+
+def conversation(loader: Loader, channel: str | None, host: "HostIds", *, may_merge: bool) -> "Recording":
+    """Read one conversation from a file of traffic, with the CAN frames of `host` as its requests."""
+    if not isinstance(loader, Log):
+        return host.applied_to(loader.recording(channel))
+    log = loader.open()
+    if not (channel or may_merge):
+        log.refuse_to_merge()
+    return log.recording(channel, host)
 
 
 class Vectors(Traffic):

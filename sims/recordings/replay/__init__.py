@@ -1,1 +1,4 @@
-"""Devices that replay a recording. `device.py` has the models, and `player.py` does their work."""
+"""Devices that replay a recording.
+
+`device.py` and `can.py` have the models, and `player.py` does their work.
+"""

@@ -1,79 +1,23 @@
-"""The models that replay a recording: one for each device in it."""
+"""The model that replays a byte stream, and the specs of all the devices in a recording."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 from sims.recordings.chunks import lines_of
 from sims.recordings.formats.can_logs import DEVICE, CanLog
-from sims.recordings.replay.lookup import Lookup
+from sims.recordings.replay.base import Replay
+from sims.recordings.replay.can import CanReplay, ChannelOption, LogReplay
 from sims.recordings.replay.parts import Part, parts_of
 from sims.recordings.replay.player import Client, Player
-from sims.recordings.replay.script import Step, request_of, script
-from virtual_bus import CanDevice, CanFrame, Option, Reply, StreamDevice
-from virtual_bus.core.runner import DeviceRunner
-from virtual_bus.errors import BenchError, ModelError
+from sims.recordings.replay.script import request_of
+from virtual_bus import Reply, StreamDevice
+from virtual_bus.errors import BenchError
 from virtual_bus.model.device import Client as Connection
-from virtual_bus.model.device import Device
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.modem import READY
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.recording import Recording
-
-
-class _Replay(Device):
-    device_runner: DeviceRunner
-
-    order = Option("strict", choices=("strict", "any"))
-    """With `any`, a request is looked up, and may come any number of times."""
-    delays = Option(False)
-    """Whether replies keep their recorded delays."""
-
-    def __init__(self, part: Part) -> None:
-        self.part = part
-
-    def start(self) -> None:
-        self._players: list[Player] = []
-
-    def check_finished(self) -> None:
-        for player in self._players:
-            player.conclude(complete=True)
-        if not self.device_runner.listened_to and (self.part.had_client or not self._recording_was_used()):
-            raise ModelError(
-                f"{self.part.recording.path}: nobody connected to the replay of {self.device_runner.name}"
-            )
-
-    def _recording_was_used(self) -> bool:
-        """Whether any device of this recording has had a client.
-
-        If so, it is no error that nobody connected to a device that had no client in the recording.
-        """
-        return any(
-            runner.listened_to
-            for runner in self.device_runner.neighbours.values()
-            if isinstance(runner.device, _Replay)
-            and runner.device.part.recording.path == self.part.recording.path
-        )
-
-    def stop(self) -> None:
-        for player in self._players:
-            player.conclude(complete=False)
-
-    @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(self._script(), self.part.protocol)
-
-    def _script(self) -> Iterator[Step]:
-        return script(self.part.recording, self.part.device, self.part.protocol)
-
-    def _new_player(self) -> Player:
-        steps = self._lookup if self.order == "any" else self._script()
-        self._players.append(
-            Player(self.part.recording, self.device_runner, steps, self.part.protocol, timed=self.delays)
-        )
-        return self._players[-1]
 
 
 class _UnbufferedLines(Framer):
@@ -83,7 +27,7 @@ class _UnbufferedLines(Framer):
         return lines_of(data)
 
 
-class _StreamReplay(_Replay, StreamDevice):
+class _StreamReplay(Replay, StreamDevice):
     def start(self) -> None:
         super().start()
         self._clients: dict[Connection, tuple[Player, Client]] = {}
@@ -156,58 +100,8 @@ class _StreamReplay(_Replay, StreamDevice):
         return player, client
 
 
-class _CanReplay(_Replay, CanDevice):
-    """Starts when the first listener joins, or at once on SocketCAN, where listeners cannot be seen."""
-
-    start_s = Option(0.0, minimum=0, maximum=86_400)
-    """How long the first frame is held back once the replay has started."""
-
-    def start(self) -> None:
-        super().start()
-        self._player = self._new_player()
-        self._listeners = Client(self.send, lambda: None)
-        self._begun = False
-        if self.device_runner.listened_to:
-            self.connected()
-
-    def connected(self) -> None:
-        if not self._begun:
-            self._begun = True
-            self.after(self.start_s, lambda: self._player.add_client(self._listeners))
-
-    def handle(self, frame: CanFrame) -> None:
-        if self.part.expects_requests:
-            self._player.feed(self._listeners, request_of(frame))
-
-
-class _Channel(Option[str]):
-    """Which bus of a CAN log is played. Most logs number their buses, so a number is accepted too."""
-
-    def __init__(self, log: CanLog) -> None:
-        super().__init__("")
-        self._log = log
-
-    def check(self, found: Any) -> str:
-        channel = super().check(str(found) if type(found) is int else found)
-        self._log.check_channel(channel)
-        return channel
-
-
-class _LogReplay(_CanReplay):
-    """A CAN log is read at power-on, because the option `channel` says which of its buses to play."""
-
-    channel: str
-
-    def __init__(self, log: CanLog) -> None:
-        self._log = log
-
-    def start(self) -> None:
-        self.part = Part(self._log.recording(self.channel), DEVICE)
-        super().start()
-
-
 def spec_of_log(log: CanLog) -> DeviceSpec:
-    spec = _LogReplay.device_spec().with_arguments(log).with_options(channel=_Channel(log))
+    spec = LogReplay.device_spec().with_arguments(log).with_options(channel=ChannelOption(log))
     return replace(spec, name=DEVICE)
 
 
@@ -222,7 +116,7 @@ def specs_of(recording: Recording) -> list[DeviceSpec]:
 
 def _spec_of(part: Part) -> DeviceSpec:
     device = part.recording.header.devices[part.device]
-    model = _CanReplay if device.link == "can" else _StreamReplay
+    model = CanReplay if device.link == "can" else _StreamReplay
     return replace(
         model.device_spec().with_arguments(part),
         name=part.device,

@@ -33,7 +33,9 @@ class History:
         self._events: deque[Entry] = deque(maxlen=_SHOWN_EVENTS)
         self.add = self._events.append
 
-    def divergence(self, serial: int | None, cause: str, expected: object, actual: object) -> Divergence:
+    def divergence(
+        self, serial: int | None, cause: str, expected: object, actual: object, hint: str = ""
+    ) -> Divergence:
         """Build the error for a difference at the recorded event `serial`, or at no event if it is None.
 
         `expected` and `actual` are messages, or descriptions such as "(nothing)".
@@ -47,7 +49,7 @@ class History:
             lines.append(_row(f"{self._recording.unit} {event.serial}", f"{mark} {shown}"))
         lines += self._in_words(expected, actual)
         lines += _as_sent(expected, actual)
-        return Divergence("\n".join(lines))
+        return Divergence("\n".join(lines) + hint)
 
     def _in_words(self, expected: object, actual: object) -> list[str]:
         """What the two messages mean, if their protocol can tell and the difference shows in that."""

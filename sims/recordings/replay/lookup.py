@@ -1,7 +1,8 @@
 """Splits a replay's script into exchanges, for a driver that may ask in any order and any number of times."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 from sims.protocols.messages import ASSUMED
 from sims.protocols.messages.base import Protocol
@@ -15,7 +16,13 @@ class Lookup:
     A repeated request gets its recorded answers in order, and then the last answer every time.
     """
 
-    def __init__(self, script: Iterable[Step], protocol: Protocol = ASSUMED) -> None:
+    def __init__(
+        self,
+        script: Iterable[Step],
+        protocol: Protocol = ASSUMED,
+        continues: Callable[[bytes], bool] | None = None,
+    ) -> None:
+        """`continues` picks the requests whose answer depends on the exchange before."""
         self._protocol = protocol
         self.greeting: list[Step] = []
         """What the device sent to the first client before any request."""
@@ -53,6 +60,19 @@ class Lookup:
             # If the host never closed the connection, the recording may have ended before the last replies.
             if protocol.only_answers and connection not in closed:
                 self._forget_cut_off(batch)
+        self._sequels: dict[int, list[Step]] = {}
+        """By the serial number of a request, the exchange that continued its exchange."""
+        self._sequel: list[Step] | None = None
+        if continues:
+            for earlier, later in pairwise(self.exchanges):
+                if continues(later[0].event.data):
+                    self._sequels[earlier[0].event.serial] = later
+        self.learn(())
+
+    def learn(self, exchanges: Iterable[list[Step]]) -> None:
+        """Add exchanges whose requests and answers are paired already."""
+        for exchange in exchanges:
+            self._exchanges.setdefault(self._protocol.normalised(exchange[0].event.data), []).append(exchange)
         not_one_line = (key for key in self._exchanges if key.find(b"\n") != len(key) - 1)
         self._lengths = sorted(set(map(len, not_one_line)), reverse=True)
         """The lengths of the requests that are not exactly one terminated line, longest first."""
@@ -70,6 +90,15 @@ class Lookup:
 
     def find(self, pending: bytes) -> list[Step] | None:
         """The exchange for the request that `pending` starts with."""
+        if self._sequel and pending.startswith(self._sequel[0].event.data):
+            exchange: list[Step] | None = self._sequel
+        else:
+            exchange = self._next_answer(pending)
+        if exchange:
+            self._sequel = self._sequels.get(exchange[0].event.serial)
+        return exchange
+
+    def _next_answer(self, pending: bytes) -> list[Step] | None:
         size = self._protocol.size(pending) or pending.find(b"\n") + 1
         first = pending[:size] if size else pending
         for key in (self._protocol.normalised(first), *(pending[:length] for length in self._lengths)):

@@ -11,12 +11,15 @@ import difflib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from sims.protocols.messages.base import Protocol
 from sims.recordings.chunks import lines_of
+from sims.recordings.replay.answers import Script
 from sims.recordings.replay.divergence import Divergence, History
 from sims.recordings.replay.ids import Ids
+from sims.recordings.replay.ignored import Ignored, suggestion
 from sims.recordings.replay.lookup import Lookup
 from sims.recordings.replay.script import Step
 from virtual_bus.core.runner import DeviceRunner
@@ -28,6 +31,8 @@ from virtual_bus.time.timeline import Timer
 # The search for the nearest recorded request is slow, so it has these limits.
 _MOST_REQUESTS_COMPARED = 1000
 _MOST_BYTES_COMPARED = 200
+
+_MOST_STEPS_AHEAD = 500_000
 
 
 @dataclass(eq=False)
@@ -48,16 +53,20 @@ class Player:
         self,
         recording: Recording,
         runner: DeviceRunner,
-        script: Iterator[Step] | Lookup,
+        script: Script | Lookup,
         protocol: Protocol,
         *,
         timed: bool,
+        ignored: Ignored | None = None,
     ) -> None:
         """Prepare to play `script`. If `timed`, replies keep their recorded delays.
 
-        A `Lookup` in place of the steps answers requests in any order.
+        A `Lookup` in place of the steps answers requests in any order. The steps must not hold the
+        `ignored` requests.
         """
         self._runner = runner
+        self._ignored = ignored
+        self._source = script
         self._lookup: Lookup | None = None
         self._script: Iterator[Step] = iter(())
         self._ahead: deque[Step] = deque()
@@ -66,7 +75,7 @@ class Player:
             self._lookup = script
             self._ahead.extend(script.greeting)
         else:
-            self._script = script
+            self._script = script()
         self._timed = timed
         self._history = History(recording, protocol, compared="in")
         self._protocol = protocol
@@ -102,6 +111,22 @@ class Player:
         if len(client.pending) > 2 * QUEUE_BYTES:
             self._judge(complete=False)
 
+    def read_ahead(self) -> None:
+        """Take the steps up to the next request from the script."""
+        if all(step.event.kind != "in" for step in self._ahead):
+            for step in islice(self._script, max(0, _MOST_STEPS_AHEAD - len(self._ahead))):
+                self._ahead.append(step)
+                if step.event.kind == "in":
+                    return
+
+    def pass_over(self, kept: int) -> int:
+        """Drop all but the last `kept` periodic frames before the next request. Return how many went."""
+        self.read_ahead()
+        periodic = [place for place, step in enumerate(self._ahead) if step.is_periodic]
+        if dropped := set(periodic[:-kept]):
+            self._ahead = deque(step for place, step in enumerate(self._ahead) if place not in dropped)
+        return len(dropped)
+
     def conclude(self, *, complete: bool) -> None:
         """Judge the replay once input has ended. If `complete`, a request that never came fails it."""
         # Unmatched input may be correct, and only be queued behind output that is not due yet.
@@ -133,7 +158,7 @@ class Player:
 
     def _play(self) -> None:
         """Play steps until one has to wait for a request, for a client or for its time."""
-        while not self._diverged and (step := self._peek() or self._look_up()):
+        while not self._diverged and (step := self._next_step()):
             event = step.event
             self._ahead.popleft()  # Pop first, as a CAN neighbour can answer before `send` has returned.
             if event.kind == "open":
@@ -144,6 +169,30 @@ class Player:
                 self._ahead.appendleft(step)
                 return
 
+    def _next_step(self) -> Step | None:
+        step = self._peek()
+        if self._ignored and not (step and step.is_reply):  # Replies leave in the order of their requests.
+            self._answer_ignored(self._ignored)
+        return self._peek() or self._look_up()
+
+    def _answer_ignored(self, ignored: Ignored) -> None:
+        for client in self._clients:
+            while client.pending and not self._is_expected(client.pending):
+                length, answer = ignored.take(client.pending)
+                if not length:
+                    break
+                client.pending = client.pending[length:]
+                for data in answer:
+                    client.send(data)
+
+    def _is_expected(self, pending: bytes) -> bool:
+        """Whether the input is the next request, even if that begins like an ignored request."""
+        step = self._peek()
+        return step is not None and step.event.kind == "in" and pending.startswith(step.event.data)
+
+    def _may_be_ignored(self, pending: bytes) -> bool:
+        return self._ignored is not None and self._ignored.may_yet_take(pending)
+
     def _look_up(self) -> Step | None:
         """With no step left, look up the pending request, or report it as a divergence."""
         if pending := self._unmatched():
@@ -151,7 +200,8 @@ class Player:
                 self._given.clear()
                 self._ahead.extend(exchange)
                 return exchange[0]
-            if not (self._lookup and self._lookup.may_yet_find(pending)) and not _unfinished(pending):
+            may_yet_find = self._lookup and self._lookup.may_yet_find(pending)
+            if not (may_yet_find or _unfinished(pending) or self._may_be_ignored(pending)):
                 self._diverge(None, pending)
         return None
 
@@ -203,6 +253,8 @@ class Player:
 
         Even a wrong message is awaited to its end, so that the report can show all of it.
         """
+        if self._may_be_ignored(pending):
+            return True
         if self._protocol.only_answers:
             return self._protocol.is_unfinished(pending)
         return request.startswith(pending) or (request.endswith(b"\n") and b"\n" not in pending)
@@ -212,7 +264,8 @@ class Player:
         if self._skipping:
             return True
         event, now = step.event, self._runner.timeline.ns
-        asked = bool(self._unmatched())  # Whether a live request is waiting behind this output.
+        # Whether a live request is waiting behind this output.
+        asked = bool(pending := self._unmatched()) and not self._may_be_ignored(pending)
         client = self._given.get(event.connection)
         if client is None or (client.gone and not client.spoke):
             client = next((free for free in self._free() if not free.gone and not free.spoke), None)
@@ -231,7 +284,8 @@ class Player:
             if self._unanswered or asked:
                 self._shift -= wait  # This output goes early, and later output keeps its distance from it.
         self._unanswered = False
-        self._history.add(event)
+        if not step.is_periodic:  # On a busy bus, these would crowd the conversation out of a report.
+            self._history.add(event)
         if event.kind == "close":
             self._release(event.connection)
             client.close()
@@ -251,13 +305,18 @@ class Player:
         actual = pending[:size]
         if pending and not size:  # The protocol does not know this input, so show its first line.
             actual = lines_of(pending)[0]
+        hint = ""
+        if not isinstance(self._source, Lookup):
+            hint = suggestion(self._source(), self._protocol, request.data if request else b"", actual)
         if request and pending:
             expected = self._with_live_ids(request.data, actual)
-            return explain(request.serial, f"{name} got another request than was recorded", expected, actual)
+            cause = f"{name} got another request than was recorded"
+            return explain(request.serial, cause, expected, actual, hint)
         if request:
-            return explain(request.serial, f"{name} was never sent this request", request.data, "(nothing)")
+            cause = f"{name} was never sent this request"
+            return explain(request.serial, cause, request.data, "(nothing)", hint)
         if not self._lookup:
-            return explain(None, f"the recording of {name} is used up", "(nothing more)", actual)
+            return explain(None, f"the recording of {name} is used up", "(nothing more)", actual, hint)
         cause = f"{name} got a request that was never recorded; the nearest is shown"
         return explain(None, cause, self._nearest(self._lookup.requests, actual), actual)
 

@@ -28,11 +28,18 @@ class Step(NamedTuple):
     """Whether this is part of a reply, which need not wait for its recorded time."""
     exchange: int = 0
     """A number that a request shares with its reply, if their protocol pairs them. Otherwise it is 0."""
+    is_periodic: bool = False
+    """Whether this is a CAN frame that is sent whatever is asked."""
 
 
 def request_of(event: CanFrame | BusEvent) -> bytes:
     """Return the line of text that stands for a frame or a bus event from the host when it is matched."""
     return (f"{event}\n" if isinstance(event, CanFrame) else f"<{event}>\n").encode()
+
+
+def frame_of(request: bytes) -> CanFrame:
+    """Return the frame that a request of a CAN script stands for."""
+    return CanFrame.parse(request.decode().rstrip())
 
 
 class _Turn:

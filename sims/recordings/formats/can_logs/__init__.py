@@ -1,4 +1,4 @@
-"""Reads other tools' CAN logs, with one module per format. Every frame counts as sent by the device.
+"""Reads other tools' CAN logs, with one module per format. The host's frames become requests.
 
 Every line or block of a log becomes a frame, is recognised as something else, or is reported with its place.
 The user is always told if a time is adjusted, a frame is cut short, or two buses are merged.
@@ -13,6 +13,7 @@ from sims.recordings.formats.can_logs.items import Logged, Loss, NoFrame
 from sims.recordings.formats.can_logs.reading import Damaged, format_of, read_items
 from sims.recordings.formats.can_logs.tables import HEADERS
 from sims.recordings.formats.marks import UnknownFormat
+from sims.recordings.hosts import HostIds
 from sims.recordings.problems import Problems
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place, quote
@@ -21,6 +22,7 @@ from virtual_bus.recording.reading import LATEST_S
 
 DEVICE = "can"
 MOST_CHANNELS = 256
+ALL_CHANNELS = "all"
 
 _JITTER_US = 5000
 """A step back in time of up to this much is jitter. A larger one means that the logger's clock was set."""
@@ -65,6 +67,7 @@ class CanLog:
         self._merged = _Times()
         self._channels: dict[str, _Times] = defaultdict(_Times)
         self._others: Counter[str] = Counter()
+        self._transmitted: Counter[str] = Counter()
         self._warned: set[str] = set()
         try:
             self._scan()
@@ -98,6 +101,7 @@ class CanLog:
     def _count(self, number: int, logged: Logged) -> None:
         if logged.doubt:
             self._problems.add(number, logged.doubt)
+        self._transmitted[logged.channel] += logged.transmitted
         own = self._channels[logged.channel].next(number, logged.microseconds)
         if max(own, self._merged.next(number, logged.microseconds)) > LATEST_S * 1_000_000:
             raise BenchError(f"{self._prefix}{number}: this frame is more than {LATEST_S} s from the first")
@@ -111,30 +115,65 @@ class CanLog:
         return f"frames: {frames}" + (f"; passed over as no frames: {others}" if others else "")
 
     def check_channel(self, channel: str | None) -> None:
-        if channel and channel not in self._channels:
+        if channel and channel != ALL_CHANNELS and channel not in self._channels:
             raise BenchError(f"there is no channel {quote(channel)}; the log has {', '.join(self._channels)}")
 
-    def recording(self, channel: str | None = None) -> Recording:
+    def refuse_to_merge(self) -> None:
+        """Raise an error if the log has several channels."""
+        if len(self._channels) > 1:
+            raise BenchError(
+                f"{self._separate_buses()}; choose one with --channel, or merge them with --channel all"
+            )
+
+    def _separate_buses(self) -> str:
+        names = ", ".join(self._channels)
+        return f"{self._path}: its {len(self._channels)} channels ({names}) are separate buses"
+
+    def _check_directions(self, channel: str | None) -> None:
+        marked = self._transmitted[channel] if channel else self._transmitted.total()
+        remedy = "name the driver's IDs instead of tx, as in --host-ids 7E0,7DF"
+        if not marked:
+            raise BenchError(f"{self._path}: no frame is marked as transmitted; {remedy}")
+        # On a virtual bus, candump marks the frames of every program as transmitted.
+        if marked == (self._channels[channel] if channel else self._merged).frames:
+            raise BenchError(f"{self._path}: every frame is marked as transmitted; {remedy}")
+
+    def recording(self, channel: str | None = None, host: HostIds | None = None) -> Recording:
         """Make a recording of one channel, or of all of them merged, and warn of the log's problems."""
         with place(self._path):
             self.check_channel(channel)
+        host = host or HostIds()
+        merges_unasked = not channel and len(self._channels) > 1
+        if channel not in self._channels:
+            channel = None
+        if host.transmitted:
+            self._check_directions(channel)
         times = self._channels[channel] if channel else self._merged
         warnings = [*self._problems.lines(self._prefix), *times.problems.lines(self._prefix)]
-        if not channel and len(self._channels) > 1:
+        if merges_unasked:
             warnings.append(
-                f"{self._path}: its {len(self._channels)} channels ({', '.join(self._channels)}) are separate"
-                ' buses, and are merged into one; choose one with --channel, or the option "channel"'
+                f"{self._separate_buses()}, and are merged into one;"
+                ' choose one with --channel, or the option "channel"'
             )
         for warning in warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 logger.warning("%s", warning)
-        header = Header({DEVICE: RecordedDevice(link="can")})
-        return Recording(self._path, header, lambda: self._events(channel), "frame")
+        return host.applied_to(self._recording(channel, by_marks=host.transmitted))
 
-    def _events(self, channel: str | None) -> Iterator[Entry]:
+    def with_directions(self, channel: str | None) -> Recording:
+        """Make a recording in which each frame that is marked as transmitted is the host's."""
+        self.recording(channel)  # This checks the channel, and warns of the log's problems.
+        return self._recording(channel if channel in self._channels else None, by_marks=True)
+
+    def _recording(self, channel: str | None, *, by_marks: bool) -> Recording:
+        header = Header({DEVICE: RecordedDevice(link="can")})
+        return Recording(self._path, header, lambda: self._events(channel, by_marks=by_marks), "frame")
+
+    def _events(self, channel: str | None, *, by_marks: bool) -> Iterator[Entry]:
         times = _Times()
         for number, item in read_items(self._path, self._format):
             if isinstance(item, Logged) and (not channel or item.channel == channel):
                 ns = times.next(number, item.microseconds) * 1000
-                yield Entry(times.frames, ns, DEVICE, "out", 0, item.frame)
+                is_request = by_marks and item.transmitted and not item.frame.error
+                yield Entry(times.frames, ns, DEVICE, "in" if is_request else "out", 0, item.frame)

@@ -64,12 +64,13 @@ class Asc:
         # A line with no line end is the last of the file, and may have been cut short.
         ended = line.endswith("\n")
         match cells:
-            case [channel, name, "rx" | "tx", "d" | "r" as kind, *rest] if channel.isdecimal():
-                return self._classic(channel, name, rest, remote=kind == "r", ended=ended)
+            case [channel, name, "rx" | "tx" as direction, "d" | "r" as kind, *rest] if channel.isdecimal():
+                logged = self._classic(channel, name, rest, remote=kind == "r", ended=ended)
+                return logged._replace(transmitted=direction == "tx")
             case [channel, "errorframe", *rest] | ["canfd", channel, _, "errorframe", *rest]:
                 return Logged(self._now, channel, ERROR_FRAME, SURPLUS if _holds_frame(rest) else "")
-            case ["canfd", channel, "rx" | "tx", name, *rest]:
-                return self._fd(channel, name, rest, ended=ended)
+            case ["canfd", channel, "rx" | "tx" as direction, name, *rest]:
+                return self._fd(channel, name, rest, ended=ended)._replace(transmitted=direction == "tx")
         text = " ".join(cells)
         what = next((what for what, pattern in _EVENTS.items() if pattern.match(text)), None)
         # Refuse an event whose text holds a frame, as after a lost line end. A J1939 summary always looks as

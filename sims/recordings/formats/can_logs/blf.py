@@ -158,4 +158,6 @@ def _item(block: bytes, decoder: BLFReader) -> Item:
     except (struct.error, IndexError):
         raise ValueError("it is too short for a frame") from None
     channel = str(int(str(message.channel)) + 1)  # python-can counts from 0, and Vector's tools from 1.
-    return Logged(microseconds, channel, CanFrame.from_message(message).checked())
+    return Logged(
+        microseconds, channel, CanFrame.from_message(message).checked(), transmitted=not message.is_rx
+    )

@@ -23,7 +23,8 @@ from virtual_bus.model.frames import CanFrame
 # dropped, and with R or T for received or transmitted.
 _LOG = re.compile(r"\s*\((\d+(?:\.\d*)?)\)\s+(\S+)\s+(\w+)(#\S*?)(?:_[9A-Fa-f])?(\s+[RTrt])?(\s.*)?", re.S)
 _SCREEN = re.compile(
-    r"\s*(?:\((?P<time>[\d.: -]+)\)\s+)?(?P<channel>\S+)\s+(?:[RT]X (?P<brs>[B-]) (?P<esi>[E-])\s+)?"
+    r"\s*(?:\((?P<time>[\d.: -]+)\)\s+)?(?P<channel>\S+)\s+"
+    r"(?:(?P<direction>[RT])X (?P<brs>[B-]) (?P<esi>[E-])\s+)?"
     r"(?P<id>\w+)\s+(?:\[(?P<length>\d\d?)\]|\{(?P<dlc>[0-9A-F])\})(?P<data>.*)",
     re.S,
 )
@@ -69,7 +70,7 @@ class Candump:
             if frame.fd or len(frame.data) < 8:
                 doubt = MAY_BE_CUT
         self._directions = bool(direction)
-        return Logged(microseconds(time), channel, frame, doubt)
+        return Logged(microseconds(time), channel, frame, doubt, (direction or "").strip() in ("T", "t"))
 
 
 def _printed(found: re.Match[str]) -> Logged:
@@ -91,7 +92,7 @@ def _printed(found: re.Match[str]) -> Logged:
         when = round(datetime.fromisoformat(time).replace(tzinfo=UTC).timestamp() * 1e6)
     else:
         when = microseconds(time)
-    return Logged(when, found["channel"], _frame(found["id"], body), doubt)
+    return Logged(when, found["channel"], _frame(found["id"], body), doubt, found["direction"] == "T")
 
 
 def _frame(identifier: str, body: str) -> CanFrame:

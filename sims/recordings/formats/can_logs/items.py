@@ -18,6 +18,8 @@ class Logged(NamedTuple):
     frame: CanFrame
     doubt: str = ""
     """Why the frame may not be what crossed the bus. The user is warned."""
+    transmitted: bool = False
+    """Whether the log marks the frame as sent by the computer that made the log."""
 
 
 class NoFrame(NamedTuple):

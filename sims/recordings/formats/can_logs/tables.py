@@ -109,7 +109,8 @@ def _savvycan(row: dict[str, str], cells: list[str], *, ended: bool) -> Logged:
         raise ValueError("the last byte has one digit")
     frame = CanFrame(number, data, extended=_flag(extended) or number > _LARGEST_STANDARD_ID, fd=length > 8)
     surplus = any(cell.strip("0") for cell in cells[length:])  # SavvyCAN pads a short frame with zeros.
-    return Logged(int(time), row.get("bus", "0"), frame.checked(), SURPLUS if surplus else "")
+    transmitted = row.get("dir", "").lower() == "tx"
+    return Logged(int(time), row.get("bus", "0"), frame.checked(), SURPLUS if surplus else "", transmitted)
 
 
 def _flag(cell: str) -> bool:

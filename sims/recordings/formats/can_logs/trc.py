@@ -91,7 +91,7 @@ class Trc:
         doubt = "" if rest[len(data) :] in ([], ["RTR"]) else SURPLUS
         if not (length or remote or line.endswith("\n")) and "d" not in row:
             doubt = MAY_BE_CUT  # The line may have been cut just before the "RTR" of a remote frame.
-        return Logged(time, channel, frame.checked(), doubt)
+        return Logged(time, channel, frame.checked(), doubt, "TX" in (kind, row.get("d")))
 
     def _set(self, name: str, value: str) -> None:
         if name == "COLUMNS":

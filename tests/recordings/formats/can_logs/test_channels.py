@@ -77,3 +77,11 @@ def test_a_channel_that_is_not_there_is_refused(log, tmp_path):
     other = recording(tmp_path / "r.jsonl", {"in": "x"})
     assert "has no channel to choose" in convert(other, tmp_path, "--channel", 1).said
     assert "has no channel to choose" in otdp_sim("replay", other, "--channel", 1, "--", "true").stderr
+
+
+def test_replay_and_verify_merge_channels_only_if_asked(log):
+    for result in cli("replay", log, "--", "true"), cli("verify", log, "--model", log):
+        assert result.exit_code == 2
+        assert "choose one with --channel, or merge them with --channel all" in result.stderr
+    assert "3 messages matched" in cli("verify", log, "--model", log, "--channel", "all").stdout
+    assert convert(log, log.parent, "--channel", "all")[:3] == (0, "", ["101#01", "202#02", "203#03"])
