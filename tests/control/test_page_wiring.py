@@ -86,3 +86,25 @@ def test_saving_gives_a_bench_file_and_says_what_a_recording_lacks(bench, page, 
     assert page.texts("#saved") == []
     page.find("#traffic [name=save]").click()
     page.shows("#saved", "Saved bench.jsonl. The recording names no models, because there has been a reset.")
+
+
+def test_twelve_instruments_and_200_moving_signals_can_be_worked(start, visit, tmp_path):
+    lines = ['VERSION ""', "BU_: A"]
+    for message in range(25):
+        lines.append(f"BO_ {256 + message} M{message}: 8 A")
+        lines += [f' SG_ S{message}_{byte} : {8 * byte}|8@1+ (1,0) [0|255] "" A' for byte in range(8)]
+    (tmp_path / "car.dbc").write_text("\n".join(lines))
+    bench = start(tmp_path / "car.dbc", devices={model: {"model": model} for model in CLASSES})
+    names = list(bench.status()["devices"]["car"]["values"])
+    for name in names:
+        bench["car"].set(name, {"signal": "ramp", "start": 0, "stop": 200, "duration_s": 2})
+    page = visit(bench)
+    assert (len(names), len(page.texts(".device")), len(page.texts("[data-device=car] .name"))) == (
+        200,
+        13,
+        8,
+    )
+    bench.advance(1)
+    page.press("/", f"car.{names[-1]}", Keys.ENTER)
+    assert focused(page) == ["car", names[-1]]
+    page.holds(f"[name='{names[-1]}']", "100")

@@ -32,6 +32,7 @@ product = { model = "dmm:34410A", known_as = "GPIB0::22::INSTR" }
 meter = { model = "modbus", options.registers = "map.csv" }
 smu = { model = "smu", options.load_amps = "v / plant.ohms" }
 vna = { model = "vna", options.dut = "through.s2p" }
+ecu = { model = "uds", bus = "car", values.dtcs = "P0301" }
 plant = { model = "plant", values = { ohms = 50, "a.b c" = "x", lit = false } }
 """
 HEATER = """

@@ -10,6 +10,8 @@ import { Value } from "./value.js";
 
 const FEW_VALUES = 4; // On a card with more values, a plot for each would bury the ones that move.
 const UNFOLDED_VALUES = 8; // If a model names no main values, this many count as such.
+const MANY_SIGNALS = 24; // With more signals, a card is crowded: spare ones fold away too, and are sampled less often.
+const CROWDED_SAMPLE_MS = 1000;
 const REPLY_BYTES = 300; // The bench gives this much of a reply as text.
 
 export class Device {
@@ -154,12 +156,16 @@ export class Device {
     this.facts = { ...this.facts, ...changes, values: { ...this.facts?.values, ...changes.values } };
     for (const value of this.values) if (Object.hasOwn(changes.values, value.name)) value.show(changes.values[value.name]);
     for (const picture of this.pictures) picture.show(this.facts.values);
+    this.isCrowded = this.values.filter(({ name }) => this.facts.values[name].signal).length > MANY_SIGNALS;
+    this.element.classList.toggle("crowded", this.isCrowded);
     this.faults.show(this.facts.faults);
     tell(this.element.querySelector(".failure"), this.facts.failure);
   }
 
   sample(now) {
-    for (const value of this.values) value.sample(now);
+    const isResting = this.isCrowded && performance.now() < this.nextSample;
+    if (!isResting) this.nextSample = performance.now() + CROWDED_SAMPLE_MS;
+    for (const value of this.values) if (!isResting || !value.element.matches(".spare:not(.found)")) value.sample(now);
   }
 
   /** Clears the card's error, reply and plots, which a reset has made out of date. */

@@ -58,7 +58,8 @@ export class Wiring {
   }
 
   box({ name, facts, isPlant }, rows) {
-    const model = make("span", { className: "dim" }, isPlant ? "plant" : facts.model.split(/[\\/]/).pop());
+    const kind = isPlant ? "plant" : facts.model.split(/[\\/]/).pop();
+    const model = kind === name ? "" : make("span", { className: "dim" }, kind);
     const heading = make("button", { title: `${name}: ${facts.model}`, onclick: () => this.go(name) }, make("b", {}, name), model);
     return make("div", { className: isPlant ? "box plant" : "box" }, heading, ...rows);
   }
