@@ -16,6 +16,7 @@ from sims.bench.config import DeviceConfig, label_of, plain
 from sims.bench.file import FORMAT
 from sims.bench.recorder import epoch_of
 from sims.control.saving import Saved
+from sims.devices.memory import ScpiMemory
 from sims.instruments.acquisition import Acquirer
 from sims.sources import find_loader
 from sims.sources.code import BuiltIn, Product
@@ -90,6 +91,8 @@ def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
                     settings[name] = cell.value.check(level)
                 except BenchError:
                     lost.append(name)
+    if runner.spec.model is ScpiMemory and runner.log.latest_input():
+        lost.append("its memory")
     if lost:
         remarks.append(f"A bench file cannot hold what {runner.name} now has in {', '.join(lost)}.")
     return {name: setting for name, setting in settings.items() if setting is not None}

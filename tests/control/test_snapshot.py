@@ -33,12 +33,21 @@ meter = { model = "modbus", options.registers = "map.csv" }
 smu = { model = "smu", options.load_amps = "v / plant.ohms" }
 vna = { model = "vna", options.dut = "through.s2p" }
 ecu = { model = "uds", bus = "car", values.dtcs = "P0301" }
+node = { model = "heater.eds", bus = "car", options.node_id = 5 }
+memory = { model = "scpi-memory", options.replies = { "MEAS?" = "1.5" } }
 plant = { model = "plant", values = { ohms = 50, "a.b c" = "x", lit = false } }
 """
 HEATER = """
 from virtual_bus import LineDevice, Value
 class Heater(LineDevice):
     watts = Value(0.0)
+"""
+DRIVER = """
+from pymeasure.instruments import Instrument, SCPIMixin
+class Lamp(SCPIMixin, Instrument):
+    level = Instrument.control("LEV?", "LEV %g", "")
+    def __init__(self, adapter, **settings):
+        super().__init__(adapter, "Lamp", **settings)
 """
 FILES = {
     "bench.toml": SOURCES,
@@ -52,6 +61,7 @@ COPIED = (
     "examples/descriptors/meter.json",
     "examples/descriptors/meter.vectors.json",
     "examples/vehicle.dbc",
+    "examples/heater.eds",
     "examples/pipetting/manifest.json",
     "vectors/recordings/psu-garbled.jsonl",
     "tests/release/files/can.log",
@@ -145,6 +155,13 @@ def test_a_lewis_device_keeps_what_its_client_has_set(start, closing, again):
     assert again(bench)["bath"].get("set_point_temperature") == 42.5
 
 
+def test_a_device_made_from_a_driver_beside_the_bench_comes_back(start, home, again):
+    (home / "lamp_driver.py").write_text(DRIVER)
+    bench = start("driver:lamp_driver:Lamp")
+    bench["lamp"].set("level", 3)
+    assert again(bench)["lamp"].get("level") == 3
+
+
 def test_an_fmu_keeps_its_inputs_and_starts_its_outputs_afresh(start, home, again):
     builder = pytest.importorskip("pythonfmu").FmuBuilder
     (home / "saved_tank.py").write_text(TANK)
@@ -175,7 +192,8 @@ def test_a_model_that_no_file_can_name_is_refused(start):
 def test_the_file_and_the_answer_name_what_the_file_cannot_hold(start, closing, home):
     (home / "saved_rig").mkdir()
     (home / "saved_rig/__init__.py").write_text(HEATER)
-    bench = start("switch-matrix", "saved_rig:Heater")
+    bench = start("switch-matrix", "saved_rig:Heater", devices={"memory": {"model": "scpi-memory"}})
+    ask(closing(Socket(bench["memory"].endpoint)), "FREQ 5;FREQ?")
     closing(Socket(bench["switch"].endpoint)).write(b"ROUT:CLOS (@101)\n")
     bench.advance(1)
     connection = HTTPConnection(urlsplit(closing(ControlServer(bench)).url).netloc, timeout=PATIENCE)
@@ -183,9 +201,10 @@ def test_the_file_and_the_answer_name_what_the_file_cannot_hold(start, closing, 
     response = connection.getresponse()
     text = response.read().decode()
     connection.close()
-    assert list(tomllib.loads(text)["devices"]) == ["switch", "heater"]
+    assert list(tomllib.loads(text)["devices"]) == ["switch", "heater", "memory"]
     for said in (text, unquote(response.headers["Remarks"])):
         assert "cannot hold what switch now has in closed" in said
+        assert "cannot hold what memory now has in its memory" in said
         assert f"keep this file in {home}" in said
 
 
