@@ -19,6 +19,10 @@ def unchecked(baseline: Baseline, results: list[CaseResult]) -> list[str]:
         lines.append(f"actions that worked with no input that we know: {', '.join(untried)}")
     if others := sorted(each for each in worked if standard_name(each) in _UNCOMPARED):
         lines.append(f"results that only the package's vectors check: {', '.join(others)}")
+    if any(observation.act and observation.act.published for observation in baseline.observations.values()):
+        lines.append(
+            "metadata that no vector gives, such as calibration, trigger time and reference impedance"
+        )
     if skipped := sum(result.status == "not applicable" for result in results):
         lines.append(f"the cases that are not applicable: {skipped} of {len(results)}")
     if not any(result.name == "seeded sweep" for result in results):
