@@ -18,6 +18,7 @@ from benchmarks import (
     recordings,
     scaling,
     sources,
+    suite,
     sweep,
     timing,
     wire,
@@ -26,6 +27,7 @@ from benchmarks.rows import HEADER
 
 PARTS = {
     "auto": auto,
+    "suite": suite,
     "plants": plants,
     "fault-sweep": fault_sweep,
     "wire": wire,

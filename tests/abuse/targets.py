@@ -12,7 +12,7 @@ from sims.otdp.descriptors import VECTORS
 from sims.recordings.replay.divergence import Divergence
 from sims.sources import file_loader
 from sims.verify import Verifier
-from tests.abuse import diagnostics, files, wires
+from tests.abuse import diagnostics, files, unedited, wires
 from tests.abuse.files import saved
 from virtual_bus.links.can import slcan
 from virtual_bus.model.events import Control
@@ -114,6 +114,7 @@ SEEDS = {
     ],
     expressions: [b"-(volts * 0.5 + .25) / amps_2"],
     **diagnostics.SEEDS,
+    **unedited.SEEDS,
     **wires.SEEDS,
     **files.SEEDS,
 }

@@ -51,7 +51,7 @@ def scpi_blocks(data):
 
 
 @contextmanager
-def _no_error_logged():
+def no_error_logged():
     """An exception in a link does not stop the bench, so only the log shows it."""
     handler = BufferingHandler(capacity=1 << 20)
     handler.setLevel(logging.ERROR)
@@ -70,7 +70,7 @@ def abused(scheme, data):
     The first byte of each write chooses one of four clients. If nothing follows, that client resets.
     """
     links = {"psu": f"{scheme}://127.0.0.1:0"}
-    with _no_error_logged(), Bench("reference-psu", links=links, clock="stepped") as bench:
+    with no_error_logged(), Bench("reference-psu", links=links, clock="stepped") as bench:
         at, clients, talks = bench["psu"].endpoint, {}, []
         with ExitStack() as stack:
             for piece in filter(None, data.split(CUT)[:32]):
