@@ -1,10 +1,16 @@
 """Writes log entries, faults and text from outside as lines for the terminal and for a test's report."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 _NOT_SETTINGS = ("id", "kind", "hits", "spent")
+_NOT_TEXT = re.compile(rb"[^\t\n\r -~]")
+_MOST_DAMAGE = 0.25
+"""Data still counts as damaged text if up to this share of its bytes is not text."""
+_BLOCK_HEADER = re.compile(rb"[ -~]*?#[1-9][0-9]+")
+"""The text ahead of the data of an IEEE 488.2 block."""
 
 
 def printable(text: str) -> str:
@@ -12,10 +18,31 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 
-def log_line(time: float, device: str, connection: int, kind: str, text: str) -> str:
+def is_binary(data: bytes) -> bool:
+    """Whether the bytes are anything but printable UTF-8, with tabs and line ends."""
+    if not _NOT_TEXT.search(data):
+        return False
+    try:
+        return not re.sub("[\t\n\r]", "", data.decode()).isprintable()
+    except UnicodeDecodeError:
+        return True
+
+
+def legible_part(data: bytes) -> str | None:
+    """The text in binary data: what precedes a block, or all of a damaged line, with a dot for a bad byte."""
+    if header := _BLOCK_HEADER.match(data):
+        return f"{header[0].decode()}..."
+    parts = _NOT_TEXT.split(data)
+    if not 0 < len(parts) - 1 <= len(data) * _MOST_DAMAGE:
+        return None
+    return "\N{MIDDLE DOT}".join(part.decode().encode("unicode_escape").decode() for part in parts)
+
+
+def log_line(time: float, device: str, connection: int, kind: str, text: str, meaning: str | None) -> str:
     mark = {"in": "<-", "out": "->"}.get(kind, kind)
     where = f"{device}#{connection}" if connection else device
-    return f"{time:11.6f}  {where:<16} {mark:>7}  {text}".rstrip()
+    said = f"{meaning}  |  {text}" if meaning else text
+    return f"{time:11.6f}  {where:<16} {mark:>7}  {said}".rstrip()
 
 
 def fault_line(fault: Mapping[str, Any]) -> str:

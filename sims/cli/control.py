@@ -92,15 +92,18 @@ def _status_lines(bench: Client, state: Mapping[str, Any]) -> Iterator[str]:
 @click.option("-n", "--last", type=click.IntRange(1), help="Only this many of the newest entries.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until interrupted.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-def log(bench: Client, device: str | None, last: int | None, follow: bool, as_json: bool) -> None:
+@click.option("--whole", is_flag=True, help="Do not cut long messages short.")
+def log(
+    bench: Client, device: str | None, last: int | None, follow: bool, as_json: bool, whole: bool
+) -> None:
     """Show the traffic of all devices, or of one."""
     # A `last` of 0 asks for every entry.
-    query: dict[str, Any] = {"last": last or 0} | ({"device": device} if device else {})
+    query: dict[str, Any] = {"last": last or 0, "whole": int(whole)} | ({"device": device} if device else {})
     with suppress(KeyboardInterrupt):
         while True:
             for entry in bench.call("GET", "log", **query):
-                fields = (entry[key] for key in ("time", "device", "connection", "kind", "text"))
-                _show(json.dumps(entry) if as_json else log_line(*fields))
+                keys = "time", "device", "connection", "kind", "text", "meaning"
+                _show(json.dumps(entry) if as_json else log_line(*map(entry.get, keys)))
                 query |= {"after": entry["serial"], "last": 0}
             if not follow:
                 return

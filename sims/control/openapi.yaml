@@ -35,6 +35,8 @@ paths:
       parameters:
         - &after {name: after, in: query, description: Only entries with a higher serial number., schema: {type: integer, minimum: 0}}
         - {name: last, in: query, description: Only this many of the newest., schema: {type: integer, minimum: 0}}
+        - {name: serial, in: query, description: Only the entry with this serial number., schema: {type: integer, minimum: 0}}
+        - {name: whole, in: query, description: "With 1, nothing is cut short.", schema: {type: integer, minimum: 0}}
         - &only {name: device, in: query, description: Only this device., schema: {type: string}}
       responses:
         "200":
@@ -160,7 +162,7 @@ paths:
               properties:
                 text:
                   type: string
-                  description: Text with escapes, to which the terminator is added, or a frame such as 1A2#04D2.
+                  description: Text with escapes, to which the terminator is added, spaced hexadecimal, or a frame such as 1A2#04D2.
             example: {text: "*IDN?"}
       responses:
         "200":
@@ -171,6 +173,7 @@ paths:
                 type: object
                 properties:
                   text: {type: string, description: "Its first 300 bytes, as one printable line."}
+                  meaning: {type: string, description: "What it says, if the device can tell."}
                   hex: {type: string, description: Its first 64 KiB.}
                   size: {type: integer, description: Its length in bytes.}
                   done: {type: boolean, description: Whether the device has finished with the message.}
@@ -391,5 +394,7 @@ components:
         device: {type: string}
         connection: {type: integer, description: "It counts from 1 on each device, and is 0 where there is none."}
         kind: {enum: [in, out, open, close, note, fault, control, error]}
-        text: {type: string, description: "One printable line, cut short after 300 bytes."}
+        text: {type: string, description: "One printable line, cut short after 300 bytes. Binary data is in spaced hexadecimal."}
+        meaning: {type: string, description: "What the message says, if the device can tell."}
+        cut: {type: boolean, description: It is present if the text or the meaning was cut short.}
         hex: {type: string, description: The exact bytes.}

@@ -94,18 +94,20 @@ class _Clock(Table):
 
 
 def _log(call: Call) -> object:
-    call.takes("after", "last", "device")
+    call.takes("after", "last", "device", "serial", "whole")
     entries = call.bench.log(after=call.count("after"))
     if "device" in call.request.query:
         device = call.bench[call.request.query["device"]]
         entries = [entry for entry in entries if entry.device == device.name]
+    if serial := call.count("serial"):
+        entries = [entry for entry in entries if entry.serial == serial]
     # `last` is 0 if it is not given, and the slice then takes every entry.
-    return [_entry(entry) for entry in entries[-call.count("last") :]]
+    return [_entry(entry, whole=bool(call.count("whole"))) for entry in entries[-call.count("last") :]]
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
+def _entry(entry: Entry, *, whole: bool) -> dict[str, Any]:
     exact = {"hex": entry.data.hex()} if isinstance(entry.data, bytes) else {}
-    return rows.as_json(entry) | exact
+    return rows.as_json(entry, whole=whole) | exact
 
 
 def _recording(call: Call) -> web.Response:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sims.bench import Bench
+from sims.control.exchanges import Exchanges
 from virtual_bus.core.traffic import Entry
 
 MOST_ROWS = 500
@@ -17,15 +18,17 @@ _ROWS_IN_ALL = 2000
 _FEWEST_ROWS = 50
 
 
-def as_json(entry: Entry) -> dict[str, Any]:
-    return {
+def as_json(entry: Entry, *, whole: bool = False) -> dict[str, Any]:
+    text, meaning, is_cut = entry.wording(whole=whole)
+    fields = {
         "serial": entry.serial,
         "time": entry.time,
         "device": entry.device,
         "connection": entry.connection,
         "kind": entry.kind,
-        "text": entry.text,
+        "text": text,
     }
+    return fields | ({"meaning": meaning} if meaning else {}) | ({"cut": True} if is_cut else {})
 
 
 @dataclass
@@ -34,6 +37,8 @@ class _Row:
 
     first: Entry
     last: Entry
+    follows: int
+    """The connection whose latest request has led to these entries, or else 0."""
     count: int = 1
 
 
@@ -47,8 +52,8 @@ class Rows:
     def __init__(self, bench: Bench, device: str | None, text: str, after: int) -> None:
         """Select the entries of `device`, or of all devices, that contain every word of `text`.
 
-        The replies to a selected request are selected too. Entries with a serial number up to `after` are
-        left out.
+        The faults and the reply that follow a selected request are selected too. Entries with a serial
+        number up to `after` are left out.
         """
         self._bench = bench
         self._device = bench[device].name if device else None
@@ -61,7 +66,8 @@ class Rows:
         self._rows: dict[str, deque[_Row]] = defaultdict(lambda: deque(maxlen=self._share))
         self._judged: dict[str, tuple[Entry, bool]] = {}
         """Each device's latest entry, and whether that entry contains the search words."""
-        self._exchanges: dict[str, set[int]] = defaultdict(set)
+        self._exchanges: dict[str, Exchanges] = defaultdict(Exchanges)
+        self._selected: dict[str, set[int]] = defaultdict(set)
         """For each device, the connections whose latest request contains the search words."""
         self._told: dict[str, list[str]] | None = None
         """The devices that may have lost rows, to their limit or from their log, as last sent to the page."""
@@ -79,13 +85,8 @@ class Rows:
             if entry.kind == "control" and "reset" in entry.data:
                 reset[entry.device] = True
                 self._rows.pop(entry.device, None)
-            elif self._device in (None, entry.device) and self._is_wanted(entry):
-                rows = self._rows[entry.device]
-                if rows and _repeats(entry, rows[-1].last):
-                    rows[-1].last = entry
-                    rows[-1].count += 1
-                else:
-                    rows.append(_Row(entry, entry))
+            elif self._device in (None, entry.device):
+                self._take(entry)
         changed = [row for rows in self._rows.values() for row in rows if row.last.serial > since]
         runners = self._bench.engine.runners
         gaps = {
@@ -102,26 +103,37 @@ class Rows:
             "share": self._share,
             "reset": [] if told is None else list(reset),
             "rows": [
-                as_json(row.first) | {"count": row.count, "until": row.last.time}
+                as_json(row.first) | {"count": row.count, "until": row.last.time, "follows": row.follows}
                 for row in sorted(changed, key=lambda row: row.first.serial)
             ],
         }
 
-    def _is_wanted(self, entry: Entry) -> bool:
-        """Whether the entry contains the search words, or is output that follows a request which does."""
+    def _take(self, entry: Entry) -> None:
+        follows = self._exchanges[entry.device].place(entry)
+        if not self._is_wanted(entry, follows):
+            return
+        rows = self._rows[entry.device]
+        if rows and _repeats(entry, rows[-1].last) and follows == rows[-1].follows:
+            rows[-1].last = entry
+            rows[-1].count += 1
+        else:
+            rows.append(_Row(entry, entry, follows))
+
+    def _is_wanted(self, entry: Entry, follows: int) -> bool:
+        """Whether the entry contains the search words, or follows a request which does."""
         if not self._words:
             return True
         earlier, found = self._judged.get(entry.device, (None, False))
         if not _repeats(entry, earlier):
-            line = f"{entry.device}#{entry.connection} {entry.kind} {entry.text}".lower()
-            # The text of a long message is cut short, so its whole data is searched as well.
-            if type(entry.data) is bytes and line.endswith(" more bytes)"):
-                line += entry.data.decode("latin-1").lower()
+            text, meaning, _ = entry.wording(whole=True)
+            line = f"{entry.device}#{entry.connection} {entry.kind} {meaning or ''} {text}".lower()
+            if type(entry.data) is bytes:  # Text is found even where it is shown as hexadecimal or escapes.
+                line += f" {entry.data.decode(errors='replace').lower()}"
             found = all(word in line for word in self._words)
             self._judged[entry.device] = entry, found
-        exchanges = self._exchanges[entry.device]
+        selected = self._selected[entry.device]
         if entry.kind == "in" and found and entry.connection:
-            exchanges.add(entry.connection)
+            selected.add(entry.connection)
         elif entry.kind == "close" or (entry.kind == "in" and type(entry.data) is bytes):
-            exchanges.discard(entry.connection)
-        return found or (entry.kind == "out" and entry.connection in exchanges)
+            selected.discard(entry.connection)
+        return found or follows in selected

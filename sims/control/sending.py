@@ -3,6 +3,7 @@
 The message bypasses the link but goes through a session of the device, so faults apply and the log shows it.
 """
 
+import re
 import threading
 from functools import partial
 from typing import Any, cast
@@ -12,16 +13,17 @@ from sims.control.typed import parse_bytes
 from virtual_bus.core import shared_line
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.session import Session
-from virtual_bus.core.traffic import spelt
-from virtual_bus.errors import BenchError
+from virtual_bus.core.traffic import SHOWN_BYTES, text_of
+from virtual_bus.errors import BenchError, quote
 from virtual_bus.links.memory import MemoryTransport
 from virtual_bus.model.events import Control
 from virtual_bus.model.frames import CanFrame
 
 WAIT_S = 1
-"""How long to wait for a reply under the real clock. A later reply appears only in the log."""
+"""How long to wait for the whole reply under the real clock. What comes later appears only in the log."""
 KEPT_BYTES = 1 << 16
-_SHOWN_BYTES = 300
+_SPACED_HEX = re.compile(r"[0-9a-f]{2}( +[0-9a-f]{2})+", re.IGNORECASE)
+_HEX_DIGITS = re.compile(r"[0-9a-f ]+", re.IGNORECASE)
 
 
 def send(bench: Bench, device: str, text: str) -> dict[str, Any]:
@@ -35,12 +37,27 @@ def send(bench: Bench, device: str, text: str) -> dict[str, Any]:
             raise BenchError(str(error)) from None
         engine.change(lambda: cast(Session, runner.clients[0]).receive(frame))
         return {}
-    data = parse_bytes(text)
+    data = engine.call(lambda: _parse(text, runner))
     client = engine.change(lambda: _Client(runner, data))
     if bench.clock == "real":
-        client.answered.wait(WAIT_S)
-    reply, size, done = engine.call(lambda: (bytes(client.output), client.size, client.closed))
-    return {"text": spelt(reply[:_SHOWN_BYTES]), "hex": reply.hex(), "size": size, "done": done}
+        client.ended.wait(WAIT_S)
+    return engine.call(client.reply)
+
+
+def _parse(text: str, runner: DeviceRunner) -> bytes:
+    """Read a message as the log would show it: binary data in hexadecimal, and text with escapes."""
+    typed = text.strip()
+    if runner.speaks_binary() and _HEX_DIGITS.fullmatch(typed):
+        try:
+            return bytes.fromhex(typed)
+        except ValueError:
+            raise BenchError(
+                f"expected two digits for each byte, as in 01 0a, found {quote(typed)}"
+            ) from None
+    # To a device that reads lines, "10 20" is text. Its messages in the log end with the terminator.
+    if _SPACED_HEX.fullmatch(typed) and bytes.fromhex(typed).endswith(runner.framer().terminator):
+        return bytes.fromhex(typed)
+    return parse_bytes(text)
 
 
 class _Client(MemoryTransport):
@@ -48,14 +65,31 @@ class _Client(MemoryTransport):
 
     def __init__(self, runner: DeviceRunner, data: bytes) -> None:
         self.size = 0
-        self.answered = threading.Event()
-        super().__init__(partial(shared_line.connect, [runner]), bytearray(), self.answered.set)
+        self.ended = threading.Event()
+        self._runner = runner
+        super().__init__(partial(shared_line.connect, [runner]), bytearray(), self._notice_end)
         terminator = runner.framer().terminator
         if not self.closed:
             self.protocol.receive(data.removesuffix(terminator) + terminator)
         if not self.closed:
             self.protocol.receive(Control.END)
             self.protocol.finished()
+
+    def _notice_end(self) -> None:
+        if self.closed:
+            self.ended.set()
+
+    def reply(self) -> dict[str, Any]:
+        """The reply so far. Its `meaning` is that of its last piece in the log."""
+        runner, data = self._runner, bytes(self.output)
+        text = text_of(data[:SHOWN_BYTES], binary=runner.speaks_binary())
+        reply = {"text": text, "hex": data.hex(), "size": self.size, "done": self.closed}
+        number = cast(Session, self.protocol).number
+        pieces = (
+            each for each in runner.log.entries()[::-1] if (each.kind, each.connection) == ("out", number)
+        )
+        meaning = next((piece.wording().meaning for piece in pieces), None)
+        return reply | ({"meaning": meaning} if meaning else {})
 
     def write(self, data: bytes) -> None:
         self.size += len(data)

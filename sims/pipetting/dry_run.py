@@ -10,6 +10,7 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
+from sims.files.sheet import SheetError
 from sims.pipetting import timing
 from sims.pipetting.channels import at_once
 from sims.pipetting.labels import manifest_spelling
@@ -18,7 +19,7 @@ from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.outcome import Outcome, clock_time, counted, usage
 from sims.pipetting.places import Places
 from sims.pipetting.wells import CHANNELS, Mouths, Point, Well, mouths, top_of
-from sims.pipetting.worklist.transfers import Transfer, Worklist
+from sims.pipetting.worklist.transfers import Place, Transfer, Worklist
 from virtual_bus.errors import quote
 
 DEFAULT_RATE = Decimal(100)
@@ -142,7 +143,16 @@ class DryRun:
                     result = "skipped"
                 else:
                     result = "not done"
-                yield *named, str(row.source), str(row.destination), "", volume, "", result
+                places = self._address("source", row.source), self._address("destination", row.destination)
+                yield *named, *places, "", volume, "", result
+
+    def _address(self, side: str, place: Place) -> str:
+        """Return the deck's name for a place, or the worklist's own words if the deck has no such place."""
+        try:
+            well = self._places.find(side, place)
+        except (Refused, SheetError):
+            return str(place)
+        return well.address if well else self.manifest.waste.name
 
     def _play(self) -> None:
         has_channels = self.manifest.constraints.channels >= CHANNELS and not self.worklist.is_acoustic

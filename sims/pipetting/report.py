@@ -104,7 +104,12 @@ def _table(name: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) ->
 
     remaining = iter(rows)
     body = "".join(line("td", row) for row in islice(remaining, MOST_TABLE_ROWS))
-    cut = f'<p class="note">Only the first {MOST_TABLE_ROWS} are listed.</p>' if next(remaining, None) else ""
+    rest = list(remaining)
+    failed = [row for row in rest if row[-1] == "failed"][:MOST_TABLE_ROWS]
+    body += "".join(line("td", row) for row in failed)
+    also = f", and {len(failed)} more that failed" if failed else ""
+    is_cut = len(rest) > len(failed)
+    cut = f'<p class="note">Only the first {MOST_TABLE_ROWS} are listed{also}.</p>' if is_cut else ""
     return f'<div class="scroll"><table class="{name}">{line("th", headings)}{body}</table></div>{cut}'
 
 

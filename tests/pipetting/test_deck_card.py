@@ -32,4 +32,11 @@ def test_the_card_draws_the_deck_and_follows_the_robot(start, closing):
     until(lambda: any("<img src=x>" in line for line in texts(".deck li")))
     assert texts(".deck li")[0] == "left p300_single_gen2: 50 µL in the tip from tips:A1"
     assert (len(texts(".tip")), texts(".liquid")[0]) == (23, "plate:A1: 250 µL\n250 µL of plate:A1")
+    assert texts(".verdict") == ["Failed: 1 error"]
+    assert texts(".wells td")[:3] == ["plate:A1", "250 µL", "250 µL of plate:A1"]
+    bench["robot"].inject("clog")
+    client.command("aspirateInPlace", **LEFT, volume=20, flowRate=10)
+    until(lambda: texts(".verdict") == ["Failed: 2 errors"])
+    assert texts("li.error")[-1] == "error clog: overpressure: the tip from tips:A1 is clogged"
+    assert texts(".failing") == ["plate:A1: 250 µL\n250 µL of plate:A1"]
     assert (texts(".value .name"), texts("img"), browser.get_log("browser")) == (["duration_s"], [], [])

@@ -74,7 +74,7 @@ class DeviceRunner:
         self.spec = spec
         self.values = values
         self.timeline = timeline
-        self.log = Log(name, timeline)
+        self.log = Log(name, timeline, self)
         self.faults = Faults(self, spec)
         self.refusals = Refusals()
         self.clients: tuple[Client, ...] = ()
@@ -318,6 +318,12 @@ class DeviceRunner:
             return self.device.describe_message(message, self.log.messages_before(entry))
         except Exception as error:  # A look at the log must not fail the run.
             return f"(describing it raised {summary(error)})"
+
+    def speaks_binary(self) -> bool:
+        try:
+            return self.device.speaks_binary()
+        except Exception:  # A look at the log must not fail the run.
+            return False
 
     def traffic(self) -> Traffic:
         return Traffic(self.log, self.device.framer, self.spec.message)

@@ -4,9 +4,9 @@ import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
-from virtual_bus.formatting import log_line, printable
+from virtual_bus.formatting import is_binary, legible_part, log_line, printable
 from virtual_bus.model.device import Logged
 from virtual_bus.model.events import Control, Message
 from virtual_bus.model.frames import CanFrame
@@ -19,7 +19,9 @@ _ENTRY_BYTES = 200
 """About how much memory an entry takes, besides its data."""
 _DROPPED_SHARE = 64
 """A full log drops its oldest entries in batches, for speed. A batch is the log's length divided by this."""
-_SHOWN_BYTES = 300
+SHOWN_BYTES = 300
+_SHOWN_MEANING = 1000
+"""How many characters of a message's meaning are shown, unless the whole of it is asked for."""
 _LOOK_BACK = 2000
 """How many earlier entries a model may search, to describe a message."""
 
@@ -27,14 +29,34 @@ Kind = Literal["in", "out", "open", "close", "note", "fault", "control", "error"
 """`in` is what the device received, and `out` what it sent. Only a recording has an `end`."""
 
 
-def spelt(data: object) -> str:
+def spelt(data: object, *, whole: bool = False) -> str:
     """Write an entry's data on one line, with every unprintable character spelt out."""
     if isinstance(data, bytes):
-        rest = len(data) - _SHOWN_BYTES
-        shown = data[:_SHOWN_BYTES].decode("latin-1").encode("unicode_escape").decode()
-        return shown + (f"... ({rest} more bytes)" if rest > 0 else "")
+        shown = data if whole else data[:SHOWN_BYTES]
+        return shown.decode("latin-1").encode("unicode_escape").decode() + _rest(data, shown)
     text = json.dumps(data, default=str) if isinstance(data, dict) else str(data)
     return printable(text).replace("\n", "\\n")
+
+
+def text_of(data: object, *, binary: bool = False, whole: bool = False) -> str:
+    """As `spelt`, but in spaced hexadecimal for bytes that are not text, or are known to be `binary`."""
+    if isinstance(data, bytes) and (binary or is_binary(data)):
+        shown = data if whole else data[:SHOWN_BYTES]
+        return shown.hex(" ") + _rest(data, shown)
+    return spelt(data, whole=whole)
+
+
+def _rest(data: bytes, shown: bytes) -> str:
+    return f"... ({len(data) - len(shown)} more bytes)" if len(shown) < len(data) else ""
+
+
+class Wording(NamedTuple):
+    """An entry as people read it."""
+
+    text: str
+    meaning: str | None
+    is_cut: bool
+    """Whether the text or the meaning has been cut short."""
 
 
 class Entry(NamedTuple):
@@ -53,10 +75,59 @@ class Entry(NamedTuple):
 
     @property
     def text(self) -> str:
-        return spelt(self.data)
+        """The data on one line. Binary data is in hexadecimal."""
+        return self._text(whole=False)
+
+    @property
+    def meaning(self) -> str | None:
+        """What the message says, if the device can tell."""
+        return None
+
+    def wording(self, *, whole: bool = False) -> Wording:
+        text, meaning = self._text(whole=whole), self.meaning
+        is_cut = not whole and isinstance(self.data, bytes) and len(self.data) > SHOWN_BYTES
+        if not whole and meaning and len(meaning) > _SHOWN_MEANING:
+            meaning, is_cut = f"{meaning[:_SHOWN_MEANING]}...", True
+        return Wording(text, meaning, is_cut)
+
+    def _text(self, *, whole: bool) -> str:
+        return text_of(self.data, whole=whole)
 
     def __str__(self) -> str:
-        return log_line(self.time, self.device, self.connection, self.kind, self.text)
+        text, meaning, _ = self.wording()
+        return log_line(self.time, self.device, self.connection, self.kind, text, meaning)
+
+
+class Interpreter(Protocol):
+    """Knows what one device's messages mean. The device's runner is one."""
+
+    def meaning_of(self, entry: Entry) -> str | None: ...
+
+    def speaks_binary(self) -> bool: ...
+
+
+class LiveEntry(Entry):
+    """An entry in a bench's log. It asks its device what it means, but only when somebody reads it."""
+
+    interpreter: Interpreter | None = None
+
+    @property
+    def meaning(self) -> str | None:
+        if self.interpreter and (meaning := self.interpreter.meaning_of(self)):
+            return spelt(meaning)
+        if isinstance(self.data, bytes) and not self._is_from_binary_device() and is_binary(self.data):
+            return legible_part(self.data[:SHOWN_BYTES])
+        return None
+
+    def _text(self, *, whole: bool) -> str:
+        return text_of(self.data, binary=self._is_from_binary_device(), whole=whole)
+
+    def _is_from_binary_device(self) -> bool:
+        return self.interpreter is not None and self.interpreter.speaks_binary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle leaves the device behind."""
+        return Entry, tuple(self)
 
 
 _Row = tuple[int, int, Kind, int, Any]
@@ -66,8 +137,9 @@ _data_of = itemgetter(4)
 
 
 class Log:
-    def __init__(self, device: str, timeline: Timeline) -> None:
+    def __init__(self, device: str, timeline: Timeline, interpreter: Interpreter | None = None) -> None:
         self._device = device
+        self._interpreter = interpreter
         self._timeline = timeline
         self._serials = timeline.serials
         self._rows: list[_Row] = []
@@ -88,7 +160,9 @@ class Log:
 
     def _entry(self, row: _Row) -> Entry:
         serial, ns, kind, connection, data = row
-        return Entry(serial, ns, self._device, kind, connection, data)
+        entry = LiveEntry(serial, ns, self._device, kind, connection, data)
+        entry.interpreter = self._interpreter
+        return entry
 
     def _trim(self) -> None:
         while self._room < 0:
@@ -104,10 +178,15 @@ class Log:
 
     def messages_before(self, entry: Entry) -> Iterator[Logged]:
         """The messages that precede an entry on its connection, newest first, from a limited look back."""
-        end = bisect_right(self._rows, entry.serial - 1, key=_serial_of)
-        for index in reversed(range(max(end - _LOOK_BACK, 0), end)):
-            _, _, kind, connection, data = self._rows[index]
-            if kind in ("in", "out") and connection == entry.connection and isinstance(data, Message):
+        # The bench's thread may trim the log meanwhile, so this works on a copy, and checks each serial.
+        rows = self._rows
+        try:
+            end = bisect_right(rows, entry.serial - 1, key=_serial_of)
+        except IndexError:
+            end = len(rows)
+        for serial, _, kind, connection, data in reversed(rows[max(end - _LOOK_BACK, 0) : end]):
+            is_message = kind in ("in", "out") and isinstance(data, Message)
+            if is_message and connection == entry.connection and serial < entry.serial:
                 yield Logged(kind == "in", data)
 
     def latest_input(self) -> Any:

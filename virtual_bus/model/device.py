@@ -3,7 +3,7 @@
 The core knows a device by its `DeviceSpec`, and calls only these hooks:
 
     power      start, after_power_on, stop, take_over_from
-    traffic    framer, handle, overrun, handle_bus_event, describe_message
+    traffic    framer, handle, overrun, handle_bus_event, describe_message, speaks_binary
     clients    connected, client_has_room, client_has_gone
     the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands,
                sources_of_options
@@ -253,8 +253,13 @@ class Device:
         """One readable line for a message in the log, or None. It is asked for later, and only if needed.
 
         `earlier` gives what came before on the same connection, newest first, such as a reply's request.
+        Whoever reads the log calls this, from any thread, so it must change nothing.
         """
         return None
+
+    def speaks_binary(self) -> bool:
+        """Whether the log shows all messages in hexadecimal, even those that happen to look like text."""
+        return False
 
     # What a model can call
 

@@ -126,14 +126,17 @@ export class Device {
 
   offerSending(form, isCan) {
     this.reply = form.querySelector("output");
-    form.message.placeholder = isCan ? "A frame, such as 1A2#04D2" : "Text, with escapes such as \\xff";
+    form.message.placeholder = isCan ? "A frame, such as 1A2#04D2" : "Text, or hexadecimal such as 01 03 00";
+    form.querySelector("button").onclick = (event) => event.detail < 2; // A double click counts once.
+    form.onkeydown = (event) => !(event.repeat && event.key === "Enter"); // So does an Enter that is held down.
     form.onsubmit = (event) => {
       event.preventDefault();
       tell(this.reply, null);
       form.message.select();
       attempt(this.error, async () => {
-        const { text, size, done } = await call("POST", `${this.route}/send`, { text: form.message.value });
-        if (text) tell(this.reply, size > REPLY_BYTES ? `→ ${text}... (${size} bytes in all)` : `→ ${text}`);
+        const { text, meaning, size, done } = await call("POST", `${this.route}/send`, { text: form.message.value });
+        const reply = (meaning ? `${meaning}  |  ` : "") + (size > REPLY_BYTES ? `${text}... (${size} bytes)` : text);
+        if (text) tell(this.reply, done ? `→ ${reply}` : `So far → ${reply} … The device has not finished. The rest shows in the traffic.`);
         else if (isCan) tell(this.reply, "Sent.");
         else if (done) tell(this.reply, "Sent, with no reply.");
         else tell(this.reply, "No reply yet. A later one shows in the traffic.");

@@ -1,5 +1,5 @@
 // The live traffic. The bench filters its log and folds repeats into one row, and this shows the rows.
-// Held rows are narrowed here, by the same rules, because the log may let go of them meanwhile.
+// Held rows are narrowed here, by the same rule, because the log may let go of them meanwhile.
 
 import { request } from "./api.js";
 import { attempt, make, tell, write } from "./dom.js";
@@ -7,6 +7,8 @@ import { attempt, make, tell, write } from "./dom.js";
 const MARKS = { in: "←", out: "→" };
 const TYPING_MS = 150;
 const NEAR_END_PX = 30; // The list follows new rows while it is scrolled this close to its end.
+
+const wording = ({ meaning, text }) => (meaning ? [meaning, make("span", { className: "dim" }, `  |  ${text}`)] : [text]);
 
 export class Traffic {
   /** `ask` restarts the event stream with the current `query`. */
@@ -72,20 +74,39 @@ export class Traffic {
   }
 
   add(row) {
-    const { serial, time, until, device, connection, kind, text, count } = row;
+    const { serial, time, until, device, connection, kind, count } = row;
     if (!this.rows.has(device)) this.rows.set(device, new Map());
     const rows = this.rows.get(device);
     if (!rows.has(serial)) {
       const who = connection ? `${device}#${connection}` : device;
-      const cells = Object.entries({ time: time.toFixed(3), who, mark: MARKS[kind] ?? kind, text, count: "" });
+      const cells = Object.entries({ time: time.toFixed(3), who, mark: MARKS[kind] ?? kind, text: "", count: "" });
       const spans = cells.map(([className, cell]) => make("span", { className }, cell));
       spans[1].title = who;
+      this.fill(spans[3], row);
       rows.set(serial, this.list.appendChild(make("li", { className: kind, row }, ...spans)));
     }
     if (count > 1) {
       write(rows.get(serial).lastChild, `×${count}`);
       rows.get(serial).lastChild.title = `The last was at ${until.toFixed(3)} s.`;
     }
+  }
+
+  /** Writes a row's meaning, with its data behind. A row that was cut short gets a button for the rest. */
+  fill(cell, row) {
+    const said = make("span", {}, ...wording(row));
+    cell.append(said);
+    if (!row.cut) return;
+    const button = make("button", { className: "quiet", ariaExpanded: false }, "Show all");
+    button.onclick = () =>
+      attempt(this.error, async () => {
+        const opens = button.ariaExpanded === "false";
+        const query = new URLSearchParams({ after: row.serial - 1, serial: row.serial, whole: 1 });
+        const [shown] = opens ? await (await request("GET", `log?${query}`)).json() : [row];
+        if (!shown) throw new Error("The log has let go of that message.");
+        said.replaceChildren(...wording(shown));
+        Object.assign(button, { ariaExpanded: opens, textContent: opens ? "Show less" : "Show all" });
+      });
+    cell.append(button);
   }
 
   trim(device, most) {
@@ -101,15 +122,15 @@ export class Traffic {
     const words = this.text.value.toLowerCase().split(/\s+/);
     const exchanges = new Set();
     for (const item of this.list.children) {
-      const { device, connection, kind, text } = item.row;
+      const { device, connection, kind, text, meaning = "", follows } = item.row;
       const who = `${device}#${connection}`;
-      const line = `${who} ${kind} ${text}`.toLowerCase();
+      const line = `${who} ${kind} ${meaning} ${text}`.toLowerCase();
       const found = words.every((word) => line.includes(word));
       if (kind === "in" && connection) {
         if (found) exchanges.add(who);
         else exchanges.delete(who);
       }
-      const answersMatch = kind === "out" && exchanges.has(who);
+      const answersMatch = exchanges.has(`${device}#${follows}`);
       const isChosen = this.device.value === "" || this.device.value === device;
       item.hidden = !(isChosen && (found || answersMatch));
     }
@@ -121,7 +142,7 @@ export class Traffic {
     if (selection.isCollapsed || selection.anchorNode === selection.focusNode && selection.anchorNode.nodeType === Node.TEXT_NODE) return;
     if (!this.list.contains(selection.anchorNode) && !this.list.contains(selection.focusNode)) return;
     const chosen = [...this.list.children].filter((item) => !item.hidden && selection.containsNode(item, true));
-    const line = (item) => [...item.children].map((cell) => cell.textContent).filter(Boolean).join("  ");
+    const line = (item) => [...item.children].map((cell) => cell.firstChild?.textContent).filter(Boolean).join("  ");
     event.clipboardData.setData("text/plain", chosen.map((item) => `${line(item)}\n`).join(""));
     event.preventDefault();
   }

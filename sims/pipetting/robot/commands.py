@@ -109,14 +109,22 @@ class Commands:
         return self._pump(self._gantry.aspirate, params)
 
     def dispense(self, params: messages.Pump) -> Result:
-        return self._pump(self._gantry.dispense, params)
+        return self._pump(self._gantry.dispense, params, is_dispense=True)
 
-    def _pump(self, action: Callable[..., list[Hazard]], params: messages.Pump) -> Result:
+    def _pump(
+        self, action: Callable[..., list[Hazard]], params: messages.Pump, *, is_dispense: bool = False
+    ) -> Result:
         pipette = self._pipette(params)
         tip = pipette.held_tip()
-        if self._fault("clog"):
-            raise Refused("clog", f"overpressure: the tip from {tip.address} is clogged")
-        for warning in action(pipette, params.volume, params.flow_rate):
+        try:
+            if self._fault("clog"):
+                well = self._gantry.address_under(pipette)
+                raise Refused("clog", f"overpressure: the tip from {tip.address} is clogged", well)
+            warnings = action(pipette, params.volume, params.flow_rate)
+        except Refused:
+            self._gantry.record_failure(pipette, params.volume, is_dispense=is_dispense)
+            raise
+        for warning in warnings:
             self._warn(warning)
         return {"volume": float(params.volume)}
 

@@ -25,13 +25,18 @@ _MOST_SOURCES = 8
 
 
 class Dispensed(NamedTuple):
-    """One dispense, with the wells that its tip had drawn from. The report lists it as a transfer."""
+    """One dispense, with the wells that its tip had drawn from, or a stroke that failed.
 
+    The report lists it as a transfer.
+    """
+
+    number: int
     source: str
     destination: str
     tip: str
     volume: Decimal
     start_s: float
+    has_failed: bool = False
 
 
 @dataclass
@@ -63,8 +68,8 @@ class Gantry:
         self.busy_s = 0.0
         """The estimated duration of all actions so far."""
         self.transfers: list[Dispensed] = []
-        """The first `KEPT_TRANSFERS` transfers. `transfer_count` counts them all."""
-        self.transfer_count = 0
+        """The first `KEPT_TRANSFERS` transfers, and as many failures. The counts include the rest."""
+        self.transfer_count = self.failure_count = 0
         self.tips_used: set[str] = set()
         self._layout = layout
 
@@ -176,9 +181,29 @@ class Gantry:
         if (volume := held - tip.liquid.volume) and source != destination:
             self.transfer_count += 1
             if len(self.transfers) < KEPT_TRANSFERS:
-                self.transfers.append(Dispensed(source, destination, tip.address, volume, self.busy_s))
+                number = self.transfer_count + self.failure_count
+                self.transfers.append(
+                    Dispensed(number, source, destination, tip.address, volume, self.busy_s)
+                )
         if tip.liquid.volume <= _SLACK_UL:
             pipette.sources.pop(channel, None)
+
+    def address_under(self, pipette: Pipette) -> str:
+        """Return the address of the well under channel 0, or "" if there is none."""
+        well = self._well_under(pipette.at)
+        return well.address if well else ""
+
+    def record_failure(self, pipette: Pipette, volume: Decimal, *, is_dispense: bool) -> None:
+        """List a stroke that failed, on each channel. An aspiration's destination is not yet known."""
+        for channel, well in self._wells_under(pipette).items():
+            here = well.address if well else ""
+            if is_dispense and is_over_trash(_channel_position(pipette.at, channel)):
+                here = self._layout.manifest.waste.name
+            ends = (", ".join(pipette.sources.get(channel, ())), here) if is_dispense else (here, "")
+            self.failure_count += 1
+            if self.failure_count <= KEPT_TRANSFERS:
+                number, tip = self.transfer_count + self.failure_count, pipette.tips[channel].address
+                self.transfers.append(Dispensed(number, *ends, tip, volume, self.busy_s, has_failed=True))
 
     def _go(self, pipette: Pipette, point: Point) -> None:
         self.busy_s += timing.travel_s(pipette.at, point)

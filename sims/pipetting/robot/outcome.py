@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sims.pipetting.ledger import Hazard
 from sims.pipetting.manifest import Manifest, plain
 from sims.pipetting.outcome import Outcome, clock_time, counted, usage
-from sims.pipetting.robot.gantry import Gantry
+from sims.pipetting.robot.gantry import Dispensed, Gantry
 
 
 def outcome(manifest: Manifest, gantry: Gantry, findings: Sequence[tuple[Hazard, float]]) -> Outcome:
@@ -14,10 +14,14 @@ def outcome(manifest: Manifest, gantry: Gantry, findings: Sequence[tuple[Hazard,
     lines = [
         (each, f"{each.severity} {each.kind} at {time:.1f} s: {each.message}") for each, time in findings
     ]
-    # The empty cell is the transfer's ID, which only a worklist's rows have.
-    transfers = (
-        (str(number), "", source, destination, tip, plain(round(volume, 6)), clock_time(start_s), "done")
-        for number, (source, destination, tip, volume, start_s) in enumerate(gantry.transfers, 1)
-    )
-    summary = f"{counted(gantry.transfer_count, 'transfer')}, {used}"
+    failed = f", {gantry.failure_count} more failed" if gantry.failure_count else ""
+    summary = f"{counted(gantry.transfer_count, 'transfer')}{failed}, {used}"
+    transfers = map(_cells, gantry.transfers)
     return Outcome(manifest, gantry.ledger, "A protocol on the simulated OT-2", summary, lines, transfers)
+
+
+def _cells(transfer: Dispensed) -> tuple[str, str, str, str, str, str, str, str]:
+    number, source, destination, tip, volume, start_s, has_failed = transfer
+    result = "failed" if has_failed else "done"
+    # The empty cell is the transfer's ID, which only a worklist's rows have.
+    return str(number), "", source, destination, tip, plain(round(volume, 6)), clock_time(start_s), result

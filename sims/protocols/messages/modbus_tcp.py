@@ -60,10 +60,7 @@ class ModbusTcp(Protocol):
     def describe(self, message: bytes, *, is_request: bool) -> str | None:
         if not self.is_whole(message):
             return None
-        function, data = message[_FUNCTION], message[_DATA:]
-        meaning = _request(function, data) if is_request else _reply(function, data)
-        if meaning is None:
-            meaning = f"function {function}, data {data.hex(' ') or 'none'}"
+        meaning = describe_pdu(message[_FUNCTION], message[_DATA:], is_request=is_request)
         return f"unit {message[_UNIT]}: {meaning}"
 
     def is_proof(self, request: bytes, reply: bytes) -> bool:
@@ -86,6 +83,11 @@ class ModbusTcp(Protocol):
             return answer.startswith(asked[:2])
         # A multiple write echoes its address and count, and any other write echoes all of its data.
         return answer == (asked[:4] if function in _MULTIPLE_WRITES else asked)
+
+
+def describe_pdu(function: int, data: bytes, *, is_request: bool) -> str:
+    meaning = _request(function, data) if is_request else _reply(function, data)
+    return meaning or f"function {function}, data {data.hex(' ') or 'none'}"
 
 
 def _request(function: int, data: bytes) -> str | None:
@@ -137,12 +139,15 @@ def _place(table: str, data: bytes) -> str:
 
 
 def _values(function: int, data: bytes, count: int) -> str | None:
-    """The bits or registers that follow a byte count, or None unless there are `count` of them."""
-    in_bits = function in _BIT_FUNCTIONS
+    return " ".join(map(str, unpack(data, count, in_bits=function in _BIT_FUNCTIONS))) or None
+
+
+def unpack(data: bytes, count: int, *, in_bits: bool) -> list[int]:
+    """The bits or registers that follow a byte count, or none unless there are `count` of them."""
     size = (count + 7) // 8 if in_bits else count * 2
-    if not count or len(data) != 1 + size or data[0] != size:
-        return None
+    if len(data) != 1 + size or data[0] != size:
+        return []
     if in_bits:
         bits = int.from_bytes(data[1:], "little")  # The first coil is the lowest bit of the first byte.
-        return " ".join(str((bits >> index) & 1) for index in range(count))
-    return " ".join(map(str, struct.unpack(f">{count}H", data[1:])))
+        return [(bits >> index) & 1 for index in range(count)]
+    return list(struct.unpack(f">{count}H", data[1:]))

@@ -2,10 +2,16 @@
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from sims.protocols.messages.base import Id, Protocol
+from sims.protocols.messages.pieces import runs
+from virtual_bus.model.device import Logged
 
+_LONGEST_JOINED = 4096
+"""The pieces of a line are joined up to this many bytes, to describe the line."""
 _OPENING = re.compile(rb'\{\s*"|\A\s*\{\s*\Z')
 """Matches the opening of a JSON object, or as much of the opening as has arrived so far."""
 _ID = re.compile(rb'("(operation_id|subscription_id)"\s*:\s*)("(?:[^"\\\n]|\\.)*")')
@@ -47,6 +53,19 @@ class Otdp(Protocol):
         return (
             b'"subscription_id"' in message and b'"sequence"' in message and b'"operation_id"' not in message
         )
+
+
+def describe_envelopes(message: Logged, earlier: Iterator[Logged]) -> str | None:
+    """Describe the envelopes that a piece in the log completes."""
+    if not message.data.endswith(b"\n"):
+        return None
+    lines = next(runs(chain([message], earlier), _envelopes, _LONGEST_JOINED)).messages
+    return "; ".join(Otdp().describe(line, is_request=message.is_input) or "" for line in lines) or None
+
+
+def _envelopes(data: bytes) -> list[bytes]:
+    lines = data.splitlines(keepends=True) if b'_id"' in data else []
+    return lines if all(_ID.search(line) and _parse(line) for line in lines) else []
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:

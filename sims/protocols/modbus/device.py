@@ -4,13 +4,14 @@ Each § is a section of the Modbus application protocol specification, 1.1b3.
 """
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import Field
 
+from sims.protocols.modbus.describing import describe
 from sims.protocols.modbus.framing import FRAMINGS
 from sims.protocols.modbus.register_map import RegisterMap, read_map
 from sims.protocols.modbus.registers import BIT_TABLES, Register
@@ -21,6 +22,7 @@ from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.faults.messages import Declared
 from virtual_bus.links.base import Link
 from virtual_bus.model.cells import Cell
+from virtual_bus.model.device import Logged
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.spec import DeviceSpec
 
@@ -164,6 +166,13 @@ class ModbusDevice(StreamDevice):
 
     def framer(self) -> Framer:
         return FRAMINGS[self._framing].framer(self.unit)
+
+    def speaks_binary(self) -> bool:
+        return self._framing != "ascii"
+
+    def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
+        own_units = (self.unit, BROADCAST, DIRECT) if self._framing == "tcp" else (self.unit, BROADCAST)
+        return describe(self._framing, message, earlier, dict.fromkeys(own_units, self.register_map.tables))
 
     def handle(self, request: bytes) -> bytes | None:
         framing = self._framing

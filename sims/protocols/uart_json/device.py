@@ -1,13 +1,15 @@
 """A device that answers OTDP's JSON requests (§5) for its declared values, and streams those values (§7)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
+from sims.protocols.messages.otdp import describe_envelopes
 from sims.protocols.uart_json.envelopes import Malformed, Refused, Request, encode, parse
 from virtual_bus import Lines, StreamDevice, Value
 from virtual_bus.errors import BenchError
+from virtual_bus.model.device import Logged
 from virtual_bus.model.framing import Framer
 from virtual_bus.time.timeline import Timer
 
@@ -65,6 +67,9 @@ class UartJsonDevice(StreamDevice):
 
     def framer(self) -> Framer:
         return Lines(limit=self.max_frame_bytes)
+
+    def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
+        return describe_envelopes(message, earlier)
 
     def handle(self, line: bytes) -> bytes | None:
         try:

@@ -1,8 +1,11 @@
 """The model that replays a byte stream, and the specs of all the devices in a recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import tee
 
+from sims.protocols.messages.modbus_tcp import ModbusTcp
+from sims.protocols.messages.otdp import describe_envelopes
 from sims.recordings.chunks import lines_of
 from sims.recordings.formats.can_logs import DEVICE, CanLog
 from sims.recordings.replay.base import Replay
@@ -13,6 +16,7 @@ from sims.recordings.replay.script import request_of
 from virtual_bus import Reply, StreamDevice
 from virtual_bus.errors import BenchError
 from virtual_bus.model.device import Client as Connection
+from virtual_bus.model.device import Logged
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.modem import READY
@@ -40,6 +44,22 @@ class _StreamReplay(Replay, StreamDevice):
 
     def framer(self) -> _UnbufferedLines:
         return _UnbufferedLines()
+
+    def speaks_binary(self) -> bool:
+        return isinstance(self.part.protocol, ModbusTcp)
+
+    def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
+        from sims.protocols.modbus.describing import describe  # Its package needs pydantic.
+
+        if isinstance(self.part.protocol, ModbusTcp):
+            return describe("tcp", message, earlier, {})
+        # Modbus on a serial line has no IDs, so a replay need not recognise it. Its checksums give it away.
+        for_otdp, for_rtu, for_ascii = tee(earlier, 3)
+        return (
+            describe_envelopes(message, for_otdp)
+            or describe("rtu", message, for_rtu, {})
+            or describe("ascii", message, for_ascii, {})
+        )
 
     def connected(self) -> None:
         self._attach(self.client)

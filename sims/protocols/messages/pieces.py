@@ -1,0 +1,36 @@
+"""Finds whole messages in a device's log, where one read or write may hold several, or only part of one."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from virtual_bus.model.device import Logged
+
+_MOST_PIECES = 1000
+"""How far back the log is searched."""
+
+
+class Run(NamedTuple):
+    """Neighbouring pieces in one direction, as the messages that they hold. Damaged pieces hold none."""
+
+    is_input: bool
+    messages: list[bytes]
+
+
+def runs(pieces: Iterable[Logged], cut: Callable[[bytes], list[bytes]], longest: int) -> Iterator[Run]:
+    """Join each piece to earlier ones until they are whole messages. Pieces and runs come newest first.
+
+    `cut` returns the messages in some bytes, or none unless all are whole. A message has at most `longest`
+    bytes. There is a run for the first piece, even if that piece does not end a message.
+    """
+    held, is_input = b"", False
+    for piece in islice(pieces, _MOST_PIECES):
+        if held and piece.is_input != is_input:
+            yield Run(is_input, [])
+            held = b""
+        held, is_input = piece.data + held, piece.is_input
+        messages = cut(held)
+        if messages or len(held) >= longest:
+            yield Run(is_input, messages)
+            held = b""
+    yield Run(is_input, [])
