@@ -40,7 +40,7 @@ def test_a_fault_is_armed_shown_and_cleared(bench, control, closing):
     status, log = cli("status").stdout, cli("log", "psu").stdout
     assert "voltage_setpoint = 5.0 V" in status
     assert "(1 hit)" in status
-    assert r"->  \x1b[2J\n" in log
+    assert "|  1b 5b 32 4a 0a" in log
     assert "\x1b" not in status + log
     assert "ignore_write" in cli("fault", "psu").stdout
     assert cli("fault", "psu", "--clear").exit_code == 0

@@ -62,7 +62,7 @@ def test_faults_are_armed_listed_and_cleared_and_the_log_shows_them(api, bench, 
     assert api("GET", "devices/psu/faults")[1][0]["hits"] == 1
     log = api("GET", "log?device=psu&last=3")[1]
     assert [entry["kind"] for entry in log] == ["in", "fault", "out"]
-    assert (log[2]["text"], log[2]["hex"]) == (r"\x1b\n", "1b0a")
+    assert (log[2]["text"], log[2]["hex"]) == ("1b 0a", "1b0a")
     assert api("GET", f"log?after={log[1]['serial']}")[1] == log[2:]
     assert api("DELETE", "devices/psu/faults/1") == (200, {})
     assert api("GET", "devices/psu/faults") == (200, [])

@@ -111,9 +111,9 @@ def test_binary_data_is_hexadecimal_with_any_text_ahead_of_it(start, data, shown
 
 
 def test_the_filter_keeps_a_request_its_fault_and_its_reply_but_no_telemetry(start, closing):
-    bench = start(devices={"controller": {"model": "controller", "link": "tcp://127.0.0.1:0"}})
+    bench = start(devices={"controller": {"model": "reference-controller", "link": "tcp://127.0.0.1:0"}})
     client = closing(Socket(bench["controller"].endpoint))
-    stream = {"subscription_id": "s", "parameters": ["temperature"], "min_interval_ms": 100}
+    stream = {"subscription_id": "s", "parameters": ["battery_voltage"], "min_interval_ms": 100}
     assert json.loads(ask(client, request("stream_subscribe", "op-1", **stream)))["status"] == "ok"
     bench["controller"].inject("delay", ms=250, on="op-2")
     client.write(request("identify", "op-2").encode() + b"\n")

@@ -136,7 +136,7 @@ def test_a_failure_shows_the_seed_the_faults_the_traffic_and_a_models_traceback(
             "seed 31 *",
             "psu: fault 1: replace * (1 hit)",
             r"*psu#1*<-  VOLT[?]\n",
-            r"*psu#1*->  \x1b[[]2J",
+            "*psu#1*->  *[[]2J  |  1b 5b 32 4a",
             "*test_that_notices_nothing*",
             "*return 1 / 0",
             "*ModelError: the model of broken raised ZeroDivisionError*",

@@ -23,7 +23,7 @@ style.replaceSync(`
   .deck rect.failing { stroke: var(--bad); stroke-width: 2; }
   .deck .wells { max-height: 11em; margin: 8px 0; overflow: auto; font: 12px var(--mono); }
   .deck table { width: 100%; border-spacing: 0; }
-  .deck th, .deck td { padding: 0 1ch 0 0; text-align: left; vertical-align: top; }
+  .deck th, .deck td { padding: 0 2ch 0 0; text-align: left; vertical-align: top; }
   .deck th { position: sticky; top: 0; background: var(--back); }
   .deck tr > :nth-child(2) { text-align: right; white-space: nowrap; }
 `);

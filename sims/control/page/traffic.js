@@ -94,7 +94,7 @@ export class Traffic {
   /** Writes a row's meaning, with its data behind. A row that was cut short gets a button for the rest. */
   fill(cell, row) {
     const said = make("span", {}, ...wording(row));
-    cell.append(said);
+    cell.replaceChildren(said);
     if (!row.cut) return;
     const button = make("button", { className: "quiet", ariaExpanded: false }, "Show all");
     button.onclick = () =>

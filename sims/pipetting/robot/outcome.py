@@ -14,8 +14,8 @@ def outcome(manifest: Manifest, gantry: Gantry, findings: Sequence[tuple[Hazard,
     lines = [
         (each, f"{each.severity} {each.kind} at {time:.1f} s: {each.message}") for each, time in findings
     ]
-    failed = f", {gantry.failure_count} more failed" if gantry.failure_count else ""
-    summary = f"{counted(gantry.transfer_count, 'transfer')}{failed}, {used}"
+    failed = f"; {counted(gantry.failure_count, 'more transfer')} failed" if gantry.failure_count else ""
+    summary = f"{counted(gantry.transfer_count, 'transfer')}, {used}{failed}"
     transfers = map(_cells, gantry.transfers)
     return Outcome(manifest, gantry.ledger, "A protocol on the simulated OT-2", summary, lines, transfers)
 
