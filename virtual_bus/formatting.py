@@ -38,7 +38,9 @@ def legible_part(data: bytes) -> str | None:
     return "\N{MIDDLE DOT}".join(part.decode().encode("unicode_escape").decode() for part in parts)
 
 
-def log_line(time: float, device: str, connection: int, kind: str, text: str, meaning: str | None) -> str:
+def log_line(
+    time: float, device: str, connection: int, kind: str, text: str, meaning: str | None = None
+) -> str:
     mark = {"in": "<-", "out": "->"}.get(kind, kind)
     where = f"{device}#{connection}" if connection else device
     said = f"{meaning}  |  {text}" if meaning else text
