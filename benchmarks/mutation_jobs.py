@@ -53,7 +53,8 @@ def sourced(*configurations: Json, measure: bool = True) -> list[Call]:
 
 
 def metered(function: str, span: Json, **aperture: float) -> list[Call]:
-    given = ONE | {"function": function, "range": span, "aperture": aperture, "autozero": False}
+    autozero = function == "resistance_4w"  # That function can't do without.
+    given = ONE | {"function": function, "range": span, "aperture": aperture, "autozero": autozero}
     return [("configure", given), MEASURE]
 
 

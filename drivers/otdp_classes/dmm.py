@@ -64,7 +64,8 @@ class Adapter(ScpiAdapter):
         if node not in _INTEGRATING:
             return {}
         aperture = given["aperture"]
-        # Four-wire resistance is always auto-zeroed.
+        if node == "FRES" and not given["autozero"]:
+            raise invalid("the meter always auto-zeroes a four-wire resistance")
         settings = {} if node == "FRES" else {f"{node}:ZERO:AUTO": given["autozero"]}
         if aperture.get("nplc") in _NPLCS:
             (line_hz,) = await self.ask("SYST:LFR?")

@@ -34,7 +34,7 @@ class _WarningCount(logging.Handler):
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @channel_option
 def check(files: tuple[str, ...], channel: str | None) -> None:
-    """Check bench files, descriptors, manifests, pyvisa-sim files, DBCs and recordings. No code is imported.
+    """Check bench files, recordings, and the files that devices come from. No code is imported.
 
     A bench file is started in memory, with no link opened, and without the devices that are code.
     A descriptor is held to its schema and rules S01-S19, and a manifest to its schema, rules and geometry.

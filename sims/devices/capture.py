@@ -39,6 +39,7 @@ class Capture(LineDevice):
         else:
             samples = range(1, count + 1)  # §12 gives these fixed samples.
         self.sent_samples = {"voltage": samples}
+        self.sent_axes = {"voltage": ("s", [index * SAMPLE_INTERVAL_S for index in range(count)])}
         return ",".join(map(decimal, samples))
 
     def unknown(self, line: str) -> str:

@@ -1,5 +1,6 @@
 """What every loader does: it recognises one kind of source, checks it, and describes the devices in it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -13,6 +14,16 @@ if TYPE_CHECKING:
     from virtual_bus.recording import Recording
 
 Findings = Sequence["Finding | Remark"]
+
+_LONGEST_NAME = 64
+
+
+def device_name(text: str, prefix: str) -> str:
+    """Make a device's name from a file's or a bus's. `prefix` goes before one that begins with no letter."""
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
+    if not name[:1].isalpha():
+        name = f"{prefix}_{name}"
+    return name[:_LONGEST_NAME]
 
 
 class Marks(NamedTuple):

@@ -82,3 +82,12 @@ def test_an_acquisition_that_a_later_one_replaced_is_not_decoded(start, closing)
     refused = driver.invoke("decode", acquisition_id="first", **uart)
     assert (refused.status, refused.error and refused.error.code) == ("error", "INVALID_ARGUMENT")
     assert driver.invoke("decode", acquisition_id="second", **uart).ok
+
+
+def test_the_meter_does_not_claim_a_four_wire_resistance_without_auto_zero(start, closing):
+    bench = start(devices={"it": {"model": "dmm"}}, clock="virtual")
+    driver = closing(VirtualDriver(admit(descriptor_path("dmm")), bench, "it"))
+    given = {"function": "resistance_4w", "range": {"mode": "auto"}, "aperture": {"seconds": 0.02}}
+    refused = driver.invoke("configure", channel="ch1", autozero=False, **given)
+    assert (refused.status, refused.error and refused.error.code) == ("error", "INVALID_ARGUMENT")
+    assert driver.invoke("configure", channel="ch1", autozero=True, **given).ok

@@ -11,6 +11,7 @@ from typing import Any
 
 from cantools.database import Message, Signal
 
+from sims.sources.base import device_name
 from sims.sources.dbc.bits import FLOAT_LENGTHS, fits
 from sims.sources.dbc.checksums import PROFILE_2, PROFILE_5, Checksum, e2e_checksum, signal_at
 from sims.sources.dbc.device import RestBus
@@ -25,7 +26,6 @@ from virtual_bus.errors import BenchError, quote
 from virtual_bus.model.frames import CLASSIC_LENGTH, FD_LENGTHS
 from virtual_bus.model.spec import DeviceSpec
 
-_LONGEST_NAME = 64
 _LONGEST_SIGNAL = 64
 
 logger = logging.getLogger("otdp_sim")
@@ -42,7 +42,7 @@ def specs_of(path: Path) -> list[DeviceSpec]:
         layouts = [_layout(message, flaws, on_j1939=is_j1939) for message in _playable(messages, flaws)]
         nodes = {node.name for node in database.nodes} | {node for each in messages for node in each.senders}
         name = bus if bus and len(buses) > 1 else path.stem
-        specs.append(replace(_spec(layouts, sorted(nodes), flaws, path), name=_device_name(name)))
+        specs.append(replace(_spec(layouts, sorted(nodes), flaws, path), name=device_name(name, "dbc")))
     flaws.finish()
     if not buses:
         logger.warning("%s: it has no message to play, so the bus stays silent", path)
@@ -61,13 +61,6 @@ def _spec(layouts: list[Layout], nodes: list[str], flaws: Flaws, path: Path) -> 
         further_options=FURTHER_OPTIONS,
         code_in_options=code_in_options,
     )
-
-
-def _device_name(text: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
-    if not name[:1].isalpha():
-        name = f"dbc_{name}"
-    return name[:_LONGEST_NAME]
 
 
 def _id_text(message: Message) -> str:

@@ -1,13 +1,13 @@
 """Makes a node's spec from its data sheet and its node ID."""
 
 import logging
-import re
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sims.sources.base import device_name
 from sims.sources.eds.aborts import Abort
 from sims.sources.eds.device import CanopenNode
 from sims.sources.eds.dictionary import ObjectValue
@@ -18,8 +18,6 @@ from virtual_bus import Option
 from virtual_bus.errors import place
 from virtual_bus.model.spec import DeviceSpec
 
-_LONGEST_NAME = 64
-
 logger = logging.getLogger("otdp_sim")
 
 
@@ -28,7 +26,7 @@ def spec_of(sheet: Sheet) -> DeviceSpec:
     spec = CanopenNode.device_spec().with_options(node_id=Option(node_id, minimum=1, maximum=127))
     spec = replace(
         _with_objects(spec, sheet, node_id),
-        name=_device_name(sheet.path),
+        name=device_name(sheet.path.stem, "node"),
         fault_classes={"sdo_abort": SdoAbort, "emergency": Emergency},
         fixed_values={"nmt_state": "only NMT commands change it"},
         configure=partial(_with_node_id, sheet),
@@ -66,10 +64,3 @@ def _warn_of_broken_mappings(node: CanopenNode) -> None:
             logger.warning(
                 "%s: %s is off, because of its mapping: %s", node.objects.sheet.path, pdo.name, abort
             )
-
-
-def _device_name(path: Path) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", path.stem)
-    if not name[:1].isalpha():
-        name = f"node_{name}"
-    return name[:_LONGEST_NAME]
