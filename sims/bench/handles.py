@@ -33,10 +33,15 @@ class DeviceHandle:
 
     def set(self, name: str, value: Any) -> None:
         """Set a value to a constant, or to a signal described by a dict. None gives it back to the model."""
-        value = plain(value)
+        self._set(name, plain(value), may_refuse=True)
 
+    def repeat_set(self, name: str, value: Any) -> None:
+        """Repeat a recorded `set`. An earlier release made some that `set` now refuses."""
+        self._set(name, plain(value), may_refuse=False)
+
+    def _set(self, name: str, value: Any, *, may_refuse: bool) -> None:
         def change() -> None:
-            if reason := self._runner.spec.fixed_values.get(name):
+            if may_refuse and (reason := self._why_impossible(name, value)):
                 raise BenchError(f"{name}: {reason}")
             self._runner.set(name, value)
             for runner in self._engine.runners.values():
@@ -44,6 +49,11 @@ class DeviceHandle:
                     active.test_condition_soon()
 
         self._change(change, {"set": name, "to": value})
+
+    def _why_impossible(self, name: str, value: Any) -> str | None:
+        runner = self._runner
+        runner.values.find(name)
+        return runner.spec.fixed_values.get(name) or runner.device.why_setting_is_impossible(name, value)
 
     def inject(self, kind: str, /, **settings: Any) -> "FaultHandle":
         def arm() -> "ActiveFault":

@@ -18,6 +18,8 @@ from sims.bench.recorder import epoch_of
 from sims.control.saving import Saved
 from sims.devices.memory import ScpiMemory
 from sims.instruments.acquisition import Acquirer
+from sims.instruments.base import Instrument
+from sims.instruments.settings import Auto
 from sims.sources import find_loader
 from sims.sources.code import BuiltIn, Product
 from virtual_bus.core.runner import DeviceRunner
@@ -82,7 +84,7 @@ def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
     for name, cell in runner.values.items():
         if cell.is_driven:
             settings[name] = plain(cell.setting)
-        elif name in runner.spec.fixed_values:
+        elif name in runner.spec.fixed_values and not issubclass(runner.spec.model, Instrument):
             settings[name] = runner.values.initial.get(name)
         elif name not in results and _holds_a_setting(cell):
             level = plain(runner.get(name))
@@ -91,6 +93,10 @@ def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
                     settings[name] = cell.value.check(level)
                 except BenchError:
                     lost.append(name)
+    for name, value in runner.spec.values.items():
+        # A bench file that gives a setting without its `Auto` may turn the `Auto` off.
+        if isinstance(value, Auto) and value.setting.attribute in settings:
+            settings.setdefault(name, runner.get(name))
     if runner.spec.model is ScpiMemory and runner.log.latest_input():
         lost.append("its memory")
     if lost:

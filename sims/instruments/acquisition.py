@@ -1,7 +1,8 @@
 """An instrument that is armed, waits for a trigger, and then acquires for a stretch of simulated time."""
 
+import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import simpy
@@ -14,6 +15,8 @@ from virtual_bus.model.device import Process
 if TYPE_CHECKING:
     from virtual_bus.model.waveforms import Array, Waveform
 
+logger = logging.getLogger("otdp_sim")
+
 Data = TypeVar("Data", bound=Sized)
 
 EXTERNAL_LEVEL_V = 1.5
@@ -25,6 +28,15 @@ MOST_PIECES = 256
 TRACE_POINTS = 500
 _CONDITIONS = {"ARMED": 32, "RUNNING": 16}
 """The operation status register's bits for "waiting for trigger" and "measuring" (SCPI-99 vol. 1, 9.3)."""
+
+
+def _extremes(levels: "Array", starts: Any) -> "Array":
+    """Each stretch's lowest and highest level. The highest comes first if the stretch ends lower."""
+    import numpy as np
+
+    pairs = np.column_stack([np.minimum.reduceat(levels, starts), np.maximum.reduceat(levels, starts)])
+    falls = levels[np.append(starts[1:], len(levels)) - 1] < levels[starts]
+    return np.where(falls[:, None], pairs[:, ::-1], pairs).ravel()
 
 
 class Acquirer(Instrument):
@@ -45,6 +57,7 @@ class Acquirer(Instrument):
     trace = Value[dict[str, Any]]({})
     """The last acquisition, thinned out for a plot."""
 
+    statuses: ClassVar[tuple[str, ...]] = ("acquisition",)
     commands: ClassVar[Commands] = {
         "ACQuire:STATe?": acquisition,
         "TRIGger[:SEQuence]:SOURce": trigger_source,
@@ -55,6 +68,13 @@ class Acquirer(Instrument):
     sent_axes: dict[str, tuple[str, Any]]
     """For the names in `sent_samples`, the unit and the points of the axis along which they were taken."""
     _bus_trigger: simpy.Event | None = None
+
+    def after_power_on(self) -> None:
+        values = self.device_runner.values
+        if self.is_set("acquisition"):  # Nothing would ever end an acquisition that only a bench file claims.
+            logger.warning("%s has no effect, since it is a status", values["acquisition"].name)
+            values.set("acquisition", None)
+        super().after_power_on()
 
     def prepare(self) -> None:
         """Called before arming. A subclass refuses conflicting settings here, and drops its old data."""
@@ -193,21 +213,22 @@ class Acquirer(Instrument):
             raise ScpiError(-230)  # Data corrupt or stale
         return data[: len(data) // 2] if self.fault("truncated_transfer") else data  # type: ignore[index]
 
-    def show(self, x: "Array", x_unit: str, lines: "Mapping[str, Array]", y_unit: str) -> None:
-        """Put an acquisition in `trace`.
+    def show(
+        self,
+        x: "Array | Sequence[float]",
+        x_unit: str,
+        lines: "Mapping[str, Array | Sequence[float]]",
+        y_unit: str,
+    ) -> None:
+        """Put an acquisition in `trace`. A point that is over range is infinite, and an unknown one is NaN.
 
         A long acquisition is cut into stretches, and only the lowest and highest point of each are kept.
         """
-        import numpy as np
-
         if len(x) > TRACE_POINTS:
+            import numpy as np
+
             starts = np.linspace(0, len(x), TRACE_POINTS // 2, endpoint=False).astype(int)
-            x = np.repeat(x[starts], 2)
-            lines = {
-                name: np.column_stack(
-                    [np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)]
-                ).ravel()
-                for name, y in lines.items()
-            }
-        plain = {name: np.asarray(y, float).tolist() for name, y in lines.items()}
-        self.trace = {"x": x.tolist(), "x_unit": x_unit, "lines": plain, "y_unit": y_unit}
+            x = np.repeat(np.asarray(x)[starts], 2)
+            lines = {name: _extremes(np.asarray(y), starts) for name, y in lines.items()}
+        plain = {name: list(map(float, y)) for name, y in lines.items()}
+        self.trace = {"x": list(map(float, x)), "x_unit": x_unit, "lines": plain, "y_unit": y_unit}

@@ -1,5 +1,6 @@
 """The base class of the instruments. It imports numpy only when a waveform or noise is asked for."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from sims.instruments.settings import Auto, Coupled, Range
 from sims.protocols.scpi import ScpiDevice, ScpiError
 from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Option, Value
-from virtual_bus.errors import BenchError, ModelError
+from virtual_bus.errors import BenchError, ModelError, place
 from virtual_bus.model.declarations import members
 from virtual_bus.model.noise import NoiseStream
 from virtual_bus.model.spec import DeviceSpec
@@ -17,6 +18,8 @@ from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:
     from virtual_bus.model.waveforms import Waveform
+
+logger = logging.getLogger("otdp_sim")
 
 Commands = Mapping[str, Value[Any] | PerChannel[Any] | None]
 
@@ -67,6 +70,9 @@ class Instrument(ScpiDevice):
     """The channel that each value of a `PerChannel` belongs to."""
     _autos: ClassVar[Mapping[Value[Any], Auto]] = {}
     """The `Auto` of each setting that has one."""
+    statuses: ClassVar[tuple[str, ...]] = ()
+    """The attributes that report the instrument's state, and so cannot be set. Inherited ones count too."""
+    _is_on = False
 
     def __init_subclass__(cls) -> None:
         if isinstance(cls.identity, str):
@@ -86,6 +92,17 @@ class Instrument(ScpiDevice):
             for auto in declared
             if isinstance(auto, Auto)
         }
+
+    @classmethod
+    def device_spec(cls) -> DeviceSpec:
+        spec = super().device_spec()
+        statuses = {attribute for base in cls.__mro__ for attribute in vars(base).get("statuses", ())}
+        fixed = {
+            name: "this is a status, which only the instrument changes; send it a command, or arm a fault"
+            for name, value in spec.values.items()
+            if value.attribute.removesuffix(str(cls.channel_numbers.get(value, ""))) in statuses
+        }
+        return replace(spec, fixed_values={**spec.fixed_values, **fixed})
 
     @classmethod
     def product_spec(cls, product: str) -> DeviceSpec:
@@ -130,20 +147,79 @@ class Instrument(ScpiDevice):
             super().take_setting(value, value.holding(setting))
         else:
             super().take_setting(value, setting)
-        if auto := self._autos.get(value):
+        self.carry_along(value)
+
+    def carry_along(self, changed: Value[Any]) -> None:
+        """Change what is tied to a setting, such as its `Auto`, whether a command or the bench gave it."""
+        if auto := self._autos.get(changed):
             auto.write(self, False)
 
     def _take_coupled(self, view: Coupled, setting: float) -> None:
         """Write all the settings behind a `Coupled` value, or none if any of them would be out of range."""
-        checked = {}
-        for name, level in view.settings_for(self, setting).items():
-            value = self.declared_value(name, self.channel_numbers.get(view))
-            try:
-                checked[value] = value.check(tidy(level))
-            except BenchError:
-                raise ScpiError(-222) from None  # Data out of range.
-        for value, level in checked.items():
+        try:
+            settings = self._settings_behind(view, setting)
+        except BenchError:
+            raise ScpiError(-222) from None  # Data out of range.
+        for value, level in settings.items():
             value.write(self, level)
+
+    def _settings_behind(self, view: Coupled, setting: float) -> dict[Value[Any], Any]:
+        channel = self.channel_numbers.get(view)
+        levels = view.settings_for(self, setting, channel) if channel else view.settings_for(self, setting)
+        checked = {}
+        for name, level in levels.items():
+            value = self.declared_value(name, channel)
+            with place(f"it would put {value.name} out of range"):
+                checked[value] = value.check(tidy(level))
+        return checked
+
+    def fit_settings(self) -> None:
+        """Work out the settings that follow from others. Called after a setting from outside."""
+
+    def why_setting_is_impossible(self, name: str, setting: Any) -> str | None:
+        view = self.device_runner.values[name].value
+        if not isinstance(view, Coupled) or setting is None:
+            return None
+        if isinstance(setting, Mapping):
+            return "this is another view of other settings, so it takes no signal; drive those instead"
+        try:
+            self._settings_behind(view, view.check(setting))
+        except BenchError as error:
+            return str(error)
+        except ScpiError as error:
+            return f"the other settings rule it out, and the instrument would report {error}"
+        return None
+
+    def value_was_set(self, name: str) -> None:
+        """While the instrument is on, a setting from outside acts as one from the front panel does."""
+        if not self._is_on:
+            return
+        cell = self.device_runner.values[name]
+        if isinstance(cell.value, Coupled):
+            self._pass_on(name, cell.value, cell.setting)
+        elif cell.setting is not None:
+            self.carry_along(cell.value)
+        self.fit_settings()
+
+    def after_power_on(self) -> None:
+        """The bench's `Coupled` settings come last, since what each means depends on the other settings."""
+        super().after_power_on()
+        self._is_on = True
+        values = self.device_runner.values
+        views = {name: view for name in values.initial if isinstance(view := values[name].value, Coupled)}
+        for name in views:
+            values.set(name, None)
+        for name, view in views.items():
+            self._pass_on(name, view, values.initial[name])
+            self.fit_settings()
+
+    def _pass_on(self, name: str, view: Coupled, setting: Any) -> None:
+        """Write the settings behind a view that was set from outside. The view then shows them again."""
+        self.device_runner.values.set(name, None)
+        if reason := self.why_setting_is_impossible(name, setting):
+            logger.warning("%s.%s has no effect: %s", self.device_runner.name, name, reason)
+        elif setting is not None:
+            self._take_coupled(view, setting)
 
     def holds_bench_setting(self, name: str) -> bool:
         """Whether a value still has the constant or the signal that it was given from outside."""

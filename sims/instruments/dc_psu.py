@@ -53,6 +53,7 @@ class DcPsu(ProtectedSource, Supply):
     """Both give the same readings, because the leads have no resistance."""
     pairing = Value("OFF", choices=("OFF", "PARallel", "SERies"))
 
+    statuses: ClassVar = ("ovp_tripped", "ocp_tripped")
     commands: ClassVar[Commands] = {
         "[SOURce]:VOLTage:PROTection[:LEVel][:AMPLitude]": ovp,
         "[SOURce]:VOLTage:PROTection:TRIPped?": ovp_tripped,

@@ -69,6 +69,7 @@ class ElectronicLoad(ProtectedSource):
     current = Value.computed(float, unit="A")(lambda self: self.point().amps)
     power = Value.computed(float, unit="W")(lambda self: self.point().watts)
 
+    statuses: ClassVar = ("tripped",)
     commands: ClassVar = {
         "[SOURce]:FUNCtion": mode,
         "[SOURce]:CURRent[:LEVel][:IMMediate][:AMPLitude]": current_setpoint,

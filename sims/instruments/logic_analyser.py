@@ -66,6 +66,16 @@ class LogicAnalyser(Sampler):
     def convert(self, channel: int, volts: Array) -> Array:
         return (volts >= self.threshold[channel]).astype(np.uint8)
 
+    def plotted_samples(self) -> Array:
+        levels = self.samples().astype(float)
+        levels[self._unknown.start : self._unknown.stop] = np.nan
+        return levels
+
+    def finish(self) -> None:
+        super().finish()
+        if self.trace:
+            self.trace["digital"] = True
+
     @command("FETCh?")
     def fetch(self, channel: int) -> Process[Block]:
         (line,) = yield from self._lines(channel)

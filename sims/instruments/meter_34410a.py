@@ -90,12 +90,12 @@ class Meter34410A(MeterCommands):
         super().reset()
         self._last_reading = math.nan
 
-    def take_setting(self, value: Value[Any], setting: Any) -> None:
+    def carry_along(self, changed: Value[Any]) -> None:
         """A function integrates for its aperture or for its power-line cycles, whichever was set last."""
-        super().take_setting(value, setting)
+        super().carry_along(changed)
         for names in _INTEGRATIONS:
-            if value.attribute in (names.nplc, names.aperture):
-                setattr(self, names.aperture_enabled, value.attribute == names.aperture)
+            if changed.attribute in (names.nplc, names.aperture):
+                setattr(self, names.aperture_enabled, changed.attribute == names.aperture)
 
     def presets(self, function: str) -> dict[str, Any]:
         return super().presets(function) | {"sample_source": "IMMediate", "trigger_slope": "NEGative"}
@@ -133,6 +133,9 @@ class Meter34410A(MeterCommands):
             return reading
         factor, offset = _FROM_KELVINS[self.temperature_unit]
         return tidy(round(reading * factor + offset, 9))
+
+    def unit_of_readings(self) -> str:
+        return self.temperature_unit if self.function == "TEMPerature" else super().unit_of_readings()
 
     def store(self, reading: float) -> None:
         if len(self.readings) == self.memory_size:

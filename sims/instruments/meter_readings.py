@@ -12,7 +12,7 @@ from sims.instruments.base import tidy
 from sims.instruments.cycles import find_period_s, frequency
 from sims.instruments.meter_settings import FUNCTIONS, MeterSettings
 from sims.instruments.settings import Range
-from sims.protocols.scpi import ScpiError
+from sims.protocols.scpi import ScpiError, data
 from virtual_bus import Process, command
 
 Readings = Process[list[float]]
@@ -98,6 +98,15 @@ class MeterReadings(MeterSettings):
 
     def store(self, reading: float) -> None:
         self.readings.append(reading)
+
+    def finish(self) -> None:
+        if self.readings:
+            numbers = range(1, len(self.readings) + 1)
+            name = data.show(self.function, self.declared_value("function")).strip('"')
+            self.show(numbers, "", {name: list(self.readings)}, self.unit_of_readings())
+
+    def unit_of_readings(self) -> str:
+        return FUNCTIONS[self.function].unit
 
     def pause_s(self) -> float:
         """The time from the end of a reading to the next reading of the same trigger."""

@@ -51,6 +51,20 @@ FORMATS: dict[str, Callable[[Complex, Array], Any]] = {
     **dict.fromkeys(["SLOGarithmic", "PLOGarithmic"], lambda s, _: _decibels(s) + 1j * _degrees(s)),
 }
 
+PLOTS: dict[str, tuple[str, tuple[str, ...]]] = {
+    **dict.fromkeys(["MLOGarithmic", "SLOGarithmic", "PLOGarithmic"], ("dB", ("",))),
+    **dict.fromkeys(["MLINear", "SLINear", "PLINear"], ("", (" magnitude",))),
+    **dict.fromkeys(["PHASe", "UPHase", "PPHase"], ("°", (" phase",))),
+    **dict.fromkeys(["SCOMplex", "POLar"], ("", (" real", " imaginary"))),
+    "GDELay": ("s", (" group delay",)),
+    "SWR": ("", (" SWR",)),
+    "REAL": ("", (" real",)),
+    "IMAGinary": ("", (" imaginary",)),
+    "SMITh": ("Ω", (" resistance", " reactance")),
+    "SADMittance": ("S", (" conductance", " susceptance")),
+}
+"""The unit of each format's plot, and what follows the parameter in the name of each number's line."""
+
 
 def formatted(name: str, s: Complex, hertz: Array) -> Array:
     """An S-parameter in the named format, with a row of two numbers for each point."""

@@ -128,10 +128,12 @@ class Sampler(Acquirer):
 
         return self.record(self._pieces, take, start_s, interval_s, self._count)
 
+    def plotted_samples(self) -> Array:
+        return self.samples()
+
     def finish(self) -> None:
-        """Plot the acquisition on the live page. An infinite or missing sample is drawn as 0."""
         if self._pieces:
-            samples = np.nan_to_num(self.samples(), posinf=0, neginf=0)
+            samples = self.plotted_samples()
             lines = {f"ch{channel}": samples[:, place] for place, channel in enumerate(self.scanned)}
             times = self.first_s + np.arange(len(samples)) / self.rate_hz
             self.sent_axes = dict.fromkeys(lines, ("s", times))

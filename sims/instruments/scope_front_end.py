@@ -38,7 +38,7 @@ class FrontEnd(Instrument):
         channel,
         Coupled(
             5.0,
-            write=lambda self, volts: {"range": _DIVISIONS * volts},
+            write=lambda self, volts, channel: {"range": _DIVISIONS * volts},
             unit="V",
             # These are the limits of `range`, divided by `_DIVISIONS`.
             minimum=5e-5,

@@ -32,7 +32,8 @@ class Coupled(Value[float]):
     """A value that is another view of some settings, as a period is another view of a frequency.
 
     `read` computes the view from the device. `write` takes the device and a new level of the view, and
-    returns the new settings by name. A view that belongs to a channel writes that channel's settings.
+    returns the new settings by name. For a view that belongs to a channel, `write` also takes the channel's
+    number, and the settings are that channel's.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Coupled(Value[float]):
         default: float,
         *,
         read: Callable[[Any], float] | None = None,
-        write: Callable[[Any, float], Mapping[str, float]],
+        write: Callable[..., Mapping[str, float]],
         **limits: Any,
     ) -> None:
         super().__init__(default, measured=True, **limits)

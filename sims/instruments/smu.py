@@ -67,6 +67,7 @@ class Smu(Ranging):
     current_limited = Value.computed(bool)(lambda self: self.function == "VOLTage" and self.point().limited)
     voltage_limited = Value.computed(bool)(lambda self: self.function == "CURRent" and self.point().limited)
 
+    statuses: ClassVar = ("current_limited", "voltage_limited")
     commands: ClassVar[Commands] = {
         "[SENSe[1]]:VOLTage[:DC]:PROTection:TRIPped?": voltage_limited,
         "[SENSe[1]]:CURRent[:DC]:PROTection:TRIPped?": current_limited,

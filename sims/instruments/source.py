@@ -101,6 +101,7 @@ class ProtectedSource(Source):
         self._check_protection()
 
     def value_was_set(self, name: str) -> None:
+        super().value_was_set(name)
         self._check_protection_later()
 
     def _check_protection(self) -> None:

@@ -173,10 +173,14 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
         elif value is SpectrumAnalyser.preamp and setting and self.product == "E4408B":
             raise ScpiError(-241)  # Hardware missing.
         super().take_setting(value, setting)
-        # If the start is set above the stop, or the stop below the start, the other end moves to match.
-        if self.start_hz > self.stop_hz:
-            self.start_hz = self.stop_hz = setting
-        self._couple()
+        self.fit_settings()
+
+    def carry_along(self, changed: Value[Any]) -> None:
+        """If the start is set above the stop, or the stop below the start, the other end moves to match."""
+        super().carry_along(changed)
+        if changed.attribute in ("start_hz", "stop_hz") and self.start_hz > self.stop_hz:
+            other = "stop_hz" if changed.attribute == "start_hz" else "start_hz"
+            setattr(self, other, changed.read(self))
 
     @property
     def _narrowest_rbw_hz(self) -> float:
@@ -187,7 +191,7 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
         """The shortest sweep in which the filters settle at each frequency."""
         return _SETTLING * self.span / (self.rbw * min(self.rbw, self.vbw))
 
-    def _couple(self) -> None:
+    def fit_settings(self) -> None:
         if self.span:  # At a span of zero, the automatic RBW and sweep time stay as they were.
             if not self.holds_bench_setting("points"):
                 self.points = max(self.points, _LEAST_SWEPT_POINTS)
@@ -216,7 +220,7 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
     @command("[SENSe]:FREQuency:SPAN:FULL")
     def full_span(self) -> None:
         self.start_hz, self.stop_hz = 0.0, TOP_HZ
-        self._couple()
+        self.fit_settings()
 
     @command("FORMat[:TRACe][:DATA]")
     def choose_format(self, kind: Literal["ASCii", "REAL", "INTeger"], bits: int | None = None) -> None:
@@ -350,7 +354,7 @@ class SpectrumAnalyser(Acquirer, FormerAnalyserValues):
 
     def _axis(self) -> tuple[Array, str]:
         """The last sweep's horizontal axis and its unit. A span of zero shows one frequency against time."""
-        if np.ptp(self._hertz):
+        if len(self._hertz) and np.ptp(self._hertz):
             return self._hertz, "Hz"
         return np.linspace(0, self.sweep_time, len(self._hertz)), "s"
 

@@ -43,6 +43,7 @@ class Supply(LoadedSource):
     power = channel.computed(float, unit="W")(lambda self, channel: abs(self.point(channel).watts))
     limiting = channel.computed(bool)(lambda self, channel: self.point(channel).limited)
 
+    statuses: ClassVar[tuple[str, ...]] = ("limiting",)
     commands: ClassVar[Commands] = {
         "INSTrument:NSELect": selected,
         "[SOURce]:VOLTage[:LEVel][:IMMediate][:AMPLitude]": voltage,
@@ -76,10 +77,10 @@ class Supply(LoadedSource):
             point = force_voltage(volts, most_amps, self.load_ohms[channel])
         return point if self.polarity(channel) > 0 else point._replace(volts=0 - point.volts)
 
-    def take_setting(self, value: Value[Any], setting: Any) -> None:
-        super().take_setting(value, setting)
+    def carry_along(self, changed: Value[Any]) -> None:
+        super().carry_along(changed)
         if self.tracking:
-            leader, follower = (3, 2) if value is self.declared_value("voltage", 3) else (2, 3)
+            leader, follower = (3, 2) if changed is self.declared_value("voltage", 3) else (2, 3)
             self.voltage[follower] = self.polarity(follower) * abs(self.voltage[leader])
 
     def channel_of(self, name: Name | None) -> int:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 
 from sims.instruments.base import Commands, tidy
 from sims.instruments.buffer import MOST_READINGS, Buffered, Reading
+from sims.instruments.settings import Coupled
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Process, Value, command
 
@@ -18,6 +19,24 @@ MOST_AMPS = 1.05
 _MODES = ("FIXed", "SWEep", "LIST")
 Volts = Annotated[float, Value(0.0, unit="V", minimum=-MOST_VOLTS, maximum=MOST_VOLTS)]
 Amps = Annotated[float, Value(0.0, unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)]
+
+
+def _step(quantity: str, unit: str, largest: float) -> Coupled:
+    """The step of a staircase, which is another view of `points`."""
+
+    def span(smu: Any) -> float:
+        return float(getattr(smu, f"source_{quantity}_stop") - getattr(smu, f"source_{quantity}_start"))
+
+    def read(smu: Any) -> float:
+        return tidy(span(smu) / (smu.points - 1))
+
+    def write(smu: Any, step: float) -> dict[str, float]:
+        steps = abs(span(smu) / step) if step else math.inf
+        if not 1 <= tidy(steps) < MOST_READINGS - 0.5:  # More steps would round to too many points.
+            raise ScpiError(-221)  # Settings conflict.
+        return {"points": round(steps) + 1}
+
+    return Coupled(0.0, read=read, write=write, unit=unit, minimum=-largest, maximum=largest)
 
 
 class Sweeper(Buffered):
@@ -44,14 +63,14 @@ class Sweeper(Buffered):
     source_voltage_mode = Value("FIXed", choices=_MODES)
     source_voltage_start = Value(0.0, unit="V", minimum=-MOST_VOLTS, maximum=MOST_VOLTS)
     source_voltage_stop = Value(0.0, unit="V", minimum=-MOST_VOLTS, maximum=MOST_VOLTS)
-    source_voltage_step = Value(0.0, unit="V", minimum=-2 * MOST_VOLTS, maximum=2 * MOST_VOLTS)
+    source_voltage_step = _step("voltage", "V", 2 * MOST_VOLTS)
     source_list_voltage = Value([0.0], unit="V", minimum=-MOST_VOLTS, maximum=MOST_VOLTS)
 
     source_current = Value(0.0, unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)
     source_current_mode = Value("FIXed", choices=_MODES)
     source_current_start = Value(0.0, unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)
     source_current_stop = Value(0.0, unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)
-    source_current_step = Value(0.0, unit="A", minimum=-2 * MOST_AMPS, maximum=2 * MOST_AMPS)
+    source_current_step = _step("current", "A", 2 * MOST_AMPS)
     source_list_current = Value([0.0], unit="A", minimum=-MOST_AMPS, maximum=MOST_AMPS)
 
     commands: ClassVar[Commands] = {
@@ -114,26 +133,6 @@ class Sweeper(Buffered):
     def count_listed_amps(self) -> int:
         return len(self.source_list_current)
 
-    def take_setting(self, value: Value[Any], setting: Any) -> None:
-        """Writing a step sets `points`. The voltage and current steps are always recomputed from `points`."""
-        model = type(self)
-        if value is model.source_voltage_step:
-            self._take_step(setting, self.source_voltage_stop - self.source_voltage_start)
-        elif value is model.source_current_step:
-            self._take_step(setting, self.source_current_stop - self.source_current_start)
-        else:
-            super().take_setting(value, setting)
-        steps = self.points - 1
-        self.source_voltage_step = tidy((self.source_voltage_stop - self.source_voltage_start) / steps)
-        self.source_current_step = tidy((self.source_current_stop - self.source_current_start) / steps)
-
-    def _take_step(self, step: float, span: float) -> None:
-        """Set `points` to suit the step, or raise -221, "Settings conflict", if no count does."""
-        steps = abs(span / step) if step else math.inf
-        if not 1 <= tidy(steps) < MOST_READINGS - 0.5:  # More steps would round to too many points.
-            raise ScpiError(-221)
-        self.points = round(steps) + 1
-
     def _levels(self) -> list[tuple[float | None, float]]:
         """Each level of the sweep, with its dwell in seconds. None stands for the fixed level."""
         if self.function == "VOLTage":
@@ -190,9 +189,5 @@ class Sweeper(Buffered):
             raise InterruptedError  # `initiate` catches this, and marks the sweep as aborted.
 
     def finish(self) -> None:
-        points = [(each.volts, each.amps) for each in self.readings if math.isfinite(each.volts + each.amps)]
-        if len(points) > 1:
-            import numpy as np
-
-            volts, amps = np.transpose(points)
-            self.show(volts, "V", {"current": amps}, "A")
+        if placed := [each for each in self.readings if math.isfinite(each.volts)]:
+            self.show([each.volts for each in placed], "V", {"current": [each.amps for each in placed]}, "A")

@@ -11,7 +11,7 @@ import numpy as np
 
 from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands, padded_block
-from sims.instruments.network_formats import FORMATS, Complex, formatted
+from sims.instruments.network_formats import FORMATS, PLOTS, Complex, formatted
 from sims.instruments.settings import OutputSwitch
 from sims.instruments.source import Source
 from sims.instruments.touchstone import Network, read_network
@@ -154,11 +154,17 @@ class Vna(VnaMarkers, Source, Acquirer):
     @command("CALCulate{channel}[:SELected]:FORMat")
     def choose_format(self, channel: int, name: Annotated[str, Value("", choices=tuple(FORMATS))]) -> None:
         self.trace_of(channel)["format"] = name
+        self._plot(channel)
 
     @command("CALCulate{channel}:PARameter{number}:DEFine")
     def define(self, channel: int, number: int, name: Literal["S11", "S12", "S21", "S22"]) -> None:
         if not self.fault("ignore_write"):
             self.trace_of(channel, number)["parameter"] = name
+            self._plot(channel)
+
+    def select(self, channel: int, number: int) -> None:
+        super().select(channel, number)
+        self._plot(channel)
 
     def shown(self, channel: int) -> Process[tuple[Array, Array]]:
         yield from self._await_sweep(channel)
@@ -188,7 +194,7 @@ class Vna(VnaMarkers, Source, Acquirer):
         sweep = {"start_hz": self.start_hz[1], "stop_hz": self.stop_hz[1], "points": self.points[1]}
         return sweep | {"if_bandwidth_hz": self.bandwidth[1], "source_power_dbm": self.power[1]}
 
-    def _points(self, channel: int, format_name: str) -> Array:
+    def _points(self, channel: int, format_name: str, *, is_result: bool = True) -> Array:
         """The selected trace in a format, with a row of two numbers for each point that has been swept."""
         sweep = self._sweeps.get(channel)
         if not sweep or not sweep.cutoffs:
@@ -196,7 +202,7 @@ class Vna(VnaMarkers, Source, Acquirer):
         cutoffs = np.concatenate(sweep.cutoffs)
         hertz = sweep.hertz[: len(cutoffs)]
         name = self.trace_of(channel)["parameter"]
-        if format_name == "GDELay" and not np.diff(hertz).all():
+        if is_result and format_name == "GDELay" and not np.diff(hertz).all():
             self.cannot_simulate("the group delay between two points at one frequency")
         s = self.network.parameter(name, hertz) if self.network else _of_capacitor(name, hertz, cutoffs)
         return formatted(format_name, np.where(cutoffs > 0, s, 0).astype(complex), hertz)
@@ -227,9 +233,15 @@ class Vna(VnaMarkers, Source, Acquirer):
         return self.record(kept, take, self.now, self.duration_s(self._swept) / len(hertz), len(hertz))
 
     def finish(self) -> None:
-        if self._swept not in self._sweeps:  # A preset has dropped the sweep.
+        self._plot(self._swept)
+
+    def _plot(self, channel: int) -> None:
+        """Show a channel's selected trace in its format, unless a preset has dropped the sweep."""
+        if self.busy or channel not in self._sweeps:
             return
-        levels = self._points(self._swept, "MLOGarithmic")[:, 0]
-        name = self.trace_of(self._swept)["parameter"]
-        unit = "dBm" if self.spacing[self._swept] == "POWer" else "Hz"
-        self.show(self._sweeps[self._swept].stimulus[: len(levels)], unit, {name: levels}, "dB")
+        trace = self.trace_of(channel)
+        points = self._points(channel, trace["format"], is_result=False)
+        y_unit, parts = PLOTS[trace["format"]]
+        lines = {trace["parameter"] + part: points[:, column] for column, part in enumerate(parts)}
+        x_unit = "dBm" if self.spacing[channel] == "POWer" else "Hz"
+        self.show(self._sweeps[channel].stimulus[: len(points)], x_unit, lines, y_unit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sims.instruments.base import Commands, tidy
 from sims.instruments.clipping import Clipping, Limits
-from sims.instruments.settings import Auto
+from sims.instruments.settings import Auto, Coupled
 from sims.instruments.vna_segments import DEFAULT_TABLE, Segment, segments
 from sims.protocols.scpi import Channels, ScpiError
 from sims.protocols.scpi.channels import PerChannel
@@ -78,13 +78,16 @@ class VnaChannels(Clipping):
     layout = Value("D1", choices=_LAYOUTS)
     display = Value(True)
 
-    @channel.computed(float, unit="Hz")
-    def centre_hz(self, channel: int) -> float:
-        return (self.start_hz[channel] + self.stop_hz[channel]) / 2
-
-    @channel.computed(float, unit="Hz")
-    def span_hz(self, channel: int) -> float:
-        return self.stop_hz[channel] - self.start_hz[channel]
+    centre_hz = PerChannel(
+        channel,
+        Coupled(0.0, write=lambda self, hertz, channel: self.ends_for_centre(hertz, channel), unit="Hz"),
+        lambda self, channel: (self.start_hz[channel] + self.stop_hz[channel]) / 2,
+    )
+    span_hz = PerChannel(
+        channel,
+        Coupled(0.0, write=lambda self, hertz, channel: self.ends_for_span(hertz, channel), unit="Hz"),
+        lambda self, channel: self.stop_hz[channel] - self.start_hz[channel],
+    )
 
     clipped: ClassVar[tuple[str, ...]] = (
         *("start_hz", "stop_hz", "centre_hz", "span_hz", "cw_hz", "points", "bandwidth", "sweep_time"),
@@ -141,12 +144,6 @@ class VnaChannels(Clipping):
     def take_setting(self, value: Value[Any], setting: Any) -> None:
         channel = self.channel_numbers.get(value, 1)
         match value.attribute.removesuffix(str(channel)):
-            case "centre_hz":
-                self._sweep_around(channel, setting, self.span_hz[channel])
-            case "span_hz":
-                low, high = self.band
-                centre = min(max(self.centre_hz[channel], low + setting / 2), high - setting / 2)
-                self._sweep_around(channel, centre, setting)
             case "bandwidth":
                 super().take_setting(value, min(_BANDWIDTHS, key=lambda step: abs(math.log(step / setting))))
             case "segment_table":
@@ -154,15 +151,30 @@ class VnaChannels(Clipping):
                 super().take_setting(value, setting)
             case _:
                 super().take_setting(value, setting)
-        if self.start_hz[channel] > self.stop_hz[channel]:  # Move the other end to the new setting.
-            self.start_hz[channel] = self.stop_hz[channel] = setting
         self.fit_settings()
 
-    def _sweep_around(self, channel: int, centre: float, span: float) -> None:
-        """Set both ends of the sweep. The span gives way where it would leave the band."""
+    def carry_along(self, changed: Value[Any]) -> None:
+        """If the start is set above the stop, or the stop below the start, the other end moves to match."""
+        super().carry_along(changed)
+        channel = self.channel_numbers.get(changed, 1)
+        start, stop = (self.declared_value(name, channel) for name in ("start_hz", "stop_hz"))
+        if changed in (start, stop) and start.read(self) > stop.read(self):
+            (stop if changed is start else start).write(self, changed.read(self))
+
+    def ends_for_centre(self, centre: float, channel: int) -> dict[str, float]:
+        return self._ends(centre, abs(self.span_hz[channel]))
+
+    def ends_for_span(self, span: float, channel: int) -> dict[str, float]:
+        low, high = self.band
+        return self._ends(min(max(self.centre_hz[channel], low + span / 2), high - span / 2), span)
+
+    def _ends(self, centre: float, span: float) -> dict[str, float]:
+        """Both ends of a sweep. The span gives way where it would leave the band."""
         low, high = self.band
         half = min(span / 2, centre - low, high - centre)
-        self.start_hz[channel], self.stop_hz[channel] = centre - half, centre + half
+        if half < 0:
+            raise ScpiError(-222)  # Data out of range.
+        return {"start_hz": centre - half, "stop_hz": centre + half}
 
     def fit_settings(self) -> None:
         """Bring each setting within the limits that the product and the other settings give it."""

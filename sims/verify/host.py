@@ -251,7 +251,7 @@ class Host:
         device, fields = self._bench[event.device], event.data
         with place(self._recording.place(event.serial)):
             if "set" in fields:
-                device.set(fields["set"], fields["to"])
+                device.repeat_set(fields["set"], fields["to"])
             elif "inject" in fields:
                 table = dict(fields["inject"])
                 device.inject(str(table.pop("kind", "")), **table)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sims import Bench
+from sims.instruments.settings import Coupled
 from tests.clients import cli
 from tests.release.test_promises import events
 
@@ -41,9 +42,15 @@ def test_a_bench_starts_with_any_released_level(released):
 
 
 @each_model
-def test_each_released_level_is_taken_unchanged(released):
+def test_each_released_level_is_taken_unchanged_unless_it_is_a_status_or_a_view(released):
     with bench_of(released["model"]) as bench:
+        spec = bench.engine.runners["it"].spec
         for name, levels in released["values"].items():
+            if name in spec.fixed_values or isinstance(spec.values[name], Coupled):
+                for level in levels:  # tests/instruments/test_outside_settings.py pins what `set` does.
+                    bench["it"].repeat_set(name, level)
+                bench.reset()
+                continue
             for level in levels:
                 bench["it"].set(name, level)
                 assert (name, bench["it"].get(name)) == (name, level)

@@ -6,7 +6,7 @@ The core knows a device by its `DeviceSpec`, and calls only these hooks:
     traffic    framer, handle, overrun, handle_bus_event, describe_message, speaks_binary
     clients    connected, client_has_room, client_has_gone
     the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands,
-               sources_of_options
+               sources_of_options, why_setting_is_impossible
 
 The hooks' names are long where a short one could be the name of a user's value.
 """
@@ -223,6 +223,10 @@ class Device:
 
     def value_was_set(self, name: str) -> None:
         """A value has been set from outside, perhaps before `start`."""
+
+    def why_setting_is_impossible(self, name: str, setting: Any) -> str | None:
+        """Why a constant or a signal's table from outside could not take effect now, if that is so."""
+        return None
 
     def check_finished(self) -> None:
         """Called when the test is over. Fail if the test has left something undone."""

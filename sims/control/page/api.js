@@ -9,6 +9,12 @@ export const setToken = (token) => sessionStorage.setItem(TOKEN, token.trim());
 /** While the bench does not answer, calls fail at once. Otherwise they would take effect at some later time. */
 export const setReachable = (now) => (reachable = now);
 
+/** Parses JSON. An integer that a Number would round becomes a BigInt, which is written out again whole. */
+const parse = (json) => JSON.parse(json, (_, value, at) => (/^-?\d{16,}$/.test(at?.source) ? BigInt(at.source) : value));
+BigInt.prototype.toJSON = function () {
+  return JSON.rawJSON(String(this));
+};
+
 export async function request(method, path, body, signal) {
   const token = sessionStorage.getItem(TOKEN);
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
@@ -17,13 +23,13 @@ export async function request(method, path, body, signal) {
   throw Object.assign(new Error((await response.json()).error), { status: response.status });
 }
 
-/** Calls the API after the calls before it. Later calls wait for this one, unless it is `long`. */
-export function call(method, path, body, { long = false } = {}) {
+/** Calls the API after the calls before it. Later calls wait for this one, unless it is long and has a `signal` to stop it. */
+export function call(method, path, body, signal) {
   const answer = turn.then(async () => {
     if (!reachable) throw new Error("Not sent, because the bench does not answer.");
-    return (await request(method, path, body)).json();
+    return parse(await (await request(method, path, body, signal)).text());
   });
-  if (!long) turn = answer.catch(() => {});
+  if (!signal) turn = answer.catch(() => {});
   return answer;
 }
 
@@ -37,6 +43,6 @@ export async function* events(query, signal) {
     if (read.done) return;
     const whole = (rest + read.value).split("\n\n");
     rest = whole.pop();
-    for (const event of whole) yield JSON.parse(event.slice("data:".length));
+    for (const event of whole) yield parse(event.slice("data:".length));
   }
 }

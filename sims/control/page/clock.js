@@ -4,6 +4,8 @@ import { call } from "./api.js";
 import { write } from "./dom.js";
 import { Field } from "./field.js";
 
+const LONGEST_REST_MS = 2000; // While the clock runs, the bench sends news more often than this.
+
 const $ = (id) => document.getElementById(id);
 
 /** Reads a typed number. Other text is passed on as it is, so that the bench's refusal can quote it. */
@@ -12,22 +14,46 @@ const number = (text) => (text.trim() && Number.isFinite(Number(text)) ? Number(
 export class Clock {
   /** `command` runs an action, and returns whether it went well. */
   constructor(command) {
+    this.advances = new Set(); // The AbortController of each advance that is under way.
     this.speed = new Field($("speed"), (text) => command(() => call("PUT", "clock", { speed: number(text) })));
     $("pause").onmousedown = (event) => event.preventDefault(); // A speed that is being typed waits for the click.
     $("pause").onclick = async () => {
+      if (this.advances.size) return this.advances.forEach((advance) => advance.abort());
       const clock = this.status.clock === "real" ? "stepped" : "real";
       if ((await this.speed.commit()) || clock === "stepped") command(() => call("PUT", "clock", { clock }));
     };
     $("advance").onsubmit = (event) => {
       event.preventDefault();
-      command(() => call("POST", "advance", { seconds: number($("advance").seconds.value) }, { long: true }));
+      command(() => this.advance(number($("advance").seconds.value)));
     };
   }
 
+  /** The bench stops an advance when its caller leaves. */
+  async advance(seconds) {
+    const advance = new AbortController();
+    this.advances.add(advance);
+    this.labelPause();
+    try {
+      await call("POST", "advance", { seconds }, advance.signal);
+    } catch (error) {
+      if (!advance.signal.aborted) throw error;
+    } finally {
+      this.advances.delete(advance);
+      this.labelPause();
+    }
+  }
+
+  labelPause() {
+    write($("pause"), this.status?.clock === "real" || this.advances.size ? "Pause" : "Run");
+  }
+
   show(changes) {
+    const wasRunning = this.status?.clock === "real" && performance.now() - this.shownAt < LONGEST_REST_MS;
     const { clock, speed, now, seed, utc, overloaded } = (this.status = { ...this.status, ...changes });
+    this.shownAt = performance.now();
+    this.jumped = !(wasRunning && clock === "real"); // Whether any time that has passed went by unseen.
     write($("now"), `${now.toFixed(3)} s`);
-    write($("pause"), clock === "real" ? "Pause" : "Run");
+    this.labelPause();
     write($("facts"), `${overloaded ? "cannot keep up · " : ""}${utc.slice(0, 19)}Z · seed ${seed}`);
     this.speed.show(String(speed));
     for (const control of $("advance").elements) control.disabled = clock === "real";

@@ -15,7 +15,7 @@ const CROWDED_SAMPLE_MS = 1000;
 const REPLY_BYTES = 300; // The bench gives this much of a reply as text.
 
 export class Device {
-  constructor(name, facts) {
+  constructor(name, facts, go) {
     const card = (this.element = stamp("device"));
     const isPlant = (this.isPlant = facts.url === "none:");
     this.name = name;
@@ -32,7 +32,7 @@ export class Device {
     card.querySelector(".values").before(...this.pictures.map((picture) => picture.element));
     const keys = [...new Set([...facts.main_values, ...Object.keys(facts.values)])];
     const listed = keys.filter((key) => !this.pictures.some((picture) => picture.replaces(key))).map((key) => [key, facts.values[key]]);
-    this.values = listed.map(([key, value]) => new Value(key, value, (body) => this.put(key, body), listed.length <= FEW_VALUES));
+    this.values = listed.map(([key, value]) => new Value(key, value, (body) => this.put(key, body), go, listed.length <= FEW_VALUES));
     card.querySelector(".values").append(...this.values.map((value) => value.element));
     this.offerFolding(card.querySelector(".fold"), listed.filter(([key]) => facts.main_values.includes(key)).length);
     this.faults = new Faults(card.querySelector(".faults"), (id) => this.act("DELETE", `faults/${id}`));
@@ -49,7 +49,7 @@ export class Device {
   }
 
   put(name, body) {
-    return this.act("PUT", `values/${encodeURIComponent(name)}`, body);
+    return call("PUT", `${this.route}/values/${encodeURIComponent(name)}`, body);
   }
 
   /** Fetches what a tool needs when it is first opened. */
@@ -120,7 +120,8 @@ export class Device {
   offerSignals(element, names) {
     element.closest("details").hidden = !names.length;
     element.driven.append(...names.map((name) => new Option(name, name)));
-    const form = new KeysForm(element, (signal, keys) => this.put(element.driven.value, { typed: { signal, ...keys } }));
+    const drive = (signal, keys) => this.put(element.driven.value, { typed: { signal, ...keys } });
+    const form = new KeysForm(element, (signal, keys) => attempt(this.error, () => drive(signal, keys)));
     this.onOpening(element, "signal-kinds", (kinds) => form.offer(kinds, "sine"));
   }
 
@@ -165,16 +166,16 @@ export class Device {
     tell(this.element.querySelector(".failure"), this.facts.failure);
   }
 
-  sample(now) {
-    const isResting = this.isCrowded && performance.now() < this.nextSample;
+  sample(now, jumped) {
+    const isResting = !jumped && this.isCrowded && performance.now() < this.nextSample;
     if (!isResting) this.nextSample = performance.now() + CROWDED_SAMPLE_MS;
-    for (const value of this.values) if (!isResting || !value.element.matches(".spare:not(.found)")) value.sample(now);
+    for (const value of this.values) if (!isResting || !value.element.matches(".spare:not(.found)")) value.sample(now, jumped);
   }
 
   /** Clears the card's error, reply and plots, which a reset has made out of date. */
   forget() {
     tell(this.error, null);
     tell(this.reply, null);
-    for (const value of this.values) value.history?.clear();
+    for (const value of this.values) value.forget();
   }
 }

@@ -2,6 +2,7 @@
 // Enter or leaving the field sends the edit, and Escape drops it.
 
 const SETTLE_MS = 250; // Within this time after an edit, the bench has pushed the resulting value.
+const WIDEST = 22; // In characters. The longest number fits.
 
 export class Field {
   /** `send` takes the text, and resolves to whether the bench took it. */
@@ -53,6 +54,9 @@ export class Field {
     if (this.editing || this.sending || input.value === this.actual) return;
     const selected = document.activeElement === input && input.selectionEnd > input.selectionStart;
     input.value = this.actual;
+    // The field grows so that no digit is hidden. It never shrinks, or a changing number would shake its row.
+    this.width = Math.min(WIDEST, Math.max(this.width ?? 0, this.actual.length));
+    input.style.minWidth = `calc(${this.width}ch + 20px)`;
     if (selected) input.select();
   }
 }

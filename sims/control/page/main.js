@@ -36,7 +36,7 @@ function awaitNews() {
 /** Builds the page for a bench that it has not seen before. */
 function meet(status) {
   benchId = status.id;
-  devices = new Map(Object.entries(status.devices).map(([name, facts]) => [name, new Device(name, facts)]));
+  devices = new Map(Object.entries(status.devices).map(([name, facts]) => [name, new Device(name, facts, search.go)]));
   $("devices").replaceChildren(...[...devices.values()].map((device) => device.element));
   traffic.restart([...devices.keys()]);
   tell($("error"), null);
@@ -49,7 +49,7 @@ function show({ status, traffic: news }, afresh) {
   for (const [name, changes] of Object.entries(status?.devices ?? {})) devices.get(name).show(changes);
   if (status?.devices) wiring.show(devices);
   if (status?.verdict) showVerdict($("verdict"), status.verdict);
-  for (const device of devices.values()) device.sample(clock.status.now);
+  for (const device of devices.values()) device.sample(clock.status.now, afresh || clock.jumped);
   if (news) traffic.show(news, afresh);
 }
 

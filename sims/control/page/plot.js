@@ -23,16 +23,17 @@ function label(number, step, unit = "") {
   return `${text} ${PREFIXES[UNPREFIXED + power]}${unit}`.trim();
 }
 
-/** Returns an SVG path for a viewBox that is 1000 wide and 100 high. A level that is not a number leaves a gap. */
+/** Returns SVG paths for a viewBox that is 1000 wide and 100 high. A level that is not a number leaves a gap. */
 function curve(xs, ys, [left, right], [low, high], stepwise) {
-  const step = (y, index) => {
-    if (!Number.isFinite(y)) return "";
-    const across = right > left ? (1000 * (xs[index] - left)) / (right - left) : 1000 * Math.min(index, 1);
+  const paths = { line: "", dots: "" }; // A point with a gap on each side is a dot.
+  ys.forEach((y, index) => {
+    if (!Number.isFinite(y)) return;
+    const across = right > left ? (1000 * (xs[index] - left)) / (right - left) : 500;
     const down = high > low ? 100 * ((high - y) / (high - low)) : 50;
-    if (!Number.isFinite(ys[index - 1])) return `M${across} ${down}h0`;
-    return stepwise ? `H${across}V${down}` : `L${across} ${down}`;
-  };
-  return ys.map(step).join("");
+    if (Number.isFinite(ys[index - 1])) paths.line += stepwise ? `H${across}V${down}` : `L${across} ${down}`;
+    else paths[Number.isFinite(ys[index + 1]) ? "line" : "dots"] += `M${across} ${down}h0`;
+  });
+  return paths;
 }
 
 function frame(className) {
@@ -46,10 +47,12 @@ function mark(axis, texts) {
   texts.forEach((text, index) => write(axis.children[index], text));
 }
 
+/** Each sample is held until the next, since a slope between two samples might never have happened. */
 export class History {
-  constructor(stepwise, always) {
-    Object.assign(this, frame("history"), { stepwise, always });
-    this.path = this.svg.appendChild(shape("path", {}));
+  constructor(always) {
+    Object.assign(this, frame("history"), { always });
+    this.paths = { line: shape("path", {}), dots: shape("path", { class: "dots" }) };
+    this.svg.append(...Object.values(this.paths));
     this.clear();
   }
 
@@ -59,11 +62,13 @@ export class History {
     this.element.hidden = !this.always;
   }
 
-  add(time, level) {
+  /** If the clock has `jumped` since the last sample, nothing is drawn for the time between. */
+  add(time, level, jumped) {
     const { points } = this;
     const last = points.at(-1);
-    if (!Number.isFinite(level) || (last?.time === time && last.level === level)) return;
-    if (last && last.level !== level) {
+    if (last?.time === time && Object.is(last.level, level)) return;
+    if (jumped && last?.time < time) points.push({ time: last.time, level: NaN });
+    if (last && !Object.is(last.level, level)) {
       this.changes++;
       if (this.changes > 2) this.element.hidden = false;
     }
@@ -75,11 +80,13 @@ export class History {
 
   draw(now) {
     const [times, levels] = ["time", "level"].map((key) => this.points.map((point) => point[key]));
-    const [low, high] = [Math.min(...levels), Math.max(...levels)];
-    const line = `${high > low ? curve(times, levels, [times[0], now], [low, high], this.stepwise) : "M0 50"}H1000`;
-    if (line !== this.path.getAttribute("d")) this.path.setAttribute("d", line);
-    mark(this.y, (high > low ? [high, low] : [low]).map((level) => label(level, high - low)));
-    const span = high > low ? now - times[0] : 0; // A flat line gets no time label, which saves a layout at each sample.
+    const known = levels.filter(Number.isFinite);
+    const [low, high] = [Math.min(...known), Math.max(...known)];
+    const isFlat = low === high && known.length === levels.length;
+    const drawn = isFlat ? { line: "M0 50H1000", dots: "" } : curve(times, levels, [times[0], now], [low, high], true);
+    for (const [key, path] of Object.entries(this.paths)) if (drawn[key] !== path.getAttribute("d")) path.setAttribute("d", drawn[key]);
+    mark(this.y, (high > low ? [high, low] : known.slice(0, 1)).map((level) => label(level, high - low)));
+    const span = isFlat ? 0 : now - times[0]; // A flat line gets no time label, which saves a layout at each sample.
     mark(this.x, [span ? `-${Number(span.toPrecision(span < 100 ? 2 : 4))} s` : "", "now"]);
   }
 }
@@ -111,27 +118,35 @@ export class Trace {
 
   show({ trace }) {
     if (trace === this.shown) return;
-    const { x = [], x_unit, lines = {}, y_unit } = (this.shown = trace).value;
-    const levels = Object.values(lines).flat().filter(Number.isFinite);
+    const { x = [], x_unit, lines = {}, y_unit, digital } = (this.shown = trace).value;
+    const names = Object.keys(lines);
+    const points = Object.values(lines).flat();
+    const levels = points.filter(Number.isFinite);
+    const notes = [];
+    if (!points.length) notes.push("No trace yet. An acquisition shows here when it ends.");
+    if (levels.length < points.length) notes.push("Points that are over range or unknown are not drawn.");
+    if (points.length === 1 && levels.length) notes.push(`One point: ${levels[0]} ${y_unit}`);
+    const colour = (index) => `line${index % COLOURS}`;
+    const keys = names.map((name, index) => make("span", { className: colour(index) }, name));
+    this.legend.replaceChildren(...(digital ? [] : keys), ...notes.map((note) => make("div", {}, note)));
     this.element.classList.toggle("empty", !levels.length);
-    if (!levels.length) {
-      this.legend.replaceChildren("No trace yet. The last acquisition shows here.");
-      return;
-    }
+    this.element.classList.toggle("digital", Boolean(digital));
+    if (!levels.length) return;
+
     const range = (numbers) => [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
     const [left, right] = range(x);
-    const marks = ticks(...range(levels));
-    const grid = marks.map((_, index) => `M0 ${(100 * index) / (marks.length - 1)}H1000`).join("") + "M0 0V100M500 0V100M1000 0V100";
-    const names = Object.keys(lines);
-    const colour = (index) => `line${index % COLOURS}`;
-    this.svg.replaceChildren(
-      shape("path", { class: "grid", d: grid }),
-      ...names.map((name, index) =>
-        shape("path", { class: colour(index), d: curve(x, lines[name], [left, right], [marks[0], marks.at(-1)]) }),
-      ),
-    );
-    mark(this.y, marks.toReversed().map((level) => label(level, marks[1] - marks[0], y_unit)));
-    mark(this.x, (right > left ? [left, (left + right) / 2, right] : [left]).map((at) => label(at, (right - left) / 2, x_unit)));
-    this.legend.replaceChildren(...names.map((name, index) => make("span", { className: colour(index) }, name)));
+    const marks = digital ? [] : ticks(...range(levels));
+    const rows = digital ? names.length : marks.length - 1;
+    const grid = Array.from({ length: rows + 1 }, (_, row) => `M0 ${(100 * row) / rows}H1000`).join("") + "M0 0V100M500 0V100M1000 0V100";
+    // A digital line has a lane of its own, which is two units high. Its levels 0 and 1 are in the middle.
+    const scale = (index) => (digital ? [2 * (index - rows) + 1.5, 2 * index + 1.5] : [marks[0], marks.at(-1)]);
+    const paths = names.flatMap((name, index) => {
+      const { line, dots } = curve(x, lines[name], [left, right], scale(index), digital);
+      return [line && shape("path", { class: colour(index), d: line }), dots && shape("path", { class: `dots ${colour(index)}`, d: dots })];
+    });
+    this.svg.replaceChildren(shape("path", { class: "grid", d: grid }), ...paths.filter(Boolean));
+    mark(this.y, digital ? names : marks.toReversed().map((level) => label(level, marks[1] - marks[0], y_unit)));
+    const places = right > left ? [left, (left + right) / 2, right] : [left];
+    mark(this.x, places.map((at) => label(at, (right - left) / 2, x_unit)));
   }
 }
