@@ -58,6 +58,31 @@ def test_numbers_are_whole_and_a_step_is_not_drawn_as_a_ramp(start, visit):
     assert (line["width"], dots["x"]) == (0, 1000)
 
 
+def test_a_plot_has_a_gap_for_a_hidden_tab_and_starts_again_at_a_reset(start, visit):
+    def strokes():
+        return page.find(".value:has([name=level]) .plot path").get_attribute("d").count("M")
+
+    def hide(is_hidden):
+        page.run(
+            "Object.defineProperty(document, 'hidden', {value: arguments[0], configurable: true});"
+            "document.dispatchEvent(new Event('visibilitychange'))",
+            is_hidden,
+        )
+
+    bench = start(devices={"gauge": {"model": Gauge}})
+    bench.set_clock("real")
+    page = visit(bench)
+    bench["gauge"].set("level", 1)
+    page.holds("[name=level]", "1")
+    page.becomes(strokes, 1)
+    hide(True)
+    bench["gauge"].set("level", 2)
+    hide(False)
+    page.until(lambda: strokes() > 1)
+    page.find("#reset").click()
+    page.becomes(lambda: page.texts(".value:has([name=level]) .y span"), ["48.12"])
+
+
 def test_the_form_wires_a_value_and_its_row_leads_to_the_source(start, visit):
     values = {"power": 3.0, "double": 0.0, "energy": 0.0, "late": 0.0}
     bench = start(devices={"rig": {"model": "plant", "values": values}})
