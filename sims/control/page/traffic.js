@@ -30,7 +30,6 @@ export class Traffic {
       this.empty();
       ask();
     };
-    named("save").onclick = () => attempt(this.error, () => this.save());
     document.addEventListener("copy", (event) => this.copy(event));
   }
 
@@ -145,13 +144,5 @@ export class Traffic {
     const line = (item) => [...item.children].map((cell) => cell.firstChild?.textContent).filter(Boolean).join("  ");
     event.clipboardData.setData("text/plain", chosen.map((item) => `${line(item)}\n`).join(""));
     event.preventDefault();
-  }
-
-  async save() {
-    const device = this.device.value;
-    const response = await request("GET", `recording?${new URLSearchParams({ device })}`);
-    const href = URL.createObjectURL(await response.blob());
-    make("a", { href, download: `${device || "bench"}.jsonl` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
 }
