@@ -1,13 +1,14 @@
 """Devices from other sources, beside the programs that those sources were made for."""
 
-import os
+import json
 import socket
 import struct
 import tempfile
 import time
 import timeit
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,38 +17,51 @@ import pyvisa
 from benchmarks import servers
 from benchmarks.rows import Row
 from benchmarks.servers import Server
-from benchmarks.wire import Race, Work, visa_queries
+from benchmarks.wire import ROUNDS, Race, Work
 from sims import Bench
 
 POINTS = 1_000_000
-_NAME = "GPIB0::8::INSTR"
+_QUERIES = 2000
+_NAMES = {"GPIB": "GPIB0::8::INSTR", "SOCKET": "TCPIP::localhost::5025::SOCKET", "ASRL": "ASRL3::INSTR"}
 _FILE = f"""
 spec: "1.1"
 devices:
   psu:
-    eom: {{GPIB INSTR: {{q: "\\n", r: "\\n"}}, TCPIP SOCKET: {{q: "\\n", r: "\\n"}}}}
+    eom:
+      GPIB INSTR: {{q: "\\n", r: "\\n"}}
+      TCPIP SOCKET: {{q: "\\n", r: "\\n"}}
+      ASRL INSTR: {{q: "\\n", r: "\\n"}}
     properties:
       volts: {{default: 0, getter: {{q: "VOLT?", r: "{{}}"}}}}
-resources: {{"{_NAME}": {{device: psu}}, "TCPIP::localhost::5025::SOCKET": {{device: psu}}}}
+resources: {json.dumps({name: {"device": "psu"} for name in _NAMES.values()})}
 """
 
 
-def pyvisa_file(peers: Path) -> Row:
-    with tempfile.TemporaryDirectory() as folder, servers.lewis(peers) as lewis:
+def pyvisa_file() -> Row:
+    """All rivals run on this thread, so they are compared by CPU time, in interleaved rounds."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         (file := Path(folder, "psu.yaml")).write_text(_FILE)
-        rivals = {
-            "ours": (f"{file}@otdp", "TCPIP::localhost::5025::SOCKET"),
-            "ours by a GPIB name": (f"{file}@otdp", _NAME),
-            "pyvisa-sim": (f"{file}@sim", _NAME),
-            "lewis": ("@py", f"TCPIP::127.0.0.1::{lewis.port}::SOCKET"),
-        }
-        # Start the backend's thread now, so that it is there when the race pins all threads to one core.
-        pyvisa.ResourceManager(f"{file}@otdp")
-        here = {
-            name: Server(os.getpid(), 0, lewis.port if name == "lewis" else 0, library=library, visa=visa)
-            for name, (library, visa) in rivals.items()
-        }
-        return Row("A query of a pyvisa-sim file through `@otdp`", str(Race(visa_queries, here)))
+        stack.enter_context(Bench(file, clock="virtual"))
+        queries = []
+        for library, name in [
+            (f"{file}@sim", _NAMES["GPIB"]),
+            *(("@otdp", name) for name in _NAMES.values()),
+        ]:
+            manager = pyvisa.ResourceManager(library)
+            supply = manager.open_resource(name, read_termination="\n", write_termination="\n")
+            queries.append(partial(stack.enter_context(supply).query, "VOLT?"))
+        assert {query() for query in queries} == {"0"}
+        rounds = [
+            [timeit.timeit(query, timer=time.process_time, number=_QUERIES) for query in queries]
+            for _ in range(ROUNDS)
+        ]
+    theirs, *ours = _QUERIES / np.transpose(rounds)
+    figures = [
+        f"{kind} {np.median(rates):,.0f}/s ({np.median(rates / theirs):.2f} x)"
+        for kind, rates in zip(_NAMES, ours, strict=True)
+    ]
+    measured = f"{', '.join(figures)}, beside pyvisa-sim's {np.median(theirs):,.0f}/s"
+    return Row("A PyVISA query of a pyvisa-sim file, in process, in virtual time", measured)
 
 
 @contextmanager
@@ -101,6 +115,6 @@ def scope_trace() -> Row:
 
 
 def measure(peers: Path) -> Iterator[Row]:
-    yield pyvisa_file(peers)
+    yield pyvisa_file()
     yield modbus()
     yield scope_trace()

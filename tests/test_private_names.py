@@ -90,6 +90,12 @@ def test_pyvisa_has_the_resource_name_that_the_redirection_uses():
     assert resource._resource_name == "GPIB0::8::INSTR"
 
 
+def test_pyvisa_has_the_memory_of_backends_that_the_redirection_clears():
+    """See sims/client/visa.py."""
+    wrapper = pyvisa.highlevel.get_wrapper_class("py")
+    assert pyvisa.highlevel._WRAPPERS["py"] is wrapper
+
+
 def test_python_can_has_the_functions_that_the_redirection_replaces():
     """See sims/client/python_can.py."""
     assert can.interface._get_class_for_interface("virtual").__name__ == "VirtualBus"

@@ -3,19 +3,27 @@
 import atexit
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from sims.bench import Bench
-from sims.bench.engine import RUNNING
+from sims.bench.engine import RUNNING, Engine
 from sims.client.benches import Device, inherited_devices
 from sims.client.directory import ACTIVE
 from sims.control.client import Client
+from sims.sources.pyvisa_sim import PyvisaFile
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.names import of_visa, visa_spelling
 from virtual_bus.visa_names import VisaName, parse_name
 
 _served: dict[str, Bench] = {}
 """The benches that `FILE@otdp` has started, by file."""
+
+
+class InMemory(NamedTuple):
+    """A device of a bench in virtual time, in this process."""
+
+    engine: Engine
+    device: str
 
 
 def listed(file: str | None) -> list[str]:
@@ -36,7 +44,7 @@ def listed(file: str | None) -> list[str]:
     return list(dict.fromkeys(map(_with_resource_class, names)))
 
 
-def resolve(name: VisaName, file: str | None) -> VisaName:
+def resolve(name: VisaName, file: str | None) -> VisaName | InMemory:
     """Where the device with this name really is. A `known_as` outranks another device's `visa` name."""
     devices = _devices(file)
     found = [(device, fields) for device, fields in devices if _is_among(name, _known_as(fields))]
@@ -46,9 +54,17 @@ def resolve(name: VisaName, file: str | None) -> VisaName:
         known = [known for _, fields in devices for known in _known_as(fields)]
         in_use = f" (in use: {quote(known)})" if known else ""
         raise BenchError(f"no simulated device is known as {name.canonical}; give one that known_as{in_use}")
-    if len({fields["url"] for _, fields in found}) > 1:  # The devices on one bus may share a name.
+    # The devices on one bus may share a name.
+    if len({(fields["url"], fields.get("engine")) for _, fields in found}) > 1:
         raise BenchError(f"{len(found)} benches in this process have a {name.canonical}; close all but one")
     device, fields = found[0]
+    if (engine := fields.get("engine")) and engine.config.clock == "virtual":
+        return InMemory(engine, device)
+    if fields["url"] == "memory:" and not engine:
+        raise BenchError(
+            f"{device} is at memory:, which no other process can open; leave out its link,"
+            ' and use a clock other than "virtual"'
+        )
     if fields["url"].startswith("rfc2217:"):  # VISA has no name for such a port, so its URL is the board.
         return VisaName("ASRL", "INSTR", {"board": fields["url"]}, fields["url"], fields["url"])
     addresses = _own_names(fields)
@@ -65,7 +81,9 @@ def serve(file: str) -> None:
     if file in _served:
         _served[file].reset()
         return
-    bench = _served[file] = Bench(file)
+    # Nothing in a pyvisa-sim file depends on the time, so its bench needs no real clock, and no sockets.
+    is_timeless = file.lower().endswith(PyvisaFile.marks.suffixes)
+    bench = _served[file] = Bench(file, clock="virtual" if is_timeless else None)
     atexit.register(bench.engine.shut_down)
 
 
@@ -81,7 +99,11 @@ def _devices(file: str | None) -> list[Device]:
         hidden = [bench.engine for bench in _served.values()]
         engines = [engine for engine in RUNNING if engine not in hidden]
     if engines:
-        return [(name, at.as_json()) for engine in engines for name, at in engine.endpoints.items()]
+        return [
+            (name, endpoint.as_json() | {"engine": engine})
+            for engine in engines
+            for name, endpoint in engine.endpoints.items()
+        ]
     if (devices := inherited_devices()) is not None:
         return devices
     if ACTIVE:

@@ -4,14 +4,11 @@ A resource name opens a simulated device, which behaves as it would on that inte
 """
 
 import logging
-import math
 import os
-import time
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from pyvisa import attributes, constants, rname
 from pyvisa.constants import (
@@ -33,14 +30,20 @@ from pyvisa_py.highlevel import PyVisaLibrary
 from pyvisa_otdp import directory
 from pyvisa_otdp.attributes import FIXED, board_of, implied, interface_of, passed_on
 from pyvisa_otdp.locks import Locks
+from pyvisa_otdp.memory_wires import open_in_memory
 from pyvisa_otdp.network_serial import NetworkSerialSession
 from pyvisa_otdp.service_requests import ServiceRequests
 from pyvisa_otdp.wires import Wire, wire_of
 from virtual_bus.errors import BenchError
 from virtual_bus.visa_names import VisaName, parse_name
 
-_POLL_S = 0.01
 _LONGEST_STATUS_REPLY = 80
+# A global is quicker to read than an enum's member, and these are read for every message.
+_SEND_END = Attribute.send_end_enabled
+_END_OUT = Attribute.asrl_end_out
+_SUPPRESS_END = Attribute.suppress_end_enabled
+_TERMCHAR_ENABLED = Attribute.termchar_enabled
+_DISCARD_NULL = Attribute.asrl_discard_null
 
 logger = logging.getLogger("otdp_sim")
 
@@ -113,29 +116,37 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
             raise VisaIOError(StatusCode.error_invalid_access_mode)
         try:
             name = parse_name(resource_name)
-            address = directory.resolve(name, self._file)
-            if address.is_rfc2217:
-                handle = self._register(NetworkSerialSession(session, address.canonical))
-                status = StatusCode.success
+            settings = implied(name)
+            found = directory.resolve(name, self._file)
+            if isinstance(found, directory.InMemory):
+                in_memory = open_in_memory(found.engine, found.device, name, settings)
+                handle, wire = self._register(in_memory), cast(Wire, in_memory)
+                address, passed = in_memory.address, in_memory.passed_on
             else:
-                handle, status = super().open(session, address.canonical, access_mode, open_timeout)
+                handle = self._connect(session, found, open_timeout)
+                wire = wire_of(self.sessions[handle])
+                address, passed = found, passed_on(name, found)
         except (BenchError, OSError) as cause:
             error = VisaIOError(StatusCode.error_resource_not_found)
             error.args = (f"{error.abbreviation}: @otdp: {cause}",)
             raise error from None
-        wire = wire_of(self.sessions[handle])
         locks = Locks(_device_at(address), wire)
         requests = ServiceRequests(partial(self._poll, handle))
-        self._opened[handle] = _Opened(
-            name, address, implied(name), passed_on(name, address), wire, locks, requests
-        )
+        self._opened[handle] = _Opened(name, address, settings, passed, wire, locks, requests)
         if access_mode & AccessModes.exclusive_lock:
             try:
                 self.lock(handle, constants.Lock.exclusive, open_timeout)
             except VisaIOError:
                 self.close(handle)
                 raise
-        return handle, status
+        return handle, StatusCode.success
+
+    def _connect(self, manager: int, address: VisaName, open_timeout: int | None) -> int:
+        """Open a session of PyVISA-py's on a real link, and return its handle."""
+        if address.is_rfc2217:
+            return int(self._register(NetworkSerialSession(manager, address.canonical)))
+        handle, _ = super().open(manager, address.canonical, AccessModes.no_lock, open_timeout)
+        return int(handle)
 
     def close(self, session: int) -> StatusCode:
         try:
@@ -174,23 +185,24 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
 
     def write(self, session: int, data: bytes) -> tuple[int, StatusCode]:
         opened = self._accessible(session)
-        end = bool(opened.attributes.get(Attribute.send_end_enabled, True))
-        ending = b""
-        end_out = opened.attributes.get(Attribute.asrl_end_out)
-        if end and end_out == SerialTermination.termination_char:
-            ending = bytes([self.get_attribute(session, Attribute.termchar)[0]])
-        elif end_out == SerialTermination.last_bit:
-            data = b"".join(iter_bytes(data, opened.attributes[Attribute.asrl_data_bits], end))
-        count, status = opened.wire.write(data + ending, end=end)
+        end = opened.attributes.get(_SEND_END, True)
+        message = data
+        if end_out := opened.attributes.get(_END_OUT):
+            if end_out == SerialTermination.last_bit:
+                message = b"".join(iter_bytes(data, opened.attributes[Attribute.asrl_data_bits], end))
+            elif end and end_out == SerialTermination.termination_char:
+                message = data + bytes([self.get_attribute(session, Attribute.termchar)[0]])
+        count, status = opened.wire.write(message, end=end)
         opened.service_requests.message_sent()
-        # The count leaves out a terminator that was added here.
-        return min(count, len(data)), self._status(session, status)
+        if message is not data:  # The count leaves out a terminator that was added here.
+            count = min(count, len(data))
+        return count, self._status(session, status)
 
     def read(self, session: int, count: int) -> tuple[bytes, StatusCode]:
         opened = self._accessible(session)
         settings = opened.attributes
-        suppress_end = bool(settings.get(Attribute.suppress_end_enabled))
-        if Attribute.termchar_enabled not in opened.passed_on:
+        suppress_end = settings.get(_SUPPRESS_END, False)
+        if _TERMCHAR_ENABLED not in opened.passed_on:
             # On a serial port, and on a link that has no END, the terminator stands in for END.
             has_end = settings.get(Attribute.asrl_end_in) != SerialTermination.none and not suppress_end
             ends = has_end or bool(settings.get(Attribute.termchar_enabled))
@@ -198,7 +210,7 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
             if opened.address.interface == "ASRL":  # On a serial port, PyVISA-py heeds only this attribute.
                 super().set_attribute(session, Attribute.suppress_end_enabled, not ends)
         data, status = opened.wire.read(count, suppress_end=suppress_end)
-        if settings.get(Attribute.asrl_discard_null):
+        if settings.get(_DISCARD_NULL):
             data = data.replace(b"\0", b"")
         return data, self._status(session, status)
 
@@ -246,10 +258,10 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
         locks = self._session(session).locks
         if lock_type == constants.Lock.exclusive:
             key = ""
-            status = _keep_trying(locks.try_exclusive, timeout)
+            status = locks.wait(locks.try_exclusive, timeout)
         else:
             key = requested_key or locks.key or uuid.uuid4().hex
-            status = _keep_trying(partial(locks.try_shared, key), timeout)
+            status = locks.wait(partial(locks.try_shared, key), timeout)
         return key, self._status(session, StatusCode.error_resource_locked if status is None else status)
 
     def unlock(self, session: int) -> StatusCode:
@@ -284,7 +296,8 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
     def wait_on_event(
         self, session: int, in_event_type: int, timeout: float | None
     ) -> tuple[int, None, StatusCode]:
-        status = _keep_trying(self._events(session, in_event_type).try_take, timeout)
+        requests = self._events(session, in_event_type)
+        status = self._session(session).wire.keep_trying(requests.try_take, timeout)
         status = StatusCode.error_timeout if status is None else status
         return EventType.service_request, None, self._status(session, status)
 
@@ -313,13 +326,17 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
 
     def _accessible(self, session: int) -> _Opened:
         """The open session. Raises `VisaIOError` if another session's lock keeps it out."""
-        opened = self._session(session)
+        opened = self._opened.get(session) or self._session(session)
         if not opened.locks.has_access():
             self._status(session, StatusCode.error_resource_locked)
         return opened
 
     def _status(self, session: int, status: StatusCode = StatusCode.success) -> StatusCode:
         """Make this the session's last status and return it. An error status raises `VisaIOError`."""
+        if status >= 0 and status not in self.issue_warning_on:
+            # This is all that PyVISA's own method would do, and that takes a tenth of a query in memory.
+            self._last_status = self._last_status_in_session[session] = status
+            return status
         return StatusCode(self.handle_return_value(session, status))
 
 
@@ -329,11 +346,3 @@ def _device_at(address: VisaName) -> str:
     A pty is identified by its real path. A later bench may reuse the symlink, and must not inherit a lock.
     """
     return os.path.realpath(address.parts["board"]) if address.interface == "ASRL" else address.canonical
-
-
-def _keep_trying(attempt: Callable[[], StatusCode | None], timeout_ms: float | None) -> StatusCode | None:
-    """The first status that `attempt` gives, or None if the time runs out. A timeout of None has no limit."""
-    deadline = math.inf if timeout_ms is None else time.monotonic() + timeout_ms / 1000
-    while (status := attempt()) is None and time.monotonic() < deadline:
-        time.sleep(_POLL_S)
-    return status

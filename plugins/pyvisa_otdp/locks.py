@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from pyvisa.constants import AccessModes, StatusCode
 
-from pyvisa_otdp.wires import Wire
+from pyvisa_otdp.wires import Attempt, Wire, keep_trying
 
 
 class Locks:
@@ -27,6 +27,8 @@ class Locks:
         """How many times the session has taken the shared lock."""
         self.key: str | None = None
         """The key of the session's shared lock, while it has one."""
+        self.thread: int | None = None
+        """The thread that last changed the session's locks."""
 
     @property
     def state(self) -> AccessModes:
@@ -40,10 +42,18 @@ class Locks:
 
     def has_access(self, key: str | None = None) -> bool:
         """Whether other sessions' locks let this one use the device, or would with this key."""
+        if not self._holders:
+            return True
         key = key or self.key
         return bool(self.exclusive_count) or all(
             not rival.exclusive_count and rival.key == key for rival in self._rivals()
         )
+
+    def wait(self, attempt: Attempt, timeout_ms: float | None) -> StatusCode | None:
+        """Keep trying to take a lock. Another thread needs real time to unlock, even in virtual time."""
+        if any(rival.thread != threading.get_ident() for rival in self._rivals()):
+            return keep_trying(attempt, timeout_ms)
+        return self._wire.keep_trying(attempt, timeout_ms)
 
     def try_exclusive(self) -> StatusCode | None:
         """Take the exclusive lock. Returns None if another session is in the way."""
@@ -105,6 +115,7 @@ class Locks:
 
     def _register(self) -> None:
         """Bring `_holders` up to date. The list is replaced, since other threads read it without the lock."""
+        self.thread = threading.get_ident()
         holders = [each for each in self._holders if each is not self]
         if self.exclusive_count or self.shared_count:
             holders.append(self)

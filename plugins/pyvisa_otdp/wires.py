@@ -3,6 +3,9 @@
 This is the one module that uses private names of PyVISA-py. tests/test_private_names.py lists them.
 """
 
+import math
+import time
+from collections.abc import Callable
 from typing import Any
 
 from pyvisa.constants import ResourceAttribute as Attribute
@@ -10,6 +13,11 @@ from pyvisa.constants import StatusCode, TriggerProtocol
 from pyvisa.errors import VisaIOError
 from pyvisa_py.protocols import hislip, vxi11
 from pyvisa_py.tcpip import TCPIPInstrHiSLIP, TCPIPInstrVxi11
+
+POLL_MS = 10
+"""How often a wait for a lock or a service request looks again."""
+Attempt = Callable[[], StatusCode | None]
+"""Tries something once. It returns None if it is to be tried again."""
 
 _FIRST_MESSAGE_ID = 0xFFFF_FF00
 """The ID from which a HiSLIP client numbers its messages, at the start and after a device clear."""
@@ -44,6 +52,18 @@ class Wire:
 
     def unlock(self, key: str | None) -> None:
         pass
+
+    def keep_trying(self, attempt: Attempt, timeout_ms: float | None) -> StatusCode | None:
+        """As the function `keep_trying`, on the clock that this wire's time-outs follow."""
+        return keep_trying(attempt, timeout_ms)
+
+
+def keep_trying(attempt: Attempt, timeout_ms: float | None) -> StatusCode | None:
+    """The first status that `attempt` gives, or None if the time runs out. A timeout of None has no limit."""
+    deadline = math.inf if timeout_ms is None else time.monotonic() + timeout_ms / 1000
+    while (status := attempt()) is None and time.monotonic() < deadline:
+        time.sleep(POLL_MS / 1000)
+    return status
 
 
 class _Vxi11(Wire):

@@ -32,7 +32,7 @@ T = TypeVar("T")
 _KEPT_FAILURES = 10
 
 RUNNING: list["Engine"] = []
-"""The engines in this process that have started and have real links. The PyVISA backend searches them."""
+"""The engines in this process that run, and have real links or names. The PyVISA backend searches them."""
 
 logger = logging.getLogger("otdp_sim")
 
@@ -47,6 +47,8 @@ class Engine:
         self.store = Store(self.timeline, self._state_failed)
         self.loop: Loop | None = None
         """What serves the links. There is none in virtual time, or once the bench has closed."""
+        self.turn = threading.RLock()
+        """Where there is no loop, the thread that holds this lock acts as the bench's thread."""
         self.recorder: Recorder | None = None
         self.runners: dict[str, DeviceRunner] = {}
         self.links: dict[str, Link] = {}
@@ -130,8 +132,9 @@ class Engine:
         try:
             if self.loop:
                 return self._call_on(self.loop, action) if drains else self.loop.call(action)
-            result = action()
-            self.timeline.run_until(self.timeline.ns)
+            with self.turn:
+                result = action()
+                self.timeline.run_until(self.timeline.ns)
             return result
         except (BenchError, Stuck):
             if self._stuck:
@@ -289,7 +292,7 @@ class Engine:
         warn_of_lone_nodes(devices, wirings)
         if self.recorder:
             self.recorder.open(devices, self.links, self.timeline, resources)
-        if self.loop:
+        if self.loop or any(device.names for device in devices.values()):
             RUNNING.append(self)
             resources.callback(RUNNING.remove, self)
         self.run_clock()
@@ -301,8 +304,10 @@ class Engine:
                 device = self.config.devices[name]
                 if device.spec.proxy_for or kind.needs_real_time(url):
                     what = "a real instrument" if device.spec.proxy_for else f"the link {url}"
+                    remedy = "use a model or a recording" if device.spec.proxy_for else "leave out the link"
                     raise BenchError(
-                        f'{device.where}: {what} cannot follow the clock "auto"; use the real clock'
+                        f'{device.where}: {what} cannot follow the clock "auto", which a sweep also uses;'
+                        f" {remedy}, or run the program once on the real clock"
                     )
 
     def _set_values(self, runners: Sequence[DeviceRunner]) -> None:

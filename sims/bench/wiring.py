@@ -9,7 +9,7 @@ from sims.bench.config import DeviceConfig
 from sims.bench.plants import refuse_wiring
 from virtual_bus.errors import BenchError, place
 from virtual_bus.links.base import Link, Site
-from virtual_bus.links.memory import MemoryLink
+from virtual_bus.links.memory import MemoryLink, StandInLink
 from virtual_bus.links.none import NoLink
 from virtual_bus.links.registry import find_link
 from virtual_bus.model.spec import NO_LINK
@@ -54,9 +54,13 @@ def wire(
     with_lines = {leaders[name] for name, device in devices.items() if device.spec.modem_lines is not None}
     taken: set[str] = set()
 
+    def has_stand_in(name: str) -> bool:
+        """Whether a program may open the device by a name, and so expects the ways of a real link."""
+        return virtual and leaders[name] in names and not devices[name].spec.is_can
+
     def address(name: str) -> tuple[type[Link], str]:
         device = devices[name]
-        if virtual and device.link is None:
+        if virtual and device.link is None and not has_stand_in(name):
             return MemoryLink, "memory:"
         default = suited_link(device.spec.link, names.get(name, []), has_modem_lines=name in with_lines)
         kind, url = find_link(default if device.link is None else device.link, device.spec.message)
@@ -82,6 +86,8 @@ def wire(
         # Devices with the same key share a link. A leader's name is in a tuple, so it never equals an
         # address.
         link_key = kind.shared_address(devices[leader].link or url) or (leader,)
+        if virtual and devices[leader].link is None:  # In memory, no default address is shared.
+            link_key = (leader,)
         if virtual and kind.addressed:  # A memory link cannot pick one of its devices, so each gets its own.
             link_key = (name,)
         with place(device.where):
@@ -97,7 +103,9 @@ def wire(
                         f'the bus "{device.bus}" already has the link of {leader}; give it only once'
                     )
                 url = own_url
-        wirings.setdefault(link_key, Wiring(MemoryLink if virtual else kind, {})).urls[name] = url
+        if virtual:
+            kind = StandInLink if has_stand_in(name) and kind is not MemoryLink else MemoryLink
+        wirings.setdefault(link_key, Wiring(kind, {})).urls[name] = url
     return [*wirings.values(), *(Wiring(NoLink, {name: NO_LINK}) for name in plants)]
 
 

@@ -69,10 +69,12 @@ def _rebind(pairs: list[tuple[Any, Any]], modules: set[str]) -> set[str]:
 
 
 def when_imported(undo: ExitStack, name: str, patch: Callable[[Any], object]) -> None:
-    """Call `patch` with a module: now if it has been imported, and else as soon as it is."""
+    """Call `patch` with a module: now if it has been imported, and whenever it is imported from now on.
+
+    A module that has been dropped from `sys.modules` is imported as a new copy, which needs its own patch.
+    """
     if sys.modules.get(name) is not None:
         patch(sys.modules[name])
-        return
     finder = _Finder(name, patch)
     sys.meta_path.insert(0, finder)
     undo.callback(finder.remove)

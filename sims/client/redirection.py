@@ -5,10 +5,12 @@ Each library has a module here with a function `install`, which runs when the pr
 
 import json
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from sims.client import children, hosts
@@ -24,6 +26,8 @@ _LIBRARIES: list[tuple[type[Name], str, str]] = [
     (CanName, "can", "sims.client.python_can"),
 ]
 """A kind of name, a library that opens such names, and our module for that library."""
+_BOUND_TO: dict[str, ModuleType] = {}
+"""For each of our modules, the copy of its library that it has imported."""
 
 
 def install(undo: ExitStack, bench: Directory) -> None:
@@ -42,7 +46,13 @@ def install(undo: ExitStack, bench: Directory) -> None:
 
 
 def _install_on_import(undo: ExitStack, library: str, module: str, *arguments: Any) -> None:
-    when_imported(undo, library, lambda _: import_module(module).install(undo, *arguments))
+    def install_in(copy: ModuleType) -> None:
+        if _BOUND_TO.get(module, copy) is not copy:  # Our module would patch an older copy of the library.
+            sys.modules.pop(module, None)
+        _BOUND_TO[module] = copy
+        import_module(module).install(undo, *arguments)
+
+    when_imported(undo, library, install_in)
 
 
 @contextmanager

@@ -4,12 +4,13 @@ A manager or a resource may have been created before the test began, so PyVISA's
 """
 
 import importlib.util
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 from weakref import WeakSet
 
-from pyvisa import ResourceManager
+from pyvisa import ResourceManager, highlevel
 from pyvisa.ctwrapper.highlevel import IVIVisaLibrary
 from pyvisa.errors import InvalidSession
 from pyvisa.highlevel import VisaLibraryBase
@@ -23,6 +24,7 @@ from virtual_bus.visa_names import parse_name
 
 _SIMULATORS = ("otdp", "sim")
 """The backends that reach no hardware: ours, and pyvisa-sim."""
+_OUR_LIBRARY = "pyvisa_otdp.library"
 
 
 class HardwareRefused(InvalidSession):
@@ -39,6 +41,8 @@ class HardwareRefused(InvalidSession):
 def install(undo: ExitStack, bench: Directory) -> None:
     if not importlib.util.find_spec("pyvisa_py"):
         raise BenchError("PyVISA cannot be redirected without PyVISA-py; run: pip install 'otdp-sim[visa]'")
+    if _OUR_LIBRARY not in sys.modules:  # PyVISA may remember a dropped copy, which cannot see this bench.
+        highlevel._WRAPPERS.pop("otdp", None)  # noqa: SLF001
     redirection = _Redirection(bench)
     replacements: list[tuple[type, str, Wrap]] = [
         (ResourceManager, "__new__", redirection.new_manager),
@@ -125,7 +129,8 @@ class _Redirection:
 
         def session(resource: Resource) -> Any:
             handle = original.fget(resource)
-            self._refuse_hardware(resource.visalib, resource._resource_name)  # noqa: SLF001
+            if type(resource.visalib).__module__ != _OUR_LIBRARY:  # The usual case is decided quickly.
+                self._refuse_hardware(resource.visalib, resource._resource_name)  # noqa: SLF001
             return handle
 
         return property(session, original.fset)

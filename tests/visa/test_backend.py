@@ -21,12 +21,17 @@ def manager():
     manager.close()
 
 
+@pytest.fixture(params=["stepped", "virtual"])
+def clock(request):
+    return request.param
+
+
 @pytest.fixture
-def supply(start, manager):
-    """Opens a supply that has the given name."""
+def supply(start, manager, clock):
+    """Opens a supply that has the given name, on a real link and on a memory link in its place."""
 
     def supply(name, spelling=None, link=None, model="reference-psu", **settings):
-        start(devices={"psu": {"model": model, "known_as": name, "link": link}})
+        start(devices={"psu": {"model": model, "known_as": name, "link": link}}, clock=clock)
         return manager.open_resource(spelling or name, timeout=PATIENCE * 1000, **settings)
 
     yield supply
@@ -121,6 +126,7 @@ def test_with_no_bench_of_its_own_it_finds_one_as_the_control_commands_do(manage
             assert manager.list_resources("GPIB?*") == ("GPIB0::9::INSTR",)
 
 
+@pytest.mark.parametrize("clock", ["stepped"])
 def test_a_name_that_cannot_be_opened_says_why(supply):
     with pytest.raises(pyvisa.VisaIOError, match="psu is at memory:"):
         supply("GPIB::8", link="memory:")

@@ -24,6 +24,7 @@ BUSES = ["vxi11://127.0.0.1:0", "hislip://127.0.0.1:0"]
 STREAMS = ["tcp://127.0.0.1:0", "pty:"]
 on_buses = pytest.mark.parametrize("link", BUSES)
 on_any_link = pytest.mark.parametrize("link", BUSES + STREAMS)
+on_real_links = pytest.mark.parametrize("clock", ["stepped"])
 
 
 class Echo(StreamDevice):
@@ -42,12 +43,19 @@ class Rig:
         return self._manager.open_resource(self._name, **defaults | settings)
 
 
+@pytest.fixture(params=["stepped", "virtual"])
+def clock(request):
+    """The clock "stepped" has real links, and "virtual" has memory links in their place."""
+    return request.param
+
+
 @pytest.fixture
-def rig(start, link):
+def rig(start, link, clock):
     manager = pyvisa.ResourceManager("@otdp")
 
     def rig(model="reference-psu", name="GPIB::8"):
-        return Rig(start(devices={"device": {"model": model, "known_as": name, "link": link}}), manager, name)
+        devices = {"device": {"model": model, "known_as": name, "link": link}}
+        return Rig(start(devices=devices, clock=clock), manager, name)
 
     yield rig
     manager.close()
@@ -139,6 +147,7 @@ def test_opening_with_an_exclusive_lock_keeps_others_out_until_the_close(rig):
     assert other.query("*IDN?") == PSU_IDENTITY
 
 
+@on_real_links
 @pytest.mark.parametrize("link", BUSES[:1])
 def test_a_lock_holds_against_a_client_with_another_library_and_the_other_way_round(rig, closing):
     rig = rig()
@@ -152,6 +161,7 @@ def test_a_lock_holds_against_a_client_with_another_library_and_the_other_way_ro
             attempt()
 
 
+@on_real_links
 @pytest.mark.parametrize("link", BUSES[1:])
 def test_a_hislip_lock_holds_back_a_client_with_another_library(rig, closing):
     rig = rig()

@@ -2,13 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from virtual_bus.core.can_bus import CanBus
 from virtual_bus.core.transport import QUEUE_BYTES, Connect, Protocol, Transport
 from virtual_bus.links.base import Endpoint, Link
+from virtual_bus.links.registry import find_link
 from virtual_bus.model.events import BusEvent, Control, ModemLines, StatusByte
 from virtual_bus.model.frames import CanFrame
+
+if TYPE_CHECKING:
+    from virtual_bus.links.serial.uart import Uart
 
 Call = Callable[[Callable[[], Any]], Any]
 """Runs an action with the bench's clock up to date, and on the bench's thread if the bench has a thread."""
@@ -150,6 +154,8 @@ class MemoryNode(_Client):
 class MemoryLink(Link):
     carries = (bytes, CanFrame)
     endpoint = Endpoint("memory:")
+    uart: "Uart | None" = None
+    """The serial line of the latest client that is paced. Its input may outlast the client."""
 
     def open(self) -> None:
         self._bus = CanBus(self.runners) if self.runners[0].spec.is_can else None
@@ -160,6 +166,24 @@ class MemoryLink(Link):
     def client(self, call: Call) -> MemoryStream | MemoryNode:
         if self._bus:
             return MemoryNode(self.connect, deque(maxlen=_KEPT), call)
+        self.admit()
+        return MemoryStream(self.connect, bytearray(), call)
+
+    def admit(self) -> None:
+        """Raise `ConnectionRefusedError` if a fault turns a new client away."""
         if self._refusals or not self.admits():
             raise ConnectionRefusedError(f"{self.runners[0].name} refused the connection")
-        return MemoryStream(self.connect, bytearray(), call)
+
+
+class StandInLink(MemoryLink):
+    """In virtual time, this takes the place of the link that `url` names, for devices with a `known_as`.
+
+    It is recorded as that link, and allows the same faults.
+    """
+
+    def open(self) -> None:
+        super().open()
+        real, _ = find_link(self.url, bytes)
+        self.addressed = real.addressed  # type: ignore[misc]
+        self.recorded_as = real.recorded_as  # type: ignore[misc]
+        self.impossible = real.impossible  # type: ignore[misc]

@@ -109,6 +109,14 @@ class Definition(NamedTuple):
     values: list[Property]
 
 
+class _Queries(Lines):
+    """Lines that say when END changes nothing, which spares a new framer for each message on a bus."""
+
+    @property
+    def settled(self) -> bool:  # type: ignore[override]
+        return not (self._held or self._skipping)
+
+
 class DefinedDevice(StreamDevice):
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
@@ -130,7 +138,7 @@ class DefinedDevice(StreamDevice):
 
     def framer(self) -> Framer:
         terminator = self.definition.eom.query
-        return Lines(terminator, LONGEST_LINE) if terminator else Framer()
+        return _Queries(terminator, LONGEST_LINE) if terminator else Framer()
 
     def handle(self, request: bytes) -> bytes | None:
         """Answer each query of a line in a message of its own.

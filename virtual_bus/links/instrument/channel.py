@@ -1,4 +1,4 @@
-"""What the instrument buses have in common: whole messages, output that waits to be read, and named devices.
+"""What the instrument buses have in common: connections whose handlers wait, and named devices.
 
 A client's packets are handled one at a time, in order. A handler may wait, as a read does for its reply.
 Such a wait is on the client's clock, which is the wall clock unless the bench's clock is `auto`.
@@ -11,14 +11,13 @@ from typing import ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from virtual_bus.core.runner import DeviceRunner
-from virtual_bus.core.session import Session
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
 from virtual_bus.errors import BenchError, quote
+from virtual_bus.links.instrument.exchange import MessageExchange
 from virtual_bus.links.net.tcp import Listener, TcpLink, parse_address
 from virtual_bus.links.query import Parser, parse_query
-from virtual_bus.model.events import BusEvent, Control, StatusByte
+from virtual_bus.model.events import BusEvent
 from virtual_bus.model.framing import Framed, Framer
-from virtual_bus.model.spec import Interruption
 
 T = TypeVar("T")
 Waiting = Generator[None, None, T]
@@ -26,124 +25,25 @@ Waiting = Generator[None, None, T]
 
 _PACKET_BYTES = 64
 """The memory that a waiting packet is taken to cost besides its content."""
-SERVICE_REQUESTED = 64
-"""The RQS (request service) bit of the status byte."""
 
 
-class Channel(Transport):
-    """One client's messages to and from one device. Output stays here until the client takes it."""
-
-    marks_ends = True
-    events = (Control, StatusByte)
+class Channel(MessageExchange):
+    """An exchange of messages over a connection, whose waiting handler is woken by what the device does."""
 
     def __init__(self, connection: "Connection", runner: DeviceRunner) -> None:
         self.connection = connection
-        self.runner = runner
-        self.paused = False
-        """Whether the device has too much input waiting."""
-        self.status: int | None = None
-        """The answer to the latest poll, once it has come."""
-        self._output = bytearray()
-        self._taken = 0
-        self._ends: deque[int] = deque()
-        """Where each unread message ends, as an offset from the first byte that was ever written."""
-        self._mid_message = False
-        self._has_asked = False
-        """Whether a query has been sent since the latest interruption."""
-        self.session = Session(runner, self, next(runner.client_numbers))
-
-    # For the wire protocol
-
-    def interrupt_query(self, *, by_trigger: bool = False) -> None:
-        """Interrupt any unanswered query, because the client is about to send a message or a trigger.
-
-        An IEEE 488.2 device then drops its response to an earlier query, whether the response is
-        unread, delayed or not yet made (§6.3.2.3).
-        """
-        rule = self.runner.spec.interrupted_by
-        if self._mid_message or rule is Interruption.NOTHING or (by_trigger and rule is Interruption.MESSAGE):
-            return
-        if not self.session.at_work:
-            self._has_asked = False
-        if self.queued or self.session.output_is_late or self._has_asked:
-            self._has_asked = False
-            self.session.receive(Control.INTERRUPTED)
-
-    def send(self, data: bytes, *, end: bool) -> None:
-        """Pass the client's data to the device. `end` says whether it carries END."""
-        self._mid_message = not end and not data.endswith(b"\n")
-        self._has_asked = self._has_asked or b"?" in data
-        if data:
-            self.session.receive(data)
-        if end:
-            self.session.receive(Control.END)
-
-    def clear(self) -> None:
-        self._mid_message = False
-        self.discard()
-        self.session.receive(Control.CLEAR)
-        self.session.resume()
-
-    def trigger(self) -> None:
-        self.interrupt_query(by_trigger=True)
-        self.session.receive(Control.TRIGGER)
-
-    def poll(self) -> None:
-        self.status = None
-        self.session.receive(Control.POLL)
-
-    def address_to_talk(self) -> None:
-        """Note that the client begins a read. If no output waits, report an unterminated query."""
-        if not self.queued:
-            self.session.receive(Control.UNTERMINATED)
-
-    def readable(self, most: int, terminator: bytes = b"") -> int | None:
-        """How many bytes a read gets, or None if it must wait for more."""
-        count = min(most, self._ends[0] - self._taken) if self._ends else most
-        if terminator and (found := self._output.find(terminator, 0, count)) >= 0:
-            return found + 1
-        return count if count <= len(self._output) else None
-
-    def take(self, count: int) -> tuple[bytes, bool]:
-        """Remove this many bytes of output. Returns them, and whether they end a message."""
-        data = bytes(memoryview(self._output)[:count])
-        del self._output[:count]
-        self._taken += count
-        self.queued = len(self._output)
-        end = bool(self._ends) and self._ends[0] == self._taken
-        if end:
-            self._ends.popleft()
-        self.session.resume()
-        return data, end
-
-    def discard(self) -> None:
-        self._output.clear()
-        self._ends.clear()
-        self.queued = 0
-
-    # For the session
-
-    def request_service(self, status: int) -> None:
-        """Send the client a service request, if the wire protocol has them."""
+        super().__init__(runner)
 
     def write(self, data: bytes) -> None:
-        self._output += data
-        self.queued = len(self._output)
+        super().write(data)
         self.connection.link.wake()
 
     def signal(self, event: BusEvent) -> None:
-        if event is Control.END:
-            end = self._taken + len(self._output)
-            if end > (self._ends[-1] if self._ends else self._taken):
-                self._ends.append(end)
-        elif event is Control.SERVICE_REQUEST:  # From a replay, whose recording lacks the status byte.
-            self.request_service(SERVICE_REQUESTED)
-        elif isinstance(event, StatusByte):
-            self.status = event.value
+        super().signal(event)
         self.connection.link.wake()
 
     def throttle(self, paused: bool) -> None:
-        self.paused = paused
+        super().throttle(paused)
         self.connection.link.wake()
 
     def close(self, reset: bool = False) -> None:

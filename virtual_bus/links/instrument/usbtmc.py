@@ -15,7 +15,8 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.links.base import Endpoint
-from virtual_bus.links.instrument.channel import SERVICE_REQUESTED, Channel
+from virtual_bus.links.instrument.channel import Channel
+from virtual_bus.links.instrument.exchange import SERVICE_REQUESTED
 from virtual_bus.links.instrument.usb import IN, Identity, RequestType, Setup, TransferType, UsbDevice
 from virtual_bus.links.instrument.usbip import UsbipConnection, UsbipLink
 from virtual_bus.links.query import parse_query

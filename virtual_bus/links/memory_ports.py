@@ -1,0 +1,79 @@
+"""The client's ends of a memory link that behave as those of a real link do. Neither ever waits."""
+
+from collections.abc import Callable
+
+from virtual_bus.core.runner import DeviceRunner
+from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
+from virtual_bus.links.instrument.exchange import MessageExchange
+from virtual_bus.links.memory import MemoryLink
+from virtual_bus.links.serial.uart import LineSettings, Uart
+from virtual_bus.model.events import ModemLines
+
+_OPEN_PORT = ModemLines(frozenset({"DTR", "RTS"}))
+"""What a serial port asserts as it opens."""
+
+
+class BusPort(MessageExchange):
+    """A client's place on an instrument bus."""
+
+    def __init__(self, runner: DeviceRunner) -> None:
+        self.closed = self._is_connected = False
+        super().__init__(runner)
+        self._is_connected = True
+        if self.closed:  # The device has hung up as it met the client.
+            self.session.lost()
+
+    def close(self, reset: bool = False) -> None:
+        self.closed = True
+        self.discard()
+        if self._is_connected:
+            self.session.lost()
+
+
+class StreamPort(Transport):
+    """A socket or a serial port. As in a kernel, the first `QUEUE_BYTES` of output count as delivered."""
+
+    def __init__(self, link: MemoryLink, has_settings: Callable[[LineSettings], bool]) -> None:
+        """If the link has line settings, bytes are paced, and are garbled unless `has_settings` agrees."""
+        self.received = bytearray()
+        self.paused = self.closed = False
+        self.protocol = Protocol()  # A device may hang up before it is connected.
+        scheme = link.url.partition(":")[0]
+        query = link.url.partition("?")[2]
+        if scheme == "rfc2217":
+            self.events = (ModemLines,)
+        if query and scheme in ("pty", "rfc2217"):
+            line = LineSettings.parse(query)
+            expected = f"{line.baud} baud, {line.data_bits}{line.parity}{line.stop_bits}"
+            link.uart = Uart(self, link, line, lambda: None if has_settings(line) else expected, link.uart)
+            self.protocol = link.uart
+        else:
+            self.protocol = link.connect(self)
+        if self.closed:
+            self.protocol.lost()
+        elif scheme == "rfc2217":
+            self.protocol.receive(_OPEN_PORT)
+
+    def take(self, count: int) -> bytes:
+        """Remove at most this many of the received bytes, and return them."""
+        data = bytes(self.received[:count])
+        del self.received[:count]
+        if self.queued:
+            self.queued = max(0, len(self.received) - QUEUE_BYTES)
+            self.protocol.resume()
+        return data
+
+    def write(self, data: bytes) -> None:
+        self.received += data
+        if len(self.received) > QUEUE_BYTES:
+            self.queued = len(self.received) - QUEUE_BYTES
+
+    def throttle(self, paused: bool) -> None:
+        self.paused = paused
+
+    def close(self, reset: bool = False) -> None:
+        if reset:
+            self.received.clear()
+        if not self.closed:
+            self.closed = True
+            self.protocol.lost()
