@@ -24,7 +24,6 @@ class Server:
     port: int = 0
     path: str = ""
     visa: str = ""
-    library: str = "@py"
     devices: dict[str, Any] = field(default_factory=dict)
 
     def threads(self) -> list[Path]:

@@ -81,7 +81,7 @@ def _rate(work: Work) -> float:
 
 @contextmanager
 def visa_queries(server: Server) -> Iterator[Work]:
-    manager = pyvisa.ResourceManager(server.library)
+    manager = pyvisa.ResourceManager("@py")
     with manager.open_resource(
         server.visa, read_termination="\n", write_termination="\r\n" if server.port else "\n"
     ) as supply:
