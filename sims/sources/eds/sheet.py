@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sims.files.reading import read_limited
+from sims.files.windows_text import decode_windows_text
 from sims.sources.eds import profile
 from sims.sources.eds.datatypes import DATA_TYPES, DOMAIN, UNSIGNED8, DataType, Integer, Real, whole_number
 from sims.sources.eds.profile import NODE_IDS, Index
@@ -94,9 +95,9 @@ class _Section:
 
 
 def read_sheet(path: Path) -> Sheet:
-    text = read_limited(path, LARGEST_FILE, "a data sheet").decode("utf-8-sig", errors="replace")
+    text = decode_windows_text(read_limited(path, LARGEST_FILE, "a data sheet"))
     if not re.search(r"\[ *[0-9A-Fa-f]{4} *\]", text):
-        raise BenchError("it has no object; an EDS or a DCF is ASCII or UTF-8, with sections such as [1000]")
+        raise BenchError("it has no object; an EDS or a DCF has sections such as [1000]")
     return _Reader(path).read(text)
 
 
@@ -140,7 +141,7 @@ class _Reader:
 
     def _split(self, text: str) -> None:
         section = _Section("", 0)
-        for number, whole_line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        for number, whole_line in enumerate(text.split("\n"), 1):
             line = re.split(r"(?:^|\s);", whole_line, maxsplit=1)[0].strip()
             key, equals, setting = line.partition("=")
             if line.startswith("["):

@@ -38,6 +38,14 @@ def test_a_default_is_read_in_each_of_its_forms(load, data_type, text, level):
     assert load(variable("2000", "X", data_type, DefaultValue=text), node_id=5).node.get("X") == level
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_names_and_text_are_the_same_in_each_encoding(switch_on, tmp_path, encoding):
+    (path := tmp_path / "node.eds").write_text(variable("2000", "Öl", 9, DefaultValue="20°C"), encoding)
+    master = switch_on(path, node_id=5)
+    assert master.node.get("Öl") == "20°C"
+    assert master.sdo("40 00 20 00 00000000") == "43 00 20 00 32 30 B0 43"
+
+
 def test_a_dcf_gives_the_node_id_and_the_values(load):
     text = "[DeviceComissioning]\nNodeID=0x05\n" + variable("2000", DefaultValue=1, ParameterValue=2)
     assert load(text, "node.DCF").sdo("40 00 20 00 00000000") == "4F 00 20 00 02 00 00 00"
