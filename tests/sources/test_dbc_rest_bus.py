@@ -118,6 +118,22 @@ def test_a_file_of_nothing_but_flaws_is_refused(play):
         play(HEAD + "stray;\n" * 1001)
 
 
+@pytest.mark.parametrize(
+    ("head", "line", "complaint"),
+    [
+        ("", "some words\n", "it has no message"),
+        (HEAD, ";\n", "more than 1000 statements"),
+        (HEAD, "some more words\n", "line 9: .* at most 1 MiB"),
+    ],
+)
+def test_a_large_file_of_junk_is_refused_before_it_is_parsed(play, monkeypatch, head, line, complaint):
+    parsed = []
+    monkeypatch.setattr("textparser.Parser.parse", lambda *arguments: parsed.append(arguments))
+    with pytest.raises(BenchError, match=complaint):
+        play(head + line * 100_000)
+    assert not parsed
+
+
 def test_a_range_that_the_type_contradicts_is_ignored(play, caplog):
     bench, bus = play(HEAD.replace("8@1+", "8@1-"))
     bus.set("Good.A", -2)

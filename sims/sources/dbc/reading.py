@@ -1,9 +1,7 @@
 """Reads a DBC, KCD, SYM or ARXML file with cantools, within limits."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +9,9 @@ from cantools.database.can.formats import arxml, dbc, kcd, sym
 from cantools.database.can.internal_database import InternalDatabase
 
 from sims.files.reading import read_limited
+from sims.files.windows_text import decode_windows_text
 from sims.sources.dbc.flaws import Flaws
-from sims.sources.dbc.statements import in_one_line, load_readable_part
+from sims.sources.dbc.statements import in_one_line, load_readable_part, refuse_junk
 from virtual_bus.errors import BenchError
 
 LONGEST_MESSAGE = 4095
@@ -56,7 +55,10 @@ _ID_RANGE = re.compile(r"\bID\s*=\s*([0-9A-Fa-f]+)h\s*-\s*([0-9A-Fa-f]+)h")
 def read_database(path: Path) -> tuple[InternalDatabase, Flaws]:
     suffix = next((each for each in map(str.lower, reversed(path.suffixes)) if each in _FORMATS), ".dbc")
     kind = _FORMATS[suffix]
-    text = _text(read_limited(path, kind.largest_file, "a CAN database", "export only the bus that you need"))
+    data = read_limited(path, kind.largest_file, "a CAN database", "export only the bus that you need")
+    text = decode_windows_text(data)
+    if suffix == ".dbc":
+        refuse_junk(text)
     _refuse_huge_lengths(text, kind)
     _refuse_huge_ranges(text)
     flaws = Flaws(path, text)
@@ -73,19 +75,6 @@ def read_database(path: Path) -> tuple[InternalDatabase, Flaws]:
     if database is None:
         raise BenchError(problem)
     return database, flaws
-
-
-def _text(data: bytes) -> str:
-    """Decode a file. Vector's tools write Windows-1252, and most editors write UTF-8."""
-    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        text = data.decode("cp1252", errors="replace")
-        with suppress(UnicodeDecodeError):
-            text = data.decode("utf-8-sig")
-    if "\0" in text[:100]:
-        raise BenchError("it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _line(found: re.Match[str]) -> int:

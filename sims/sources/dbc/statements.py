@@ -16,6 +16,8 @@ from virtual_bus.errors import BenchError
 from virtual_bus.model.frames import EXTENDED_ID_BITS, STANDARD_ID_BITS
 
 MOST_UNREADABLE = 1000
+_LONGEST_STATEMENT = 1 << 20
+_LONGEST_WITHOUT_MESSAGE = 64 << 10
 
 _KEYWORD = r"(?:VERSION|(?:NS|BS|BU|BO|SG|EV|CM|BA|VAL|SIG|SGTYPE|ENVVAR|CAT)_\w*)"
 _STATEMENT = re.compile(
@@ -61,10 +63,21 @@ def in_one_line(error: Exception) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(error))[:300] or type(error).__name__
 
 
+def refuse_junk(text: str) -> None:
+    """Refuse what is plainly no DBC. cantools would cut all of it into words first, which takes long."""
+    if len(text) > _LONGEST_WITHOUT_MESSAGE and not re.search(r"BO_\s+\d", text):
+        raise BenchError('it has no message; a DBC has lines such as "BO_ 256 Status: 8 Ecu"')
+    strays = 0
+    for statement in _split(text):
+        if len(statement.text) > _LONGEST_STATEMENT:
+            raise BenchError(f"line {statement.line}: a statement may take at most 1 MiB")
+        strays += not re.match(_KEYWORD, statement.text)
+        _refuse_too_many(strays)
+
+
 def load_readable_part(text: str, flaws: Flaws) -> InternalDatabase | None:
     """Load what can be read, and warn of the rest. If that has no message, return None and do not warn."""
     statements = list(_split(text))
-    _refuse_too_many(sum(not re.match(_KEYWORD, each.text) for each in statements))
     sieve = _Sieve()
     statements = sieve.with_wide_ids_extended(statements)
     sieve.define([each for each in statements if each.keyword.startswith("BA_DEF_")])
