@@ -1,6 +1,7 @@
 """One readable line for each frame of a diagnostic connection."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from sims.protocols.isotp import frames
 from sims.protocols.uds.codes import NEGATIVE, POSITIVE, SUPPRESS, Sid, code_name, service_name
@@ -8,6 +9,8 @@ from sims.protocols.uds.identifiers import Identifier
 from virtual_bus.errors import quote
 
 _SHOWN_BYTES = 24
+_LOOK_BACK = 64
+"""A message of more frames is not put together. Every frame looks back, so the cost would be quadratic."""
 _SUPPRESSIBLE = (
     Sid.DiagnosticSessionControl,
     Sid.ECUReset,
@@ -32,7 +35,7 @@ def describe_frame(data: bytes, earlier: Iterable[bytes], identifiers: Mapping[i
     if isinstance(frame, frames.FlowControl):
         return f"flow control: {_describe_flow(frame)}"
     line = f"consecutive frame {frame.number}"
-    message = frames.completed_message(frame, earlier)
+    message = frames.completed_message(frame, islice(earlier, _LOOK_BACK))
     return f"{line}, the last: {_describe_whole(message, identifiers)}" if message else line
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from sims import ModelError
+from sims.protocols.uds.descriptions import describe_frame
 from tests.protocols.uds.conftest import Wire
 
 READ_VIN = "7E0#0322F190"
@@ -111,6 +112,12 @@ def test_a_fault_of_the_transport_is_not_held_against_the_client(wire, fault, se
     with pytest.raises(ModelError, match="never fired") as failure:
         wire.bench.check(finished=True)
     assert "refused" not in str(failure.value)
+
+
+def test_describing_a_frame_of_a_long_message_looks_back_only_so_far():
+    earlier = (bytes([0x20 | number % 16, *b"1234567"]) for number in range(499, 0, -1))
+    assert describe_frame(b"\x241234567", earlier, {}) == "consecutive frame 4"
+    assert len(list(earlier)) > 400
 
 
 def test_the_log_says_what_each_frame_means(wire):
