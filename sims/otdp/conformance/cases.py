@@ -41,6 +41,7 @@ from sims.otdp.conformance.script import (
 from sims.otdp.conformance.trace import Call, Trace
 
 _NO_REPLIES = "no request waits for a reply"
+UNSEEN_REJECTION = "the driver times out and never sees the rejection, as in an unread error queue"
 
 
 def _must_work(baseline: Baseline, requests: list[Request]) -> Iterator[Trial]:
@@ -130,9 +131,7 @@ def device_rejection(baseline: Baseline) -> Iterator[Trial]:
                 "rejection", f"a rejection is DEVICE_REJECTED, not {describe(act.result)}", act, warning=True
             )
         elif act.result and act.result.error and act.result.error.code == "TIMEOUT":
-            raise NotApplicable(
-                "the driver times out and never sees the rejection, as in an unread error queue"
-            )
+            raise NotApplicable(UNSEEN_REJECTION)
 
     unless = 'nothing is ever asked of the device, or the model declares no fault "reject"'
     for step in injected(baseline, ["rejection", "failed self-test"], unless=unless):

@@ -1,20 +1,17 @@
 """What the checks found, and the result of a case or a sweep."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from otdp_host import Result
 from otdp_host.envelopes import Reading
 from sims.otdp.conformance.trace import Act, Trace
-from virtual_bus.core.traffic import Entry
+from virtual_bus.core.traffic import text_of
 from virtual_bus.errors import quote
-from virtual_bus.formatting import log_line
+from virtual_bus.formatting import is_binary
 
 _SHOWN_ENTRIES = 40
 _QUOTED_BYTES = 60
-_LOGGED_BYTES = 100
-_NOT_TEXT = re.compile(rb"[^\t\n\r -~]")
 
 Breach = tuple[str, str]
 """The name of the check that failed, and what happened."""
@@ -38,26 +35,8 @@ def describe(result: Result | None) -> str:
 
 def shown(data: bytes) -> str:
     """The start of a transmission, for a message: as text if it is text, or else in hexadecimal."""
-    return _hexadecimal(data, _QUOTED_BYTES) if _NOT_TEXT.search(data) else repr(data[:_QUOTED_BYTES])
-
-
-def _hexadecimal(data: bytes, most: int) -> str:
-    rest = len(data) - most
-    return data[:most].hex(" ") + (f" ... ({rest} more bytes)" if rest > 0 else "")
-
-
-def _traffic(log: list[Entry]) -> list[str]:
-    """The log's last lines. If any request is binary, every message is shown in hexadecimal."""
-    is_binary = any(
-        entry.kind == "in" and isinstance(entry.data, bytes) and _NOT_TEXT.search(entry.data) for entry in log
-    )
-    lines = []
-    for entry in log[-_SHOWN_ENTRIES:]:
-        text = entry.text
-        if is_binary and isinstance(entry.data, bytes):
-            text = _hexadecimal(entry.data, _LOGGED_BYTES)
-        lines.append(log_line(entry.time, entry.device, entry.connection, entry.kind, text))
-    return lines
+    start = data[:_QUOTED_BYTES]
+    return text_of(start, binary=True) if is_binary(data) else repr(start)
 
 
 @dataclass(frozen=True)
@@ -78,7 +57,7 @@ class Evidence:
         # The traffic is shown up to the end of the step at fault, or to the end of the log for the last step.
         until = violation.act.ended if violation.act is not trace.acts[-1] else float("inf")
         log = [entry for entry in trace.bench.log() if entry.kind != "control" and entry.time <= until]
-        traffic = _traffic(log)
+        traffic = [str(entry) for entry in log[-_SHOWN_ENTRIES:]]
         return cls(
             violation.check, violation.message, [str(act.step) for act in trace.acts], at, traffic, seed
         )

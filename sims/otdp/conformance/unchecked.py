@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sims.otdp.conformance import settings
 from sims.otdp.conformance.actions import standard_name
 from sims.otdp.conformance.baseline import Baseline
+from sims.otdp.conformance.cases import UNSEEN_REJECTION
 from sims.otdp.conformance.results import CaseResult
 from sims.otdp.conformance.vectors import not_run
 
@@ -23,6 +24,8 @@ def unchecked(baseline: Baseline, results: list[CaseResult]) -> list[str]:
         lines.append(
             "metadata that no vector gives, such as calibration, trigger time and reference impedance"
         )
+    if any(result.excuse == UNSEEN_REJECTION and not result.trials for result in results):
+        lines.append(f"how a refusal is reported: {UNSEEN_REJECTION}")
     if skipped := sum(result.status == "not applicable" for result in results):
         lines.append(f"the cases that are not applicable: {skipped} of {len(results)}")
     if not any(result.name == "seeded sweep" for result in results):

@@ -1,11 +1,12 @@
 """Wrong numbers: the model's truth finds them without any vector, and a package's vectors are run."""
 
 import json
+import re
 import shutil
 
 import pytest
 
-from otdp_classes import dmm
+from otdp_classes import dmm, scpi
 from reference_capture import protocol
 from sims.otdp.conformance.baseline import Baseline
 from sims.otdp.conformance.cases import CASES
@@ -71,6 +72,15 @@ def test_an_adapter_that_never_reads_the_error_queue_does_not_pass():
     factory = mistaken("dc-psu", "if int(reply[", "if False and int(reply[")
     assert "rejection" in run("device rejection", "dc-psu", factory).warnings
     assert run(VECTORS, "dc-psu", factory).failures["vector"].message.startswith("rejected: ")
+
+
+def test_a_driver_that_never_sees_a_refusal_is_listed_as_not_checked(monkeypatch):
+    # The adapter ends each line with *ESE? instead of SYST:ERR?, and takes that 0 for an empty queue.
+    monkeypatch.setattr(scpi, "_REPLY", re.compile(r"(?:(?P<answers>.*);)?(?P<code>\+?0)\n"))
+    baseline = Baseline(Subject.load("dc-psu", factory=mistaken("dc-psu", '"SYST:ERR?"', '"*ESE?"')))
+    result = run_case("device rejection", CASES["device rejection"], baseline)
+    assert result.status == "not applicable"
+    assert any(line.startswith("how a refusal is reported") for line in unchecked(baseline, [result]))
 
 
 def test_our_adapter_sees_the_rejection():
