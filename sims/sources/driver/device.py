@@ -16,8 +16,10 @@ from sims.devices.memory import (
     split_command,
 )
 from sims.sources.driver.columns import SharedCommands
+from sims.sources.driver.functions import function_after, is_named_for
 from sims.sources.driver.table import ECHO, FIELD, NUMBER, Entry, Level, Reading, Table, Terminators, Writing
 from virtual_bus import Lines, Value
+from virtual_bus.errors import ModelError
 from virtual_bus.model.framing import Framer
 
 _GAP_S = 0.01
@@ -62,6 +64,10 @@ class DriverDevice(ScpiMemory):
         """When each value was last set. Where several values share a query, the latest one answers."""
         self._words: dict[str, str] = {}
         """A word such as AUTO that was set in the place of a number. It reads back, and the value stays."""
+        self._function = ""
+        """The measuring function that the client has chosen, if any."""
+        self._followed: set[str] = set()
+        """The measurements that a command has set. They are settings after all, so `*RST` restores them."""
         for entry in table.entries:
             if entry.name in self._values and (reading := entry.reading):
                 self._readers[reading.query].append((entry, reading))
@@ -80,6 +86,7 @@ class DriverDevice(ScpiMemory):
     def value_was_set(self, name: str) -> None:
         self._changed[name] = next(self._changes)
         self._words.pop(name, None)
+        self._followed.discard(name)
 
     @property
     def _terminators(self) -> Terminators:
@@ -119,8 +126,9 @@ class DriverDevice(ScpiMemory):
     def reset_settings(self) -> None:
         super().reset_settings()
         self._words.clear()
+        self._function = ""
         for name, value in self._values.items():
-            if not value.measured:
+            if not value.measured or name in self._followed:
                 initial = self.device_runner.values.initial.get(name)
                 if isinstance(initial, dict):
                     self.device_runner.values[name].release()
@@ -130,6 +138,7 @@ class DriverDevice(ScpiMemory):
     def _from_table(self, command: str, *, is_whole: bool = False) -> list[str] | None:
         """Carry out a command that the driver is known to send, and give the lines of its reply."""
         key = canonical(command)
+        self._function = function_after(command, self._function)
         if key in self.replies or key in _OWN_QUERIES:
             return None
         if command in self._readers:
@@ -153,8 +162,9 @@ class DriverDevice(ScpiMemory):
     # Reading
 
     def _read(self, query: str) -> list[str]:
-        def precedence(reader: tuple[Entry, Reading]) -> tuple[int, bool]:
-            return self._changed.get(reader[0].name, 0), self.is_set(reader[0].name)
+        def precedence(reader: tuple[Entry, Reading]) -> tuple[bool, int, bool]:
+            entry = reader[0]
+            return self._is_chosen(entry), self._changed.get(entry.name, 0), self.is_set(entry.name)
 
         readers = sorted(self._readers[query], key=precedence, reverse=True)
         lines = list(readers[0][1].lines)
@@ -172,11 +182,37 @@ class DriverDevice(ScpiMemory):
             columns += own[len(columns) :]
             level = self._words.get(entry.name) or self._values[entry.name].read(self)
             columns[column] = own[column].replace(FIELD, reading.field_for(level))
-            if not (entry.writing or any(precedence((entry, reading))) or query.startswith("*")):
+            if entry.writing:
+                continue
+            is_chosen, *was_set = precedence((entry, reading))
+            if not is_chosen:
+                self._require_one_answer(entry, reading, level)
+            if not (any(was_set) or query.startswith("*")):
                 sharing = [each.name for each, other in readers if other.lines == reading.lines]
-                self.note_unset(" or ".join(sharing), str(level))
+                self.note_unset(entry.name if is_chosen else " or ".join(sharing), str(level))
         lines[index] = separator.join(columns)
         return [line.replace(ECHO, query) for line in lines]
+
+    def _is_chosen(self, entry: Entry) -> bool:
+        """Whether the measuring function picks this entry. It has no say in a query that reads a setting."""
+        assert entry.reading
+        reads_a_setting = any(each.writing for each, _ in self._readers[entry.reading.query])
+        return not reads_a_setting and is_named_for(entry.name, self._function)
+
+    def _require_one_answer(self, entry: Entry, reading: Reading, level: Level) -> None:
+        """Fail the run if another measurement with the same query has been set to give another reply."""
+        for rival, other in self._readers[reading.query]:
+            if rival is entry or rival.writing or other.lines != reading.lines or not self.is_set(rival.name):
+                continue
+            if other.field_for(self._values[rival.name].read(self)) != reading.field_for(level):
+                names = " and ".join(sorted((entry.name, rival.name)))
+                error = ModelError(
+                    f"{self.device_runner.name}: {names} are both set, but the driver takes both with"
+                    f" {reading.query}, so the device cannot tell which is meant. Set only one of them."
+                )
+                if self.device_runner.failure != str(error):
+                    self.device_runner.failed(error)
+                return
 
     # Setting
 
@@ -240,9 +276,10 @@ class DriverDevice(ScpiMemory):
         header, text = split_command(command)
         for entry, reading in self._readers.get(self._short_queries.get(f"{header}?", FIELD), ()):
             choices = {field: level for level, field in reading.fields.items()}
-            level = _level_of(entry, Writing("", "", scale=reading.scale, choices=choices), text)
+            level = _level_of(entry, Writing(f"{header} ", "", scale=reading.scale, choices=choices), text)
             if text and level is not None and reading.lines == (FIELD,):
                 self._hold(entry, level)
+                self._followed.add(entry.name)
 
     def _hold(self, entry: Entry, level: Level) -> None:
         value = self._values[entry.name]

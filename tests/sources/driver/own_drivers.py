@@ -31,6 +31,9 @@ class Oven(SCPIMixin, Instrument):
     pressure = Instrument.measurement("PRES?", "", get_process=lambda decades: 2.0**decades)
     door_open = Instrument.measurement("DOOR?", "", cast=bool)
     state = Instrument.measurement("STAT?", "", {"idle": "I", "fault": "F"}, map_values=True, cast=str)
+    voltage = Instrument.measurement("READ?", "")
+    current = Instrument.measurement("READ?", "")
+    fan_runs = Instrument.measurement("FAN?", "", cast=bool)
     inlet = Instrument.measurement("FLOW?", "", get_process_list=lambda both: both[0])
     outlet = Instrument.measurement("FLOW?", "", get_process_list=lambda both: both[1])
 

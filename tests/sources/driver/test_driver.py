@@ -10,7 +10,7 @@ from sims import Bench
 from sims.bench.verdict import FalsePass
 from tests.client.programs import output_of, python, run
 from tests.sources.driver.own_drivers import Oven, Source
-from virtual_bus.errors import BenchError
+from virtual_bus.errors import BenchError, ModelError
 
 OWN = f"driver:{Path(__file__).with_name('own_drivers.py')}"
 
@@ -55,6 +55,54 @@ def test_values_that_share_a_reply_keep_their_columns(bench, oven):
     bench["oven"].set("inlet", 1.5)
     bench["oven"].set("outlet", 2.5)
     assert oven.ask("FLOW?") == "1.5,2.5"
+
+
+def test_two_measurements_with_one_query_fail_the_run_once_they_differ(bench, oven):
+    bench["oven"].set("voltage", 4.7)
+    assert (oven.voltage, oven.current) == (4.7, 4.7)
+    bench["oven"].set("current", 4.7)
+    assert oven.voltage == 4.7
+    bench.check()
+    bench["oven"].set("current", 0.01)
+    oven.ask("READ?")
+    with pytest.raises(ModelError, match=r"current and voltage are both set, .* with READ\?"):
+        bench.check()
+
+
+@pytest.mark.parametrize(
+    "command", [":SENS:FUNC 'CURR';:SENS:CURR:NPLC 1", "CONFigure:CURRent:DC 1,0.001", 'func "current:dc"']
+)
+def test_the_measuring_function_says_which_measurement_a_query_takes(bench, oven, command):
+    bench["oven"].set("current", 0.01)
+    bench["oven"].set("voltage", 4.7)
+    oven.write(command)
+    assert oven.current == 0.01
+    oven.write("CONF:VOLT")
+    assert oven.voltage == 4.7
+    bench.check(finished=True)
+
+
+def test_an_unset_function_is_listed_and_does_not_borrow_another_reading(bench, oven, caplog):
+    bench["oven"].set("voltage", 4.7)
+    oven.write("CONF:CURR")
+    assert oven.current == 0
+    bench.check(finished=True)
+    assert caplog.messages == ["oven: these were read, but nobody had set them:\n  current  ->  0.0"]
+
+
+def test_a_switch_that_only_a_method_sets_follows_on_and_off_and_a_reset(oven):
+    found = []
+    for command in ("FAN ON", "FAN OFF", "FAN 1", "*RST"):
+        oven.write(command)
+        found.append(oven.fan_runs)
+    assert found == [True, False, True, False]
+
+
+def test_a_reset_leaves_a_measurement_as_the_bench_set_it(bench, oven):
+    oven.write("FAN OFF")
+    bench["oven"].set("fan_runs", True)
+    oven.reset()
+    assert oven.fan_runs is True
 
 
 def test_a_conversion_that_is_not_linear_gives_no_value(bench):
