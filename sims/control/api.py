@@ -46,7 +46,11 @@ def application(bench: Bench, access: Access, stop: Callable[[], Awaitable[str |
         call = Call(bench, request, b"", threading.Event())
         call.takes("after", "device", "text")
         rows = Rows(bench, request.query.get("device"), request.query.get("text", ""), call.count("after"))
-        return await push(request, bench, app[ID], rows)
+        try:
+            return await push(request, bench, app[ID], rows)
+        finally:
+            # Each letter typed into the filter opens a new stream. Searches of a full log must not pile up.
+            rows.abandon()
 
     public: set[Handler] = set()
     # With real hardware and no token, only the user who started the bench is admitted. With a token, that

@@ -65,9 +65,10 @@ async def push(request: web.Request, bench: Bench, identity: str, rows: Rows) ->
         await response.prepare(request)
         last_sent = time.monotonic()
         while not bench.engine.closed:
-            began = time.monotonic()
+            began, is_first = time.monotonic(), not status
             event = await asyncio.to_thread(look)
-            rest = max(INTERVAL_S, _RESTS_A_LOOK * (time.monotonic() - began))
+            # The first look searches the whole log, so its length says nothing about that of the next.
+            rest = INTERVAL_S if is_first else max(INTERVAL_S, _RESTS_A_LOOK * (time.monotonic() - began))
             if event or time.monotonic() + rest - last_sent >= _HEARTBEAT_S:
                 last_sent = time.monotonic()
                 await response.write(f"data: {json.dumps(event)}\n\n".encode())

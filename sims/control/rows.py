@@ -71,6 +71,11 @@ class Rows:
         """For each device, the connections whose latest request contains the search words."""
         self._told: dict[str, list[str]] | None = None
         """The devices that may have lost rows, to their limit or from their log, as last sent to the page."""
+        self._is_abandoned = False
+
+    def abandon(self) -> None:
+        """Stop the search that another thread may be making, because nobody waits for its rows any more."""
+        self._is_abandoned = True
 
     def changes(self) -> dict[str, Any] | None:
         """Return what has happened since the last call, or None if nothing has.
@@ -81,6 +86,8 @@ class Rows:
         """
         since, reset = self._after, {}
         for entry in self._bench.log(after=since):
+            if self._is_abandoned:
+                return None
             self._after = entry.serial
             if entry.kind == "control" and "reset" in entry.data:
                 reset[entry.device] = True
