@@ -13,6 +13,7 @@ from selenium.webdriver.support.ui import WebDriverWait
 
 from tests.clients import PATIENCE, need
 
+MOST_TABS = 60
 FLAGS = (
     "--headless",
     "--disable-gpu",
@@ -86,6 +87,15 @@ class Page:
 
     def press(self, *keys):
         ActionChains(self.browser).send_keys(*keys).perform()
+
+    def tab_to(self, selector):
+        """Reaches an element with the Tab key alone."""
+        target = self.find(selector)
+        for _ in range(MOST_TABS):
+            if self.run("return document.activeElement === arguments[0]", target):
+                return
+            self.press(Keys.TAB)
+        raise AssertionError(f"Tab does not reach {selector}")
 
     def choose(self, selector, value):
         self.find(f"{selector} option[value='{value}']").click()

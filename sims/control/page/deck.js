@@ -35,6 +35,7 @@ export class Deck {
     return DRAWN.every((name) => name in values) ? new Deck() : null;
   }
 
+  errorCount = 0;
   verdict = make("p", { className: "verdict", role: "alert", hidden: true });
   drawing = make("div");
   wells = make("div", { className: "wells", tabIndex: 0, role: "region", ariaLabel: "The wells that hold liquid" });
@@ -58,6 +59,7 @@ export class Deck {
       ...latest.map(({ severity, kind, message }) => line(`${severity} ${kind}: ${message}`, severity)),
       ...(earlier > 0 ? [line(`${earlier} earlier findings are in the traffic`, "dim")] : []),
     ];
+    this.errorCount = errors.length;
     const failing = new Set(errors.map((each) => each.well));
     tell(this.verdict, errors.length ? `Failed: ${errors.length} ${errors.length === 1 ? "error" : "errors"}` : null);
     this.drawing.replaceChildren(picture(deck, { volumes, contents, tips: new Set(tips), failing }), make("ul", {}, ...lines));

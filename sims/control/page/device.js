@@ -28,7 +28,8 @@ export class Device {
     card.querySelector(".address").textContent = isPlant ? "No link" : facts.url;
     card.querySelector(".reset").onclick = () => this.act("POST", "reset");
 
-    this.pictures = [Deck.of(facts.values), Trace.of(facts.values)].filter(Boolean);
+    this.deck = Deck.of(facts.values);
+    this.pictures = [this.deck, Trace.of(facts.values)].filter(Boolean);
     card.querySelector(".values").before(...this.pictures.map((picture) => picture.element));
     const keys = [...new Set([...facts.main_values, ...Object.keys(facts.values)])];
     const listed = keys.filter((key) => !this.pictures.some((picture) => picture.replaces(key))).map((key) => [key, facts.values[key]]);

@@ -48,7 +48,7 @@ function show({ status, traffic: news }, afresh) {
   if (status) clock.show(status);
   for (const [name, changes] of Object.entries(status?.devices ?? {})) devices.get(name).show(changes);
   if (status?.devices) wiring.show(devices);
-  if (status?.verdict) showVerdict($("verdict"), status.verdict);
+  if (status?.verdict || status?.devices) showVerdict($("verdict"), clock.status.verdict, devices);
   for (const device of devices.values()) device.sample(clock.status.now, afresh || clock.jumped);
   if (news) traffic.show(news, afresh);
 }

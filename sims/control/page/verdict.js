@@ -2,7 +2,23 @@
 
 import { make } from "./dom.js";
 
-export function showVerdict(panel, findings) {
+let shown; // The findings that are listed, as JSON.
+
+/** A robot's card says "Failed" after a failed command, so the verdict has to say why the run may still pass. */
+function robotRemarks(devices) {
+  return [...devices.values()]
+    .filter(({ deck }) => deck?.errorCount)
+    .map(({ name, deck }) => ({
+      fails: false,
+      text: `${name} has failed ${counted(deck.errorCount, "command")}, which its client must handle. A test can check ${name}.findings.`,
+    }));
+}
+
+export function showVerdict(panel, verdict, devices) {
+  const findings = [...verdict, ...robotRemarks(devices)];
+  const state = JSON.stringify(findings);
+  if (state === shown) return;
+  shown = state;
   const against = findings.filter(({ fails }) => fails).length;
   const others = findings.length - against;
   const parts = [against ? `would fail, on ${counted(against, "finding")}` : "nothing against the run"];
