@@ -15,6 +15,8 @@ _BLOCK_HEADER = re.compile(rb"[ -~]*?#[1-9][0-9]+")
 
 def printable(text: str) -> str:
     """Spell out every control character but the line feed."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -248,7 +248,7 @@ def test_a_recording_verifies_against_its_database(start, tmp_path):
 
 @pytest.mark.parametrize(
     ("encoding", "newline"),
-    [("cp1252", "\r\n"), ("cp1252", "\r"), ("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-16", "\r\n")],
+    [("cp1252", "\r\n"), ("cp1252", "\r"), ("utf-8-sig", "\n"), ("utf-8-sig", "\r\n")],
 )
 def test_encodings_and_line_ends_make_no_difference(play, caplog, encoding, newline):
     text = TEXT.replace("degC", "°C").replace("Reverse", "Rückwärts").replace("\n", newline)
@@ -270,7 +270,7 @@ def test_start_values_come_from_the_default_and_may_be_unsigned_bits(play):
         ("", "", 0, ": ok"),
         ("Warning: 1", "Warning: 100", 0, "line 26: Warning: it is left out, as no frame holds its 100"),
         ("Coolant 130", "Coolant 300", 0, "EngineState.Coolant: its start value 300 does not fit"),
-        ("degC", "°C", 0, ": ok"),
+        ("degC", "°C", 0, "line 11: units and names may be garbled"),
         ("(0.25,0)", "(0,25,0)", 0, "line 10: this signal is left out: invalid syntax"),
         ("16|8@1+", "15|8@1+", 0, "line 11: EngineState.Coolant: it overlaps another"),
         ("(0.25,0)", "(0,0)", 0, "line 10: EngineState.Speed: it is left out, as its factor"),
@@ -282,7 +282,7 @@ def test_start_values_come_from_the_default_and_may_be_unsigned_bits(play):
         ("Warning: 1", "Warning: 99999999999", 1, "line 26: a message may be at most"),
         ("0|16@1+", "0|99999999999@1+", 1, "line 10: a message may be at most"),
         ("VAL_ 1024", "SG_MUL_VAL_ 1 A B 0-4294967295;\nVAL_ 1024", 1, "ranges may span 65536"),
-        ("VERSION", "V\0E\0", 1, "UTF-16 with no byte-order mark; save it as UTF-8"),
+        ("VERSION", "V\0E\0", 1, "binary or UTF-16"),
         pytest.param(TEXT, "Dear reader", 1, "cantools cannot read it: Invalid syntax at line 1", id="prose"),
         pytest.param("VERSION", " " * (8 << 20), 1, "at most 8 MiB", id="huge"),
         pytest.param(TEXT, 'VERSION ""', 0, "no message to play", id="empty"),

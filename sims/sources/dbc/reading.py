@@ -1,6 +1,7 @@
 """Reads a DBC, KCD, SYM or ARXML file with cantools, within limits."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ from cantools.database.can.formats import arxml, dbc, kcd, sym
 from cantools.database.can.internal_database import InternalDatabase
 
 from sims.files.reading import read_limited
-from sims.files.windows_text import decode_windows_text
 from sims.sources.dbc.flaws import Flaws
 from sims.sources.dbc.statements import in_one_line, load_readable_part, refuse_junk
 from virtual_bus.errors import BenchError
@@ -25,6 +25,8 @@ class _Format(NamedTuple):
     """A pattern whose groups find the lengths of messages."""
     bit_counts: str
     """A pattern whose groups find the starts and the lengths of signals."""
+    is_utf8: bool = False
+    """Otherwise it is Windows-1252, as cantools takes it, unless it has a byte-order mark."""
 
 
 _FORMATS = {
@@ -39,6 +41,7 @@ _FORMATS = {
         8 << 20,
         r"""Message\s[^<>]*\blength\s*=\s*["']\s*(\d+)""",
         r"""\b(?:length|offset)\s*=\s*["']\s*(\d+)""",
+        is_utf8=True,
     ),
     ".sym": _Format(
         sym.load_string,
@@ -46,7 +49,9 @@ _FORMATS = {
         r"\bLen\s*=\s*(\d+)",
         r"""\b(?:Var|Sig|Mux)\s*=\s*(?:"[^"\n]*"|\S+)\s+(?:[a-z]+\s+)?(\d+)(?:\s*,\s*(\d+))?""",
     ),
-    ".arxml": _Format(arxml.load_string, 64 << 20, r"<FRAME-LENGTH>\s*(\d+)", r"<START-POSITION>\s*(\d+)"),
+    ".arxml": _Format(
+        arxml.load_string, 64 << 20, r"<FRAME-LENGTH>\s*(\d+)", r"<START-POSITION>\s*(\d+)", is_utf8=True
+    ),
 }
 _PAGE_RANGES = re.compile(r"\bSG_MUL_VAL_\s+\d+\s+\w+\s+\w+([-\d\s,]*)")
 _ID_RANGE = re.compile(r"\bID\s*=\s*([0-9A-Fa-f]+)h\s*-\s*([0-9A-Fa-f]+)h")
@@ -56,12 +61,20 @@ def read_database(path: Path) -> tuple[InternalDatabase, Flaws]:
     suffix = next((each for each in map(str.lower, reversed(path.suffixes)) if each in _FORMATS), ".dbc")
     kind = _FORMATS[suffix]
     data = read_limited(path, kind.largest_file, "a CAN database", "export only the bus that you need")
-    text = decode_windows_text(data)
+    if b"\0" in data:
+        raise BenchError(
+            "it is binary or UTF-16; save it as Windows-1252, or as UTF-8 with a byte-order mark"
+        )
+    is_utf8 = kind.is_utf8 or data.startswith(BOM_UTF8)
+    text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig" if is_utf8 else "cp1252", "replace"))
     if suffix == ".dbc":
         refuse_junk(text)
     _refuse_huge_lengths(text, kind)
     _refuse_huge_ranges(text)
     flaws = Flaws(path, text)
+    if garbled := re.search(r"[ÂÃ][\xa0-\xbf]", text):
+        problem = "units and names may be garbled; save this UTF-8 file with a byte-order mark"
+        flaws.at_line(text.count("\n", 0, garbled.start()) + 1, problem)
     try:
         return kind.load(text, strict=False), flaws
     except Exception as error:  # cantools raises many kinds of exception.

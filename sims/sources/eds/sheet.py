@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from sims.files.reading import read_limited
-from sims.files.windows_text import decode_windows_text
 from sims.sources.eds import profile
 from sims.sources.eds.datatypes import DATA_TYPES, DOMAIN, UNSIGNED8, DataType, Integer, Real, whole_number
 from sims.sources.eds.profile import NODE_IDS, Index
@@ -95,7 +94,12 @@ class _Section:
 
 
 def read_sheet(path: Path) -> Sheet:
-    text = decode_windows_text(read_limited(path, LARGEST_FILE, "a data sheet"))
+    data = read_limited(path, LARGEST_FILE, "a data sheet")
+    try:
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BenchError(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
     if not re.search(r"\[ *[0-9A-Fa-f]{4} *\]", text):
         raise BenchError("it has no object; an EDS or a DCF has sections such as [1000]")
     return _Reader(path).read(text)

@@ -38,12 +38,19 @@ def test_a_default_is_read_in_each_of_its_forms(load, data_type, text, level):
     assert load(variable("2000", "X", data_type, DefaultValue=text), node_id=5).node.get("X") == level
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_names_and_text_are_the_same_in_each_encoding(switch_on, tmp_path, encoding):
     (path := tmp_path / "node.eds").write_text(variable("2000", "Öl", 9, DefaultValue="20°C"), encoding)
     master = switch_on(path, node_id=5)
     assert master.node.get("Öl") == "20°C"
     assert master.sdo("40 00 20 00 00000000") == "43 00 20 00 32 30 B0 43"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_and_not_misread(switch_on, tmp_path, encoding):
+    (path := tmp_path / "node.eds").write_text(variable("2000", "Öl", 9, DefaultValue="20°C"), encoding)
+    with pytest.raises(BenchError, match=r"line \d: this is not UTF-8; save the file as UTF-8"):
+        switch_on(path, node_id=5)
 
 
 def test_a_dcf_gives_the_node_id_and_the_values(load):
