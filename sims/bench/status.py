@@ -63,14 +63,14 @@ def _as_json(level: Any) -> Any:
 
 def of_fault_kinds(runner: DeviceRunner) -> dict[str, Any]:
     """The kinds of fault that can act on this device, each with a summary and the keys that it takes."""
-    kinds = {}
-    for kind, fault in runner.faults.kinds().items():
-        if not runner.cannot(kind):
-            schema = fault.model_json_schema()
-            summary = runner.spec.faults.get(kind) or schema["description"].partition("\n")[0]
-            keys = {key: _of_key(facts) for key, facts in schema["properties"].items() if key != "kind"}
-            kinds[kind] = {"summary": summary, "keys": keys}
-    return kinds
+    return {kind: of_fault_kind(runner, kind) for kind in runner.faults.kinds() if not runner.cannot(kind)}
+
+
+def of_fault_kind(runner: DeviceRunner, kind: str) -> dict[str, Any]:
+    schema = runner.faults.kinds()[kind].model_json_schema()
+    summary = runner.spec.faults.get(kind) or schema["description"].partition("\n")[0]
+    keys = {key: _of_key(facts) for key, facts in schema["properties"].items() if key != "kind"}
+    return {"summary": summary, "keys": keys}
 
 
 def of_signal_kinds() -> dict[str, Any]:

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 from sims.bench import Bench
-from sims.bench.status import of_fault_kinds
+from sims.bench.status import of_fault_kind
 from sims.bench.timekeeper import Hang
 from sims.control.typed import parse_keys
 from sims.sweep.scenarios import LATE, fault_table
@@ -166,5 +166,5 @@ class Trial:
 def _arm(runner: DeviceRunner, table: Mapping[str, Any]) -> "ActiveFault":
     typed = {key: text for key, text in table.items() if isinstance(text, str) and key != "kind"}
     others = {key: setting for key, setting in table.items() if key not in typed}
-    keys = of_fault_kinds(runner)[table["kind"]]["keys"] if typed else {}
+    keys = of_fault_kind(runner, table["kind"])["keys"] if typed else {}
     return runner.faults.arm_hidden(others | parse_keys(typed, keys))
