@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from virtual_bus.errors import BenchError, Stuck
@@ -34,6 +34,8 @@ class ThreadLoop(Loop):
         self._alarm.connect(self.clock.ring)
         self._ended: Future[BaseException | None] = Future()
         """Done once the loop has stopped. Its result is the exception that stopped it, or None."""
+        self._callers: set[SimpleQueue[None]] = set()
+        """Each thread that waits in `call` is woken through one of these."""
         self._thread = threading.Thread(target=self._run, name="otdp-sim", daemon=True)
         self._thread.start()
 
@@ -51,6 +53,8 @@ class ThreadLoop(Loop):
     def _end(self, cause: BaseException | None) -> None:
         with suppress(InvalidStateError):  # `give_up` may have come first.
             self._ended.set_result(cause)
+        for caller in self._callers.copy():
+            caller.put(None)
 
     def give_up(self) -> None:
         """Stop the loop when a model is stuck. Give it a moment to unwind, then release waiting callers."""
@@ -67,6 +71,7 @@ class ThreadLoop(Loop):
         if threading.current_thread() is self._thread:
             return action()
         outcome: Future[T] = Future()
+        caller: SimpleQueue[None] = SimpleQueue()
 
         def run() -> None:
             try:
@@ -75,11 +80,15 @@ class ThreadLoop(Loop):
                 raise
             except BaseException as error:
                 outcome.set_exception(error)
+            caller.put(None)
 
-        if self.alive:
-            self._asyncio.call_soon_threadsafe(run)
-            either: list[Future[Any]] = [outcome, self._ended]
-            as_the_bench(partial(wait, either, return_when=FIRST_COMPLETED))
+        self._callers.add(caller)  # This comes first, so that a loop which ends just now still wakes us.
+        try:
+            if self.alive:
+                self._asyncio.call_soon_threadsafe(run)
+                as_the_bench(caller.get)
+        finally:
+            self._callers.discard(caller)
         if not outcome.done():
             cause = self._ended.result()
             reason = f" on {cause!r}" if cause else ""
