@@ -21,7 +21,10 @@ _NAME = "GPIB0::8::INSTR"
 _SUITE = f"""
 import os, time, pytest, pyvisa
 
-pytestmark = pytest.mark.sim_bench("reference-psu", known_as={{"psu": "{_NAME}"}}, clock="auto")
+# A read that times out leaves the error -420 behind, as it does in a real instrument.
+pytestmark = pytest.mark.sim_bench(
+    "reference-psu", known_as={{"psu": "{_NAME}"}}, clock="auto", allow=["unread-errors"]
+)
 
 @pytest.mark.parametrize("step", range({TESTS}))
 def test_a_setting_settles(step):
