@@ -49,7 +49,7 @@ PARTS = {
 )
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 def main(peers: Path, parts: tuple[str, ...]) -> None:
-    """Measure all parts, or those named. All take about ten minutes, and need an idle machine."""
+    """Measure all parts, or those named. All take a quarter of an hour on an idle machine."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     print(
