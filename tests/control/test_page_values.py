@@ -101,7 +101,8 @@ def test_the_form_wires_a_value_and_its_row_leads_to_the_source(start, visit):
         page.shows(f".value:has([name={name}]) .held", kind)
     bench.advance(2)
     page.holds("[name=double]", "6")
-    assert float(page.find("[name=late]").get_property("value")) == pytest.approx(1 + 6 * (2 - 1))
+    late = page.find("[name=late]")
+    page.becomes(lambda: float(late.get_property("value")), pytest.approx(1 + 6 * (2 - 1)))
     assert page.texts(".sources button") == ["rig.power", "rig.double", "rig.energy"]
     page.find(".sources button").click()
     assert page.browser.switch_to.active_element == page.find("[name=power]")
