@@ -28,7 +28,8 @@ def words_in(functions: Iterable[Any]) -> list[str]:
         inner: Iterable[Any] = ()
         item = getattr(item, "__func__", item)
         if isinstance(item, str):
-            words += [item] * (0 < len(item) <= _LONGEST_WORD)
+            if 0 < len(item) <= _LONGEST_WORD:
+                words.append(item)
         elif isinstance(item, dict):
             inner = [*item, *item.values()]
         elif isinstance(item, tuple | list | frozenset | set):
