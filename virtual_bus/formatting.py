@@ -31,7 +31,11 @@ def is_binary(data: bytes) -> bool:
 
 
 def legible_part(data: bytes) -> str | None:
-    """The text in binary data: what precedes a block, or all of a damaged line, with a dot for a bad byte."""
+    """Return the readable part of binary data, or None if there is none.
+
+    For an IEEE 488.2 block, this is the text before the block's data. For a damaged line of text, it is the
+    whole line, with a dot in place of each bad byte.
+    """
     if header := _BLOCK_HEADER.match(data):
         return f"{header[0].decode()}..."
     parts = _NOT_TEXT.split(data)

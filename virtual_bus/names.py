@@ -1,7 +1,8 @@
-"""The names that `known_as` takes. All the spellings of one name parse to equal values.
+"""The names in a device's `known_as`: the addresses, hard-coded in programs, that lead to the device.
 
-`ASRL3::INSTR` is a spelling of the serial name `COM3`, and `TCPIP::HOST::5025::SOCKET` is a spelling of the
-socket name `tcp://HOST:5025`. Only the other VISA names parse to a `VisaName`.
+All the spellings of one name parse to equal values. `ASRL3::INSTR` is a spelling of the serial name `COM3`,
+and `TCPIP::HOST::5025::SOCKET` is a spelling of the socket name `tcp://HOST:5025`. Only the other VISA names
+parse to a `VisaName`.
 """
 
 import ipaddress
@@ -78,7 +79,10 @@ def of_visa(name: VisaName) -> Name:
 
 
 def visa_spelling(text: str) -> str | None:
-    """How PyVISA is asked for a name, or None if VISA cannot reach it. A VISA name stays as it is written."""
+    """Return the VISA resource name for a `known_as` name, or None if VISA cannot reach that kind of name.
+
+    Text that is already a VISA name is returned unchanged.
+    """
     with suppress(BenchError):
         if "?" not in text or "::" in text:
             parse_name(text)

@@ -65,7 +65,8 @@ def resolve(name: VisaName, file: str | None) -> VisaName | InMemory:
             f"{device} is at memory:, which no other process can open; leave out its link,"
             ' and use a clock other than "virtual"'
         )
-    if fields["url"].startswith("rfc2217:"):  # VISA has no name for such a port, so its URL is the board.
+    # VISA has no name for an RFC 2217 port, so the URL takes the place of the board's number.
+    if fields["url"].startswith("rfc2217:"):
         return VisaName("ASRL", "INSTR", {"board": fields["url"]}, fields["url"], fields["url"])
     addresses = _own_names(fields)
     if not addresses:
@@ -88,10 +89,10 @@ def serve(file: str) -> None:
 
 
 def _devices(file: str | None) -> list[Device]:
-    """Return the devices of `FILE@otdp` or, with no file, those of the first source that exists.
+    """Return the devices of `FILE@otdp` or, with no file, those from the first place that has a bench.
 
-    The sources are the benches in this process, the benches of a test that has started this process, the
-    bench whose COMMAND this is, and a bench that is reached through its control API.
+    The places, in order, are this process, a test that has started this process, an `otdp-sim` that runs this
+    process as its COMMAND, and the control API of a running bench.
     """
     if file:
         engines = [_served[file].engine]

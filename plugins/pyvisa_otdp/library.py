@@ -207,7 +207,8 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
             has_end = settings.get(Attribute.asrl_end_in) != SerialTermination.none and not suppress_end
             ends = has_end or bool(settings.get(Attribute.termchar_enabled))
             super().set_attribute(session, Attribute.termchar_enabled, ends)
-            if opened.address.interface == "ASRL":  # On a serial port, PyVISA-py heeds only this attribute.
+            # PyVISA-py's serial session decides by `suppress_end_enabled` whether the terminator ends a read.
+            if opened.address.interface == "ASRL":
                 super().set_attribute(session, Attribute.suppress_end_enabled, not ends)
         data, status = opened.wire.read(count, suppress_end=suppress_end)
         if settings.get(_DISCARD_NULL):
@@ -273,7 +274,8 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
         requests = self._events(session, event_type)
         if mechanism != EventMechanism.queue:
             return self._status(session, StatusCode.error_nonsupported_mechanism)
-        if event_type == EventType.all_enabled:  # This names only events that are enabled already.
+        # `all_enabled` means the events that are enabled already, so there is nothing to do.
+        if event_type == EventType.all_enabled:
             return self._status(session)
         return self._status(session, requests.enable())
 
@@ -334,7 +336,8 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
     def _status(self, session: int, status: StatusCode = StatusCode.success) -> StatusCode:
         """Make this the session's last status and return it. An error status raises `VisaIOError`."""
         if status >= 0 and status not in self.issue_warning_on:
-            # This is all that PyVISA's own method would do, and that takes a tenth of a query in memory.
+            # For such a status, `handle_return_value` would do only this, but would take a tenth of the time
+            # of a whole query to a device in memory.
             self._last_status = self._last_status_in_session[session] = status
             return status
         return StatusCode(self.handle_return_value(session, status))

@@ -50,7 +50,11 @@ class Locks:
         )
 
     def wait(self, attempt: Attempt, timeout_ms: float | None) -> StatusCode | None:
-        """Keep trying to take a lock. Another thread needs real time to unlock, even in virtual time."""
+        """Keep trying to take a lock, until the time-out.
+
+        If another thread holds a lock on the device, the wait is in real time even on a bench in virtual
+        time, because that thread needs real time to unlock.
+        """
         if any(rival.thread != threading.get_ident() for rival in self._rivals()):
             return keep_trying(attempt, timeout_ms)
         return self._wire.keep_trying(attempt, timeout_ms)

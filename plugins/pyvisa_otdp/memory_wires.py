@@ -57,7 +57,7 @@ class MemoryWire(Wire):
 
     @property
     def address(self) -> VisaName:
-        """What stands for the link's address. All sessions on one link have the same text in it."""
+        """A made-up address for the link in memory. All sessions on one link get the same address."""
         text = f"memory:{id(self._link)}"
         return VisaName("TCPIP", "INSTR" if isinstance(self._port, BusPort) else "SOCKET", {}, text, text)
 
@@ -112,7 +112,10 @@ class MemoryWire(Wire):
         self._timeout_ms: int = self._settings[Attribute.timeout_value]
 
     def _wait(self, ready: Callable[[], object], deadline: int | None = None) -> StatusCode:
-        """Move time until `ready()` is true, the device hangs up or the time-out ends. Returns which."""
+        """Move time until `ready()` is true, the device hangs up or the time-out ends.
+
+        The status that is returned says which of the three happened.
+        """
         engine = self._engine
         timeline = engine.timeline
         end = self._deadline(self._timeout_ms) if deadline is None else deadline
@@ -216,7 +219,8 @@ class _Stream(MemoryWire):
     _port: StreamPort
 
     def connect(self) -> None:
-        if self._name.resource_class == "SOCKET":  # NI-VISA and PyVISA-py both start a socket so.
+        # NI-VISA and PyVISA-py both open a socket with END suppressed.
+        if self._name.resource_class == "SOCKET":
             self.set_attribute(Attribute.suppress_end_enabled, True)
         self._port = StreamPort(self._link, self._has_settings)
 
@@ -276,7 +280,7 @@ class _Stream(MemoryWire):
         return _SUCCESS
 
     def _has_settings(self, line: LineSettings) -> bool:
-        """Whether the session is set as the device's line is. Only a serial resource can differ."""
+        """Whether the session's serial settings match the device's. A session with none always matches."""
         needed = {Attribute.asrl_baud_rate: line.baud}
         if not self._link.url.startswith("pty:"):  # A pty carries only the rate.
             needed |= {
@@ -287,7 +291,10 @@ class _Stream(MemoryWire):
 
 
 def open_in_memory(engine: Engine, device: str, name: VisaName, settings: dict[int, Any]) -> MemoryWire:
-    """Open a device of a bench in virtual time. A `link` that has no END is a stream by any name."""
+    """Open a device of a bench in virtual time.
+
+    If the device's link has no END, the session is a byte stream, even under a name such as GPIB0::5::INSTR.
+    """
     link = engine.links[device]
     assert isinstance(link, MemoryLink)
     has_end = link.addressed or (link.url == "memory:" and len(link.runners) == 1)

@@ -54,7 +54,10 @@ class Wire:
         pass
 
     def keep_trying(self, attempt: Attempt, timeout_ms: float | None) -> StatusCode | None:
-        """As the function `keep_trying`, on the clock that this wire's time-outs follow."""
+        """Repeat `attempt` until it gives a status, or return None once the time-out has passed.
+
+        This wire waits in real time. A wire to a bench in virtual time moves the bench's time instead.
+        """
         return keep_trying(attempt, timeout_ms)
 
 

@@ -1,4 +1,4 @@
-"""The bench: devices on their links, on one timeline, on a thread of its own."""
+"""`Bench`, the public interface to some devices, their links and the one timeline that they share."""
 
 import os
 import threading
@@ -185,7 +185,7 @@ class Bench:
 
         with self._advancing:
             target, arrived = self.engine.change(begin)
-            # Between turns, the links and other callers are served.
+            # Time moves in batches of events. Between batches, the links and other callers are served.
             while not arrived and not (cancel and cancel.is_set()):
                 arrived = self.engine.change(lambda: timeline.run_until(target, EVENTS_PER_TURN))
 

@@ -42,9 +42,9 @@ class DeviceConfig:
     faults: Sequence[Mapping[str, Any]] = ()
     bus: str | None = None
     known_as: Sequence[str] | None = None
-    """The names that a program has hard-coded. None means the names that its spec gives."""
+    """The names that a program has hard-coded for the device. None means the names that `spec` gives."""
     link_folder: Path | None = None
-    """What a relative path in `link` starts from, if the link was given apart from the bench file."""
+    """The folder that a relative path in `link` starts from, if an argument gave the link. Else `folder`."""
 
     @property
     def names(self) -> list[str]:

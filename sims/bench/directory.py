@@ -18,7 +18,8 @@ from virtual_bus.names import Name, SerialName, SocketName, parse_known_name
 def directory_of(engine: Engine) -> Directory:
     """Describe the bench, and open any further link that its names need. Call this once for a bench."""
     devices = {name: endpoint.as_json() for name, endpoint in engine.endpoints.items()}
-    # Once a bench is in force, PYVISA_LIBRARY may no longer hold the user's own value.
+    # If this process is redirected to a bench already, PYVISA_LIBRARY may have been set to "@otdp". The first
+    # such bench has kept the user's own value.
     visa_library = ACTIVE[0].visa_library if ACTIVE else os.environ.get("PYVISA_LIBRARY")
     directory = Directory(devices, Allowance.HARDWARE in engine.config.allowed, visa_library)
     directory.further.update(_further_endpoints(engine))
@@ -28,14 +29,17 @@ def directory_of(engine: Engine) -> Directory:
 
 
 def address_of(engine: Engine, host: str) -> str:
-    """A host's IP address. One that stands in for a name occurs in no link or name of the bench."""
+    """A host's IP address. A host name gets a stand-in address that no link or `known_as` here uses."""
     devices = engine.config.devices.values()
     written = " ".join(text for device in devices for text in (device.link or "", *device.names))
     return hosts.address_of(host, written)
 
 
 def _further_endpoints(engine: Engine) -> dict[str, dict[str, Any]]:
-    """Open a link for each serial or socket name of a device on VXI-11 or HiSLIP, which only VISA speaks."""
+    """Open a further link for each serial or socket name of a device that is on VXI-11 or HiSLIP.
+
+    Only VISA speaks those two protocols, so pyserial or a plain socket could not use the device's own link.
+    """
     named: dict[Name, dict[str, str]] = {}
     for device, config in engine.config.devices.items():
         if engine.endpoints[device].url.startswith(("vxi11:", "hislip:")) and config.link is None:

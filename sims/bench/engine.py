@@ -32,7 +32,7 @@ T = TypeVar("T")
 _KEPT_FAILURES = 10
 
 RUNNING: list["Engine"] = []
-"""The engines in this process that run, and have real links or names. The PyVISA backend searches them."""
+"""The running engines that have real links or `known_as` names. The PyVISA backend searches them."""
 
 logger = logging.getLogger("otdp_sim")
 
@@ -123,9 +123,10 @@ class Engine:
             raise BenchError(f"cannot start: {error.strerror}; raise the limit with ulimit -n") from None
 
     def call(self, action: Callable[[], T], *, drains: bool = True) -> T:
-        """Take in all input that has reached the links, then run `action` on the bench's thread, if any.
+        """Take in all input that has reached the links, and then run `action` on the bench's thread.
 
-        An action that reads the links itself can do without the first step, by `drains=False`.
+        If the bench has no thread, `action` runs on the caller's. Pass `drains=False` to skip the first step,
+        for an action that reads the links itself.
         """
         if self._stuck:
             raise self._stuck
@@ -142,7 +143,7 @@ class Engine:
             raise
 
     def inspect(self, action: Callable[[], T]) -> T:
-        """As `call`, for what a report needs. It works even after a stuck model has stopped the bench."""
+        """Run a read-only `action` as `call` does, but even after a stuck model has stopped the bench."""
         try:
             return self.call(action)
         except ModelError:
@@ -163,7 +164,7 @@ class Engine:
         return loop.call(settled)
 
     def change(self, action: Callable[[], T]) -> T:
-        """As `call`, for an action that a closed bench must refuse."""
+        """Run `action` as `call` does, but raise `BenchError` if the bench is closed."""
         if self.closed and not self._stuck:
             raise BenchError("the bench is closed")
         return self.call(action)
@@ -193,8 +194,8 @@ class Engine:
         try:
             self._set_values(runners)
         finally:
-            # A starting value is refused if it makes a circle: A starts by following B, but B now follows A.
-            # The devices are switched on even then.
+            # `_set_values` can raise if restoring a signal makes a circle: A starts by following B, but B has
+            # since been set to follow A. The devices are switched on even then.
             self._switch_on(runners)
 
     def finish(self) -> None:

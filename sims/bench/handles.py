@@ -36,7 +36,10 @@ class DeviceHandle:
         self._set(name, plain(value), may_refuse=True)
 
     def repeat_set(self, name: str, value: Any) -> None:
-        """Repeat a recorded `set`. An earlier release made some that `set` now refuses."""
+        """Repeat a `set` from a recording, even for a value that `set` refuses as impossible to set.
+
+        Recordings from an earlier release may hold such calls.
+        """
         self._set(name, plain(value), may_refuse=False)
 
     def _set(self, name: str, value: Any, *, may_refuse: bool) -> None:
@@ -65,7 +68,7 @@ class DeviceHandle:
 
     @property
     def faults(self) -> list["FaultHandle"]:
-        """The faults that have not been cleared, whether or not they are spent."""
+        """The faults that have not been cleared, including those that are spent and can fire no more."""
         return list(map(self._handle_of, self._engine.inspect(lambda: list(self._runner.faults.armed))))
 
     @property

@@ -16,7 +16,10 @@ _LONGEST_NAME = 200
 def with_given_values(
     spec: DeviceSpec, settings: Mapping[str, Any], devices: Mapping[str, DeviceConfig]
 ) -> DeviceSpec:
-    """Add a value for each setting, if the model takes any value. `devices` are all those of the bench."""
+    """Declare a value for each key of `settings`, if the model takes any value, as a plant does.
+
+    `devices` are all the bench's devices. A setting that follows another device's value takes its type.
+    """
     if not spec.takes_any_value:
         return spec
     if len(settings) > MOST_VALUES:

@@ -180,7 +180,7 @@ class Recorder:
         )
 
     def write(self, entry: Entry) -> None:
-        """Write an entry, or keep it until the file is created. Bytes are not kept for a CAN log."""
+        """Write an entry, or keep it until the file is created. A CAN log needs no byte-stream entries."""
         if self._sink:
             try:
                 self._sink.write(entry)

@@ -44,11 +44,14 @@ class BenchTimekeeper:
         return self._engine.call(partial(self._run, request), drains=False)
 
     def serve_between_programs(self) -> None:
-        """Take in what a program has left behind. Any client that connects now is not on the clock."""
+        """Take in any input that has reached the links while no program has the clock.
+
+        A client that connects meanwhile cannot be on the clock, so it fails the run.
+        """
         self.run(Request(self._engine.timeline.ns, False, 0))
 
     def count_from_here(self) -> None:
-        """Called when a program has ended, since the next one counts its connections from zero."""
+        """Note the connections so far, as a program ends. The next program counts its own from zero."""
         self._earlier_connections = self._loop.connections
 
     def _run(self, request: Request) -> Progress:
@@ -70,7 +73,11 @@ class BenchTimekeeper:
         return Progress(timeline.ns, instants, not timeline.agenda, is_overdue)
 
     def _pass_on_interruptions(self, failures: Sequence[Exception]) -> None:
-        """Raise Ctrl-C or a test's time-out again, if it has struck in a model, which was blamed for it."""
+        """Raise a Ctrl-C or a test's time-out again, if it came while a model's code was running.
+
+        The runner has caught such an exception and listed it as the model's failure, so it is taken off the
+        list.
+        """
         for failure in failures:
             if not isinstance(failure.__cause__, Exception | SystemExit | None):
                 self._engine.failures.remove(failure)

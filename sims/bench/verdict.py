@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 
 
 def judge(runners: Collection[DeviceRunner], allowed: Collection[Allowance]) -> FalsePass | None:
-    """Everything that is held against the run, in one error. What does not fail it gets a logged warning."""
+    """Return one error with every finding that fails the run, or None. Log other findings as warnings."""
     report: list[str] = []
     for allowance in (Allowance.UNREAD_ERRORS, Allowance.UNUSED_FAULTS):
         if allowance in allowed:
@@ -73,7 +73,10 @@ def judge(runners: Collection[DeviceRunner], allowed: Collection[Allowance]) -> 
 def so_far(
     runners: Collection[DeviceRunner], allowed: Collection[Allowance], failures: Iterable[Exception]
 ) -> list[Finding]:
-    """What the verdict would hold if the run ended now, with what `allowed` lets pass. It changes nothing."""
+    """The verdict's findings if the run ended now. Those that `allowed` lets pass have `fails` false.
+
+    Calling this changes nothing on the bench.
+    """
     findings = [Finding("failure", printable(text), True) for text in dict.fromkeys(map(str, failures))]
     for allowance in (Allowance.UNREAD_ERRORS, Allowance.UNUSED_FAULTS):
         for kind, text, fails in _findings(allowance, runners, is_final=False):
@@ -101,9 +104,10 @@ def _unread_errors(runner: DeviceRunner, *, is_final: bool) -> Iterator[str]:
 
 
 def _unused_faults(runner: DeviceRunner, *, is_final: bool) -> Iterator[Finding]:
-    """Yield each fault that has not fired. The reason takes a search of the log, so it waits for the end.
+    """Yield a finding for each fault that has not fired.
 
-    A fault that has a probability, or that a bench file arms for every run, does not fail the run.
+    Only the final verdict says why a fault did not fire, because finding the reason takes a search of the
+    log. A fault that has a probability, or that a bench file arms for every run, does not fail the run.
     """
     for active in runner.faults.unfired:
         if is_final:

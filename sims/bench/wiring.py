@@ -55,7 +55,10 @@ def wire(
     taken: set[str] = set()
 
     def has_stand_in(name: str) -> bool:
-        """Whether a program may open the device by a name, and so expects the ways of a real link."""
+        """Whether the device needs a `StandInLink`, a link in memory that behaves like a real one.
+
+        In virtual time, a program that opens the device by a `known_as` name expects that behaviour.
+        """
         return virtual and leaders[name] in names and not devices[name].spec.is_can
 
     def address(name: str) -> tuple[type[Link], str]:
@@ -172,8 +175,8 @@ def _owners(devices: Mapping[str, DeviceConfig], leaders: Mapping[str, str]) -> 
 
 def suited_link(default: str, names: Sequence[Name], *, has_modem_lines: bool) -> str:
     """Return the model's default link if it suits the devices' names, or else a link that does."""
-    # Only Linux gets a pty, and a pty cannot carry the modem lines of a port that a program has named.
-    # Otherwise, the serial port is served over TCP with the same settings.
+    # A pty is used only on Linux. Nor is it used for a device that has both modem lines and a `known_as`
+    # name, since a pty has no such lines. The port is then served by RFC 2217, with the same settings.
     can_be_pty = LINUX and not (has_modem_lines and names)
     if not can_be_pty and default.startswith("pty:"):
         _, question_mark, settings = default.partition("?")

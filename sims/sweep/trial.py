@@ -114,10 +114,10 @@ class Trial:
             return
         if not result.has_struck:
             result.has_struck = True
-            result.traffic += self._earlier
+            result.traffic += map(self._with_meaning, self._earlier)
             self._struck_at = entry.ns
         if len(result.traffic) < _ENTRIES_BEFORE + _ENTRIES_AFTER:
-            result.traffic.append(entry)
+            result.traffic.append(self._with_meaning(entry))
         has_moved_on = is_request or entry.kind == "close" or entry.data is Control.CLEAR
         has_hung = self._engine.aborted.done()  # The program is then ended, and has not given up by itself.
         if (
@@ -127,6 +127,9 @@ class Trial:
             and entry.device == self._fault.target.name
         ):
             result.silence = entry.ns - self._struck_at
+
+    def _with_meaning(self, entry: Entry) -> Entry:
+        return self._engine.runners[entry.device].log.with_meaning(entry)
 
     def note(self, ending: Ending, reason: str) -> None:
         """Note how the program has failed. The first failure counts, unless a later one is a hang."""

@@ -143,14 +143,20 @@ class Host:
         # CAN traffic, which has no connection number, may come between requests at any time.
         if end.output and self._exact and not self._timeout and event.connection:
             self._surplus(event.device, end, "sent this before the request on this line")
-        # Discard unread output at a device clear, since a packet capture lacks a reply that was never read.
-        if event.data is Control.CLEAR and not self._exact:
-            self._take(end, len(end.output))
-        # This event records that the host began a read when no output was waiting.
-        if event.data is Control.UNTERMINATED:
-            self._engine.call(partial(_read, end, 0, lambda: end.output))
+        if type(event.data) is Control:
+            self._send_control(end, event.data)
         else:
             self._engine.call(partial(end.protocol.receive, event.data))
+
+    def _send_control(self, end: MemoryTransport, control: Control) -> None:
+        # Discard unread output at a device clear, since a packet capture lacks a reply that was never read.
+        if control is Control.CLEAR and not self._exact:
+            self._discard(end, len(end.output))
+        # This event records that the host began a read when no output was waiting.
+        if control is Control.UNTERMINATED:
+            self._engine.call(partial(_read, end, 0, lambda: end.output))
+        else:
+            self._engine.call(partial(end.protocol.receive, control))
 
     def _expect(self, event: Entry) -> None:
         end, expected = self._end(event), event.data
@@ -165,7 +171,7 @@ class Host:
             for message in messages:
                 self._expect_reply(event, end, message)
         elif end.output.startswith(expected):
-            self._take(end, len(expected))
+            self._discard(end, len(expected))
         elif as_text(expected) is None:
             self._expect_piece(event.device, end, expected, b"")
         else:
@@ -187,7 +193,7 @@ class Host:
         self._waiting.until(lambda: replies.find(expected) or end.closed, self._timeout)
         if found := replies.find(expected) or replies.first():
             actual = replies.take(found)
-            self._take(end, 0)  # This tells the link that there is room again.
+            self._discard(end, 0)  # This tells the link that there is room again.
         else:
             self._refuse_gap(event.device, end, expected, bytes(end.output))
             actual = self._take(end, len(end.output))
@@ -212,12 +218,15 @@ class Host:
 
     def _take(self, end: MemoryTransport, length: int) -> bytes:
         data = bytes(end.output[:length])
-        del end.output[: len(data)]
+        self._discard(end, length)
+        return data
+
+    def _discard(self, end: MemoryTransport, length: int) -> None:
+        del end.output[:length]
         if self._virtual:
             end.taken()
         else:
             self._engine.call(end.taken)
-        return data
 
     def _compare(self, device: str, expected: Any, actual: Any) -> None:
         if not actual:

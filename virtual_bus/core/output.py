@@ -9,7 +9,7 @@ from virtual_bus.model.device import Action, Client, Delivered, Delivery, unfini
 from virtual_bus.model.events import BusEvent, Control, ServiceRequest
 from virtual_bus.model.frames import CanFrame
 
-_END = Control.END  # A global is quicker to read than an enum's member, and every reply needs this one.
+_END = Control.END  # Every reply needs END, and a global is quicker to read than an enum's member.
 
 
 class Output:

@@ -25,14 +25,14 @@ from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.model.store import DeviceValues
 from virtual_bus.time.timeline import SECOND, Timeline, Timer
 
-if TYPE_CHECKING:  # They need pydantic or an event loop, which not every bench loads.
+if TYPE_CHECKING:  # These modules need pydantic or an event loop, which not every bench loads.
     from virtual_bus.faults.base import LinkControl
     from virtual_bus.time.loop import Loop
 
 
 _TIME_STANDS_STILL = "time cannot pass, because this loop never waits for more than 0 seconds"
 _TIMERS_BETWEEN_SWEEPS = 64
-"""Each time that a device's list of timers has grown by this many, the inactive timers are removed."""
+"""Inactive timers are removed whenever a device's list of timers reaches a multiple of this length."""
 
 
 def summary(cause: BaseException) -> str:
@@ -58,7 +58,7 @@ class DeviceRunner:
     client: Client
     """The client that is being served, or else the one that was served last."""
     loop: "Loop | None" = None
-    """The bench's thread. In virtual time there is none."""
+    """The event loop that serves the bench's links. It is None in virtual time."""
 
     def __init__(
         self,
@@ -112,7 +112,8 @@ class DeviceRunner:
         try:
             return cell.level()
         except BaseException as error:
-            if name not in self._broken_values:  # The live page asks again and again.
+            # The live page polls values, so report each failure only once.
+            if name not in self._broken_values:
                 self._broken_values.add(name)
                 self.failed(error)
             raise ModelError(f"{self.name}.{name} raised {summary(error)}") from error
@@ -258,7 +259,8 @@ class DeviceRunner:
     def refused(self, answer: str, *, depends_on_state: bool = False) -> Refusal | None:
         """Record for the verdict that the device refused the current request, unless a fault is the cause.
 
-        A refusal that `depends_on_state` may follow from any fault that has fired, such as a lost request.
+        `depends_on_state` says that the device's state caused the refusal. Any earlier fault, such as a lost
+        request, may have changed that state, so the refusal is not recorded once a fault has fired.
         """
         if self.faults.spoilt_the_request or (depends_on_state and self.faults.any_has_fired):
             return None
@@ -298,7 +300,7 @@ class DeviceRunner:
                 client.signal(lines)
 
     def fault(self, kind: str) -> bool:
-        """Whether a fault of this kind triggers now. The link that asks carries it out."""
+        """Whether a fault of this kind triggers now. A link calls this, and carries the fault out itself."""
         return self.faults.triggered(kind) is not None
 
     @property

@@ -47,7 +47,10 @@ _END = Control.END
 
 class Session(Protocol):
     def __init__(self, runner: DeviceRunner, transport: Transport, number: int = 0) -> None:
-        """A device's place on a CAN bus is a session too. It is not a connection, so its number is 0."""
+        """Connect a client to the runner's device. `number` is the connection's number in the log.
+
+        A device's place on a CAN bus is a session too. It is not a connection, so its number is 0.
+        """
         self.number = number
         self.closer: Literal["host", "device"] | None = None
         """The side that was first to end the connection."""
@@ -70,7 +73,7 @@ class Session(Protocol):
         self._interruptions = 0
         """How many `Control.INTERRUPTED` events are queued. Requests ahead of such an event get no reply."""
         self._reply_lost = False
-        """Whether a reply was dropped for an interruption. Only then is the device told of that event."""
+        """Whether an interruption dropped a reply. Only then does the device get `Control.INTERRUPTED`."""
         self._output = Output(runner, transport, self, self.resume)
         self.offer = self._output.offer
         self._intake = Intake(runner, self._end_message, marks_ends=transport.marks_ends)
@@ -123,7 +126,8 @@ class Session(Protocol):
         self.closer = self.closer or "device"
         if not self.gone:
             self._state = CLOSING
-            self._transport.throttle(False)  # Input that is left unread would turn the close into a reset.
+            # Keep reading, because TCP resets a connection that is closed with input still unread.
+            self._transport.throttle(False)
             self._serve()
 
     # For the link
@@ -212,7 +216,7 @@ class Session(Protocol):
             self._interrupt()
         if event is Control.CLEAR:
             self.forget()
-        # These two reach the device at once, and any other event waits for its turn.
+        # A clear and a poll reach the device at once, and any other event waits for its turn.
         if event in (Control.CLEAR, Control.POLL):
             self._tell(self._stream_device.handle_bus_event, event)
         else:
@@ -232,7 +236,8 @@ class Session(Protocol):
     def _end_message(self, *, marked: bool = False) -> None:
         """End the message that has begun, after silence or because the link has `marked` its end."""
         rest = self._intake.end_message()
-        if rest and marked:  # After a terminator the mark says nothing new, and is left out of the log.
+        # END is logged only if it completes a message. After a terminator, it says nothing new.
+        if rest and marked:
             self._log("in", _END, self.number)
         self._intake.restart()
         self._enqueue([*rest, Control.EOF] if self.closer == "host" else rest)
@@ -334,7 +339,8 @@ class Session(Protocol):
             device.call_optional_hook("lines_changed")
         if not isinstance(request, BusEvent | bytes):
             raise TypeError(f"a framer must give bytes, Skipped or Overrun, not {type(request).__name__}")
-        # An instance of a subclass of bytes is an event that the model defines, and that its framer has made.
+        # A model's framer may return an instance of a subclass of bytes to signal an event of the model's
+        # own, such as a read timeout. That is passed on as a bus event too.
         return device.handle_bus_event(cast(BusEvent, request))
 
     @property
@@ -367,7 +373,9 @@ class Session(Protocol):
         if self._interruptions and any(isinstance(item, bytes) for _, item in deliveries):
             deliveries = [(0, item) for _, item in deliveries if not isinstance(item, bytes)]
             self._withhold_reply()
-        if self.gone:  # Nobody is left to wait for the bytes, but a fault's action still counts.
+        # The client has gone, so the delays are dropped. A fault's action, such as a power cycle, must still
+        # run.
+        if self.gone:
             deliveries = [(0, item) for _, item in deliveries]
         output.transmit(deliveries)
         return sum(len(item) for _, item in deliveries if isinstance(item, bytes))

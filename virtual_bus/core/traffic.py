@@ -39,7 +39,10 @@ def spelt(data: object, *, whole: bool = False) -> str:
 
 
 def text_of(data: object, *, binary: bool = False, whole: bool = False) -> str:
-    """As `spelt`, but in spaced hexadecimal for bytes that are not text, or are known to be `binary`."""
+    """Write an entry's data on one line: in spaced hexadecimal if it is binary, and otherwise as text.
+
+    With `binary`, bytes count as binary even if they look like text.
+    """
     if isinstance(data, bytes) and (binary or is_binary(data)):
         shown = data if whole else data[:SHOWN_BYTES]
         return shown.hex(" ") + _rest(data, shown)
@@ -126,7 +129,7 @@ class LiveEntry(Entry):
         return self.interpreter is not None and self.interpreter.speaks_binary()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle leaves the device behind."""
+        """Copy or pickle this as a plain `Entry`, which has no reference to the device."""
         return Entry, tuple(self)
 
 
@@ -146,23 +149,26 @@ class Log:
         self._room = LOG_BYTES
         self.dropped = 0
         self.listeners: list[Callable[[Entry], None]] = []
-        """Each listener gets every new entry, and hears of output before a client can."""
+        """Each listener gets every new entry, with no meaning, and hears of output before a client can."""
 
     def add(self, kind: Kind, data: Any, connection: int = 0) -> None:
-        row = (next(self._serials), self._timeline.ns, kind, connection, data)
-        self._rows.append(row)
+        serial = next(self._serials)
+        ns = self._timeline.ns
+        self._rows.append((serial, ns, kind, connection, data))
         self._room = room = self._room - len(data) - _ENTRY_BYTES
         if room < 0:
             self._trim()
         if self.listeners:
+            # This is quicker than the constructor, and a recorder is given an entry for every message.
+            entry = tuple.__new__(Entry, (serial, ns, self._device, kind, connection, data))
             for listener in self.listeners:
-                listener(self._entry(row))
+                listener(entry)
 
-    def _entry(self, row: _Row) -> Entry:
-        serial, ns, kind, connection, data = row
-        entry = LiveEntry(serial, ns, self._device, kind, connection, data)
-        entry.interpreter = self._interpreter
-        return entry
+    def with_meaning(self, entry: tuple[int, int, str, Kind, int, Any]) -> Entry:
+        """Return a copy of one of this log's entries that can ask the device what its message means."""
+        live = LiveEntry(*entry)
+        live.interpreter = self._interpreter
+        return live
 
     def _trim(self) -> None:
         while self._room < 0:
@@ -174,7 +180,10 @@ class Log:
     def entries(self, after: int = 0) -> list[Entry]:
         """Return the entries whose serial number is above `after`."""
         newer = self._rows[bisect_right(self._rows, after, key=_serial_of) :]
-        return [self._entry(row) for row in newer]
+        return [
+            self.with_meaning((serial, ns, self._device, kind, connection, data))
+            for serial, ns, kind, connection, data in newer
+        ]
 
     def messages_before(self, entry: Entry) -> Iterator[Logged]:
         """The messages that precede an entry on its connection, newest first, from a limited look back."""
@@ -245,7 +254,7 @@ class Traffic(list[Entry]):
         return sum(1 for request in requests if wanted in request)
 
     def __contains__(self, item: object) -> bool:
-        """Text is looked for in the requests, as by `count`."""
+        """For text or bytes, whether any request contains them. For an entry, whether this list holds it."""
         return self.count(item) > 0 if isinstance(item, str | bytes) else super().__contains__(item)
 
     def __repr__(self) -> str:

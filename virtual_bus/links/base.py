@@ -85,7 +85,7 @@ class Link:
     addressed: ClassVar[bool] = False
     """Whether a client picks one of the link's devices. If not, all the devices hear every request."""
     recorded_as: ClassVar[str] = "tcp"
-    """The kind of link that is used to replay this link's traffic."""
+    """The kind of link that a recording names for this link, and that a replay of the recording uses."""
     impossible: ClassVar[dict[str, str]] = {}
     """The kinds of fault that make no sense here, and why."""
     owner_only = False

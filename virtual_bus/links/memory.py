@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from virtual_bus.core.can_bus import CanBus
@@ -111,31 +112,29 @@ class MemoryStream(_Client):
         self._call(lambda: self._transport.protocol.receive(event))
 
     def write(self, data: bytes) -> None:
-        transport = self._transport
-
-        def write() -> None:
-            if transport.closed:
-                raise ConnectionResetError("the connection is closed")
-            if transport.paused:
-                raise BlockingIOError(
-                    f"{QUEUE_BYTES} bytes or many requests are waiting; read or advance first"
-                )
-            for start in range(0, len(data), _READ_BYTES):
-                transport.protocol.receive(bytes(data[start : start + _READ_BYTES]))
-
-        self._call(write)
+        self._call(partial(self._write, data))
 
     def read(self) -> bytes:
         """Take all the bytes that have arrived."""
+        data: bytes = self._call(self._read)
+        return data
+
+    def _write(self, data: bytes) -> None:
         transport = self._transport
+        if transport.closed:
+            raise ConnectionResetError("the connection is closed")
+        if transport.paused:
+            raise BlockingIOError(f"{QUEUE_BYTES} bytes or many requests are waiting; read or advance first")
+        start = 0
+        while piece := data[start : start + _READ_BYTES]:
+            transport.protocol.receive(bytes(piece))
+            start += _READ_BYTES
 
-        def read() -> bytes:
-            data = bytes(transport.output)
-            transport.output.clear()
-            transport.taken()
-            return data
-
-        data: bytes = self._call(read)
+    def _read(self) -> bytes:
+        transport = self._transport
+        data = bytes(transport.output)
+        transport.output.clear()
+        transport.taken()
         return data
 
 
@@ -155,7 +154,10 @@ class MemoryLink(Link):
     carries = (bytes, CanFrame)
     endpoint = Endpoint("memory:")
     uart: "Uart | None" = None
-    """The serial line of the latest client that is paced. Its input may outlast the client."""
+    """The serial line of the latest client whose bytes were paced at a baud rate.
+
+    It is kept because that client's bytes may still be on the line when the next client connects.
+    """
 
     def open(self) -> None:
         self._bus = CanBus(self.runners) if self.runners[0].spec.is_can else None
@@ -178,7 +180,7 @@ class MemoryLink(Link):
 class StandInLink(MemoryLink):
     """In virtual time, this takes the place of the link that `url` names, for devices with a `known_as`.
 
-    It is recorded as that link, and allows the same faults.
+    A recording names the real link, and the same faults are allowed as on the real link.
     """
 
     def open(self) -> None:

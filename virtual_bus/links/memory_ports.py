@@ -1,4 +1,7 @@
-"""The client's ends of a memory link that behave as those of a real link do. Neither ever waits."""
+"""Ports by which a client uses a memory link as if it were an instrument bus, a socket or a serial port.
+
+No call on a port ever waits.
+"""
 
 from collections.abc import Callable
 
@@ -20,7 +23,7 @@ class BusPort(MessageExchange):
         self.closed = self._is_connected = False
         super().__init__(runner)
         self._is_connected = True
-        if self.closed:  # The device has hung up as it met the client.
+        if self.closed:  # The device hung up while the session was being made.
             self.session.lost()
 
     def close(self, reset: bool = False) -> None:
@@ -34,7 +37,11 @@ class StreamPort(Transport):
     """A socket or a serial port. As in a kernel, the first `QUEUE_BYTES` of output count as delivered."""
 
     def __init__(self, link: MemoryLink, has_settings: Callable[[LineSettings], bool]) -> None:
-        """If the link has line settings, bytes are paced, and are garbled unless `has_settings` agrees."""
+        """Connect to the link's devices.
+
+        If the link has serial settings, bytes are paced at its baud rate. `has_settings` says whether the
+        client's port has those same settings, and bytes are garbled while it does not.
+        """
         self.received = bytearray()
         self.paused = self.closed = False
         self.protocol = Protocol()  # A device may hang up before it is connected.

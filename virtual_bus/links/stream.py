@@ -20,9 +20,15 @@ from virtual_bus.time.loop import Cancellable, Loop
 
 READ_BYTES = 16384
 _BULK_BYTES = 1 << 18
-"""The size of a read that follows a full read which got no reply, as within a long block of data."""
+"""The larger size of read that is used within a long block of data.
+
+It is used after a read that gave at least `READ_BYTES` and got no reply.
+"""
 _DRAIN_BYTES = 8 << 20
-"""About the most that one drain reads. The kernel buffers less, so only a client still sending gets there."""
+"""About the most bytes that one `drain` reads.
+
+The kernel buffers less than this, so the limit is reached only if the client is still sending.
+"""
 _QUIET_S = 0.5
 """How long a client must be silent before its protocol's `idle` is called."""
 _NOTHING = memoryview(b"")
@@ -202,7 +208,7 @@ class Stream(Transport):
     # The end
 
     def close(self, reset: bool = False) -> None:
-        """Hang up, once the client has taken what is queued. With `reset`, drop it and hang up now."""
+        """Hang up once the client has taken the queued output. With `reset`, drop the output and hang up."""
         self._stop(CLOSING if self.queued and not reset else CLOSED)
 
     def abandon(self) -> None:

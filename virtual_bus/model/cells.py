@@ -1,6 +1,6 @@
-"""One value of one device: what it holds, what drives it, and which other values that reads.
+"""One value of one device: the level that it holds, its signal, and the values that the signal reads.
 
-A value's level comes from the first of these that exists:
+A value's *level* is its current number, boolean or text. It comes from the first of these that exists:
 
 1. what it holds: a constant from outside, or what its model has last written;
 2. its signal;
@@ -15,7 +15,7 @@ from virtual_bus.model.reading import Reader
 from virtual_bus.model.values import NOTHING, Value
 from virtual_bus.time.timeline import Timeline
 
-if TYPE_CHECKING:  # They need pydantic and numpy, which not every bench loads.
+if TYPE_CHECKING:  # These modules need pydantic and numpy, which not every bench loads.
     from virtual_bus.model.drawing import Drawer
     from virtual_bus.model.signals import Signal
     from virtual_bus.model.waveforms import Waveform
@@ -38,10 +38,21 @@ class Worker:
 class Cell:
     """One value of one device. It outlasts the device's power cycles."""
 
-    __slots__ = ("_device_name", "_levels", "_worker", "device", "leaders", "setting", "signal", "value")
+    __slots__ = (
+        "_device_name",
+        "_levels",
+        "_worker",
+        "device",
+        "leaders",
+        "reader",
+        "setting",
+        "signal",
+        "value",
+    )
 
     def __init__(self, device_name: str, value: Value[Any], levels: dict[str, Any], worker: Worker) -> None:
         self._worker = worker
+        self.reader = worker.reader
         self._device_name = device_name
         self._levels = levels
         """Where a held level is kept. From the first power-on, this is the device's `__dict__`."""
@@ -86,18 +97,21 @@ class Cell:
     def level(self) -> Any:
         if (held := self._levels.get(self.value.key, NOTHING)) is not NOTHING:
             return held
-        return self._worker.reader.level(self)
+        return self.reader.level(self)
 
     def work_out(self) -> Any:
-        """The level of a value that holds none. Only the reader calls this."""
-        return self.value.nearest(self.signal.level()) if self.signal else self.own_level()
+        """Compute the level from the signal, or else from the model. Only the `Reader` calls this."""
+        value = self.value
+        if self.signal:
+            return value.nearest(self.signal.level())
+        return value.compute(self.device) if value.compute else value.default
 
     def own_level(self) -> Any:
         """What the level would be if nobody had set it."""
         return self.value.compute(self.device) if self.value.compute else self.value.default
 
     def waveform(self) -> "Waveform":
-        """A number or a boolean as a function of time, for as long as nothing on the bench is changed."""
+        """The value, a number or a boolean, as a function of time. It is valid until the bench is changed."""
         drawer = self._worker.drawer
         return drawer.waveform(self) if (held := self.held) is NOTHING else drawer.constant(held)
 
@@ -116,7 +130,12 @@ class Cell:
         return drawer.sampled(self, self.own_level) if value.compute else drawer.constant(value.default)
 
     def outline(self) -> "tuple[object, Waveform | None, list[Cell]]":
-        """What the level may depend on: a setting, a waveform that brings in the time, and other values."""
+        """Return three things that describe what the level may depend on.
+
+        The first is an object that changes when the value's setting or its device's state does. The second is
+        a waveform that shows how the level varies with time, or None. The third is a list of the other cells
+        that the value may read.
+        """
         from virtual_bus.model.drawing import state_of
 
         if (held := self.held) is not NOTHING:

@@ -8,7 +8,7 @@ The core knows a device by its `DeviceSpec`, and calls only these hooks:
     the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands,
                sources_of_options, why_setting_is_impossible
 
-The hooks' names are long where a short one could be the name of a user's value.
+Some hooks have long names, so that they do not clash with a value that a user's model declares.
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -86,7 +86,7 @@ class Client(Protocol):
         """Cut the connection now. Waiting requests and unsent replies are lost."""
 
     def forget(self) -> None:
-        """Lose everything that is half done, as in a power cut."""
+        """Drop this client's unfinished requests and delayed replies, as a power cut or a clear does."""
 
 
 Action = Callable[[Client], object]
@@ -225,7 +225,11 @@ class Device:
         """A value has been set from outside, perhaps before `start`."""
 
     def why_setting_is_impossible(self, name: str, setting: Any) -> str | None:
-        """Why a constant or a signal's table from outside could not take effect now, if that is so."""
+        """Why the value `name` cannot be set to `setting` now, or None if it can.
+
+        `setting` comes from outside the model. It is a constant, or the table of keys that describes a
+        signal.
+        """
         return None
 
     def check_finished(self) -> None:
@@ -236,7 +240,7 @@ class Device:
         return None
 
     def client_has_room(self, client: Client) -> None:
-        """Called when it is possible that a client has room for more output."""
+        """Called when a client's queue of output may have shrunk, so that the device can send more."""
 
     def client_has_gone(self, client: Client) -> None:
         """A client has gone."""
@@ -246,7 +250,7 @@ class Device:
         return {}
 
     def sources_of_options(self) -> Mapping[str, Sequence[str]]:
-        """The values, as DEVICE.VALUE, that each option reads if it holds a formula."""
+        """For each option that holds a formula, the values that the formula reads, as DEVICE.VALUE."""
         return {}
 
     def list_commands(self) -> Sequence[str]:
@@ -374,13 +378,13 @@ class StreamDevice(Device):
         """A client has connected, or has opened the port."""
 
     def send(self, data: bytes) -> None:
-        """Send unasked, to everyone who is connected. With nobody there it is lost, as on a UART."""
+        """Send unasked output to every client. With no client connected, the data is lost, as on a UART."""
         self.device_runner.send(data, may_be_reply=False)
 
     def handle_bus_event(self, event: BusEvent) -> Reply:
         """Answer a bus event. A trigger or a clear calls the model's method of that name, if it has one.
 
-        These two methods are not defined here, because a model may have a value of either name.
+        This class defines no `trigger` or `clear` method, because a model may have a value of either name.
         """
         if event is Control.EOF:
             self.client.close()

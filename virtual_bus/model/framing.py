@@ -42,7 +42,10 @@ class Framer:
         return (data,)
 
     def end(self) -> Sequence[Framed]:
-        """Return what is left when silence, or the bus, ends a message. A new framer then takes over."""
+        """Return what is left when silence or the link's END mark ends a message.
+
+        The session then replaces this framer with a new one.
+        """
         return [self.pending] if self.pending else []
 
 

@@ -1,7 +1,8 @@
 """Works out the levels of values that depend on other values.
 
-Within one reading, each value is worked out once, so the time for a chain grows in step with its length. A
-value that turns out to depend on itself makes a loop, which is solved or refused.
+A *reading* is one request for a level, with all the further levels that it needs. Within a reading, each
+value is worked out once, so the time for a chain of values grows in step with its length. A value that turns
+out to depend on itself makes a loop, which is solved or refused.
 """
 
 from collections.abc import Callable
@@ -14,12 +15,15 @@ from virtual_bus.time.timeline import Timeline
 T = TypeVar("T")
 
 _DEEPEST = 30
-"""How many values may wait on Python's stack. A longer chain is worked out in parts, from its far end."""
+"""How many values may be nested on Python's stack, each waiting for the level of the next.
+
+A longer chain of values is worked out in parts, from its far end.
+"""
 _MOST_TRIALS = 20_000
 
 
 class Dependent(Protocol):
-    """A value that holds no level."""
+    """A value whose level is not stored, but must be worked out from its signal or by its model."""
 
     value: Value[Any]
 
@@ -32,7 +36,7 @@ Path = dict[Dependent, None]
 """The values that are being worked out, each of which waits for the next."""
 
 
-# These two are no Exceptions, so that they pass through a model's own `except Exception`.
+# `_TooDeep` and `_Looped` derive from BaseException, so that a model's `except Exception` lets them pass.
 
 
 class _TooDeep(BaseException):
@@ -60,24 +64,29 @@ class Reader:
         if levels is not None:
             return levels[cell] if cell in levels else self._work_out(cell, levels)
         self._levels = levels = {}
+        self._path = {cell: None}
+        self._deepest = _DEEPEST
         try:
-            while True:
-                try:
-                    return levels[cell] if cell in levels else self._descend(cell, levels)
-                except _Looped as loop:
-                    self._levels = levels = self._solve(loop.members, levels)
+            try:
+                return cell.work_out()
+            except (_Looped, _TooDeep):
+                pass  # Few readings meet a loop or a long chain. Those that do begin again, below.
+            return self._untangle(cell, levels)
         finally:
             self._levels = None
             self._noise.clear()
 
     def noise(self, signal: object, draw: Callable[[], float]) -> float:
-        """A signal's noise. It is drawn once in a reading, however often a loop is tried."""
+        """A signal's noise. It is drawn once in a reading, however many guesses a loop's solver tries."""
         if signal not in self._noise:
             self._noise[signal] = draw()
         return self._noise[signal]
 
     def at(self, ns: float, action: Callable[[], T], *, is_quiet: bool = True) -> T:
-        """Run `action` as a reading of its own, for another time. If `is_quiet`, signals have no noise."""
+        """Run `action` as a separate reading, as if the time were `ns`.
+
+        If `is_quiet` is true, signals have no noise in that reading.
+        """
         timeline = self._timeline
         ours = self._levels, self._path, self._deepest, self._noise
         theirs = timeline.lookahead, timeline.is_quiet, timeline.has_varied
@@ -103,7 +112,17 @@ class Reader:
             del path[cell]
         return level
 
+    def _untangle(self, cell: Dependent, levels: dict[Dependent, Any]) -> Any:
+        """Work out a value's level, and solve each loop that is met on the way."""
+        while cell not in levels:
+            try:
+                return self._descend(cell, levels)
+            except _Looped as loop:
+                self._levels = levels = self._solve(loop.members, levels)
+        return levels[cell]
+
     def _descend(self, cell: Dependent, levels: dict[Dependent, Any]) -> Any:
+        """Work out a value's level. The far end of a long chain is done first, to spare Python's stack."""
         postponed = []
         self._path = {}
         while True:
@@ -155,9 +174,11 @@ class Reader:
 
 
 def _best_cut(members: list[Dependent]) -> Dependent:
-    """Choose where to cut a loop. The choice does not depend on which member was asked for.
+    """Choose the member at which to cut a loop, which is the member whose level the solver guesses.
 
-    An input is preferred, since its default stands for nothing being connected, as a load of 1e12 Ω does.
+    The choice does not depend on which member was asked for. A float with no resolution is preferred, then a
+    value that its model does not compute, and then the largest default. The default of such an input stands
+    for nothing being connected, as a load of 1e12 Ω does, and so makes a good first guess.
     """
 
     def rank(member: Dependent) -> tuple[object, ...]:

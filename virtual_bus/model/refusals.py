@@ -5,7 +5,8 @@ from typing import NamedTuple
 _MOST_UNREAD = 2000
 """How many refusals one device keeps.
 
-No error queue is this long, so dropping further refusals cannot make a failing run pass.
+Further refusals are dropped. No device's error queue is this long, so a client cannot read all the refusals
+that were kept, and the run still fails.
 """
 
 

@@ -20,7 +20,10 @@ class Interruption(Enum):
 
     NOTHING = "nothing"
     MESSAGE = "a message"
-    """A new message drops the reply, but a trigger does not. Only for replays whose recording shows this."""
+    """A new message drops the reply, but a trigger does not.
+
+    Only a replay uses this rule, if its recording has interruptions and none was caused by a trigger.
+    """
     MESSAGE_OR_TRIGGER = "a message or a trigger"
     """A new message or a trigger drops the reply, as IEEE 488.2 demands (§6.3.2.3)."""
 
@@ -56,7 +59,11 @@ class DeviceSpec:
     replays: Any = None
     """The `Recording` that the device plays, if it is a replay."""
     modem_lines: ModemLines | None = None
-    """The lines asserted at power-on. None if the device uses none, so that its recordings suit any link."""
+    """The modem lines that the device asserts at power-on.
+
+    It is None if the model declares no modem lines. Changes of the client's lines are then only noted in the
+    log, so that the device's recordings can be replayed on any link.
+    """
     interrupted_by: Interruption = Interruption.NOTHING
     speaks_when_read: bool = False
     """Whether a client's read is the device's cue to answer.
@@ -74,13 +81,16 @@ class DeviceSpec:
     further_options: Mapping[str, str] = field(default_factory=dict)
     """The options that `configure` removes, each with a line on what it does."""
     code_in_options: Callable[[Mapping[str, Any]], str | None] = lambda options: None
-    """Gives the name of an option that names code, which neither `check` nor a recording may run."""
+    """Given the options, returns the name of one that refers to the user's Python code, or None.
+
+    `otdp-sim check` must not run such code, and nor may options that were read from a recording.
+    """
     fixed_values: Mapping[str, str] = field(default_factory=dict)
     """The values that cannot be set once the device has started, each with the reason."""
     main_values: tuple[str, ...] = ()
     """The names of the values that matter most, in the order in which the live page shows them."""
     takes_any_value: bool = False
-    """Whether the device gains a value for each setting that the bench starts it with."""
+    """Whether any name under the device's `values` in the bench file creates a value, as on a plant."""
 
     @property
     def has_link(self) -> bool:

@@ -8,7 +8,7 @@ from virtual_bus.model.cells import Cell, Worker
 from virtual_bus.model.values import Value
 from virtual_bus.time.timeline import SECOND, Timeline
 
-if TYPE_CHECKING:  # They need pydantic and numpy, which not every bench loads.
+if TYPE_CHECKING:  # These modules need pydantic and numpy, which not every bench loads.
     from virtual_bus.model.dynamics.history import History
     from virtual_bus.model.formulas import Formula
     from virtual_bus.model.signals import Shape
@@ -60,7 +60,11 @@ class DeviceValues(Mapping[str, Cell]):
 
 class Store:
     def __init__(self, timeline: Timeline, failed: Callable[[str, Exception], object]) -> None:
-        """`failed` is called with a state's name, as DEVICE.VALUE, and the error that has stopped it."""
+        """Make an empty store.
+
+        `failed` is called if an error stops a signal that has a state, such as a filter. It gets the name of
+        the signal's value, as DEVICE.VALUE, and the error.
+        """
         self.worker = Worker(timeline)
         self._timeline = timeline
         self._failed = failed
@@ -103,7 +107,7 @@ class Store:
     def evaluator(self, formula: "Formula") -> Callable[..., float]:
         """A function that takes the formula's variables, and gives its result now, which may be infinite.
 
-        Its `t` starts at 0 with this call.
+        The formula's time, `t`, counts seconds from this call of `evaluator`.
         """
         cells = self.cells_of(formula)
         timeline = self._timeline
@@ -140,7 +144,7 @@ class Store:
         with place("source"):
             leader = self.find(source)
         is_follow = isinstance(shape, Follow)
-        # A filter or a delay takes a switch as 1 or 0.
+        # A filter or a delay may read a boolean, as 1 or 0. Only `follow` needs the same type of value.
         if not _are_alike(follower.value, leader.value) and (is_follow or leader.value.type is not bool):
             raise BenchError(f"cannot follow {source}, which is another type of value")
         if isinstance(shape, Follow) and shape.gain * _gain_from(follower, leader) == 1:
@@ -154,11 +158,11 @@ class Store:
         return self._history
 
     def pause(self) -> None:
-        """Called before many values are set. Filters and delays then wait for `run` to settle."""
+        """Called before many values are set. New filters and delays do not settle until `run` is called."""
         self._is_running = False
 
     def run(self) -> None:
-        """Let each new filter and delay settle on its source. From here on, a new one does so at once."""
+        """Let each new filter and delay settle at its source's level. Later ones settle as they are made."""
         self._is_running = True
         if self._history:
             self._history.settle()

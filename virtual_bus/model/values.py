@@ -24,7 +24,7 @@ _RESOLUTION_TOLERANCE = 1e-4
 
 
 def _loaded_key(name: str) -> str:
-    """The key of a value that no class declares. Its space keeps it apart from every attribute."""
+    """The `__dict__` key of a value that no class declares. It contains a space, so no attribute has it."""
     return f"value {name}"
 
 
@@ -89,12 +89,21 @@ class Value(Generic[T]):
         return value
 
     @overload
-    def __get__(self, device: None, owner: type) -> Self: ...
+    def __get__(self, device: None, owner: type | None = None) -> Self: ...
     @overload
-    def __get__(self, device: object, owner: type) -> T: ...
-    def __get__(self, device: Any, owner: type) -> Self | T:
-        """Python calls this only while the device holds no level, because the class has no `__set__`."""
-        return self if device is None else self._level_if_not_held(device)
+    def __get__(self, device: object, owner: type | None = None) -> T: ...
+    def __get__(self, device: Any, owner: type | None = None) -> Any:
+        """Return the level of a value that a signal or the model's computation gives.
+
+        `Value` has no `__set__` at run time, so Python finds a level that is held in the device's `__dict__`
+        first, and does not call this method.
+        """
+        if device is None:
+            return self
+        if cell := device.value_cells.get(self):
+            return cell.reader.level(cell)
+        # An option has no cell in the store, and no value has one yet while `__init__` runs.
+        return self.compute(device) if self.compute else self.default
 
     if TYPE_CHECKING:
 
@@ -103,17 +112,11 @@ class Value(Generic[T]):
     def read(self, device: Any) -> T:
         """The value's level on this device now."""
         level: T = device.__dict__.get(self.key, NOTHING)
-        return self._level_if_not_held(device) if level is NOTHING else level
+        return self.__get__(device) if level is NOTHING else level
 
     def write(self, device: Any, level: T) -> None:
         """Hold the value at this level, unchecked, as an assignment by the model does."""
         device.__dict__[self.key] = level
-
-    def _level_if_not_held(self, device: Any) -> T:
-        if cell := device.value_cells.get(self):
-            return cast(T, cell.level())
-        # An option has no cell in the store, and no value has one yet while `__init__` runs.
-        return self.compute(device) if self.compute else self.default
 
     @property
     def default(self) -> T:

@@ -57,7 +57,7 @@ class Recording(NamedTuple):
     events: Callable[[], Iterator[Entry]]
     """Reads the events from the start on each call. It raises `BenchError` where the file is damaged."""
     unit: str = "line"
-    """What an event's serial number counts."""
+    """What an event's serial number counts in the file, such as "line" or "frame". Error messages use it."""
 
     def place(self, serial: int) -> str:
         return f"{self.path}:{serial}" if self.unit == "line" else f"{self.path}: {self.unit} {serial}"

@@ -108,8 +108,9 @@ class Reader:
                     raise BenchError(f"connection: expected a number from 1, found {quote(connection)}")
                 if (stated := round(time * SECOND)) > ns:  # Time never goes back, even in an edited file.
                     ns = stated
-                # `_make` is quicker than the constructor, and a recording may have millions of lines.
-                yield Entry._make((number, ns, *_event(fields, device, connection, on_can)))
+                device, kind, connection, data = _event(fields, device, connection, on_can)
+                # This is quicker than the constructor, and a recording may have millions of lines.
+                yield tuple.__new__(Entry, (number, ns, device, kind, connection, data))
             except BenchError as error:
                 raise BenchError(f"{self._path}:{number}: {error}") from None
 
@@ -190,10 +191,10 @@ def _event(
         try:
             if on_can[device]:
                 return device, kind, 0, CanFrame.parse(found)
-            if key.endswith("_event"):
-                return device, kind, connection, parse_event(found)
-            is_text = key == kind  # "in" or "out", and not "in_hex" or "out_hex".
-            return device, kind, connection, found.encode() if is_text else bytes.fromhex(found)
+            if key == kind:  # The keys "in" and "out" hold text.
+                return device, kind, connection, found.encode()
+            parse = parse_event if key.endswith("_event") else bytes.fromhex
+            return device, kind, connection, parse(found)
         except (ValueError, TypeError, AttributeError) as error:
             cause = error if type(found) is str else "expected text"
             raise BenchError(f"{key}: {cause}, found {quote(found)}") from None

@@ -14,7 +14,10 @@ from virtual_bus.recording import FORMAT_KEY, Header
 _BYTES_PER_LINE = 1 << 20
 """An event with more bytes than this is written as several events."""
 _STOPS_SHORT = b'{"end": false}\n'
-"""The mark of an incomplete recording. No line is shorter, so on a full disk it can overwrite any line."""
+"""The line that marks a recording as incomplete.
+
+No other line is shorter, so on a full disk the mark fits in the place of any line.
+"""
 _ASCII_TEXT = b"\t\n\r" + bytes(range(0x20, 0x7F))
 
 

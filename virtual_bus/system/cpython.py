@@ -44,7 +44,11 @@ class _Function(ctypes.Structure):
 
 
 class _CallableModule(ModuleType):
-    """A built-in function whose receiver is a module is shown and pickled by its plain name."""
+    """A module that forwards calls to its attribute `function`. It is the receiver of a stand-in function.
+
+    A receiver is the `__self__` of a built-in function. Only if that is a module is the function shown and
+    pickled by its plain name.
+    """
 
     __call__ = property(attrgetter("function"))
 
@@ -73,7 +77,11 @@ class FunctionSwap:
     """
 
     def __init__(self, function: Any, replace: Callable[[Any], Callable[..., Any]]) -> None:
-        """`replace` takes a copy of the function that always does what the original does."""
+        """Prepare the swap, but do not make it yet.
+
+        `replace` returns the replacement. It is given a copy of `function` that keeps the original behaviour,
+        so that the replacement can call the original.
+        """
         self._function = function
         original = _fields_of(function).definition
         receiver = _CallableModule(function.__module__)

@@ -31,7 +31,7 @@ It first reads its standard input to the end, which comes only when our process 
 class Family:
     """The processes of one command.
 
-    They stay in our process group in order to keep the terminal. We therefore cannot signal them as a group.
+    They stay in our process group so that they can use the terminal. A signal to the group would hit us too.
     A member is found by its descent or, once its parent has gone, by an inherited environment variable.
     """
 

@@ -35,7 +35,7 @@ def _checked(result: int) -> int:
 
 
 def die_with_parent() -> None:
-    """In a child: receive SIGTERM when the thread that forked it ends, however that happens."""
+    """Call this in a child process, to have it get SIGTERM when the thread that forked it ends in any way."""
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
@@ -133,7 +133,8 @@ class OpenWatcher:
         _libc.inotify_rm_watch(self.fd, watch)
 
     def poll(self) -> None:
-        if not self._poller.poll(0):  # This precedes every read of a pty, and is cheaper than an EAGAIN.
+        # This method runs at every read of a pty, and a poll is cheaper than a read that fails with EAGAIN.
+        if not self._poller.poll(0):
             return
         for watch, mask, _, _ in _INOTIFY_EVENT.iter_unpack(os.read(self.fd, 1 << 16)):
             if watch in self._watches and mask & (_IN_OPEN | _IN_CLOSE):

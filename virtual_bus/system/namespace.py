@@ -49,7 +49,10 @@ _ADDRESS = struct.Struct("BB2xIHH")
 """ifaddrmsg: family, prefix length and interface. Then the length and type of an rtattr."""
 
 _OWN_ADDRESSES = {socket.AF_INET: "198.19.255.254", socket.AF_INET6: "2001:2::1"}
-"""Both are reserved for benchmarks. getaddrinfo's AI_ADDRCONFIG fails on a host with only loopback."""
+"""The addresses that the private network gives itself. Both are in ranges reserved for benchmarks.
+
+They are needed because getaddrinfo with AI_ADDRCONFIG fails on a host that has only loopback addresses.
+"""
 
 _REMEDY = """It needs user namespaces. To allow them:
   on Ubuntu 24.04 and later:  sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

@@ -32,5 +32,5 @@ def allow_restart(server: socket.socket) -> None:
 
 def reset_on_close(client: socket.socket) -> None:
     """Make `close` reset the connection, by turning lingering on with a time of zero."""
-    with suppress(OSError):  # macOS refuses it if the client has left already.
+    with suppress(OSError):  # macOS refuses this option if the client has left already.
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("HH" if WINDOWS else "ii", 1, 0))

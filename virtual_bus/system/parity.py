@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 _ours: set[tuple[int, int]] = set()
-"""The device and terminal numbers of our ptys."""
+"""The `st_dev` and `st_rdev` of each of our ptys, which together identify it."""
 _lock = threading.Lock()
 
 

@@ -17,7 +17,10 @@ from virtual_bus.system import LINUX
 Address = tuple[str, int]
 
 _LOOKS = 20
-"""How often we look for a socket's process. Wine lists a socket under process 0 until it is first used."""
+"""How many times we look for a socket's process.
+
+One look is not enough, because Wine lists a socket under process 0 until the socket is first used.
+"""
 _PAUSE_S = 0.05
 _ROOT = 0
 UNKNOWN = (

@@ -15,7 +15,7 @@ def ready(
 ) -> tuple[list[int], list[int]]:
     """The descriptors that can be read, and those that can be written, in the order in which they are given.
 
-    One that has failed or is closed counts as ready, so that the next call on it raises the proper error.
+    A failed or closed descriptor counts as ready, so that the next call on it raises the proper error.
     """
     if WINDOWS:
         return _select(readers, writers, timeout_s)

@@ -56,10 +56,11 @@ def enter(ports: Mapping[SerialName, Path], hosts: Mapping[str, str], *, hardwar
 
 
 def _with_usb_ttys(ports: Mapping[SerialName, Path], hardware_allowed: bool) -> dict[SerialName, Path]:
-    """Move each adapter's USB numbers to a name such as /dev/ttyUSB0, where discovery looks for them.
+    """Move each adapter's vid, pid and serial number to a name such as /dev/ttyUSB0.
 
-    A name such as /dev/serial/by-id/... is only ever a second name of an adapter. The adapter takes its
-    device's own ttyUSB or ttyACM name if there is one, or else the first free one.
+    Programs that list serial ports look for them only there, since a name such as /dev/serial/by-id/... is
+    only ever a second name of an adapter. If the same simulated device also has a ttyUSB or ttyACM name, that
+    name is used. Otherwise the first free ttyUSB name is.
     """
     paths = {name.port: path for name, path in ports.items()}
     numbers = {name.port: name for name in ports if name.vid is not None and _USB_TTY.fullmatch(name.port)}
@@ -102,7 +103,8 @@ def _replace_dev(ports: Mapping[SerialName, Path], hardware_allowed: bool) -> No
         bind(Path(f"/proc/thread-self/fd/{system}"), _SYSTEM_DEV)
     finally:
         os.close(system)
-    # The cover is itself mounted on the system's /dev, so that `bind` has brought a copy of it along.
+    # The empty folder from `cover` is mounted on the system's /dev, so the recursive `bind` has copied that
+    # mount too. Removing the copy uncovers the system's files.
     unmount(_SYSTEM_DEV)
     names = [Path(name.port) for name in ports]
     left_out = {*names, DEV / "ptmx", _OURS, *(DEV / name for name in hidden)}
@@ -112,12 +114,16 @@ def _replace_dev(ports: Mapping[SerialName, Path], hardware_allowed: bool) -> No
         _mask(_SYSTEM_DEV / entry)
     for name, path in zip(names, ports.values(), strict=True):
         name.parent.mkdir(parents=True, exist_ok=True)
-        # A symlink to the link's own symlink follows a replug, which a mount of the pty would not.
+        # `path` is the pty link's stable symlink. Pointing at it keeps the name valid when the pty is
+        # replaced, which a mount of the pty would not.
         name.symlink_to(_SYSTEM_DEV / path.relative_to(DEV) if path.is_relative_to(DEV) else path)
 
 
 def _mirror(source: Path, target: Path, left_out: Collection[Path], growing: Collection[Path]) -> None:
-    """Show the entries of `source` in `target`. A folder in `growing` is copied, so that it can take more."""
+    """Show the entries of `source` in `target`.
+
+    A folder in `growing` is rebuilt entry by entry and not mounted whole, so that we can add names to it.
+    """
     for entry in source.iterdir():
         copy = target / entry.name
         if copy in left_out:
@@ -213,7 +219,8 @@ def _replace_hosts(hosts: Mapping[str, str]) -> None:
         if others := [host for host in fields[1:] if host.lower().removesuffix(".") not in hosts]:
             lines.append(" ".join([fields[0], *others]))
     _replace(_HOSTS, lines)
-    # systemd-resolved, Avahi and nscd run outside and have Unix sockets, so they would give real addresses.
+    # systemd-resolved, Avahi and nscd run outside our network, but their Unix sockets can still be reached.
+    # They would give the real addresses, so lookups must not use them.
     if _NSSWITCH.exists():
         lines = os.fsdecode(_NSSWITCH.read_bytes()).splitlines()
         kept = [line for line in lines if not re.match(r"\s*hosts\s*:", line)]

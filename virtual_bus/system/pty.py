@@ -32,10 +32,10 @@ _CONTROL_CHARACTERS = 17
 
 
 def await_pending_input(slave: int) -> None:
-    """Return once what the master has written can be counted on the slave, which otherwise lags.
+    """Wait until all that the master has written shows in the slave's count of waiting bytes.
 
-    A kernel thread moves the bytes over. `poll` waits for it, but only if fewer than VMIN bytes are there
-    already, so VMIN is raised for a moment to its greatest value, 255.
+    A kernel thread moves the bytes over, so the count lags. `poll` waits for that thread, but only if fewer
+    than VMIN bytes are there already. So VMIN is raised for a moment to its greatest value, 255.
     """
     settings = fcntl.ioctl(slave, termios.TCGETS, bytes(_TERMIOS2.size))
     patient = bytearray(settings)
@@ -64,7 +64,7 @@ class Pty:
         os.close(slave)
         os.set_blocking(self.master, False)
         self._fresh = termios.tcgetattr(self.master)
-        self._fresh[tty.ISPEED] = self._fresh[tty.OSPEED] = termios.B50  # _UNSET_BAUD
+        self._fresh[tty.ISPEED] = self._fresh[tty.OSPEED] = termios.B50  # This is `_UNSET_BAUD`.
         self.discard_output(keep_settings=False)
 
     def baud(self) -> int | None:

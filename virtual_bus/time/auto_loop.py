@@ -19,7 +19,7 @@ T = TypeVar("T")
 Callback = Callable[[], object]
 
 _MOST_ROUNDS = 1000
-"""How many times one call polls the links, so that a client who never stops sending cannot hold it."""
+"""The most times that one `serve` polls the links, so it returns even if a client never stops sending."""
 
 
 class _NoAlarm:
@@ -69,7 +69,7 @@ class _PolledEvents:
             if not readable and not writable:
                 break
             was_any_ready = True
-            # One callback may remove the next.
+            # A callback may unregister a later descriptor, so each callback is looked up only in its turn.
             for fd in readable:
                 self._call_back(self._readers.get(fd))
             for fd in writable:

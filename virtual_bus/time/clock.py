@@ -68,7 +68,7 @@ class Clock:
             self._fall_behind(target)
 
     def settle(self) -> None:
-        """Call `sync` only if the input has changed what is due next."""
+        """Call `sync` if the next event is not the one that the alarm is set for, as after new input."""
         agenda = self._timeline.agenda
         if agenda and agenda[0][0] != self._alarm_for:
             self.sync()

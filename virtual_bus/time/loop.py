@@ -54,7 +54,7 @@ class Loop:
     def __init__(self, events: Events, clock: Clock) -> None:
         self.events = events
         self.clock = clock
-        # Links keep the next three up to date for the clock `auto`.
+        # Links keep the next three attributes up to date, for the clock `auto` to read.
         self.addresses: set[tuple[str, int]] = set()
         """The host and the port of each socket at which a link waits for clients."""
         self.connections = 0

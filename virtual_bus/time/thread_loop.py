@@ -42,7 +42,7 @@ class ThreadLoop(Loop):
     def _run(self) -> None:
         try:
             self._asyncio.run_forever()
-        except Stuck as cause:  # The watchdog has reported it.
+        except Stuck as cause:  # The watchdog has already reported the stuck model.
             self._end(cause)
         except BaseException as cause:
             self._end(cause)
@@ -57,7 +57,7 @@ class ThreadLoop(Loop):
             caller.put(None)
 
     def give_up(self) -> None:
-        """Stop the loop when a model is stuck. Give it a moment to unwind, then release waiting callers."""
+        """Stop the loop, give the stuck model a moment to unwind, and then release the waiting callers."""
         self._asyncio.call_soon_threadsafe(self._asyncio.stop)
         self._thread.join(_UNWINDING_S)
         self._end(Stuck())
@@ -99,7 +99,7 @@ class ThreadLoop(Loop):
         self._asyncio.call_soon_threadsafe(self._asyncio.stop)
         self._thread.join(None if self.alive else _UNWINDING_S)
         if self._thread.is_alive():
-            return  # A model is still stuck in it, and a loop that runs cannot be closed.
+            return  # A model is still stuck on the thread, and a running loop cannot be closed.
         self._asyncio.close()
         self._alarm.close()
         super().close()

@@ -64,20 +64,21 @@ class Timeline(simpy.Environment):
         self.lookahead: float = 0
         """Added to the time at which signals are read, while a value is worked out for another time."""
         self.has_varied = False
-        """Set by `moment`. Whoever clears it can then tell whether a value depends on the time."""
+        """Set by `moment`. To learn whether a value depends on time, clear this, read the value, and look."""
         self.now_was_read = False
-        """Likewise, set when a model reads its `now`."""
+        """Set when a model reads its `now`. It shows whether a computed value uses the time directly."""
         self.is_quiet = False
         """Whether values are being worked out without their noise."""
         self.noise_was_muted = False
-        """Set when a signal has left its noise out for that reason."""
+        """Set when a signal has left its noise out because `is_quiet` was set."""
         self.before_moving: Callable[[int], None] | None = None
-        """Called with the time that is next, while the bench is still as it is at the present time."""
+        """Called just before time moves, with the time that it will move to."""
 
     if TYPE_CHECKING:
         ns: int
     else:
-        ns = property(attrgetter("_now"))  # Every message reads it, and this getter runs no Python.
+        # Every message reads `ns`, and `attrgetter` is quicker than a getter written in Python.
+        ns = property(attrgetter("_now"))
 
         def process(self, _):
             raise TypeError("use self.process, not env.process, which would outlast the device's power")
@@ -112,7 +113,7 @@ class Timeline(simpy.Environment):
         return True
 
     def stands_still(self) -> bool:
-        """Count one step of a model, and say whether so many ran at this instant that time seems stuck."""
+        """Count one step of a model, and say whether this instant has had so many that time seems stuck."""
         if self._counted_instant != self._now:
             self._counted_instant = self._now
             self._steps_at_instant = 0

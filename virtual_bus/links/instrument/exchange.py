@@ -4,7 +4,7 @@ from collections import deque
 
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.session import Session
-from virtual_bus.core.transport import Transport
+from virtual_bus.core.transport import QUEUE_BYTES, Transport
 from virtual_bus.model.events import BusEvent, Control, StatusByte
 from virtual_bus.model.spec import Interruption
 
@@ -94,6 +94,7 @@ class MessageExchange(Transport):
     def take(self, count: int) -> tuple[bytes, bool]:
         """Remove this many bytes of output. Returns them, and whether they end a message."""
         output = self._output
+        may_lack_room = self.paused or self.queued > QUEUE_BYTES // 2
         data = bytes(output if count == len(output) else memoryview(output)[:count])
         del output[:count]
         self._taken += count
@@ -101,7 +102,8 @@ class MessageExchange(Transport):
         end = bool(self._ends) and self._ends[0] == self._taken
         if end:
             self._ends.popleft()
-        self.session.resume()
+        if may_lack_room:
+            self.session.resume()
         return data, end
 
     def discard(self) -> None:

@@ -12,21 +12,28 @@ from virtual_bus.system.peers import UNKNOWN, why_a_stranger
 RULE = "a bench that reaches real hardware serves only the user who started it"
 
 _HTTP_REQUEST = re.compile(rb"(GET|HEAD|POST|OPTIONS) /")
-"""A browser asks with OPTIONS before it uses any other method on a page's behalf."""
+"""The start of an HTTP request that a web page can make a browser send.
+
+Other methods need not be listed, because a browser sends OPTIONS before it uses any of them for a page.
+"""
 _BROWSER_HEADER = re.compile(rb"\r\n(Origin:|User-Agent: Mozilla/)", re.IGNORECASE)
 _TLS_CLIENT_HELLO = re.compile(rb"\x16\x03[\x01-\x03]..\x01\x00..\x03\x03", re.DOTALL)
 """The first bytes of a TLS handshake, which a browser sends for an https:// or wss:// address."""
 _LONG_HEAD = 512
-"""An unfinished request of this many bytes is refused: a long URL could push headers out of the read."""
+"""An HTTP request whose headers are unfinished after this many bytes is refused.
+
+A page could use a long URL to push the headers that identify a browser out of the first read.
+"""
 
 logger = logging.getLogger("otdp_sim")
 
 
 def input_left_behind(connection: socket.socket, refusal: str) -> bytes | None:
-    """What a local client wrote, perhaps nothing, if it left before the system could say which user ran it.
+    """Return what a local client wrote, if it left before the system could say which user ran it.
 
-    Such a client could belong to our own user, and will never learn of a refusal. The result is None for any
-    other client. `refusal` is the line that `Gate.refusal` returned.
+    The result is empty if that client wrote nothing, and None for any other client. Such a client could
+    belong to our own user, and will never learn of a refusal. `refusal` is the line that `Gate.refusal`
+    returned.
     """
     with suppress(OSError):
         if UNKNOWN in refusal and ip_address(connection.getpeername()[0]).is_loopback:
@@ -55,7 +62,7 @@ class Gate:
     def __init__(self, address: str) -> None:
         self._address = address
         self._reported: set[str] = set()
-        """Each reason is logged once until a client is let in, so that a stranger cannot flood the log."""
+        """The reasons logged since a client was last let in. Each is logged once, to prevent a flood."""
 
     def refusal(self, connection: socket.socket) -> str | None:
         """Return a line that says why the client is refused, or None if it may come in."""

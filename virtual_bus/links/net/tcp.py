@@ -88,7 +88,8 @@ class TcpStream(Stream):
         return None
 
     def _unanswered(self) -> None:
-        # With Nagle's algorithm on, as PyVISA leaves it, the client's next write waits for this ACK.
+        # No reply will carry the ACK, so send the ACK now. With Nagle's algorithm on, as PyVISA leaves it,
+        # the client's next write waits for that ACK.
         acknowledge(self._socket)
 
     def close(self, reset: bool = False) -> None:
