@@ -69,9 +69,12 @@ class Reader:
         try:
             try:
                 return cell.work_out()
-            except (_Looped, _TooDeep):
-                pass  # Few readings meet a loop or a long chain. Those that do begin again, below.
-            return self._untangle(cell, levels)
+            except _TooDeep as deep:
+                first = deep.cell
+            except _Looped:
+                first = cell
+            # Few readings meet a long chain or a loop, so only they pay for the slower way.
+            return self._untangle([first, cell], levels)
         finally:
             self._levels = None
             self._noise.clear()
@@ -112,14 +115,15 @@ class Reader:
             del path[cell]
         return level
 
-    def _untangle(self, cell: Dependent, levels: dict[Dependent, Any]) -> Any:
-        """Work out a value's level, and solve each loop that is met on the way."""
-        while cell not in levels:
-            try:
-                return self._descend(cell, levels)
-            except _Looped as loop:
-                self._levels = levels = self._solve(loop.members, levels)
-        return levels[cell]
+    def _untangle(self, cells: list[Dependent], levels: dict[Dependent, Any]) -> Any:
+        """Work out these values in turn, solving each loop on the way, and return the last one's level."""
+        for cell in cells:
+            while cell not in levels:
+                try:
+                    self._descend(cell, levels)
+                except _Looped as loop:
+                    self._levels = levels = self._solve(loop.members, levels)
+        return levels[cells[-1]]
 
     def _descend(self, cell: Dependent, levels: dict[Dependent, Any]) -> Any:
         """Work out a value's level. The far end of a long chain is done first, to spare Python's stack."""
