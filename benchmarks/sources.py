@@ -33,11 +33,12 @@ devices:
       ASRL INSTR: {{q: "\\n", r: "\\n"}}
     properties:
       volts: {{default: 0, getter: {{q: "VOLT?", r: "{{}}"}}}}
+      reading: {{default: 1.5, getter: {{q: "READ?", r: "{{:+.8E}}"}}, specs: {{type: float}}}}
 resources: {json.dumps({name: {"device": "psu"} for name in _NAMES.values()})}
 """
 
 
-def pyvisa_file() -> Row:
+def pyvisa_file(work: str, request: str, reply: str) -> Row:
     """All rivals run on this thread, so they are compared by CPU time, in interleaved rounds."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         (file := Path(folder, "psu.yaml")).write_text(_FILE)
@@ -49,8 +50,8 @@ def pyvisa_file() -> Row:
         ]:
             manager = pyvisa.ResourceManager(library)
             supply = manager.open_resource(name, read_termination="\n", write_termination="\n")
-            queries.append(partial(stack.enter_context(supply).query, "VOLT?"))
-        assert {query() for query in queries} == {"0"}
+            queries.append(partial(stack.enter_context(supply).query, request))
+        assert {query() for query in queries} == {reply}
         rounds = [
             [timeit.timeit(query, timer=time.process_time, number=_QUERIES) for query in queries]
             for _ in range(ROUNDS)
@@ -61,7 +62,7 @@ def pyvisa_file() -> Row:
         for kind, rates in zip(_NAMES, ours, strict=True)
     ]
     measured = f"{', '.join(figures)}, beside pyvisa-sim's {np.median(theirs):,.0f}/s"
-    return Row("A PyVISA query of a pyvisa-sim file, in process, in virtual time", measured)
+    return Row(work, measured)
 
 
 @contextmanager
@@ -115,6 +116,7 @@ def scope_trace() -> Row:
 
 
 def measure(peers: Path) -> Iterator[Row]:
-    yield pyvisa_file()
+    yield pyvisa_file("A PyVISA query of a pyvisa-sim file, in process, in virtual time", "VOLT?", "0")
+    yield pyvisa_file("The same, with a meter's reply of 15 characters", "READ?", "+1.50000000E+00")
     yield modbus()
     yield scope_trace()

@@ -91,17 +91,22 @@ def visa_queries(server: Server) -> Iterator[Work]:
 class Race:
     """Measures one client against several servers, in turns.
 
-    The client and every server share one core, because across cores the cost of wake-ups decides the result.
+    The client and every server share one core, because across cores the cost of wake-ups decides much of the
+    result. With `apart`, the client has another core.
     """
 
-    def __init__(self, client: Client, rivals: Mapping[str, Server], *, each: int = 1) -> None:
+    def __init__(
+        self, client: Client, rivals: Mapping[str, Server], *, each: int = 1, apart: bool = False
+    ) -> None:
         anywhere = os.sched_getaffinity(0)
         self.rates: dict[str, list[float]] = {name: [] for name in rivals}
         with ExitStack() as stack:
             threads = {int(thread.name) for server in rivals.values() for thread in server.threads()}
-            for thread in {0, *threads}:  # 0 means this thread.
+            cores = dict.fromkeys(threads, max(anywhere))
+            cores[0] = min(anywhere) if apart else max(anywhere)  # 0 means this thread, which is the client.
+            for thread, core in cores.items():
                 stack.callback(os.sched_setaffinity, thread, anywhere)
-                os.sched_setaffinity(thread, {max(anywhere)})
+                os.sched_setaffinity(thread, {core})
             works = {name: stack.enter_context(client(server)) for name, server in rivals.items()}
             for _, name in itertools.product(range(ROUNDS), rivals):
                 self.rates[name].append(each * _rate(works[name]))
@@ -139,6 +144,8 @@ def measure(peers: Path) -> Iterator[Row]:
         both = {"ours": ours, "sinstruments": sinstruments}
         others = {"sinstruments with LF": default, "lewis": lewis, "a Python echo": echo, "floor": floor}
         yield Row("One query at a time over TCP", str(Race(_queries, both | others)))
+        apart = Race(_queries, both | {"a Python echo": echo, "floor": floor}, apart=True)
+        yield Row("The same, with the client on another core", str(apart))
         yield Row("Write and readback with PyVISA-py", str(Race(_readbacks, both | {"lewis": lewis})))
         yield Row(
             f"{BATCH} queries in one write", str(Race(partial(_queries, count=BATCH), both, each=BATCH))

@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import regex
-
 from virtual_bus.errors import BenchError, quote
 
 LIMIT_S = 0.25
@@ -19,6 +17,8 @@ _TOKEN = re.compile(r"\{(\d+)[,\d]*\}|\\.|\[\^?\]?(?:\\.|[^]\\])*+\]?|\S", re.DO
 
 class Pattern:
     def __init__(self, text: str) -> None:
+        import regex  # It is slow to load, and most benches have no pattern.
+
         self.text = text
         try:
             if _is_too_large(text):

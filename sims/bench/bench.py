@@ -238,11 +238,8 @@ class Bench:
         """Stop the bench, release every address, and call `check`. Values and traffic can still be read."""
         try:
             self._on_the_clock.close()
-            if not self.engine.closed:
-                # Any call on the engine first takes in waiting input, so what clients have sent takes effect.
-                self.engine.inspect(lambda: None)
         finally:
-            self.engine.shut_down()
+            self.engine.shut_down(drains=True)
         self.check()
 
     def __enter__(self) -> Self:

@@ -215,15 +215,20 @@ class Engine:
         if not self.aborted.done():
             self.aborted.set_result(None)
 
-    def shut_down(self) -> None:
+    def shut_down(self, *, drains: bool = False) -> None:
+        """Close the links and stop the devices. With `drains`, what clients have sent takes effect first."""
+
         def release() -> None:
-            if loop:
-                loop.clock.run(0)
-            self._resources.close()
+            with self._resources:
+                if drains and not was_closed and not self._stuck:
+                    self.inspect(lambda: None)  # Any call first takes in the input that is waiting.
+                if loop:
+                    loop.clock.run(0)
 
         try:
             with self._shutting_down:
-                self.closed, loop = True, self.loop
+                was_closed, loop = self.closed, self.loop
+                self.closed = True
                 try:
                     if loop and loop.alive:
                         loop.call(release)

@@ -15,7 +15,7 @@ _PIECE_BYTES = 1 << 14
 _FREE_EMPTY_READS = 10
 _EMPTY_READ_S = 0.05
 """A client that takes a closed connection for a slow one spins on it. Each further read takes this long."""
-_DONT_WAIT = getattr(socket, "MSG_DONTWAIT", 0)
+_DONT_WAIT = int(getattr(socket, "MSG_DONTWAIT", 0))  # A plain number is quicker to test than an enum.
 
 
 def _wait(turn: Turn, link: socket.socket, flags: int, *, to_write: bool) -> None:
