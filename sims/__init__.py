@@ -1,7 +1,8 @@
 """Simulated instruments, and the bench that holds them."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from otdp_host.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sims.bench import Bench, DeviceHandle, FaultHandle
@@ -56,13 +57,4 @@ _HOMES = {
     "pylabrobot_deck": "sims.pipetting.robot.pylabrobot_deck",
     "service": "sims.protocols.uds",
 }
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -1,7 +1,8 @@
 """An OTDP host: it admits descriptors, and runs their declarative drivers and adapters on real wires."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from otdp_host.lazy import lazy_names
 
 if TYPE_CHECKING:
     from otdp_host.admission import admit
@@ -48,13 +49,4 @@ _HOMES = {
     "StreamTransport": "otdp_host.transports",
     "admit": "otdp_host.admission",
 }
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

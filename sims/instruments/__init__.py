@@ -1,7 +1,8 @@
 """The twelve classes of instrument of OTDP §14, and the kinds of `Value` that their subclasses can use."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from otdp_host.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sims.instruments.daq import Daq
@@ -54,13 +55,4 @@ _HOMES = {
     "SwitchMatrix": "sims.instruments.switch_matrix",
     "Vna": "sims.instruments.vna",
 }
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)
