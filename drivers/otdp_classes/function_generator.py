@@ -7,12 +7,12 @@ from otdp_classes.scpi import SCPI_INFINITY, Json, Settings, invalid, number, re
 from otdp_classes.source import SourceAdapter
 
 RAIL_V = 10
-"""The most volts, positive or negative, into an open circuit."""
+"""The highest voltage, of either sign, that the generator gives into an open circuit."""
 SOURCE_OHMS = 50
 MOST_POINTS = 65_536
 _FUNCTIONS = {"sine": "SIN", "square": "SQU", "ramp": "RAMP", "pulse": "PULS", "noise": "NOIS", "dc": "DC"}
 _TOP_HZ = {"ramp": 200e3, "pulse": 5e6, "arbitrary": 6e6}
-"""The functions that stop short of the descriptor's highest frequency."""
+"""The highest frequency of each function that cannot reach the descriptor's limit."""
 
 
 class Adapter(SourceAdapter):

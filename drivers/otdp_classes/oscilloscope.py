@@ -38,7 +38,7 @@ class Adapter(AcquisitionAdapter):
         else:
             trigger_source = self.SOURCES[trigger["kind"]]
         return settings | {
-            f"WAV:SOUR {node}": None,  # Select the last channel given. `None` means no readback.
+            f"WAV:SOUR {node}": None,  # Select the last channel given, and do not read that back.
             "WAV:FORM": "ASC",
             "WAV:POIN:MODE": "RAW",
             "WAV:POIN": given["sample_count"],

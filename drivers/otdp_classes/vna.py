@@ -14,7 +14,7 @@ def _name(pair: Json) -> str:
 
 
 def _attenuation(dbm: float) -> int:
-    """The least attenuation, in steps of 10 dB, that lets the source reach a power. It starts at -5 dBm."""
+    """The least attenuation, in steps of 10 dB, that brings the source's lowest power of -5 dBm to `dbm`."""
     return max(0, 10 * math.ceil((-5 - dbm) / 10))
 
 

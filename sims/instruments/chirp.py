@@ -11,12 +11,12 @@ from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
 _HALVINGS = 60
-"""So many halvings narrow any stretch of time down to a float's precision."""
+"""This many halvings narrow any stretch of time down to a float's precision."""
 _AGES, _WEIGHTS = np.polynomial.laguerre.laggauss(8)
 _MOST_DRIFT = 0.04
 """The quadrature holds while the frequency moves by at most this many radians in the filter's memory."""
 _MEMORY_LAGS = 20
-"""After so many time constants, a filter has forgotten a change."""
+"""After this many time constants, a filter has forgotten a change."""
 _MOST_REMEMBERED_SWEEPS = 8
 
 

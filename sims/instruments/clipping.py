@@ -22,7 +22,7 @@ class Clipping(Instrument):
     clipped: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        # A method takes a header ahead of the entry in `commands`, which still makes *RST restore the value.
+        # These methods handle the header. Its entry in `commands` stays, so that *RST restores the value.
         for header, value in vars(cls).get("commands", {}).items():
             if value and value.attribute in cls.clipped:
                 write, read = _methods_for(value)

@@ -12,7 +12,7 @@ _HARMONICS = 8192
 _GATES_S = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1)
 """A waveform with no known period is watched for each of these times, until it has shown enough cycles."""
 _LONG_GATES_S = (10, 100)
-"""These follow for a formula of time. For a state they would make each reading slow."""
+"""A formula of time is also watched for these longer times. A state is not, since that would be slow."""
 _GATE_POINTS = 1 << 14
 _LEAST_CYCLES = 3
 _HYSTERESIS = 0.1
@@ -69,7 +69,7 @@ def _cycle_s(steady: Waveform, now_s: float) -> float | None:
         except BenchError:
             if gate_s in _GATES_S:
                 raise
-            return None  # A formula that stops holding so far ahead is no fault of this reading.
+            return None  # The formula has no result that far ahead, which must not fail this reading.
         if len(rises) > _LEAST_CYCLES:
             return float(np.diff(rises).mean()) * gate_s / _GATE_POINTS
     return None

@@ -26,19 +26,6 @@ class Daq(Sampler):
     """A data acquisition unit with eight 16-bit inputs, which follows no product."""
 
     default_name = "daq"
-    main_values = (
-        "acquisition",
-        "sample_rate",
-        "sample_count",
-        "ch1",
-        "ch2",
-        "ch3",
-        "ch4",
-        "ch5",
-        "ch6",
-        "ch7",
-        "ch8",
-    )
     identity = "otdp-sim,daq,SIM001,1.0"
     faults: ClassVar = {
         "scan_skew": "The channels are sampled 10 µs further apart, as ACQuire:SKEW? then shows.",

@@ -35,8 +35,8 @@ class DcPsu(ProtectedSource, Supply):
     }
     faults: ClassVar = {
         "no_protection": "Overcurrent protection does not stay enabled, and queues -241.",
-        "front_panel": "Ahead of the line, someone halves the voltage setting of every channel.",
-        "channel_failure": "Ahead of the line, the first channel that is on goes off, and queues -240.",
+        "front_panel": "Before a command, someone halves the voltage setting of every channel.",
+        "channel_failure": "Before a command, the first channel that is on goes off, and queues -240.",
     }
 
     ovp = Supply.channel.value(27.5, unit="V", minimum=0, maximum=27.5)
@@ -50,7 +50,7 @@ class DcPsu(ProtectedSource, Supply):
     ovp_tripped = Supply.channel.value(False)
     ocp_tripped = Supply.channel.value(False)
     sense = Supply.channel.value("INTernal", choices=("INTernal", "EXTernal"))
-    """Both give the same readings, because the leads have no resistance."""
+    """Either kind of sensing gives the same readings, because the leads have no resistance."""
     pairing = Value("OFF", choices=("OFF", "PARallel", "SERies"))
 
     statuses: ClassVar = ("ovp_tripped", "ocp_tripped")
@@ -180,7 +180,7 @@ class DcPsu(ProtectedSource, Supply):
         self._report_trips()
 
     def _is_clear_of_protection(self, channel: int) -> bool:
-        """A quick test that spares the search for the operating point. False only means that it may trip."""
+        """True if the output cannot trip, which spares the search for its operating point."""
         volts = self.voltage[channel]
         if volts > self.ovp[channel]:
             return False

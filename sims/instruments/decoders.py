@@ -53,7 +53,7 @@ def uart(
         yield Frame(0, int(rx.argmax()) or last, b"", "truncated")
     for start in _edges(rx, rising=False).tolist():
         if start <= busy_until or rx[min(start + int(middles[0]), last)]:
-            continue  # It is an edge inside a character, or a glitch.
+            continue  # This edge is no start bit: it lies inside a character, or is a glitch.
         busy_until = start + int(middles[-1])
         if busy_until > last:
             yield Frame(start, last, b"", "truncated")

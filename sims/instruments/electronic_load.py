@@ -19,12 +19,11 @@ class ElectronicLoad(ProtectedSource):
     default_name = "load"
     main_values = ("enabled", "mode", "current_setpoint", "input", "voltage", "current", "power", "tripped")
     identity = "otdp-sim,electronic-load,SIM001,1.0"
-    # In these descriptions, "ahead of the line" means just before a line of commands runs.
     faults: ClassVar = {
-        "undervoltage": "Ahead of the line, the load cuts off as if its input had sagged.",
-        "overcurrent": "Ahead of the line, the overcurrent protection trips.",
-        "overpower": "Ahead of the line, the overpower protection trips.",
-        "overheat": "Ahead of the line, the thermal protection trips.",
+        "undervoltage": "Before a command, the load cuts off as if its input had sagged.",
+        "overcurrent": "Before a command, the overcurrent protection trips.",
+        "overpower": "Before a command, the overpower protection trips.",
+        "overheat": "Before a command, the thermal protection trips.",
         "reversed_sign": "The current is reported as negative, though the power is not.",
     }
 

@@ -7,9 +7,10 @@ and a warning says that it has no effect.
 import logging
 from collections.abc import Mapping
 from operator import attrgetter
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from sims.instruments.base import Instrument
+from sims.instruments.settings import Coupled
 from virtual_bus import Value
 
 logger = logging.getLogger("otdp_sim")
@@ -17,7 +18,7 @@ logger = logging.getLogger("otdp_sim")
 T = TypeVar("T")
 
 
-def view_of(name: str, value: Value[T]) -> Value[T]:
+def _view_of(name: str, value: Value[T]) -> Value[T]:
     """Make `value` read as the device's attribute `name`."""
     value.compute = attrgetter(name)
     return value
@@ -32,11 +33,18 @@ _HIGHEST_RANGES = {
     "fresistance_range": 1e8,
     "capacitance_range": 1e-5,
 }
-"""The range that the meter starts on, if a bench turns autoranging off and names no range."""
+"""The ranges that the meter of the earlier release started on."""
 
 
-def _resolution() -> Value[float]:
-    return Value(1e-6, minimum=0, maximum=1e3)
+def _resolution_of(function: str, timing: str) -> Coupled:
+    """A function's resolution, as a view of the value `timing`, which says how long a reading takes."""
+
+    def write(meter: Any, resolution: float) -> dict[str, float]:
+        if meter.is_set(timing):  # A time that the bench gives outright must hold.
+            return {}
+        return dict(meter.settings_for_resolution(function, repr(resolution), meter.full_scale(function)))
+
+    return Coupled(1e-6, read=lambda meter: meter.resolution(function), write=write, minimum=0, maximum=1e3)
 
 
 class FormerValues(Instrument):
@@ -73,35 +81,32 @@ class FormerMeterValues(FormerValues):
         "temperature_range_auto": (),
         "continuity_range_auto": (),
         "diode_range_auto": (),
-        "voltage_resolution": (),
-        "current_resolution": (),
-        "resistance_resolution": (),
-        "fresistance_resolution": (),
         "capacitance_resolution": (),
-        "frequency_resolution": (),
-        "temperature_resolution": (),
         "continuity_resolution": (),
         "diode_resolution": (),
     }
 
-    fresistance_range = view_of("resistance_range", Value(1e3, unit="Ohm", minimum=0, maximum=1e9))
-    fresistance_range_auto = view_of("resistance_range_auto", Value(True))
+    fresistance_range = _view_of("resistance_range", Value(1e3, unit="Ohm", minimum=0, maximum=1e9))
+    fresistance_range_auto = _view_of("resistance_range_auto", Value(True))
+    voltage_resolution = _resolution_of("VOLTage[:DC]", "nplc")
+    current_resolution = _resolution_of("CURRent[:DC]", "current_nplc")
+    resistance_resolution = _resolution_of("RESistance", "resistance_nplc")
+    fresistance_resolution = _resolution_of("FRESistance", "resistance_nplc")
+    temperature_resolution = _resolution_of("TEMPerature", "temperature_nplc")
+    frequency_resolution = _resolution_of("FREQuency", "gate_time")
+
+    # The product has one fixed range or resolution in place of each of these settings.
     frequency_range = Value(20e6, unit="Hz", minimum=0, maximum=20e6)
     temperature_range = Value(1000.0, unit="K", minimum=0, maximum=1000)
     temperature_range_auto = Value(True)
     continuity_range_auto = Value(True)
     diode_range_auto = Value(True)
-    voltage_resolution = _resolution()
-    current_resolution = _resolution()
-    resistance_resolution = _resolution()
-    fresistance_resolution = _resolution()
-    capacitance_resolution = _resolution()
-    frequency_resolution = _resolution()
-    temperature_resolution = _resolution()
-    continuity_resolution = _resolution()
-    diode_resolution = _resolution()
+    capacitance_resolution = Value(1e-6, minimum=0, maximum=1e3)
+    continuity_resolution = Value(1e-6, minimum=0, maximum=1e3)
+    diode_resolution = Value(1e-6, minimum=0, maximum=1e3)
 
     def value_was_set(self, name: str) -> None:
+        """If a bench file turns autoranging off and names no range, start on one of `_HIGHEST_RANGES`."""
         values = self.device_runner.values
         span = name.removesuffix("_auto")
         if span in _HIGHEST_RANGES and values[name].setting is values.initial.get(name) is False:
@@ -111,17 +116,9 @@ class FormerMeterValues(FormerValues):
         super().value_was_set(name)
 
 
-class FormerAnalyserValues(Instrument):
-    def value_was_set(self, name: str) -> None:
-        """These settings were never automatic, so one that a bench gives must hold."""
-        super().value_was_set(name)
-        if name in ("vbw", "sweep_time", "attenuation") and not self.is_set(f"{name}_auto"):
-            setattr(self, f"{name}_auto", not self.is_set(name))
-
-
 class FormerScopeValues(FormerValues):
     successors: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "trigger_level": ("threshold1", "threshold2", "threshold3", "threshold4"),
     }
 
-    trigger_level = view_of("level_of_trigger_source", Value(0.0, unit="V", minimum=-1e6, maximum=1e6))
+    trigger_level = _view_of("level_of_trigger_source", Value(0.0, unit="V", minimum=-1e6, maximum=1e6))

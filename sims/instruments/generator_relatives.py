@@ -80,7 +80,7 @@ class Keysight33511B(WaveformGenerator):
     trigger_delay = Value(0.0, unit="s", minimum=0, maximum=1000)
     trigger_timer = Value(1.0, unit="s", minimum=1e-6, maximum=8000)
     trigger_count = Value(1, minimum=1, maximum=1_000_000)
-    """This counts only after INITiate:CONTinuous OFF, which the model does not take."""
+    """This setting acts only after INITiate:CONTinuous OFF, a command that the model lacks."""
     arbitrary_name = Value("INT:\\BUILTIN\\EXP_RISE.ARB")
     arbitrary_rate = Value(40e3, unit="Hz", minimum=1e-6, maximum=160e6)
     arbitrary_filter = Value("STEP", choices=("NORMal", "STEP", "OFF"))

@@ -22,19 +22,6 @@ class LogicAnalyser(Sampler):
     """A logic analyser with eight lines, which decodes UART, I²C and SPI, and follows no product."""
 
     default_name = "logic"
-    main_values = (
-        "acquisition",
-        "sample_rate",
-        "sample_count",
-        "ch1",
-        "ch2",
-        "ch3",
-        "ch4",
-        "ch5",
-        "ch6",
-        "ch7",
-        "ch8",
-    )
     identity = "otdp-sim,logic-analyser,SIM001,1.0"
     faults: ClassVar = {
         "unknown_level": "The middle third of the capture is X on every line.",

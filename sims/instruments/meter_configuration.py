@@ -57,11 +57,11 @@ class MeterConfiguration(MeterReadings):
         if expected:
             top = expected.default if is_auto else data.parse(span, expected)
         elif is_auto:
-            top = self._full_scale(function)
+            top = self.full_scale(function)
         else:
             declared: Range = getattr(type(self), names.range)
             top = declared.holding(data.parse(span, declared))
-        settings = self._settings_for(function, resolution, top)
+        settings = self.settings_for_resolution(function, resolution, top)
         if is_auto and names.auto and names.integration and not resolution[:1].isalpha():
             raise ScpiError(-221)  # Settings conflict: the integration time would change with the range.
         if names.auto:
@@ -105,12 +105,12 @@ class MeterConfiguration(MeterReadings):
         name = data.show(self.function, self.declared_value("function")).strip('"')
         if self.function in ("CONTinuity", "DIODe"):
             return f'"{name}"'
-        return f'"{name} {self._full_scale(self.function):+.8E},{self.resolution(self.function):+.8E}"'
+        return f'"{name} {self.full_scale(self.function):+.8E},{self.resolution(self.function):+.8E}"'
 
     def resolution(self, function: str, limit: str | None = None) -> float:
         """A function's resolution on its present range, or what MINimum, MAXimum or DEFault would give."""
         names = FUNCTIONS[function]
-        top = self._full_scale(function)
+        top = self.full_scale(function)
         if function in _EXPECTED_INPUTS:
             return tidy(top * _GATES_PPM[self.gate_time] * 1e-6)
         if not names.integration:
@@ -119,26 +119,28 @@ class MeterConfiguration(MeterReadings):
         if limit is not None:
             if not limit[:1].isalpha():
                 raise ScpiError(-224)  # Illegal parameter value
-            cycles = self._settings_for(function, limit, top)[names.integration.nplc]
+            cycles = self.settings_for_resolution(function, limit, top)[names.integration.nplc]
         reached = [ppm for nplc, ppm in self.resolutions_ppm.items() if nplc <= cycles]
         return tidy(top * min(reached, default=max(self.resolutions_ppm.values())) * 1e-6)
 
     def set_resolution(self, function: str, resolution: str) -> None:
-        for name, setting in self._settings_for(function, resolution, self._full_scale(function)).items():
+        for name, setting in self.settings_for_resolution(
+            function, resolution, self.full_scale(function)
+        ).items():
             self.write_setting(name, setting)
 
     def resolution_error(self) -> ScpiError:
         """The error for a resolution that is finer than the range allows."""
         return ScpiError(-222)  # Data out of range
 
-    def _full_scale(self, function: str) -> float:
+    def full_scale(self, function: str) -> float:
         if expected := _EXPECTED_INPUTS.get(function):
             return self._expected_input or expected.default
         span = FUNCTIONS[function].range
         return float(getattr(self, span)) if span else 1.0
 
-    def _settings_for(self, function: str, resolution: str, top: float) -> dict[str, Any]:
-        """The settings for the quickest reading that has a resolution on the range `top`."""
+    def settings_for_resolution(self, function: str, resolution: str, top: float) -> dict[str, Any]:
+        """The settings for the quickest reading that reaches `resolution` on the range `top`."""
         names = FUNCTIONS[function]
         if names.integration:
             name, table = names.integration.nplc, self.resolutions_ppm

@@ -34,7 +34,7 @@ class MeterReadings(MeterSettings):
         "range_change": "Autoranging goes to the highest range.",
         "slow_reading": "A reading takes a minute longer.",
         "open_sense": "A four-wire reading is not a number, as when a sense lead is off.",
-        "wrong_function": "Ahead of the readings, someone chooses another function on the front panel.",
+        "wrong_function": "Before the readings, someone chooses another function on the front panel.",
     }
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ _PPM_34460A: dict[float, float] = {0.02: 300, 0.2: 100, 1: 30, 10: 10, 100: 3}
 _PPM_34465A = {0.001: 30, 0.002: 15, 0.006: 6, 0.02: 3, 0.06: 1.5, 0.2: 0.7, 1: 0.3, 10: 0.1, 100: 0.03}
 _PPM_34470A = {0.001: 30, 0.002: 10, 0.006: 3, 0.02: 1, 0.06: 0.5, 0.2: 0.3, 1: 0.1, 10: 0.03, 100: 0.01}
 _LONGEST_READ = 1_000_000
-"""How many readings one READ? of the 34401A can give here."""
+"""The most readings that we simulate for one READ? of the 34401A."""
 
 
 class Meter34401A(MeterCommands):
@@ -84,11 +84,15 @@ class Meter34401A(MeterCommands):
 
 
 class Digitiser(Meter34410A):
-    """A meter that can trigger on the level of its own input."""
+    """A meter that has apertures down to 20 µs, and can trigger on the level of its own input."""
 
     trigger_source = Value("IMMediate", choices=("IMMediate", "BUS", "EXTernal", "INTernal"))
     trigger_level = Value(0.0, minimum=-1000, maximum=1000)
     pretrigger_count = Value(0, minimum=0, maximum=999_999)
+    aperture = aperture_time(2e-5, 1)
+    current_aperture = aperture_time(2e-5, 1)
+    resistance_aperture = aperture_time(2e-5, 1)
+    temperature_aperture = aperture_time(2e-5, 1)
 
     commands: ClassVar[Commands] = {
         "TRIGger:LEVel": trigger_level,
@@ -125,10 +129,6 @@ class Meter34411A(Digitiser):
     current_nplc = Steps(tuple(_PPM_34411A), 1)
     resistance_nplc = Steps(tuple(_PPM_34411A), 1)
     temperature_nplc = Steps(tuple(_PPM_34411A), 1)
-    aperture = aperture_time(2e-5, 1)
-    current_aperture = aperture_time(2e-5, 1)
-    resistance_aperture = aperture_time(2e-5, 1)
-    temperature_aperture = aperture_time(2e-5, 1)
 
 
 class Truevolt(Meter34410A):
@@ -183,10 +183,6 @@ class Meter34465A(Truevolt, Digitiser):
     current_nplc = Steps(tuple(_PPM_34465A), 10)
     resistance_nplc = Steps(tuple(_PPM_34465A), 10)
     temperature_nplc = Steps(tuple(_PPM_34465A), 10)
-    aperture = aperture_time(2e-5, 1)
-    current_aperture = aperture_time(2e-5, 1)
-    resistance_aperture = aperture_time(2e-5, 1)
-    temperature_aperture = aperture_time(2e-5, 1)
     current_range = Steps((1e-6, 1e-5, *AMPS), 1, "A")
 
 

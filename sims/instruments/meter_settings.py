@@ -110,7 +110,7 @@ FUNCTIONS = {
 
 
 def function_choice(*lacking: str) -> Value[str]:
-    """The value `function` of a product that has every function but those."""
+    """The value `function` of a product that has every function except the ones in `lacking`."""
     return Value("VOLTage[:DC]", choices=[name for name in FUNCTIONS if name not in lacking])
 
 

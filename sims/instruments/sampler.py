@@ -20,6 +20,7 @@ def are_distinct_among(channels: Sequence[int], available: Iterable[int]) -> boo
 class Sampler(Acquirer):
     """A sampler reads a list of inputs by one clock. A subclass defines `convert`, and may define `skew`."""
 
+    main_values = ("acquisition", "sample_rate", "sample_count", *(f"ch{number}" for number in range(1, 9)))
     faults: ClassVar = {"clock_drift": "The sample clock runs 1% slow, as ACQuire:SRATe? then shows."}
 
     channel = Channels(*range(1, 9))

@@ -47,7 +47,7 @@ class Measurements(Readout):
 
     @command("MEASure:CLEar")
     def clear_measurements(self) -> None:
-        """Nothing is to be done, as the screen lists no measurements."""
+        """There is nothing to clear, since the simulated screen lists no measurements."""
 
     @command("MEASure:VPP")
     @command("MEASure:VMAX")
@@ -93,7 +93,7 @@ class Measurements(Readout):
         if lowest in _TOP or highest in _BOTTOM or lowest in rails or highest in rails:
             return None
         if rails and source not in CHANNELS and source != "EXTernal":
-            # What is worked out from a clipped channel is as wrong as that channel.
+            # A source that is computed from a clipped channel counts as clipped too.
             operands = [self.records[each].codes(MEASURED_POINTS) for each in self.inputs_of(source)]
             if np.isin(operands, _RAILS).any():
                 return None

@@ -28,7 +28,7 @@ class Trigger(Sources):
     trigger_mode = Value("EDGE", choices=("EDGE", "GLITch", "PATTern", "TV", "SHOLd", "TRANsition", "SBUS1"))
     trigger_coupling = Value("DC", choices=("DC", "AC", "LFReject"))
     trigger_reject = Value("OFF", choices=("OFF", "LFReject", "HFReject"))
-    noise_reject = Value(False)  # It needs no effect, as triggers ignore noise.
+    noise_reject = Value(False)  # Triggers always ignore noise, so this changes nothing.
     holdoff = Value(_LEAST_HOLDOFF_S, unit="s", minimum=_LEAST_HOLDOFF_S, maximum=10)
 
     commands: ClassVar[Commands] = {

@@ -33,6 +33,11 @@ REMOTE_SENSE = 1 << 22
 _COMPLIANCE_EVENT = 1 << 14  # A bit of the measurement event register.
 _SHORT_OHMS = 1e-9  # The load that the fault "compliance" puts across a voltage source.
 _VOLTS, _AMPS, _OHMS = SENSED
+_MEASUREMENT_SETTINGS = {
+    _VOLTS: ("nplc", "voltage_range", "voltage_range_auto", "voltage_protection"),
+    _AMPS: ("nplc", "current_range", "current_range_auto", "current_protection"),
+    _OHMS: ("nplc", "resistance_range", "resistance_range_auto"),
+}
 
 
 class Smu(Ranging):
@@ -118,8 +123,16 @@ class Smu(Ranging):
         self.switch(type(self).enabled, on=True)
         if functions:
             self.sense(*functions)
+        if self.product:
+            self._reset_measurement_of(functions)
         self.arm_count = self.trigger_count = 1
         self.trigger_source = self.point_source = "IMMediate"
+
+    def _reset_measurement_of(self, functions: tuple[str, ...]) -> None:
+        """The product puts a function's settings back as after *RST, and its compliance is one of them."""
+        for function in functions:
+            for name in _MEASUREMENT_SETTINGS[function]:
+                setattr(self, name, self.declared_value(name).default)
 
     @command("CONFigure:VOLTage[:DC]")
     def configure_voltage(self) -> None:

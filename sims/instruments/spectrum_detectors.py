@@ -1,10 +1,12 @@
-"""What a spectrum analyser's Gaussian filter and its detector make of spectral lines."""
+"""What a spectrum analyser's Gaussian filter and its detector make of spectral lines and of noise."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from virtual_bus.model.waveforms import Array
+from virtual_bus.model.waveforms import Array, Noise
+from virtual_bus.time.timeline import SECOND
 
 _FILTER_REACH = 4
 """The filter is cut off this many bandwidths from its centre."""
@@ -12,6 +14,19 @@ _MOST_BINS_A_BANDWIDTH = 32
 """The grid in `_peaks` has at most this many points in one bandwidth, which bounds the filter's length."""
 _STEEPNESS = 2 * math.sqrt(math.log(2))
 """With this factor in its exponent, the filter passes half the power at half a bandwidth from its centre."""
+_NOISE_BANDWIDTH = math.sqrt(math.pi) / _STEEPNESS
+"""The filter passes as much noise as a rectangular one that is this many bandwidths wide."""
+_NOISE_BAND_HZ = 10e6
+"""Noise on a bench has no bandwidth of its own, so its power is spread evenly up to this frequency."""
+
+
+def noise_in_filter(noises: Iterable[Noise], hertz: Array, rbw: float) -> Array:
+    """The mean square of the noise voltage that the filter passes at each point of a sweep."""
+    density = np.zeros(len(hertz))
+    for noise in noises:
+        gains = [1 / (1 + (math.tau * hertz * lag / SECOND) ** 2) for lag in noise.lags]
+        density += noise.deviation**2 / _NOISE_BAND_HZ * math.prod(gains)
+    return np.where(hertz <= _NOISE_BAND_HZ, density * _NOISE_BANDWIDTH * rbw, 0)
 
 
 def resolves(hertz: Array, rbw: float) -> bool:

@@ -65,7 +65,7 @@ class SwitchMatrix(Instrument):
         "failed_break": "The first relay that should open stays closed, with no error.",
         "partial_make": "Only the first half of the relays close, and -240 is queued.",
         "lost_control": "Only the first half of the relays close, and the device hangs up.",
-        "front_panel": "Ahead of the line, someone closes the first relay that is open.",
+        "front_panel": "Before a command, someone closes the first relay that is open.",
     }
 
     wired_cards = Option(1, minimum=1, maximum=CARDS)

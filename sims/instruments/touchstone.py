@@ -15,7 +15,7 @@ from virtual_bus.model.waveforms import Array
 
 LARGEST_FILE = 32 << 20
 _BAND_TOLERANCE = 1e-12
-"""By what share a sweep may pass the file's band, whose ends were rounded when their unit was converted."""
+"""The share by which a sweep may exceed the file's band, to allow for rounding in a change of unit."""
 _OPTION_LINE = re.compile(r"^[ \t]*#([^!\n]*)", re.MULTILINE)
 _OPTION_WORDS = (("ghz", "mhz", "khz", "hz"), ("s", "y", "z", "g", "h"), ("ma", "db", "ri"))
 """The units, the kinds of parameter and the formats. The first of each is the default."""
@@ -81,7 +81,9 @@ def _parse(text: str, name: str) -> tuple[Array, Complex]:
     # scikit-rf needs the options in this order. It is told that the numbers are S-parameters, so that it
     # leaves them alone: it would scale version 1's Y, G and H as if they were all impedances.
     text = f"{text[: option_line.start()]}# {unit} s {number_format} r {ohms}{text[option_line.end() :]}"
-    if _TRIANGLE.search(text):  # A triangle has no order, and scikit-rf loses half of one that has 21_12.
+    if _TRIANGLE.search(
+        text
+    ):  # The order means nothing in a triangular matrix, yet scikit-rf loses half of one that says 21_12.
         text = text.replace("21_12", "12_21")
     stream = io.StringIO(text)
     stream.name = name

@@ -73,8 +73,8 @@ class Vna(VnaMarkers, Source, Acquirer):
     reply_formats: ClassVar = ReplyFormats(real="%+.11E", exponent_digits=3, integer="%+d", error_code="%+d")
     error_queue_length: ClassVar = 100
     faults: ClassVar = {
-        "swapped_ports": "Ahead of the sweep, someone swaps the ports of each trace, so S21 becomes S12.",
-        "uncorrected": "Ahead of the sweep, error correction goes off, as CORRection:STATe? then shows.",
+        "swapped_ports": "Before the sweep, someone swaps the ports of each trace, so S21 becomes S12.",
+        "uncorrected": "Before the sweep, error correction goes off, as CORRection:STATe? then shows.",
         "swapped_parts": "The data have each point's second number ahead of its first.",
     }
 

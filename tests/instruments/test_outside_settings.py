@@ -6,6 +6,7 @@ import math
 import pytest
 
 from tests.clients import cli
+from tests.instruments.remote import Remote
 from tests.release.test_settings import ask, bench_of
 from virtual_bus.errors import BenchError
 
@@ -127,3 +128,16 @@ def test_the_network_analysers_trace_follows_its_format():
         ask(bench, "CALC:FORM PHAS")
         trace = bench["it"].get("trace")
         assert (trace["lines"]["S21 phase"][0], trace["y_unit"]) == (pytest.approx(-45), "°")  # The corner.
+
+
+@pytest.mark.parametrize(
+    ("values", "line", "expected"),
+    [
+        ({"voltage_resolution": 1e-6}, "VOLT:NPLC?;RES?", [10, 1e-6]),  # 0.1 ppm of 10 V.
+        ({"voltage_resolution": 1e-6, "nplc": 2}, "VOLT:NPLC?", [2]),
+        ({"fresistance_range": 100, "fresistance_resolution": 3e-4}, "FRES:NPLC?", [0.02]),
+        ({"frequency_resolution": 2e-5}, "FREQ:APER?", [1]),
+    ],
+)
+def test_a_meters_resolution_sets_the_time_of_its_readings(start, closing, values, line, expected):
+    assert Remote(start("dmm", values={"dmm": values}), "dmm", closing).numbers(line) == expected

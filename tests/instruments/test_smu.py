@@ -317,3 +317,10 @@ def test_the_qcodes_driver_reads_every_parameter_and_resets(start, closing, capl
     assert smu.IDN()["model"] == "2400"
     smu.reset()
     assert (smu.output(), smu.ask("SYST:ERR?")) == (False, '0,"No error"')
+
+
+def test_measure_resets_the_compliance_of_the_product_and_read_does_not(start, closing):
+    smu = Remote(start("smu:2400"), "smu", closing)
+    smu.tell("SOUR:VOLT 2;:SENS:CURR:PROT 1E-6;NPLC 0.1;:FORM:ELEM CURR;:OUTP ON")
+    assert smu.numbers("READ?", after_s=1) == [1e-6]
+    assert smu.numbers("MEAS:CURR?;:SENS:CURR:PROT?;NPLC?", after_s=1) == [105e-6, 105e-6, 1]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pymeasure.instruments.agilent import AgilentE4408B
 
+from sims import Bench
 from tests.instruments.remote import Remote, drive, round_trip
 from virtual_bus.errors import ModelError
 
@@ -131,3 +132,31 @@ def test_what_is_not_simulated_fails_by_name(start, line, what):
     bench.advance(1)
     with pytest.raises(ModelError, match=f"{what} is not simulated"):
         bench.check()
+
+
+@pytest.mark.parametrize(
+    ("signal", "loss_db"), [({"signal": "follow"}, 0), ({"signal": "lowpass", "cutoff_hz": 1e6}, 3.01)]
+)
+def test_the_inputs_noise_shows_with_the_filters_that_it_has_passed(start, closing, signal, loss_db):
+    values = {"analyser": {"input": {**signal, "source": "generator.output"}}}
+    bench = start("function-generator", "spectrum-analyser", values=values)
+    Remote(bench, "generator", closing).tell("APPL:NOIS DEF,6,0")
+    analyser = Remote(bench, "analyser", closing)
+    levels = analyser.numbers("FREQ:CENT 1 MHZ;SPAN 1 KHZ;:BAND 10 KHZ;:BAND:VID 10;:TRAC?", after_s=1)
+    # 1 V RMS in 50 ohms is 13.01 dBm, of which 10.645 kHz out of 10 MHz passes the filter.
+    assert np.mean(levels) == pytest.approx(13.01 - 29.73 - loss_db, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("signal", "line", "what"),
+    [
+        ({"signal": "follow", "source": "generator.output"}, "APPL:SQU 100,2,0", "first 8192 harmonics"),
+        ({"signal": "formula", "expression": "abs(generator.output)"}, "APPL:NOIS", "through a formula"),
+    ],
+)
+def test_a_spectrum_that_cannot_be_worked_out_fails_by_name(signal, line, what):
+    values = {"analyser": {"input": signal}}
+    bench = Bench("function-generator", "spectrum-analyser", values=values, clock="virtual")
+    bench["generator"].connect().write(f"{line}\n".encode())
+    with pytest.raises(ModelError, match=what), bench:
+        bench["analyser"].connect().write(b"FREQ:STAR 1 MHZ;STOP 1.1 MHZ;:TRAC?\n")
