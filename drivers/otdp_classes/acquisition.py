@@ -6,7 +6,7 @@ from typing import ClassVar
 from otdp_classes.datasets import publish
 from otdp_classes.scpi import Failure, Json, ScpiAdapter, Settings, channel_number, rejected
 
-LONGEST_POLL_S = 0.25
+_LONGEST_POLL_S = 0.25
 """The pause between two queries of the acquisition's state doubles until it reaches this."""
 _LONGEST_DURATION_MS = 2**53
 """A longer max_duration_ms is cut to this, so that it fits in a float."""
@@ -68,7 +68,7 @@ class AcquisitionAdapter(ScpiAdapter):
             if self.services.monotonic() > self._deadline:
                 await self.abort(given)
                 raise Failure("TIMEOUT", "the acquisition outlasted its max_duration_ms, and was aborted")
-            pause_s = min(2 * pause_s, LONGEST_POLL_S)
+            pause_s = min(2 * pause_s, _LONGEST_POLL_S)
             self.require_time(pause_s)
             await asyncio.sleep(pause_s)
         await self._make_safe()

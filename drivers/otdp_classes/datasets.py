@@ -5,7 +5,7 @@ from typing import Any
 
 from otdp_classes.scpi import Json, ScpiAdapter
 
-MOST_INLINE = 4096
+_MOST_INLINE = 4096
 """A variable with more values than this is published as an artifact, where `publish` can do so."""
 UNITS = {
     "voltage": "V",
@@ -71,7 +71,7 @@ async def publish(adapter: ScpiAdapter, given: Json, variables: list[Json], **fi
     services = adapter.services
     context = adapter.context
     for each in variables:
-        if len(each["values"]) > MOST_INLINE and (each["dtype"], each["status"]) == ("float64", "valid"):
+        if len(each["values"]) > _MOST_INLINE and (each["dtype"], each["status"]) == ("float64", "valid"):
             data = struct.pack(f"<{len(each['values'])}d", *each["values"])
             del each["values"]
             name = await services.payload_create("f64le", len(data), context)

@@ -3,7 +3,7 @@
 from otdp_classes.datasets import publish, variable
 from otdp_classes.scpi import Json, ScpiAdapter, invalid, number, numbers
 
-CONTINUITY_OHMS = 10
+_CONTINUITY_OHMS = 10
 """A continuity test reports a closed circuit if the resistance is below this."""
 _NOT_A_NUMBER = 9.91e37
 """SCPI's not-a-number, which the adapter reports as an open sense lead."""
@@ -89,7 +89,7 @@ class Adapter(ScpiAdapter):
         await self.confirm("ch1")
         (reading,) = numbers(answer)
         if quantity == "continuity":
-            is_continuous = reading is not None and reading < CONTINUITY_OHMS
+            is_continuous = reading is not None and reading < _CONTINUITY_OHMS
             found = variable(quantity, quantity, "ch1", [is_continuous], dtype="bool")
         else:
             why = "open sense lead" if float(answer) == _NOT_A_NUMBER else "overload"

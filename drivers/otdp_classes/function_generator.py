@@ -6,10 +6,10 @@ import struct
 from otdp_classes.scpi import SCPI_INFINITY, Json, Settings, invalid, number, rejected
 from otdp_classes.source import SourceAdapter
 
-RAIL_V = 10
+_RAIL_V = 10
 """The highest voltage, of either sign, that the generator gives into an open circuit."""
-SOURCE_OHMS = 50
-MOST_POINTS = 65_536
+_SOURCE_OHMS = 50
+_MOST_POINTS = 65_536
 _FUNCTIONS = {"sine": "SIN", "square": "SQU", "ramp": "RAMP", "pulse": "PULS", "noise": "NOIS", "dc": "DC"}
 _TOP_HZ = {"ramp": 200e3, "pulse": 5e6, "arbitrary": 6e6}
 """The highest frequency of each function that cannot reach the descriptor's limit."""
@@ -30,7 +30,7 @@ class Adapter(SourceAdapter):
         function = given["function"]
         hertz = given["frequency_hz"]
         ohms = given["load_ohm"] or SCPI_INFINITY
-        rail = RAIL_V * ohms / (ohms + SOURCE_OHMS)
+        rail = _RAIL_V * ohms / (ohms + _SOURCE_OHMS)
         if abs(given["offset_v"]) + given["amplitude_vpp"] / 2 > rail:
             raise invalid(f"with this offset and this load, the output would clip at {rail:g} V")
         if hertz > _TOP_HZ.get(function, math.inf):
@@ -65,8 +65,8 @@ class Adapter(SourceAdapter):
         (source,) = dataset["variables"]
         count = dataset["axes"][0]["length"]
         rate = given["sample_rate_hz"]
-        if count > MOST_POINTS or source.get("artifact", {}).get("encoding", "f64le") != "f64le":
-            raise invalid(f"an upload has at most {MOST_POINTS} samples, inline or as f64le")
+        if count > _MOST_POINTS or source.get("artifact", {}).get("encoding", "f64le") != "f64le":
+            raise invalid(f"an upload has at most {_MOST_POINTS} samples, inline or as f64le")
         if (samples := source.get("values")) is None:
             layout = struct.Struct(f"<{count}d")
             artifact_id = source["artifact"]["artifact_id"]

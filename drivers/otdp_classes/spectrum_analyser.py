@@ -5,8 +5,8 @@ from otdp_classes.datasets import axis, variable
 from otdp_classes.scpi import Json, Settings, invalid, number, numbers
 
 # Bits of the questionable status register.
-OVERLOADED = 8
-UNCALIBRATED = 256
+_OVERLOADED = 8
+_UNCALIBRATED = 256
 _DETECTORS = {"peak": "POS", "rms": "RMS", "average": "AVER"}
 
 
@@ -42,9 +42,9 @@ class Adapter(AcquisitionAdapter):
             along = axis("frequency", len(levels), wanted["centre_hz"] - span / 2, span / steps)
         else:  # With a span of zero, the trace shows one frequency over time.
             along = axis("time", len(levels), 0, number(duration) / steps)
-        if flags & OVERLOADED:
+        if flags & _OVERLOADED:
             levels = [None] * len(levels)
         power = variable("power", "power", "ch1", levels, along["id"], "the input is overloaded", unit="dBm")
         power["log_reference"] = {"value": 0.001, "unit": "W", "impedance_ohm": 50}
-        power["calibration"] = {"status": "not_applied" if flags & UNCALIBRATED else "unknown"}
+        power["calibration"] = {"status": "not_applied" if flags & _UNCALIBRATED else "unknown"}
         return {"kind": "spectrum" if span else "waveform", "axes": [along], "variables": [power]}

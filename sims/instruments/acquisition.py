@@ -21,11 +21,11 @@ Data = TypeVar("Data", bound=Sized)
 
 EXTERNAL_LEVEL_V = 1.5
 """The external trigger fires when its input rises to this level."""
-INPUT_POLL_S = 0.02
+_INPUT_POLL_S = 0.02
 """How far ahead an input's waveform is assumed to hold. A change on the bench is noticed within this time."""
-MOST_PIECES = 256
+_MOST_PIECES = 256
 """A long acquisition looks at its inputs at most this many times."""
-TRACE_POINTS = 500
+_TRACE_POINTS = 500
 _CONDITIONS = {"ARMED": 32, "RUNNING": 16}
 """The operation status register's bits for "waiting for trigger" and "measuring" (SCPI-99 vol. 1, 9.3)."""
 
@@ -159,7 +159,7 @@ class Acquirer(Instrument):
     ) -> Process[float]:
         """Wait at most `within_s` for a waveform to cross a level. Return the time when the wait ended.
 
-        If the event `unless` fires, the wait ends within `INPUT_POLL_S`.
+        If the event `unless` fires, the wait ends within `_INPUT_POLL_S`.
         """
 
         def is_past(volts: float) -> bool:
@@ -171,12 +171,12 @@ class Acquirer(Instrument):
             waveform = source().clean()
             if was_short_of_level and is_past(waveform.level(self.now)):
                 break  # The bench was changed, and the input jumped across the level.
-            end = self.now + INPUT_POLL_S
+            end = self.now + _INPUT_POLL_S
             if (found := waveform.crossing(self.now, end, level, rising=rising)) is not None:
                 yield self.sleep(max(found - self.now, 0))
                 return found
             was_short_of_level = not is_past(waveform.level(end))
-            yield self.sleep(INPUT_POLL_S)
+            yield self.sleep(_INPUT_POLL_S)
         return self.now
 
     def pieces(self, start_s: float, interval_s: float, count: int) -> Iterator[tuple[slice, simpy.Event]]:
@@ -186,7 +186,7 @@ class Acquirer(Instrument):
         bench shows in the later pieces, and an aborted acquisition holds only the points that it reached.
         """
         stop = count // 2 if self.fault("interrupted") else count
-        size = max(int(INPUT_POLL_S / interval_s), math.ceil(count / MOST_PIECES))
+        size = max(int(_INPUT_POLL_S / interval_s), math.ceil(count / _MOST_PIECES))
         for first in range(0, stop, size):
             last = min(first + size, stop)
             yield slice(first, last), self.sleep(max(start_s + last * interval_s - self.now, 0))
@@ -224,10 +224,10 @@ class Acquirer(Instrument):
 
         A long acquisition is cut into stretches, and only the lowest and highest point of each are kept.
         """
-        if len(x) > TRACE_POINTS:
+        if len(x) > _TRACE_POINTS:
             import numpy as np
 
-            starts = np.linspace(0, len(x), TRACE_POINTS // 2, endpoint=False).astype(int)
+            starts = np.linspace(0, len(x), _TRACE_POINTS // 2, endpoint=False).astype(int)
             x = np.repeat(np.asarray(x)[starts], 2)
             lines = {name: _extremes(np.asarray(y), starts) for name, y in lines.items()}
         plain = {name: list(map(float, y)) for name, y in lines.items()}

@@ -19,7 +19,7 @@ def lines_of(card: int) -> list[str]:
     return rows + [_name(card, f"c{column + 1}") for column in range(_COLUMNS)]
 
 
-def ends_of(relay: int) -> tuple[str, str]:
+def _ends_of(relay: int) -> tuple[str, str]:
     """The row and the column that a relay joins."""
     card, number = divmod(relay, 100)
     row, column = divmod(number - 1, _COLUMNS)
@@ -29,7 +29,7 @@ def ends_of(relay: int) -> tuple[str, str]:
 def nets(relays: Iterable[int]) -> dict[str, set[str]]:
     """For each line with a closed relay, all the lines that are joined to it by any path, and itself."""
     net_of: dict[str, set[str]] = {}
-    for row, column in map(ends_of, relays):
+    for row, column in map(_ends_of, relays):
         joined = net_of.get(row, {row}) | net_of.get(column, {column})
         net_of.update(dict.fromkeys(joined, joined))
     return net_of

@@ -11,13 +11,13 @@ from sims.protocols.scpi.channels import PerChannel
 from virtual_bus import Process, Value, command
 from virtual_bus.model.waveforms import Array
 
-CONVERSION_S = 1e-6
+_CONVERSION_S = 1e-6
 """The time of one conversion, which is the delay between channels when they are sampled in turn."""
 _HALF_SCALE_CODES = 2**15
 """How many steps of the 16-bit converter lie between zero and either end of the range."""
 _SKEWED_CONVERSIONS = 10
 """How many conversion times the fault `scan_skew` adds between channels."""
-AUTO_RANGES_V = np.array([0.1, 1, 10])
+_AUTO_RANGES_V = np.array([0.1, 1, 10])
 _PER_VOLT = {"VOLTage": 1, "CURRent": 0.01, "TEMPerature": 100}
 """The reading for 1 V in each function: volts, amperes through a 100 ohm shunt, or kelvins at 10 mV/K."""
 
@@ -64,7 +64,7 @@ class Daq(Sampler):
         conversions = 1 if self.sampling == "MULTiplexed" else 0
         if self.fault("scan_skew"):
             conversions += _SKEWED_CONVERSIONS
-        self._skew_s = conversions * CONVERSION_S
+        self._skew_s = conversions * _CONVERSION_S
         self._broken_channel = self.scanned[-1] if self.fault("conversion_error") else None
         self._error_code: int | None = None
         if self.fault("clock_loss"):
@@ -96,7 +96,7 @@ class Daq(Sampler):
         span: Array | float = self.range[channel]
         if self.range_auto[channel]:
             # Each sample takes the lowest range that holds it, or else the highest.
-            span = AUTO_RANGES_V[AUTO_RANGES_V[:-1].searchsorted(abs(volts))]
+            span = _AUTO_RANGES_V[_AUTO_RANGES_V[:-1].searchsorted(abs(volts))]
         codes = np.round(volts / span * _HALF_SCALE_CODES)
         converted = codes * span / _HALF_SCALE_CODES * _PER_VOLT[self.function[channel]]
         return np.where(abs(volts) > span, np.copysign(np.inf, volts), converted)

@@ -7,7 +7,7 @@ from sims.instruments.settings import OutputSwitch
 from sims.instruments.source import OPEN_OHMS, OperatingPoint, ProtectedSource, force_voltage
 from virtual_bus import Value, command
 
-LEAST_OHMS = 0.05
+_LEAST_OHMS = 0.05
 """The lowest resistance that the load can present."""
 _QUESTIONABLE = {"undervoltage": 1, "overcurrent": 2, "overpower": 8, "overheat": 16}  # SCPI-99 vol. 1, 9.4
 """The bit of the questionable status register that each kind of trip sets."""
@@ -34,7 +34,7 @@ class ElectronicLoad(ProtectedSource):
     mode = Value("CURRent", choices=("CURRent", "VOLTage", "RESistance", "POWer"))
     current_setpoint = Value(0.0, unit="A", minimum=0, maximum=30)
     voltage_setpoint = Value(150.0, unit="V", minimum=0, maximum=150)
-    resistance_setpoint = Value(10_000.0, unit="Ohm", minimum=LEAST_OHMS, maximum=10_000)
+    resistance_setpoint = Value(10_000.0, unit="Ohm", minimum=_LEAST_OHMS, maximum=10_000)
     power_setpoint = Value(0.0, unit="W", minimum=0, maximum=300)
     min_voltage = Value(0.0, unit="V", minimum=0, maximum=150)
     max_current = Value(30.0, unit="A", minimum=0, maximum=30)
@@ -57,9 +57,9 @@ class ElectronicLoad(ProtectedSource):
         else:
             amps = self.current_setpoint if self.mode == "CURRent" else self.power_setpoint / volts
             if amps > available:
-                return LEAST_OHMS
+                return _LEAST_OHMS
             ohms = volts / amps if amps else OPEN_OHMS
-        return min(max(ohms, LEAST_OHMS), OPEN_OHMS)
+        return min(max(ohms, _LEAST_OHMS), OPEN_OHMS)
 
     def point(self) -> OperatingPoint:
         return force_voltage(self.input, self.available_amps, self.ohms)

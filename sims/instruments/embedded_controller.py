@@ -6,7 +6,7 @@ from sims.instruments.base import Instrument, terminal
 from sims.protocols.scpi.status import Status
 from virtual_bus import Reply, Value, command
 
-FULL_SPEED_RPM = 3000
+_FULL_SPEED_RPM = 3000
 
 
 class EmbeddedController(Instrument):
@@ -28,7 +28,7 @@ class EmbeddedController(Instrument):
 
     @Value.computed(float, unit="1/min")
     def fan_speed(self) -> float:
-        return FULL_SPEED_RPM * self.fan_duty / 100
+        return _FULL_SPEED_RPM * self.fan_duty / 100
 
     commands: ClassVar = {"CONTrol:LED": led_enabled, "CONTrol:FAN": fan_duty}
 

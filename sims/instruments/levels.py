@@ -14,7 +14,7 @@ from sims.protocols.scpi import ScpiError, data
 from virtual_bus import Value, command
 from virtual_bus.model.waveforms import Waveform
 
-RAIL_V = 10
+_RAIL_V = 10
 """The highest voltage into an open circuit."""
 INFINITY = 9.9e37
 """SCPI's number for INFinity."""
@@ -22,7 +22,7 @@ _SOURCE_OHMS = 50
 _MOST_OHMS = 10_000
 _CREST_FACTORS = {"SINusoid": math.sqrt(2), "RAMP": math.sqrt(3), "TRIangle": math.sqrt(3), "NOISe": 3}
 """The ratio of peak to RMS. Noise is clipped at three deviations, and any other function counts as 1."""
-_VOLTS: dict[str, Any] = {"unit": "V", "minimum": -RAIL_V, "maximum": RAIL_V}
+_VOLTS: dict[str, Any] = {"unit": "V", "minimum": -_RAIL_V, "maximum": _RAIL_V}
 
 
 def _between(low: float, high: float) -> dict[str, float]:
@@ -35,7 +35,7 @@ class Levels(Source, Clipping):
     """The smallest amplitude into an open circuit."""
 
     enabled = OutputSwitch()
-    amplitude = Value(0.1, unit="Vpp", minimum=0, maximum=2 * RAIL_V)
+    amplitude = Value(0.1, unit="Vpp", minimum=0, maximum=2 * _RAIL_V)
     offset = Value(0.0, **_VOLTS)
     declared_ohms = Value(50.0, unit="Ohm", minimum=1, maximum=INFINITY)
     polarity = Value("NORMal", choices=("NORMal", "INVerted"))
@@ -80,7 +80,7 @@ class Levels(Source, Clipping):
         return self.least_open_vpp * self._share
 
     def limits(self, name: str, channel: int) -> Limits:
-        rail = RAIL_V * self._share
+        rail = _RAIL_V * self._share
         is_dc = self.function == "DC"  # DC does not use the amplitude, so the offset has the whole range.
         match name:
             case "amplitude":
@@ -174,4 +174,4 @@ class Levels(Source, Clipping):
     def amplified(self, shape: Waveform) -> Waveform:
         """Turn a shape that spans -1 to 1 into the output's voltage. Polarity mirrors it about the offset."""
         peak = self.amplitude / 2 if self.polarity == "NORMal" else -self.amplitude / 2
-        return shape.scaled(peak, self.offset).sensed(-RAIL_V, RAIL_V, None).scaled(self._gain)
+        return shape.scaled(peak, self.offset).sensed(-_RAIL_V, _RAIL_V, None).scaled(self._gain)

@@ -11,7 +11,7 @@ from sims.protocols.scpi import Block, ScpiError
 from virtual_bus import Process, Value, command
 from virtual_bus.model.waveforms import Array
 
-LEAST_SAMPLES_A_BIT = 4
+_LEAST_SAMPLES_A_BIT = 4
 _UNKNOWN_IN_DATASET = 2
 """The number that stands for the unknown level X in an OTDP dataset."""
 Fields = tuple[object, ...]
@@ -83,8 +83,8 @@ class LogicAnalyser(Sampler):
     ) -> Process[Fields]:
         (line,) = yield from self._lines(rx)
         bit_samples = self.rate_hz / baud
-        if bit_samples < LEAST_SAMPLES_A_BIT:
-            raise ScpiError(-221, f"Settings conflict;a bit needs {LEAST_SAMPLES_A_BIT} samples")
+        if bit_samples < _LEAST_SAMPLES_A_BIT:
+            raise ScpiError(-221, f"Settings conflict;a bit needs {_LEAST_SAMPLES_A_BIT} samples")
         return self._report(decoders.uart(line, bit_samples, data_bits, parity, stop_bits))
 
     @command("DECode:I2C?")

@@ -17,7 +17,7 @@ from virtual_bus import Process, command
 
 Readings = Process[list[float]]
 
-OVER_RANGE = 1.2
+_OVER_RANGE = 1.2
 """A range can read up to this multiple of its nominal full scale."""
 _HARD_LIMITS = {("V", 1000), ("A", 3)}
 """The ranges that read no further than their full scale."""
@@ -165,14 +165,14 @@ class MeterReadings(MeterSettings):
         """The highest level that does not overload the chosen function."""
         names = FUNCTIONS[self.function]
         if not names.range:
-            return 1000 * OVER_RANGE  # Only temperature, in kelvins, has no range.
+            return 1000 * _OVER_RANGE  # Only temperature, in kelvins, has no range.
         top: float = getattr(self, names.range)
         unit = self.declared_value(names.range).unit
         if (unit, top) not in _HARD_LIMITS:
-            return top * OVER_RANGE
+            return top * _OVER_RANGE
         return _MOST_AC_VOLTS if names.bandwidth and unit == "V" else top
 
     def _choose_range(self, span: Range, level: float) -> None:
-        fitting = [top for top in span.tops if abs(level) <= top * OVER_RANGE]
+        fitting = [top for top in span.tops if abs(level) <= top * _OVER_RANGE]
         top = fitting[0] if fitting and not self.fault("range_change") else span.tops[-1]
         span.write(self, float(top))

@@ -10,7 +10,7 @@ from sims.protocols.scpi import ReplyFormats
 from sims.protocols.scpi.data import widened
 from virtual_bus import Value
 
-VOLTS = (0.1, 1, 10, 100, 1000)
+_VOLTS = (0.1, 1, 10, 100, 1000)
 AMPS = (1e-4, 1e-3, 0.01, 0.1, 1, 3)
 OHMS = (100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9)
 PPM_34410A = {0.006: 6, 0.02: 3, 0.06: 1.5, 0.2: 0.7, 1: 0.3, 2: 0.2, 10: 0.1, 100: 0.03}
@@ -146,12 +146,12 @@ class MeterSettings(Acquirer):
     current_ac_bandwidth = Bandwidth()
     frequency_bandwidth = Bandwidth()
 
-    voltage_range: Range = Steps(VOLTS, 10, "V")
-    voltage_ac_range: Range = Steps(VOLTS, 10, "V")
+    voltage_range: Range = Steps(_VOLTS, 10, "V")
+    voltage_ac_range: Range = Steps(_VOLTS, 10, "V")
     current_range: Range = Steps(AMPS, 1, "A")
     current_ac_range: Range = Steps(AMPS, 1, "A")
     resistance_range: Range = Steps(OHMS, 1e3, "Ohm")
-    frequency_voltage_range: Range = Steps(VOLTS, 10, "V")
+    frequency_voltage_range: Range = Steps(_VOLTS, 10, "V")
     continuity_range = Range((1000,), unit="Ohm")
     diode_range = Range((1,), unit="V")
 

@@ -20,9 +20,9 @@ from virtual_bus.errors import BenchError
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.model.waveforms import Waveform
 
-ARMING_S = 0.01
+_ARMING_S = 0.01
 """How long it takes to arm, if an input has a state."""
-AUTO_TRIGGER_S = 0.05
+_AUTO_TRIGGER_S = 0.05
 """In AUTO sweep, the oscilloscope waits this long plus one window for an edge, and then triggers anyway."""
 _REFERENCES = {"LEFT": 0.1, "CENTer": 0.5, "RIGHt": 0.9}
 """Where on the screen each reference lies, as a share of its width."""
@@ -277,10 +277,10 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
             return self.now
         if any(self._input(number).has_memory for number in self.records):
             # Such an input's past differs from its present, so what precedes the trigger must be recorded.
-            yield self.sleep(ARMING_S + max(0, *(-record.origin_s for record in self.records.values())))
+            yield self.sleep(_ARMING_S + max(0, *(-record.origin_s for record in self.records.values())))
         if self.trigger_source in ("IMMediate", "BUS"):
             return (yield from super().wait_for_trigger())
-        triggered_s = yield from self.wait_for_edge(AUTO_TRIGGER_S + self.window)
+        triggered_s = yield from self.wait_for_edge(_AUTO_TRIGGER_S + self.window)
         self.forget_force()
         return triggered_s
 

@@ -13,7 +13,7 @@ from virtual_bus import Value, command
 from virtual_bus.model.combinations import band_limited
 from virtual_bus.model.waveforms import Waveform
 
-BANDWIDTH_LIMIT_HZ = 25e6
+_BANDWIDTH_LIMIT_HZ = 25e6
 _DIVISIONS = 8
 """The screen's height in divisions. A channel's range spans them all, and its scale is volts per division."""
 # These limits hold at the connector, so a probe's ratio multiplies them.
@@ -109,7 +109,7 @@ class FrontEnd(Instrument):
         if self.coupling[channel] == "AC":
             signal = self.ac_coupled(signal)
         if self.limited[channel]:
-            signal = band_limited(signal, BANDWIDTH_LIMIT_HZ)
+            signal = band_limited(signal, _BANDWIDTH_LIMIT_HZ)
         return signal.scaled(-1) if self.invert[channel] else signal
 
     def ac_coupled(self, signal: Waveform) -> Waveform:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from sims.instruments.scope_record import Record
 
-WIDTH = 800
-HEIGHT = 480
+_WIDTH = 800
+_HEIGHT = 480
 # A pixel is an index into the palette: the background, the four channels, and the grid.
 _COLOURS = np.array([[0, 0, 0], [255, 255, 0], [0, 255, 0], [80, 120, 255], [255, 0, 160], [90, 90, 90]])
 _GRID = 5
@@ -29,13 +29,13 @@ def picture(records: Mapping[int, Record], file_format: str, *, grey: bool) -> b
 
 
 def _draw(records: Mapping[int, Record]) -> Pixels:
-    pixels = np.zeros((HEIGHT, WIDTH), np.uint8)
-    pixels[:: HEIGHT // 8] = _GRID
-    pixels[:, :: WIDTH // 10] = _GRID
-    rows = np.arange(HEIGHT)[:, np.newaxis]
+    pixels = np.zeros((_HEIGHT, _WIDTH), np.uint8)
+    pixels[:: _HEIGHT // 8] = _GRID
+    pixels[:, :: _WIDTH // 10] = _GRID
+    rows = np.arange(_HEIGHT)[:, np.newaxis]
     for channel, record in records.items():
-        heights = (record.volts(WIDTH) - record.offset_v) / record.range_v
-        trace = np.rint((0.5 - heights) * HEIGHT).clip(0, HEIGHT - 1)
+        heights = (record.volts(_WIDTH) - record.offset_v) / record.range_v
+        trace = np.rint((0.5 - heights) * _HEIGHT).clip(0, _HEIGHT - 1)
         # Each column is filled from its own point to the next, so that an edge shows as a line.
         following = np.append(trace[1:], trace[-1:])
         is_lit = (rows >= np.minimum(trace, following)) & (rows <= np.maximum(trace, following))
@@ -47,7 +47,7 @@ def _png(pixels: Pixels, palette: Pixels) -> bytes:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    header = struct.pack(">IIBBBBB", WIDTH, HEIGHT, 8, 3, 0, 0, 0)  # Eight bits, with a palette.
+    header = struct.pack(">IIBBBBB", _WIDTH, _HEIGHT, 8, 3, 0, 0, 0)  # Eight bits, with a palette.
     rows = np.pad(pixels, ((0, 0), (1, 0)))  # Each row begins with 0, for "no filter".
     chunks = {
         b"IHDR": header,
@@ -64,6 +64,6 @@ def _bmp(pixels: Pixels, palette: Pixels, *, indexed: bool) -> bytes:
     table = np.pad(blue_first, ((0, 0), (0, 1))).tobytes() if indexed else b""
     data = (bottom_up if indexed else blue_first[bottom_up]).tobytes()
     bits = 8 if indexed else 24
-    info = struct.pack("<IiiHHIIiiII", 40, WIDTH, HEIGHT, 1, bits, 0, len(data), 0, 0, len(table) // 4, 0)
+    info = struct.pack("<IiiHHIIiiII", 40, _WIDTH, _HEIGHT, 1, bits, 0, len(data), 0, 0, len(table) // 4, 0)
     offset = 14 + len(info) + len(table)
     return struct.pack("<2sIII", b"BM", offset + len(data), 0, offset) + info + table + data

@@ -16,19 +16,19 @@ from virtual_bus import Process, Reply, Value, command
 from virtual_bus.errors import BenchError
 
 # The bits of a reading's status.
-OVERFLOW = 1
-FILTERED = 1 << 1
-FRONT_TERMINALS = 1 << 2
+_OVERFLOW = 1
+_FILTERED = 1 << 1
+_FRONT_TERMINALS = 1 << 2
 COMPLIANCE = 1 << 3
-AUTO_OHMS = 1 << 10
-VOLTS_MEASURED = 1 << 11
-AMPS_MEASURED = 1 << 12
-OHMS_MEASURED = 1 << 13
-VOLTS_FORCED = 1 << 14
-AMPS_FORCED = 1 << 15
-RANGE_COMPLIANCE = 1 << 16
-SENSE_LOST = 1 << 18
-REMOTE_SENSE = 1 << 22
+_AUTO_OHMS = 1 << 10
+_VOLTS_MEASURED = 1 << 11
+_AMPS_MEASURED = 1 << 12
+_OHMS_MEASURED = 1 << 13
+_VOLTS_FORCED = 1 << 14
+_AMPS_FORCED = 1 << 15
+_RANGE_COMPLIANCE = 1 << 16
+_SENSE_LOST = 1 << 18
+_REMOTE_SENSE = 1 << 22
 
 _COMPLIANCE_EVENT = 1 << 14  # A bit of the measurement event register.
 _SHORT_OHMS = 1e-9  # The load that the fault "compliance" puts across a voltage source.
@@ -258,19 +258,19 @@ class Smu(Ranging):
         forces_volts = self.function == "VOLTage" and not self.is_ohmmeter
         broken_ohms = _SHORT_OHMS if forces_volts else OPEN_OHMS
         volts, amps, limited = self.point(broken_ohms if self.fault("compliance") else None)
-        status = self._settings_status() | (VOLTS_FORCED if forces_volts else AMPS_FORCED)
+        status = self._settings_status() | (_VOLTS_FORCED if forces_volts else _AMPS_FORCED)
         if limited:
             is_range = not self.is_ohmmeter and self._clamp() < abs(self.limited.compliance.read(self))
-            status |= RANGE_COMPLIANCE if is_range else COMPLIANCE
+            status |= _RANGE_COMPLIANCE if is_range else COMPLIANCE
             self._status.measurement.event |= _COMPLIANCE_EVENT
         if not self.is_ohmmeter and self.limited.sense_auto.read(self):
             self.limited.sense_range.write(self, holding(self.limited.tops, amps if forces_volts else volts))
         if self.remote_sense and self.fault("sense_failure"):
             volts = math.nan
-            status |= SENSE_LOST
+            status |= _SENSE_LOST
         ohms = self._ohms(volts, amps) if _OHMS in self.sensed else math.nan
         if math.isinf(ohms):
-            status |= OVERFLOW
+            status |= _OVERFLOW
         # A quantity that is not measured is given as its setting if it is forced, even in compliance.
         setting = amps if self.is_ohmmeter else self._level()
         if _VOLTS not in self.sensed:
@@ -287,13 +287,13 @@ class Smu(Ranging):
 
     def _settings_status(self) -> int:
         bits = {
-            FILTERED: self.averaging,
-            FRONT_TERMINALS: self.route_terminals == "FRONt",
-            AUTO_OHMS: self.resistance_mode == "AUTO",
-            VOLTS_MEASURED: _VOLTS in self.sensed,
-            AMPS_MEASURED: _AMPS in self.sensed,
-            OHMS_MEASURED: _OHMS in self.sensed,
-            REMOTE_SENSE: self.remote_sense,
+            _FILTERED: self.averaging,
+            _FRONT_TERMINALS: self.route_terminals == "FRONt",
+            _AUTO_OHMS: self.resistance_mode == "AUTO",
+            _VOLTS_MEASURED: _VOLTS in self.sensed,
+            _AMPS_MEASURED: _AMPS in self.sensed,
+            _OHMS_MEASURED: _OHMS in self.sensed,
+            _REMOTE_SENSE: self.remote_sense,
         }
         return sum(bit for bit, is_set in bits.items() if is_set)
 

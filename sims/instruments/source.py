@@ -11,7 +11,7 @@ from virtual_bus.time.timeline import Timer
 
 OPEN_OHMS = 1e12
 """The resistance that stands for an open circuit, which draws no current."""
-PROTECTION_S = 0.01
+_PROTECTION_S = 0.01
 """How often protection is checked while a signal or a load's formula can change the operating point."""
 
 
@@ -124,4 +124,4 @@ class ProtectedSource(Source):
             self._check_protection()
 
         if self._next_check is None:
-            self._next_check = self.after(PROTECTION_S, check)
+            self._next_check = self.after(_PROTECTION_S, check)

@@ -14,11 +14,11 @@ from sims.protocols.scpi import ReplyFormats, ScpiError
 from virtual_bus import Process, Value, command
 from virtual_bus.model.waveforms import Array, Waveform
 
-FLOOR_DBM_PER_HZ = -150
-PREAMP_DB = 20
-MIXER_LIMIT_DBM = 10
-OVERLOADED = 8  # The questionable condition's bits for power and calibration (SCPI-99 vol. 1, 9.4).
-UNCALIBRATED = 256
+_FLOOR_DBM_PER_HZ = -150
+_PREAMP_DB = 20
+_MIXER_LIMIT_DBM = 10
+_OVERLOADED = 8  # The questionable condition's bits for power and calibration (SCPI-99 vol. 1, 9.4).
+_UNCALIBRATED = 256
 
 
 def _beyond_the_last_line(lines_hz: Array, milliwatts: Array, hertz: float) -> float:
@@ -166,20 +166,20 @@ class SpectrumAnalyser(SpectrumSettings):
         lines_hz, volts = spectral_lines(signal, self.now)
         milliwatts = 1000 * volts**2 / INPUT_OHMS
         # Loss ahead of the mixer raises both the noise floor and the input level that overloads it.
-        loss_db = self.attenuation - (PREAMP_DB if self.preamp else 0)
+        loss_db = self.attenuation - (_PREAMP_DB if self.preamp else 0)
         in_span = (lines_hz >= hertz[0]) & (lines_hz <= hertz[-1])
         if self.detector == "AVERage" and not resolves(hertz, self.rbw) and milliwatts[in_span].any():
             self.cannot_simulate("the AVERage detector with points more than half the RBW apart")
-        floor = self.rbw * 10 ** ((FLOOR_DBM_PER_HZ + loss_db) / 10)
+        floor = self.rbw * 10 ** ((_FLOOR_DBM_PER_HZ + loss_db) / 10)
         if _beyond_the_last_line(lines_hz, milliwatts, hertz[0]) > floor:
             self.cannot_simulate(f"a sweep above the input's first {len(lines_hz)} harmonics")
         power = detected(lines_hz, milliwatts, hertz, self.rbw, self.detector)
         power += self._noise_power(signal, hertz, floor)
         condition = 0
-        if milliwatts.sum() > 10 ** ((MIXER_LIMIT_DBM + loss_db) / 10) or self.fault("overload"):
-            condition |= OVERLOADED
+        if milliwatts.sum() > 10 ** ((_MIXER_LIMIT_DBM + loss_db) / 10) or self.fault("overload"):
+            condition |= _OVERLOADED
         if self.sweep_time < tidy(self.settling_s) or self.fault("uncalibrated"):
-            condition |= UNCALIBRATED
+            condition |= _UNCALIBRATED
         self.set_condition(questionable=condition)
         return np.round(10 * np.log10(power), 3)
 

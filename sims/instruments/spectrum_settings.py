@@ -15,7 +15,7 @@ from virtual_bus import Value, command
 from virtual_bus.model.waveforms import Array
 
 INPUT_OHMS = 50
-TOP_HZ = 26.5e9
+_TOP_HZ = 26.5e9
 _WIDEST_AUTO_RBW_HZ = 3e6
 # The automatic resolution bandwidth (RBW) is the span divided by this.
 _SPAN_TO_RBW = 106
@@ -27,7 +27,7 @@ _SHORTEST_SWEEP_S = 4e-3
 _SETTLING = 2.5
 """A sweep must stay within one RBW for this long, in units of 1 / bandwidth."""
 _TRACE_MODES = ("WRITe", "MAXHold", "MINHold", "VIEW", "BLANk")
-HERTZ: dict[str, Any] = {"unit": "Hz", "minimum": 0, "maximum": TOP_HZ}
+HERTZ: dict[str, Any] = {"unit": "Hz", "minimum": 0, "maximum": _TOP_HZ}
 
 
 class _Unit(NamedTuple):
@@ -52,28 +52,28 @@ def _nearest_bandwidth(hertz: float) -> float:
 
 def _around(centre: float, span: float) -> dict[str, float]:
     """The two ends of a sweep. The span shrinks until both lie within the analyser's range."""
-    half = min(span / 2, centre, TOP_HZ - centre)
+    half = min(span / 2, centre, _TOP_HZ - centre)
     return {"start_hz": centre - half, "stop_hz": centre + half}
 
 
 class SpectrumSettings(Acquirer):
     input = terminal()
     start_hz = Value(0.0, **HERTZ)
-    stop_hz = Value(TOP_HZ, **HERTZ)
+    stop_hz = Value(_TOP_HZ, **HERTZ)
     centre: Value[float] = Coupled(
-        TOP_HZ / 2,
+        _TOP_HZ / 2,
         read=lambda self: (self.start_hz + self.stop_hz) / 2,
         write=lambda self, hertz: _around(hertz, self.span),
         **HERTZ,
     )
     span: Value[float] = Coupled(
-        TOP_HZ,
+        _TOP_HZ,
         read=lambda self: tidy(self.stop_hz - self.start_hz),
         write=lambda self, hertz: _around(self.centre, hertz),
         **HERTZ,
     )
     points = Value(401, minimum=2, maximum=8192)
-    sweep_time = Value(TOP_HZ / _FASTEST_HZ_PER_S, unit="s", minimum=1e-6, maximum=4000)
+    sweep_time = Value(_TOP_HZ / _FASTEST_HZ_PER_S, unit="s", minimum=1e-6, maximum=4000)
     sweep_time_auto = Auto(sweep_time)
     rbw = Value(3e6, unit="Hz", minimum=1, maximum=5e6)
     rbw_auto = Auto(rbw)
@@ -183,5 +183,5 @@ class SpectrumSettings(Acquirer):
 
     @command("[SENSe]:FREQuency:SPAN:FULL")
     def full_span(self) -> None:
-        self.start_hz, self.stop_hz = 0.0, TOP_HZ
+        self.start_hz, self.stop_hz = 0.0, _TOP_HZ
         self.fit_settings()

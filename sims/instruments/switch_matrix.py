@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from virtual_bus.model.cells import Cell
     from virtual_bus.model.waveforms import Waveform
 
-SETTLING_S = 0.005
-UNDEFINED_LEVEL = 9.9e37
+_SETTLING_S = 0.005
+_UNDEFINED_LEVEL = 9.9e37
 """The level of a line that has no source, or several. It overloads every instrument."""
 _UNDEFINED_RIPPLE = (1e24, 1e-9)
 """The amplitude and period of a ripple on that level, which overloads AC and frequency readings too."""
@@ -34,13 +34,13 @@ def _line(name: str) -> Value[float]:
 
     def level(matrix: "SwitchMatrix") -> float:
         source = matrix.source_of(name)
-        return source.level() if source else UNDEFINED_LEVEL
+        return source.level() if source else _UNDEFINED_LEVEL
 
     def waveform(matrix: "SwitchMatrix") -> "Waveform":
         from virtual_bus.model.waveforms import Waveform
 
         source = matrix.source_of(name)
-        return source.waveform() if source else Waveform.sine(*_UNDEFINED_RIPPLE).scaled(1, UNDEFINED_LEVEL)
+        return source.waveform() if source else Waveform.sine(*_UNDEFINED_RIPPLE).scaled(1, _UNDEFINED_LEVEL)
 
     value = Value.computed(float, unit="V")(level).named(name)
     value.waveform = waveform
@@ -107,7 +107,7 @@ class SwitchMatrix(Instrument):
 
         self.closed = sorted({*self.closed, *relays})
         self._settling = self._settling.union(relays)
-        self.after(SETTLING_S, settled)
+        self.after(_SETTLING_S, settled)
         for net in sorted({tuple(sorted(net)) for net in nets(self.closed).values()}):
             if len(sources := self._sources_on(set(net))) > 1:
                 names = " and ".join(source.value.name for source in sources)
@@ -172,10 +172,10 @@ class SwitchMatrix(Instrument):
             return
         if opening:
             self.closed = sorted({*self.closed} - {*opening})
-            yield self.sleep(SETTLING_S)
+            yield self.sleep(_SETTLING_S)
         if closing:
             self._close(closing)
-            yield self.sleep(SETTLING_S)
+            yield self.sleep(_SETTLING_S)
 
 
 def _known(relays: ChannelList) -> list[int]:

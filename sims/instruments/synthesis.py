@@ -6,11 +6,11 @@ import numpy as np
 
 from virtual_bus.model.waveforms import Waveform
 
-BURST_POINTS = 1 << 20
+_BURST_POINTS = 1 << 20
 """The most points that are used to approximate a whole burst."""
-CYCLE_POINTS = 256
-"""The points in each cycle of a burst, unless the burst would then have more than `BURST_POINTS`."""
-MOST_BURST_CYCLES = BURST_POINTS // 16
+_CYCLE_POINTS = 256
+"""The points in each cycle of a burst, unless the burst would then have more than `_BURST_POINTS`."""
+MOST_BURST_CYCLES = _BURST_POINTS // 16
 """A longer burst would have too few points in each cycle."""
 
 
@@ -45,7 +45,7 @@ def arbitrary(period_s: float, points: bytes) -> Waveform:
 def burst(shape: Waveform, cycles: int, every_s: float | None, rest: float) -> Waveform:
     """Some cycles of a shape, and then the level `rest`. They repeat every `every_s`, unless that is None."""
     assert shape.period_s
-    in_a_cycle = min(CYCLE_POINTS, BURST_POINTS // cycles)
+    in_a_cycle = min(_CYCLE_POINTS, _BURST_POINTS // cycles)
     levels = np.tile(shape.samples(0, shape.period_s / in_a_cycle, in_a_cycle), cycles)
     times = np.linspace(0, cycles * shape.period_s, len(levels) + 1)
     # Points at rest are added at the start, at the end of the last cycle, and at the end of the pause.

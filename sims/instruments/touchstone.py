@@ -13,7 +13,7 @@ from virtual_bus.errors import BenchError, quote
 from virtual_bus.extras import needs_extra
 from virtual_bus.model.waveforms import Array
 
-LARGEST_FILE = 32 << 20
+_LARGEST_FILE = 32 << 20
 _BAND_TOLERANCE = 1e-12
 """The share by which a sweep may exceed the file's band, to allow for rounding in a change of unit."""
 _OPTION_LINE = re.compile(r"^[ \t]*#([^!\n]*)", re.MULTILINE)
@@ -53,7 +53,7 @@ class Network(NamedTuple):
 
 def read_network(path: Path, ports: object = None) -> Network:
     """Read a file. `ports` lists the file's ports that the analyser's are joined to, counted from 1."""
-    data = read_limited(path, LARGEST_FILE, "a Touchstone file")
+    data = read_limited(path, _LARGEST_FILE, "a Touchstone file")
     # Only comments may hold anything but ASCII, so a byte that is replaced changes no number.
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
     try:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sims.protocols.scpi import ScpiError
 
 DEFAULT_TABLE = [5.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 300e3, 300e3, 2.0]
-MOST_POINTS = 1601
+_MOST_POINTS = 1601
 _MOST_SEGMENTS = 201
 _COLUMNS = ("bandwidth", "power", "delay", "time")
 _OPENING = 7
@@ -40,10 +40,10 @@ def segments(table: Sequence[float], band: tuple[float, float], bandwidth: float
         given = dict(zip(columns, rest, strict=True))
         ends = (one - other / 2, one + other / 2) if is_centred else (one, other)
         start_hz, stop_hz = (min(max(end, band[0]), band[1]) for end in ends)
-        if not 1 <= points <= MOST_POINTS or given.get("bandwidth", 1) <= 0 or given.get("delay", 0) < 0:
+        if not 1 <= points <= _MOST_POINTS or given.get("bandwidth", 1) <= 0 or given.get("delay", 0) < 0:
             raise ScpiError(-222)  # Data out of range
         duration_s = max(points / given.get("bandwidth", bandwidth), given.get("time", 0))
         found.append(Segment(start_hz, stop_hz, round(points), duration_s + given.get("delay", 0)))
-    if sum(segment.points for segment in found) > MOST_POINTS:
+    if sum(segment.points for segment in found) > _MOST_POINTS:
         raise ScpiError(-222)  # Data out of range
     return found
