@@ -1,20 +1,18 @@
-"""A Modbus server whose registers are named values.
+"""A Modbus server whose registers are named values."""
 
-Each § is a section of the Modbus application protocol specification, 1.1b3.
-"""
-
-import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import Field
 
+from sims.protocols.modbus import functions
 from sims.protocols.modbus.describing import describe
 from sims.protocols.modbus.framing import FRAMINGS
+from sims.protocols.modbus.functions import ILLEGAL_ADDRESS, ILLEGAL_VALUE, Refusal
 from sims.protocols.modbus.register_map import RegisterMap, read_map
-from sims.protocols.modbus.registers import BIT_TABLES, Register
+from sims.protocols.modbus.registers import TABLE_SIZE, Register
 from sims.protocols.modbus.rows import Reading
 from virtual_bus import Option, StreamDevice
 from virtual_bus.core.runner import DeviceRunner
@@ -30,48 +28,10 @@ BROADCAST = 0
 DIRECT = 255
 """The unit number with which a Modbus TCP client addresses the server itself, and not a unit behind it."""
 
-ILLEGAL_FUNCTION = 1
-ILLEGAL_ADDRESS = 2
-ILLEGAL_VALUE = 3
-_EXCEPTION = 0x80
-"""The bit of a reply's function code that marks an exception."""
-_COIL_ON = 0xFF00
-_ADDRESSES = 0x10000
-
-# The quantities that one request may name (§6.1 to §6.17).
-_MOST_BITS_READ = 2000
-_MOST_WORDS_READ = 125
-_MOST_BITS_WRITTEN = 1968
-_MOST_WORDS_WRITTEN = 123
-_MOST_WORDS_WRITTEN_BEFORE_READ = 121
-
-# Read Device Identification (§6.21).
-_READ_IDENTIFICATION = 14
-_ONE_OBJECT = 4
-"""The access code that asks for a single object. Codes 1 to 3 ask for all objects from a given object on."""
-_BASIC_CONFORMITY = 0x81
-"""The conformity level that offers only the basic objects, either as a stream or one at a time."""
-_BASIC_OBJECTS = 3
-"""The basic objects are the vendor, the product code and the revision."""
-_LONGEST_OBJECT = 80
-"""Each object is cut to this many bytes, so that all three fit in one PDU of 253 bytes."""
-
-
-class _Refusal(Exception):
-    """The request gets an exception reply."""
-
-    def __init__(self, code: int) -> None:
-        self.code = code
-
 
 class _ExceptionReply(Declared):
     # The default, 4, is "server device failure".
     code: int = Field(4, ge=1, le=255)
-
-
-def _require(condition: object, code: int = ILLEGAL_VALUE) -> None:
-    if not condition:
-        raise _Refusal(code)
 
 
 _MAP_OPTIONS = {
@@ -198,7 +158,7 @@ class ModbusDevice(StreamDevice):
     def _take_broadcast(self, function: int, data: bytes) -> None:
         """Carry out a broadcast and log any exception, which the client cannot see as no unit replies."""
         reply = self._answer(function, data)
-        if reply[0] & _EXCEPTION:
+        if reply[0] & functions.EXCEPTION:
             self._note_unknown(f"refused a broadcast with exception {reply[1]}, which is not sent")
 
     def why_fault_is_impossible(self, fault: str) -> str | None:
@@ -207,88 +167,16 @@ class ModbusDevice(StreamDevice):
         return None
 
     def _answer(self, function: int, data: bytes) -> bytes:
-        try:
-            if isinstance(fault := self.device_runner.faults.triggered("exception"), _ExceptionReply):
-                raise _Refusal(fault.code)
-            _require(function in self._FUNCTIONS, ILLEGAL_FUNCTION)
-            method, table = self._FUNCTIONS[function]
-            return bytes([function]) + method(self, table, data)
-        except _Refusal as refusal:
-            return bytes([function | _EXCEPTION, refusal.code])
-        except struct.error:  # The request has the wrong length.
-            return bytes([function | _EXCEPTION, ILLEGAL_VALUE])
-
-    # Functions. Each checks its quantity, then its addresses, as the diagrams of §6 do.
-
-    def _read(self, table: str, data: bytes) -> bytes:
-        address, count = struct.unpack(">HH", data)
-        _require(1 <= count <= (_MOST_BITS_READ if table in BIT_TABLES else _MOST_WORDS_READ))
-        words = self._fetch(table, address, count)
-        if table in BIT_TABLES:
-            packed = sum(bit << at for at, bit in enumerate(words)).to_bytes((count + 7) // 8, "little")
-        else:
-            packed = struct.pack(f">{count}H", *words)
-        return bytes([len(packed)]) + packed
-
-    def _write_one(self, table: str, data: bytes) -> bytes:
-        address, word = struct.unpack(">HH", data)
-        _require(table == "holding" or word in (0, _COIL_ON))
-        self._store(table, address, [word])
-        return data
-
-    def _write_many(self, table: str, data: bytes) -> bytes:
-        address, count, size = struct.unpack_from(">HHB", data)
-        packed = data[5:]  # The values follow the address, the count and the byte count.
-        if table == "coil":
-            _require(1 <= count <= _MOST_BITS_WRITTEN and len(packed) == size == (count + 7) // 8)
-            self._store(table, address, [(packed[at // 8] >> (at % 8)) & 1 for at in range(count)])
-        else:
-            _require(1 <= count <= _MOST_WORDS_WRITTEN and len(packed) == size)
-            self._store(table, address, struct.unpack(f">{count}H", packed))
-        return data[:4]  # The reply echoes the address and the count.
-
-    def _write_and_read(self, table: str, data: bytes) -> bytes:
-        read, write = data[:4], data[4:]
-        _, count_written = struct.unpack_from(">HH", write)
-        _require(count_written <= _MOST_WORDS_WRITTEN_BEFORE_READ)
-        self._read(table, read)  # If the read is refused, nothing is written.
-        self._write_many(table, write)
-        return self._read(table, read)
-
-    def _identify(self, _table: str, data: bytes) -> bytes:
-        _require(data[:1] == bytes([_READ_IDENTIFICATION]), ILLEGAL_FUNCTION)
-        _, access, first = struct.unpack("BBB", data)
-        _require(1 <= access <= _ONE_OBJECT)
-        if first >= _BASIC_OBJECTS:
-            _require(access != _ONE_OBJECT, ILLEGAL_ADDRESS)
-            first = 0  # A stream that starts at an unknown object starts from the beginning.
-        texts = [text.encode()[:_LONGEST_OBJECT] for text in self.identity.split(",", _BASIC_OBJECTS - 1)]
-        texts += [b""] * (_BASIC_OBJECTS - len(texts))
-        wanted = [first] if access == _ONE_OBJECT else range(first, _BASIC_OBJECTS)
-        objects = b"".join(bytes([number, len(texts[number])]) + texts[number] for number in wanted)
-        more_follows = next_object = 0
-        head = [_READ_IDENTIFICATION, access, _BASIC_CONFORMITY, more_follows, next_object, len(wanted)]
-        return bytes(head) + objects
-
-    _FUNCTIONS: ClassVar[Mapping[int, tuple[Callable[[Any, str, bytes], bytes], str]]] = {
-        1: (_read, "coil"),
-        2: (_read, "discrete"),
-        3: (_read, "holding"),
-        4: (_read, "input"),
-        5: (_write_one, "coil"),
-        6: (_write_one, "holding"),
-        15: (_write_many, "coil"),
-        16: (_write_many, "holding"),
-        23: (_write_and_read, "holding"),
-        43: (_identify, ""),
-    }
-    """By function code, the method that serves it and the table that it works on."""
+        if isinstance(fault := self.device_runner.faults.triggered("exception"), _ExceptionReply):
+            return functions.exception_reply(function, fault.code)
+        return functions.answer(functions.Server(self._fetch, self._store, self.identity), function, data)
 
     # Registers
 
     def _fetch(self, table: str, address: int, count: int) -> list[int]:
         """Return the words at these addresses. Each value is read once, so that its words are consistent."""
-        _require(address + count <= _ADDRESSES, ILLEGAL_ADDRESS)
+        if address + count > TABLE_SIZE:
+            raise Refusal(ILLEGAL_ADDRESS)
         words = self._image(self._covering(table, range(address, address + count), self.fill_gaps))
         return [words.get(at, 0) for at in range(address, address + count)]
 
@@ -309,7 +197,7 @@ class ModbusDevice(StreamDevice):
                     self.note(self._explain_gap(table, address))
             else:
                 self.note(self._explain_gap(table, address))
-                raise _Refusal(ILLEGAL_ADDRESS)
+                raise Refusal(ILLEGAL_ADDRESS)
         return list(found.values())
 
     def _explain_gap(self, table: str, address: int) -> str:
@@ -343,7 +231,7 @@ class ModbusDevice(StreamDevice):
             }
         except BenchError as error:
             self.note(f"refused a write: {error}")
-            raise _Refusal(ILLEGAL_VALUE) from None
+            raise Refusal(ILLEGAL_VALUE) from None
         for name, level in levels.items():
             cells[name].held = level
         for name in levels:
