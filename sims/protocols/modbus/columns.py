@@ -78,6 +78,12 @@ def header_rating(chosen: dict[str, str]) -> Rating:
     return rate
 
 
+def _has_factor(cells: list[str], index: int) -> bool:
+    """Whether a row's cell is filled, and with something other than 1."""
+    cell = cells[index] if index < len(cells) else ""
+    return bool(cell) and not _BLANK.fullmatch(cell) and not re.fullmatch(r"1([.,]0*)?", cell)
+
+
 class Columns:
     """Which column holds each key.
 
@@ -248,7 +254,10 @@ class Columns:
     def _check_factor(self, index: int) -> None:
         """Use a column such as `Factor` as the scale if it holds only fractions, or else refuse the file."""
         heading, factors = self._headings[index], self._distinct(index) - {"1"}
-        if not (_FACTOR_HEADING.fullmatch(heading) and factors and self._lacks("scale", "divisor")):
+        if not (_FACTOR_HEADING.fullmatch(heading) and factors):
+            return
+        if not self._lacks("scale", "divisor"):
+            self._check_second_factor(index)
             return
         are_fractions = all(re.fullmatch(r"0?[.,]\d+", cell) for cell in factors)
         if not (are_fractions and heading in ("factor", "scaling", "resolution")):
@@ -258,6 +267,20 @@ class Columns:
                 f"or {self._option('divisor', index)} if it is the register divided by it"
             )
         self._index["scale"] = index
+
+    def _check_second_factor(self, index: int) -> None:
+        """Refuse a column such as `Gain` beside a column of scales, if it has a row's only factor."""
+        if self._chosen.keys() & {"scale", "divisor"} or self._headings[index] == "resolution":
+            return
+        known = [self._index[key] for key in ("scale", "divisor") if key in self._index]
+        for number, cells in self._sheet.rows:
+            if _has_factor(cells, index) and not any(_has_factor(cells, each) for each in known):
+                raise BenchError(
+                    f"row {number} has a factor only in the column {self._quoted(index)}; set the option "
+                    f"{self._option('scale', index)} if the value is the register times it, "
+                    f"{self._option('divisor', index)} if it is the register divided by it, or "
+                    f"{self._option('scale' if 'scale' in self._index else 'divisor', known[0])} to ignore it"
+                )
 
     def _check_effect_on_numbers(self, index: int) -> None:
         """Refuse a column of decimal places, offsets or byte orders, unless its cells change nothing."""
