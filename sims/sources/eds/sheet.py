@@ -25,6 +25,8 @@ _ACCESS_TYPES = ("ro", "wo", "rw", "rwr", "rww", "const")
 _OBJECT = re.compile("[0-9a-f]{4}")
 _MEMBER = re.compile("([0-9a-f]{4})sub([0-9a-f]{1,2})")
 _NODE_ID = re.compile(r"\+?\$nodeid\+?", re.IGNORECASE)
+_UNREADABLE = "\N{REPLACEMENT CHARACTER}"
+"""What stands for a byte that is not UTF-8, such as a degree sign that an editor on Windows has saved."""
 
 _PREDEFINED_IDS = {
     (Index.SYNC_COB_ID, 0): f"{profile.SYNC_ID}",
@@ -95,11 +97,9 @@ class _Section:
 
 def read_sheet(path: Path) -> Sheet:
     data = read_limited(path, LARGEST_FILE, "a data sheet")
-    try:
-        text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BenchError(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
+    if b"\0" in data:
+        raise BenchError("it is binary or UTF-16; save it as UTF-8")
+    text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", "replace"))
     if not re.search(r"\[ *[0-9A-Fa-f]{4} *\]", text):
         raise BenchError("it has no object; an EDS or a DCF has sections such as [1000]")
     return _Reader(path).read(text)
@@ -237,6 +237,11 @@ class _Reader:
         if access not in _ACCESS_TYPES:
             raise ValueError(f"its AccessType is {quote(access)}, and not one of {', '.join(_ACCESS_TYPES)}")
         text = section.text("ParameterValue") or section.text("DefaultValue")
+        if _UNREADABLE in text:
+            raise ValueError("its value is not UTF-8; save the file as UTF-8")
+        if _UNREADABLE in name:
+            name = name.replace(_UNREADABLE, "?")
+            self._warn(section.line, f"a name is not UTF-8, so it is {quote(name)}; save the file as UTF-8")
         adds_node_id = 0
         if isinstance(kind, Integer):
             text = text or _PREDEFINED_IDS.get((index, subindex), "")

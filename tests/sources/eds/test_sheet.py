@@ -46,11 +46,23 @@ def test_names_and_text_are_the_same_in_each_encoding(switch_on, tmp_path, encod
     assert master.sdo("40 00 20 00 00000000") == "43 00 20 00 32 30 B0 43"
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_refused_and_not_misread(switch_on, tmp_path, encoding):
-    (path := tmp_path / "node.eds").write_text(variable("2000", "Öl", 9, DefaultValue="20°C"), encoding)
-    with pytest.raises(BenchError, match=r"line \d: this is not UTF-8; save the file as UTF-8"):
-        switch_on(path, node_id=5)
+def test_a_byte_of_windows_1252_costs_no_more_than_its_own_character_or_text(switch_on, tmp_path, caplog):
+    text = "[FileInfo]\nCreatedBy=Müller\n" + variable("2000", "Heat in °C", DefaultValue="20 ; in °C")
+    (path := tmp_path / "node.eds").write_text(text + variable("2001", "Y", 9, DefaultValue="Öl"), "cp1252")
+    master = switch_on(path, node_id=5)
+    assert master.node.get("Heat in ?C") == 20
+    assert master.sdo("40 00 20 00 00000000") == "4F 00 20 00 14 00 00 00"
+    assert master.sdo("40 01 20 00 00000000") == "80 01 20 00 00 00 02 06"
+    assert [message.partition(": ")[2] for message in caplog.messages] == [
+        'line 3: a name is not UTF-8, so it is "Heat in ?C"; save the file as UTF-8',
+        "line 8: left out [2001]: its value is not UTF-8; save the file as UTF-8",
+    ]
+
+
+def test_utf_16_is_refused(switch_on, tmp_path):
+    (path := tmp_path / "node.eds").write_text(variable("2000"), "utf-16")
+    with pytest.raises(BenchError, match="UTF-16; save it as UTF-8"):
+        switch_on(path)
 
 
 def test_a_dcf_gives_the_node_id_and_the_values(load):
