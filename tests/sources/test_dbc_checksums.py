@@ -152,6 +152,40 @@ def test_an_arxml_file_brings_its_own_protection(start, tmp_path):
     assert payloads(bench["bus"]) == ["E53E002A"]
 
 
+def hear_profile_4(start, folder, **options):
+    """A client sends a frame of a message that has E2E profile 4. Return the bench."""
+    group = named(
+        "I-SIGNAL-I-PDU-GROUP",
+        "Sent",
+        element("COMMUNICATION-DIRECTION", "OUT"),
+        element(
+            "I-SIGNAL-I-PDUS/I-SIGNAL-I-PDU-REF-CONDITIONAL",
+            reference("I-SIGNAL-I-PDU-REF", "I-SIGNAL-I-PDU", "Pdu"),
+        ),
+    )
+    groups = reference("ASSOCIATED-COM-I-PDU-GROUP-REF", "I-SIGNAL-I-PDU-GROUP", "Sent")
+    ecu = named("ECU-INSTANCE", "Ecu", element("ASSOCIATED-COM-I-PDU-GROUP-REFS", groups))
+    text = (
+        protected_arxml().replace("PROFILE_05", "PROFILE_04").replace("<ELEMENTS>", f"<ELEMENTS>{ecu}{group}")
+    )
+    (path := folder / "bus.arxml").write_text(text)
+    bench = start(path, clock="virtual", options={"bus": {"without": ["Ecu"], **options}})
+    bench["bus"].connect().write(CanFrame.parse("123#2A00002A"))
+    assert bench["bus"].get("M.Data") == 0x2A
+    return bench
+
+
+def test_a_clients_frame_whose_protection_nothing_checks_fails_the_run(start, tmp_path):
+    bench = hear_profile_4(start, tmp_path)
+    with pytest.raises(ModelError, match="the client sent M, whose E2E protection is not simulated"):
+        bench.close()
+
+
+@pytest.mark.parametrize("options", [{"unchecked": ["M"]}, {"checksums": {"M.Check": "sum16"}}])
+def test_an_option_settles_a_protection_that_is_not_built_in(start, tmp_path, options):
+    hear_profile_4(start, tmp_path, **options).close()
+
+
 def test_faults_spoil_the_checksum_or_hold_the_counter_of_the_message_aimed_at(play):
     bench, bus = play(**SAFE)
     bus.inject("bad_checksum", on="123#", after=1, times=1)

@@ -55,8 +55,13 @@ def _spec(layouts: list[Layout], nodes: list[str], flaws: Flaws, path: Path) -> 
     for layout in layouts:
         checksums.update(_described_checksum(layout, flaws))
     spec = RestBus.device_spec().with_arguments(Layouts(layouts), checksums).with_values(values.values())
+    messages = [layout.message.name for layout in layouts]
     return replace(
-        spec.with_options(without=Names("node", nodes), counters=Names("signal", values)),
+        spec.with_options(
+            without=Names("node", nodes),
+            counters=Names("signal", values),
+            unchecked=Names("message", messages),
+        ),
         configure=partial(configured, path, layouts, checksums),
         further_options=FURTHER_OPTIONS,
         code_in_options=code_in_options,

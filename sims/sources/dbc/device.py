@@ -20,6 +20,7 @@ from sims.sources.dbc.layout import Layout, Layouts, Page, Raws, Undecodable, ha
 from sims.sources.dbc.timing import Trigger
 from sims.sources.dbc.values import SignalValue
 from virtual_bus import CanDevice, CanFrame, Option
+from virtual_bus.errors import BenchError
 from virtual_bus.model.device import Logged
 from virtual_bus.time.timeline import Timer
 
@@ -28,10 +29,11 @@ WATCH_S = 0.01
 
 
 class RestBus(CanDevice):
-    # Both are options. `without` names the nodes whose messages this device does not send, and `counters`
-    # names the values that are rolling counters.
+    # These are options. `without` names the nodes whose messages this device does not send, `counters` the
+    # values that are rolling counters, and `unchecked` the messages whose protection need not be checked.
     without: list[str]
     counters: list[str]
+    unchecked: list[str]
 
     log_decoded = Option(False)
 
@@ -52,6 +54,8 @@ class RestBus(CanDevice):
         """The raw number that each value had when it last could have sent its message."""
         self._heard_counts: dict[tuple[int, SignalValue], int] = {}
         """The last raw number of each counter that was received, by the frame's ID."""
+        self._heard_protected: set[str] = set()
+        """The messages of a client's whose protection is known to be checked, or reported as unchecked."""
         self._ranks: dict[SignalValue, int] = {}
         """The values that the user has set. The one that was set last has the highest number."""
         self._next_rank = count(1)
@@ -120,6 +124,9 @@ class RestBus(CanDevice):
         except Undecodable as error:
             self.note_refusal(f"ignored {frame}, which is no {name}: {error}")
             return
+        if layout.message.autosar and name not in self._heard_protected:
+            self._heard_protected.add(name)
+            self._require_check_of_protection(layout)
         if problem := self._wrong_checksum(frame, raws):
             self.note_refusal(f"ignored {frame}: {problem}")
             return
@@ -138,6 +145,18 @@ class RestBus(CanDevice):
         return min(
             self.layouts.matching(frame), key=lambda each: each.message.name in self._played, default=None
         )
+
+    def _require_check_of_protection(self, layout: Layout) -> None:
+        """Fail the run if an ARXML file protects a client's message in a way that nothing here checks."""
+        name, autosar = layout.message.name, layout.message.autosar
+        has_checksum = any(value in self._checksums for value in layout.values.values())
+        if not autosar or has_checksum or name in self.unchecked:
+            return
+        if autosar.is_secured or autosar.e2e:
+            protection = "SecOC authenticator" if autosar.is_secured else "E2E protection"
+            problem = f"the client sent {name}, whose {protection} is not simulated"
+            remedy = f'give a function in the option checksums, or the option unchecked = ["{name}"]'
+            self.device_runner.failed(BenchError(f"{problem}; {remedy}"))
 
     def _wrong_checksum(self, frame: CanFrame, raws: Raws) -> str | None:
         payload = int.from_bytes(frame.data, "little")
