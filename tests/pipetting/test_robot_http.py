@@ -229,6 +229,15 @@ def test_a_command_waits_while_its_run_is_paused(client, action, status, tips):
     assert len(client.robot.get("tips")) == tips
 
 
+def test_a_command_with_the_intent_protocol_waits_for_play(client):
+    client = client()
+    _, answer = client.ask("POST", f"{client.run}/commands", {"commandType": "home", "intent": "protocol"})
+    assert (answer["data"]["status"], client.command("home")["status"]) == ("queued", "succeeded")
+    act(client, "play")
+    _, answer = client.ask("GET", f"{client.run}/commands/{answer['data']['id']}")
+    assert answer["data"]["status"] == "succeeded"
+
+
 def test_a_run_that_is_playing_is_not_deleted_replaced_or_set_up(client):
     client = client()
     act(client, "play")

@@ -30,6 +30,7 @@ _CANCELLED = {"status": "failed", "error": {"errorType": "RunStoppedError", "det
 @dataclass
 class _Command:
     kind: str
+    waits_for_play: bool
     work: Work | None
     """The work that is still to do, or None once the command has left the queue."""
     ends: float = 0.0
@@ -68,7 +69,7 @@ class Run:
         return record
 
     def enqueue(self, kind: str, intent: object, work: Work) -> str:
-        """Add a command and return its ID. The command starts at once, unless the run is paused."""
+        """Add a command and return its ID. It starts at once, unless it must wait for `play`."""
         if self.status is Status.STOPPED:
             raise HttpError(409, f"{quote(self.id)} has stopped; POST /runs starts another", "RunStopped")
         if self.is_active and intent == "setup":
@@ -77,10 +78,10 @@ class Run:
             )
         if len(self._latest) >= KEPT_COMMANDS:
             if self._latest[oldest := next(iter(self._latest))].work:
-                raise HttpError(409, f"at most {KEPT_COMMANDS} commands can wait in a paused run")
+                raise HttpError(409, f"at most {KEPT_COMMANDS} commands can wait for play")
             del self._latest[oldest]
         command_id = self._new_id("command")
-        command = self._latest[command_id] = _Command(kind, work)
+        command = self._latest[command_id] = _Command(kind, intent == "protocol", work)
         self._start(command)
         return command_id
 
@@ -95,7 +96,8 @@ class Run:
         return {"id": command_id, "commandType": command.kind, **outcome}
 
     def _start(self, command: _Command) -> None:
-        if command.work and self.status is not Status.PAUSED:
+        must_wait = self.status is Status.PAUSED or (self.status is Status.IDLE and command.waits_for_play)
+        if command.work and not must_wait:
             if self.status is Status.STOPPED:
                 command.outcome = _CANCELLED
             else:
