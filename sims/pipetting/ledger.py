@@ -21,6 +21,8 @@ _LEAST_UL = ((20, 1), (100, 5), (300, 20), (1_000_000, 100))
 
 A manifest has no such figure, so these are the figures of Opentrons' pipettes.
 """
+_TOLERATED_AIR = Decimal("0.05")
+"""The share of a stroke that may be air for certain, with only a warning, as when a well is drawn empty."""
 SLOWEST_RATE = Decimal("0.001")  # In uL/s.
 
 
@@ -357,11 +359,14 @@ def _check_immersion(well: Well[Vessel], held: Decimal, stroke: Stroke) -> list[
     if stroke.height <= (lowest := _level(well, held - stroke.volume)):
         return []
     grid = well.labware.grid
-    # Liquid stands highest in a cone, where the level goes with the cube root of the volume.
-    highest = float(grid.well_depth_mm) * float(held / grid.well_capacity_uL) ** (1 / 3)
+    # A cone has the least liquid below the tip, as its volume goes with the cube of the height.
+    out_of_reach = grid.well_capacity_uL * (stroke.height / grid.well_depth_mm) ** 3
     tip = f"the tip is {plain(stroke.height)} mm above the bottom of {well.address}"
-    if float(stroke.height) > highest:
+    if held < out_of_reach:
         level = f"{plain(held)} uL stands about {_level(well, held):.1f} mm high"
         raise Refused("air", f"{tip}, above the liquid ({level}), so it would aspirate air", well.address)
+    if (within_reach := held - out_of_reach) < stroke.volume * (1 - _TOLERATED_AIR):
+        reach = f"at most {within_reach:.1f} uL is above it"
+        raise Refused("air", f"{tip} and {reach}, so it would aspirate air", well.address)
     level = f"the liquid ends about {lowest:.2f} mm high"
     return [Hazard("air", f"{tip} and {level}, so it may aspirate air", "warning", well.address)]

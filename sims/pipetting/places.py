@@ -10,9 +10,12 @@ from sims.pipetting.labels import Labels
 from sims.pipetting.ledger import Hazard, Refused
 from sims.pipetting.manifest import Manifest, Vessel, Waste
 from sims.pipetting.troughs import is_trough, well_at
-from sims.pipetting.wells import Well, extent, well_named
+from sims.pipetting.wells import Point, Well, extent, well_named
 from sims.pipetting.worklist.transfers import SIDES, Place, Worklist
 from virtual_bus.errors import quote, unknown
+
+_TOUCHING_MM = 1e-6
+"""How far rounding may put the top of one resource above the bottom of another that stands on it."""
 
 
 class Places:
@@ -22,6 +25,11 @@ class Places:
         self._labels = Labels(manifest, worklist)
         self._defaults = {side: _parse_default(getattr(worklist.reading, side)) for side in SIDES}
         self._transfers = worklist.transfers
+        # An Echo shoots from below, at a plate that lies above its source.
+        self._raised = (
+            [] if worklist.is_acoustic else [each for each in manifest.resources if each.location_mm.z]
+        )
+        """The resources that may cover another."""
         self._trough_rows = dict(worklist.reading.trough_rows)
         troughs = [vessel.name for vessel in manifest.vessels if is_trough(vessel)]
         for name in self._trough_rows:
@@ -45,6 +53,14 @@ class Places:
             ):
                 message = f"the well {quote(well)} of --{side} is not used, as every row names its own"
                 yield self._transfers[0].row, Hazard("column", message, "warning")
+
+    def require_uncovered(self, address: str, mouth: Point) -> None:
+        """Refuse a well or a tip that has another resource above its opening."""
+        for resource in self._raised:
+            (left, right), (front, back) = resource.span("x"), resource.span("y")
+            is_above = resource.location_mm.z >= mouth.z - _TOUCHING_MM
+            if is_above and left < mouth.x < right and front < mouth.y < back:
+                raise Refused("crash", f"{address} is covered by {resource.name}", address)
 
     def _check_positions(self) -> None:
         """Refuse an ambiguous Tecan position now. An invalid position fails when the run reaches its row."""

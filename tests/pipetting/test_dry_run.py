@@ -129,6 +129,34 @@ def test_a_level_that_may_fall_below_the_tip_is_a_warning(run):
     assert (done.ok, [each.hazard[::2] for each in done.findings]) == (True, [("air", "warning")])
 
 
+def test_a_stroke_that_would_end_in_air_even_in_a_cone_is_an_error(run):
+    # A cone of 360 uL has an eighth of that, 45 uL, below half of its depth of 10.67 mm.
+    row = {"aspiration_height_mm": 5.335, "volume_uL": 200}
+    assert run(row, edits={f"{PLATE}.initial_volumes_uL.A1": 245}).ok
+    done = run(row, edits={f"{PLATE}.initial_volumes_uL.A1": 215})
+    assert (done.ok, found(done)) == (False, [(2, "air")])
+    assert "at most 170.0 uL is above it" in str(done.findings[0])
+
+
+def test_a_well_may_be_drawn_empty_from_just_above_its_bottom(run):
+    edits = {f"{PLATE}.initial_volumes_uL.A1": 50, f"{PLATE}.grid.dead_volume_uL": 0}
+    assert run({"aspiration_height_mm": 1}, edits=edits).ok
+
+
+@pytest.mark.parametrize(("index", "address"), [(0, "plate:A1"), (2, "tips:A1")])
+def test_a_well_or_a_tip_under_other_labware_cannot_be_reached(run, index, address):
+    lower = resource(index)
+    on_top = lower["location_mm"] | {"z": lower["size_mm"]["z"]}
+    edits = {"resources.4": resource(0, name="upper", location_mm=on_top)}
+    assert f"crash at row 2: {address} is covered by upper" in str(run({}, edits=edits).findings[0])
+
+
+def test_the_upper_plate_of_a_stack_can_be_reached(run):
+    on_top = resource(0)["location_mm"] | {"z": resource(0)["size_mm"]["z"]}
+    edits = {"resources.4": resource(0, name="upper", location_mm=on_top)}
+    assert run({"source": "upper:A1", "destination": "upper:A2"}, edits=edits).ok
+
+
 SMALL_TIPS_FIRST = {
     "resources.4": resource(2, name="large", location_mm=at(0, 181), tips_available=["H1", "A1"]),
     f"{TIPS}.tip_type": "tip_20uL",
