@@ -1,4 +1,4 @@
-"""Plays a worklist on the ledger, which tracks what each well and tip holds, and estimates the run's time.
+"""Plays a worklist on the ledger, which tracks what each well and tip holds.
 
 Like a robot, a dry run stops at the first transfer that fails, unless `--keep-going` is set.
 """
@@ -11,14 +11,14 @@ from functools import cache
 from typing import NamedTuple
 
 from sims.files.sheet import SheetError
-from sims.pipetting import timing
 from sims.pipetting.channels import at_once
 from sims.pipetting.labels import manifest_spelling
 from sims.pipetting.ledger import ZERO, Hazard, Ledger, Mix, Move, Refused, Stroke, Tip
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.outcome import Outcome, clock_time, counted, usage
 from sims.pipetting.places import Places
-from sims.pipetting.wells import CHANNELS, Mouths, Point, Well, mouths, top_of
+from sims.pipetting.stopwatch import Stopwatch
+from sims.pipetting.wells import CHANNELS, Mouths, Well, mouths, top_of
 from sims.pipetting.worklist.transfers import Place, Transfer, Worklist
 from virtual_bus.errors import quote
 
@@ -63,7 +63,7 @@ class DryRun:
         self.ledger = Ledger(manifest)
         self.steps: list[Step] = []
         self.failed: list[Transfer] = []
-        self.duration_s = 0.0
+        self._stopwatch = Stopwatch(worklist, top_of(manifest.waste))
         self._places = Places(manifest, worklist)
         self._racks = [_Rack(rack, deque(rack.tips_available), mouths(rack)) for rack in manifest.tip_racks]
         self._tips_at_start = len(self.ledger.racked)
@@ -73,9 +73,6 @@ class DryRun:
         self._allowed_name = cache(self._find_allowed_name)
         self._row_of_id: dict[str, int] = {}
         self._done_at_once = 0
-        self._timers = deque(worklist.timers)
-        self._timer_started_s: dict[str, float] = {}
-        self._position = self._waste = top_of(manifest.waste)
         skipped = Hazard("skipped", "its volume is 0, so it is skipped", "warning")
         self.findings = [
             RowFinding(row, "", each) for row, each in (*worklist.warnings, *self._places.doubts())
@@ -92,6 +89,10 @@ class DryRun:
     @property
     def ok(self) -> bool:
         return not self.failed
+
+    @property
+    def duration_s(self) -> float:
+        return self._stopwatch.elapsed_s
 
     @property
     def tips_used(self) -> int:
@@ -158,7 +159,7 @@ class DryRun:
         has_channels = self.manifest.constraints.channels >= CHANNELS and not self.worklist.is_acoustic
         keep_going, at = self.worklist.reading.keep_going, 0
         while at < len(self.transfers) and (keep_going or self.ok):
-            self._run_timers(before_row=self.transfers[at].row)
+            self._stopwatch.run_timers(before_row=self.transfers[at].row)
             count = at_once(self._ahead(at), self._places) if has_channels else 1
             rows = self.transfers[at : at + count]
             at += count
@@ -175,12 +176,13 @@ class DryRun:
                     except Refused as own:
                         self._fail([row], own)
         if keep_going or self.ok:
-            self._run_timers(before_row=math.inf)
+            self._stopwatch.run_timers(before_row=math.inf)
 
     def _ahead(self, at: int) -> list[Transfer]:
         """Return the transfers from index `at` that might go at once. They end at the next timer record."""
         rows = self.transfers[at : at + CHANNELS]
-        return [each for each in rows if each.row < self._timers[0].row] if self._timers else rows
+        timers = self._stopwatch.timers
+        return [each for each in rows if each.row < timers[0].row] if timers else rows
 
     def _fail(self, rows: Sequence[Transfer], refusal: Refused) -> None:
         row, hazard = rows[refusal.channel], refusal.hazard
@@ -221,7 +223,8 @@ class DryRun:
             self.steps.append(Step(row, move.source.address, destination, move.tip.address, self.duration_s))
         if len(rows) > 1:
             self._done_at_once += len(rows)
-        self._take_time(rows, moves, next(iter(taken.values()), None))
+        first_tip = next((rack.mouths.of(name) for rack, name in taken.values()), None)
+        self._stopwatch.add_step(rows, moves, first_tip)
 
     def _move(self, row: Transfer, channel: int, taken: dict[int, tuple[_Rack, str]]) -> Move:
         """Plan one row's move. If it needs a new tip, record the rack and the tip's place in `taken`."""
@@ -321,54 +324,9 @@ class DryRun:
         if tips := [self._held.pop(channel)[0] for channel in channels if channel in self._held]:
             for tip in tips:
                 self.ledger.discard(tip)
-            self._go(self._waste, timing.DROP_S)
-
-    # Time
-
-    def _run_timers(self, before_row: float) -> None:
-        while self._timers and self._timers[0].row < before_row:
-            _, name, wait_s = self._timers.popleft()
-            if wait_s is None:
-                self._timer_started_s[name] = self.duration_s
-            else:
-                started_s = self._timer_started_s.get(name, self.duration_s)
-                self.duration_s = max(self.duration_s, started_s + wait_s)
-
-    def _take_time(
-        self, rows: Sequence[Transfer], moves: Sequence[Move], taken: tuple[_Rack, str] | None
-    ) -> None:
-        """Add the time of one step: the first channel's travel, and the slowest channel's pumping.
-
-        `taken` is the rack and the place of the first tip that the step picks up, if it picks up any.
-        """
-        first = moves[0]
-        if self.worklist.is_acoustic:
-            self.duration_s += timing.EJECT_S + float(first.draw.volume) / timing.EJECTED_UL_S
-            return
-        if taken:
-            self._go(taken[0].mouths.of(taken[1]), timing.PICK_UP_S)
-        if first.draw.volume:
-            self._go(first.source.mouth)
-        if first.release.volume:
-            self._go(first.destination.mouth if first.destination else self._waste)
-        self.duration_s += max(map(_pumping_s, rows, moves))
-
-    def _go(self, point: Point, stay_s: float = 0) -> None:
-        self.duration_s += timing.travel_s(self._position, point) + stay_s
-        self._position = point
+            self._stopwatch.add_drop()
 
 
 def _mix(row: Transfer, volume: Decimal | None) -> Mix:
     """Return a row's mix. With no `volume`, it uses the row's volume, or less if the well can't give that."""
     return Mix(row.volume_uL, may_be_less=True) if volume is None else Mix(volume)
-
-
-def _pumping_s(row: Transfer, move: Move) -> float:
-    """Return how long the plunger moves for one row. An air gap and each mix go both in and out."""
-    both_ways = move.air_gap
-    if move.mix_before:
-        both_ways += row.mix_before * move.mix_before.volume
-    if move.mix_after:
-        both_ways += row.mix_after * move.mix_after.volume
-    (drawn, in_rate, _), (released, out_rate, _) = move.draw, move.release
-    return float((drawn + both_ways) / in_rate + (released + both_ways) / out_rate)
