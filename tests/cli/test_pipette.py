@@ -40,7 +40,7 @@ def test_check_tells_a_manifest_from_a_descriptor():
     ("edits", "status", "line"),
     [
         (COLLIDING, 1, "error collision at $.resources[1].location_mm: buffer overlaps plate"),
-        (COVERED, 0, "warning covered at $.resources[0].location_mm: plate is covered by buffer"),
+        ({"resources.0.grid.well_depth_mm": 20}, 0, "warning depth at $.resources[0].grid.well_depth_mm"),
     ],
 )
 def test_both_commands_fail_on_a_manifests_error_and_pass_on_a_warning(edits, status, line):
@@ -51,6 +51,14 @@ def test_both_commands_fail_on_a_manifests_error_and_pass_on_a_warning(edits, st
     assert f"manifest.json: {line}" in ran.stderr
     result = json.loads(otdp_sim("pipette", manifest, WORKLIST, "--json").stdout)
     assert (result["ok"], result["findings"][0]["kind"]) == (not status, line.split()[1])
+
+
+def test_a_covered_plate_is_a_warning_in_the_manifest_and_a_crash_in_a_run_that_uses_it():
+    manifest = save(Path(), COVERED)
+    checked, ran = otdp_sim("check", manifest), otdp_sim("pipette", manifest, WORKLIST)
+    assert (checked.exit_code, ran.exit_code) == (0, 1)
+    assert "warning covered at $.resources[0].location_mm: plate is covered by buffer" in checked.stdout
+    assert "plate:A2 is covered by buffer" in ran.stderr
 
 
 def test_a_dry_run_gives_volumes_tips_and_time_and_asks_for_confirmation():
