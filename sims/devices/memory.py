@@ -8,8 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
+from sims.devices.headers import AmbiguousHeader, Headers
 from virtual_bus import Lines, StreamDevice
-from virtual_bus.errors import BenchError, quote
+from virtual_bus.errors import BenchError, ModelError, quote
 from virtual_bus.formatting import printable
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.refusals import Refusal
@@ -23,13 +24,16 @@ COMMON_REPLIES = {"*OPC?": "1", "*TST?": "0", "*OPT?": "0", "*ESR?": "0", "*STB?
 """What an idle and healthy IEEE 488.2 device answers."""
 
 _MOST_HEADERS = 10_000
+_MOST_CHANNELS = 1000
+"""A longer range in a channel list is not taken apart."""
 _KEPT_ERRORS = 100
 _LISTED_UNSET = 50
 _EXECUTION_ERROR = 16
 """The bit of the event status register for errors from -200 to -299."""
 _ERROR_AVAILABLE = 4
 """The bit of the status byte that SCPI sets while the error queue is not empty."""
-_UNIT = re.compile(r"""(?:"[^"]*"|'[^']*'|[^;])+""")
+_COMMAND = re.compile(r"""(?:"[^"]*"|'[^']*'|[^;])+""")
+"""One command of a message. A semicolon inside quotes does not end it."""
 _HEADER_AND_ARGUMENTS = re.compile(r"([^\s?]*\??)\s*(.*)", re.S)
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
@@ -54,9 +58,33 @@ def split_command(command: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=256)
 def canonical(command: str) -> str:
-    """One spelling for all the ways in which SCPI lets a command be written."""
+    """A command with a short header and no spaces in its arguments, all in upper case."""
     header, arguments = split_command(command.rstrip("; "))
     return f"{header} {arguments.upper().replace(' ', '')}".rstrip()
+
+
+def readbacks(header: str, arguments: str) -> dict[str, str]:
+    """The queries that might read a command back, in their canonical spelling, each with its reply."""
+    replies = {f"{header}?": arguments}
+    # An argument may name a channel, as in `VOLT 5,(@2)` and `SETP 2,5`. The query then names it too.
+    setting, mark, channels = arguments.rpartition("(@")
+    if mark and setting.rstrip().endswith(",") and channels.endswith(")"):
+        for channel in (channels[:-1], *_each_channel(channels[:-1])):
+            replies[canonical(f"{header}? (@{channel})")] = setting.rstrip(", ")
+    elif "," in arguments:
+        channel, _, setting = arguments.partition(",")
+        replies[canonical(f"{header}? {channel}")] = setting.strip()
+    return replies
+
+
+def _each_channel(channels: str) -> list[int]:
+    """The channels of a list such as `1,3:5`."""
+    found: list[int] = []
+    for first, last in re.findall(r"(?:^|,)\s*(\d{1,9})(?::(\d{1,9}))?\s*(?=,|$)", channels):
+        span = range(int(first), int(last or first) + 1)
+        if len(found) + len(span) <= _MOST_CHANNELS:
+            found += span
+    return found
 
 
 def take_replies(options: dict[str, Any]) -> dict[str, str]:
@@ -77,11 +105,15 @@ class ScpiMemory(StreamDevice):
         self.replies = {canonical(query): reply for query, reply in (replies or {}).items()}
         self.memory: dict[str, str] = {}
         """The reply to each query that a command has set, by the query's canonical spelling."""
+        self.headers = Headers()
+        for query in (*self.replies, "SYST:ERR?", "SYST:ERR:ALL?", "STAT:QUE?"):
+            self.headers.add(split_command(query)[0])
         self.read_unset: dict[str, str] = {}
         """What the client has read although nobody had set it, with the answer that it got."""
         self._errors = deque[tuple[str, Refusal | None]](maxlen=_KEPT_ERRORS)
         self._events: list[Refusal | None] = []
         """The refusals since the event status register was last read."""
+        self._failures: set[str] = set()
 
     @classmethod
     def device_spec(cls) -> DeviceSpec:
@@ -121,19 +153,39 @@ class ScpiMemory(StreamDevice):
         """Carry out each command of a message, and join the answers."""
         answers = []
         path = ""
-        for command in filter(None, map(str.strip, _UNIT.findall(message))):
+        for command in filter(None, map(str.strip, _COMMAND.findall(message))):
             if not command.startswith((":", "*")):
                 command = self.with_path(path, command)
             if not command.startswith("*"):
                 branch, colon, _ = command.split()[0].rpartition(":")
                 path = branch + colon
-            if (answer := self.answer(command)) is not None:
+            if (answer := self.answer(self._respelt(command))) is not None:
                 answers.append(answer)
         return ";".join(answers) if answers else None
 
     def with_path(self, path: str, command: str) -> str:
         """After a semicolon, SCPI goes on in the branch of the header before it."""
         return path + command
+
+    def _respelt(self, command: str) -> str:
+        """A command with its header as the device knows it, which may have other optional nodes."""
+        header, arguments = split_command(command)
+        is_measuring_function = header == "FUNC" and arguments.startswith(("'", '"'))
+        if is_measuring_function and "FUNC?" not in self.headers.meanings("FUNC?"):
+            # A source's function is never in quotes, so the root that is left out is SENS.
+            return self._respelt(f"SENS:FUNC {arguments}")
+        try:
+            known = self.headers.resolve(header)
+            if known is None and arguments and (query := self.headers.resolve(f"{header}?")):
+                known = query.removesuffix("?")
+        except AmbiguousHeader as ambiguous:
+            one, other = (each.rstrip("?") for each in ambiguous.args)
+            self.fail(
+                f"{header} is ambiguous: the device cannot tell {one} from {other} once an optional node"
+                " is left out. Write the header in full wherever the program sends it."
+            )
+            return command
+        return command if known in (None, header) else f"{known} {arguments}".rstrip()
 
     def answer(self, command: str) -> str | None:
         header, arguments = split_command(command)
@@ -191,17 +243,21 @@ class ScpiMemory(StreamDevice):
         self._errors.append((error, refusal))
         self._events = [*self._events[-_KEPT_ERRORS:], refusal]
 
+    def fail(self, reason: str) -> None:
+        """Fail the run, because the device cannot know the right answer. Each reason is given once."""
+        if reason not in self._failures and len(self._failures) < _KEPT_ERRORS:
+            self._failures.add(reason)
+            self.device_runner.failed(ModelError(f"{self.device_runner.name}: {reason}"))
+
     def _remember(self, header: str, arguments: str) -> None:
-        if len(self.memory) >= _MOST_HEADERS and f"{header}?" not in self.memory:
+        replies = readbacks(header, arguments)
+        if len(self.memory) + sum(query not in self.memory for query in replies) > _MOST_HEADERS:
             self.refuse('-225,"Out of memory"')
             return
-        self.memory[f"{header}?"] = {"ON": "1", "OFF": "0"}.get(arguments.upper(), arguments)
-        # An argument may name a channel, as in `VOLT 5,(@2)` and `SETP 2,5`. The query then has it too.
-        if listed := re.fullmatch(r"(.*?)\s*,\s*(\(@.*\))", arguments):
-            self.memory[canonical(f"{header}? {listed[2]}")] = listed[1]
-        elif "," in arguments:
-            channel, _, rest = arguments.partition(",")
-            self.memory[canonical(f"{header}? {channel}")] = rest.strip()
+        for query, reply in replies.items():
+            self.memory[query] = {"ON": "1", "OFF": "0"}.get(reply.upper(), reply)
+        if len(self.headers) < _MOST_HEADERS:
+            self.headers.add(f"{header}?")
 
     def _as_text(self, name: str) -> str:
         level = self.device_runner.values[name].level()

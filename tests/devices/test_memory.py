@@ -4,7 +4,7 @@ import pytest
 import pyvisa
 
 from sims import Bench
-from virtual_bus.errors import BenchError
+from virtual_bus.errors import BenchError, ModelError
 
 
 @pytest.fixture
@@ -32,6 +32,12 @@ def box(bench):
         ("VOLT 3,(@1);VOLT 4,(@2)", "VOLT? (@1)", "3"),
         ("SETP 1,77;SETP 2,4", "SETP? 1", "77"),
         ('DISP:TEXT "a;b"', "DISP:TEXT?", '"a;b"'),
+        ("OUTP 0;:OUTPut:STATe ON", "OUTP?;:OUTP1:STAT?", "1;1"),
+        ("VOLT 1;:SOUR:VOLT:LEV:IMM:AMPL 2", "VOLT?", "2"),
+        ("SOUR:VOLT:RANG 20;:SENS:VOLT:RANG 2", "SOUR:VOLT:RANG:UPP?;:SENS1:VOLT:RANG?", "20;2"),
+        ("CURR:PROT 3;PROT:STAT ON", "CURR:PROT:LEV?;STAT?", "3;1"),
+        ("OUTP1 ON;OUTP2 OFF", "OUTP?;OUTP2:STAT?", "1;0"),
+        ("OUTP ON,(@1,3:4)", "OUTP? (@1);OUTP? (@2);OUTP? (@4)", "1;0;1"),
         ("VOLT 3;*RST", "VOLT?", "0"),
         ("*CLS", "SYSTem:ERRor?;*OPC?", '0,"No error";1'),
     ],
@@ -41,9 +47,18 @@ def test_a_query_gives_what_was_last_set(box, setting, query, answer):
     assert box.query(query) == answer
 
 
+@pytest.mark.parametrize(
+    "settings", ["SOUR:VOLT:RANG 20;:SENS:VOLT:RANG 2", "VOLT:RANG 1;:SOUR:VOLT:RANG 20;:SENS:VOLT:RANG 2"]
+)
+def test_a_header_that_could_be_under_either_root_fails_the_run(bench, box, settings):
+    box.query(f"{settings};:VOLT:RANG?")
+    with pytest.raises(ModelError, match=r"is ambiguous.* SOUR:VOLT:RANG from SENS:VOLT:RANG"):
+        bench.check()
+
+
 def test_a_reply_can_hold_a_value(bench, box):
     bench["box"].set("volts", 2.5)
-    assert box.query("MEASure:VOLTage?") == "2.5"
+    assert box.query("MEASure:VOLTage?") == box.query("MEAS:SCAL:VOLT:DC?") == "2.5"
 
 
 def test_a_query_that_nothing_set_is_listed(bench, box, caplog):

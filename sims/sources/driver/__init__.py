@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sims.sources.base import Loader, Marks
-from virtual_bus.errors import BenchError, place, quote
+from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.model.spec import DeviceSpec
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _PATIENCE_S = 120
 _BUS = "vxi11://127.0.0.1:0/inst0"
 _ARGUMENTS_HELP = "A table of the keyword arguments that the program gives to the driver's constructor."
+_FUNCTION_HELP = 'What a query such as READ? measures until the program chooses, such as "voltage".'
 
 STUDIED: "dict[str, Table | str]" = {}
 """The result of each study so far, by the `repr` of its request, so that a test suite pays for it once."""
@@ -40,7 +41,11 @@ class Driver(Loader):
             name=self.source.rpartition(":")[2].lower(),
             link=_BUS,
             configure=self._configure,
-            further_options={"arguments": _ARGUMENTS_HELP, "replies": REPLIES_HELP},
+            further_options={
+                "arguments": _ARGUMENTS_HELP,
+                "function": _FUNCTION_HELP,
+                "replies": REPLIES_HELP,
+            },
             takes_any_value=False,
         )
         result = _study(self.request({}, {}))
@@ -68,7 +73,21 @@ class Driver(Loader):
                 raise BenchError(table)
         values = values_of(table)
         spec = replace(spec, values={}, link=_link_for(table))
-        return spec.with_values(values).with_arguments(table, values, replies)
+        function = _first_function(options.pop("function", None), table)
+        return spec.with_values(values).with_arguments(table, values, replies, function)
+
+
+def _first_function(name: object, table: "Table") -> str:
+    """The measuring function for the option `function`, which is the name of a measurement."""
+    from sims.sources.driver.functions import function_of
+
+    if name is None:
+        return ""
+    measurements = [entry.name for entry in table.entries if not entry.writing]
+    if name not in measurements:
+        with place("function"):
+            raise unknown("measurement", str(name), measurements)
+    return function_of(str(name))
 
 
 def _link_for(table: "Table") -> str:

@@ -1,25 +1,55 @@
 """SCPI's measuring function, which says what a query such as `READ?` measures."""
 
 import re
+from collections.abc import Sequence
 
-from sims.devices.memory import short_form
+from sims.devices.headers import without_optional_nodes
+from sims.devices.memory import canonical, short_form
 
+_QUANTITIES = ("VOLT", "CURR", "RES", "FRES", "FREQ", "PER", "TEMP", "CAP", "CHAR", "POW", "DIOD", "CONT")
 _CHOICE = re.compile(
-    r"""(?:^|;)\s*:?(?:CONF:|(?:SENS1?:)?FUNC(?::ON)?\s+["']?)(?P<function>[A-Z]+)(?P<rest>[^;]*)"""
+    r"""(?:^|;)\s*:?(?P<command>CONF:(?:SCAL:)?|MEAS:(?:SCAL:)?|(?:SENS1?:)?FUNC(?::ON)?\s+["']?)"""
+    r"(?P<function>[A-Z]+(?::AC\b)?)(?P<rest>[^;]*)"
 )
-_QUANTITIES = {"FRES": "RES"}
-"""The functions that are not named for the quantity that they measure."""
 _FURTHER_FUNCTION = re.compile(r""",\s*["']""")
+_STAND_INS = {"VOLT:AC": "VOLT", "CURR:AC": "CURR", "FRES": "RES", "CONT": "RES", "DIOD": "VOLT"}
+"""A driver that has no measurement for one of these functions takes it with that of the other."""
+_QUERIES_OF_ANY_FUNCTION = ("READ?", "FETC?", "MEAS?")
 
 
 def function_after(message: str, function: str) -> str:
-    """The function that is in force after a message, as in "VOLT". It is empty if there are several."""
+    """The function that is in force after a message, such as "VOLT:AC". It is empty if there are several."""
     for choice in _CHOICE.finditer(short_form(message)):
-        if "?" not in choice["rest"]:
+        if choice["command"].startswith("MEAS"):
+            if choice["function"].removesuffix(":AC") in _QUANTITIES and "?" in choice["rest"]:
+                function = choice["function"]
+        elif "?" not in choice["rest"]:
             function = "" if _FURTHER_FUNCTION.search(choice["rest"]) else choice["function"]
-    return _QUANTITIES.get(function, function)
+    return function
 
 
-def is_named_for(name: str, function: str) -> bool:
-    """Whether a measurement, such as `ch_1.voltage`, has the name of a function."""
-    return short_form(name.rpartition(".")[2]) == function
+def function_of(name: str) -> str:
+    """The function that a measurement is named for. For `ch_1.voltage_ac` it is "VOLT:AC"."""
+    words = short_form(name.rpartition(".")[2]).split("_")
+    quantity = "_".join(word for word in words if word not in ("AC", "DC", "4W"))
+    if "4W" in words and quantity == "RES":
+        return "FRES"
+    return f"{quantity}:AC" if "AC" in words else quantity
+
+
+def chosen_by(function: str, names: Sequence[str]) -> list[str]:
+    """Of the measurements that share a query, those that answer it under this function."""
+    for wanted in (function, _STAND_INS.get(function)):
+        if chosen := [name for name in names if function_of(name) == wanted]:
+            return chosen
+    return []
+
+
+def are_alternatives(query: str, name: str, other: str) -> bool:
+    """Whether two measurements with one query are different quantities, and not two names for one."""
+    functions = {function_of(name), function_of(other)}
+    if len(functions) == 1:
+        return False
+    if without_optional_nodes(canonical(query)) in _QUERIES_OF_ANY_FUNCTION:
+        return True
+    return all(function.removesuffix(":AC") in _QUANTITIES for function in functions)

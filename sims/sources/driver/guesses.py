@@ -55,16 +55,15 @@ def framing_words(driver: type) -> list[str]:
     return words_in(method for name, method in methods if names.search(name))
 
 
-def source_words(driver: type) -> list[str]:
-    """The short strings in the files that define a driver."""
-    words = []
+def source_strings(driver: type) -> list[str]:
+    """The strings in the files that define a driver."""
+    constants = []
     for base in driver.__mro__:
         if not _LIBRARY_BASES.match(base.__module__):
             with suppress(OSError, TypeError):
                 tree = ast.parse(inspect.getsource(inspect.getmodule(base) or base))
-                words += [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
-    short = [word for word in words if isinstance(word, str) and re.fullmatch(r"[\w /+.-]{1,16}", word)]
-    return list(dict.fromkeys(short))
+                constants += [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    return list(dict.fromkeys(each for each in constants if isinstance(each, str)))
 
 
 def identities(driver: type, words: list[str]) -> list[str]:

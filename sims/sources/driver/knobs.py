@@ -43,7 +43,7 @@ class Knob:
     code: list[Any] = field(default_factory=list)
     """The functions that parse the reply."""
     separator: str | None = None
-    """What parts the columns of the reply, if the driver expects several."""
+    """The text between the columns of the reply, if the driver expects several."""
     is_declared: bool = True
     """Whether the driver gives the commands as text, and not in functions of its own."""
 
@@ -113,7 +113,10 @@ def _separator_of(member: property) -> str:
 
 
 def _declaration(owner: Any, name: str, member: property) -> dict[str, Any]:
-    """The arguments of `control`. They survive as defaults, which a dynamic property may override."""
+    """The arguments that the driver gave to PyMeasure's `control`.
+
+    They survive as default arguments of the getter and the setter. A dynamic property may override them.
+    """
     declared = {
         key: parameter.default
         for function in (member.fget, member.fset)

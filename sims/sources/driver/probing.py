@@ -17,6 +17,7 @@ from sims.sources.driver.table import ECHO, FIELD, NUMBER, Entry, Level, Reading
 from sims.sources.driver.wire import Outcome, Slot, Wire
 
 _EFFORT = 700
+"""How many reads and writes the driver may make in one search for replies."""
 _MOST_COLUMNS = 25
 _TEXTS = ("ALPHA", "OMEGB")
 _SWITCHES = {True: ("1", "ON", "TRUE", "Y"), False: ("0", "OFF", "FALSE", "N")}
@@ -30,6 +31,7 @@ class Probe:
         self, wire: Wire, knob: Knob, framing_words: list[str], hopeless: set[tuple[str, bool]]
     ) -> None:
         self._hopeless = hopeless
+        """The searches that have failed, each as a name without its channel and whether it was a read."""
         self._wire = wire
         self._knob = knob
         self._words = list(dict.fromkeys([*knob.hints, *guesses.words_in(knob.code), *framing_words]))
@@ -72,7 +74,7 @@ class Probe:
         return self._satisfy(get_one, is_read=True)
 
     def _satisfy(self, action: Callable[[], Any], *, is_read: bool = False) -> Outcome:
-        """Search for replies. After one search has failed, it is not repeated, nor for another channel."""
+        """Search for replies. A search that has failed is not repeated, even for another channel."""
         kind = re.sub(r".*\.|\d", "", self._knob.name), is_read
         effort = 0 if kind in self._hopeless else _EFFORT
         outcome = self._wire.satisfy(action, lambda slot: guesses.replies(slot[0], self._words), effort)
@@ -150,7 +152,7 @@ class Probe:
             echoed = [writing.before + FIELD + writing.after, FIELD + writing.after] if writing else []
             others = guesses.shapes(slot[0], self._words[:8]) if first != "0" and len(slots) < 3 else ()
             shapes = [*found, FIELD] if self._knob.separator else [FIELD, *found]
-            # Only the whole identity is a value, so that no part of it can spoil the rest.
+            # A value may be the whole reply to *IDN?, but never a part of it, which would spoil the rest.
             for shape in [FIELD] if "*IDN?" in slot[0] else dict.fromkeys([*shapes, *echoed, *others]):
                 yield slot, shape
 
@@ -214,7 +216,8 @@ class Probe:
                 reading.fields = fields
                 return Entry(knob.name, next(iter(fields)), knob.unit, reading, None, tuple(fields))
         if not reading and writing and self.first_read.reads:
-            # The driver does not read what it has set, as when it gives text for a number. Echo the setting.
+            # No reply made the driver return what it had set: perhaps it returns a number as text. So
+            # the device answers with the setting as the driver wrote it.
             reading = self._reading(next(iter(self.first_read.reads)), FIELD)
             reading.scale = writing.scale
         if not reading and not writing:
@@ -255,7 +258,7 @@ def _level(value: Any) -> Level:
 
 
 def _alike(levels: list[Level]) -> list[Level]:
-    """The same choices, all of one type."""
+    """Convert choices of mixed types to one type."""
     kinds = set(map(type, levels))
     if len(kinds) <= 1:
         return levels
@@ -282,7 +285,7 @@ def _spellings(value: Any, sent: str, index: int, words: list[str]) -> Iterator[
 
 
 def _commands(samples: list[Sample]) -> list[str]:
-    """From each sample, the command that carries the value: the last that the others do not all send."""
+    """Each sample's command that carries the value. It is the last one that not all samples send."""
     shared = set.intersection(*(set(outcome.writes) for _, outcome in samples)) if len(samples) > 1 else set()
     own = [[each for each in outcome.writes if each not in shared] for _, outcome in samples]
     if len(samples) == 1:

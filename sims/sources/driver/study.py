@@ -42,7 +42,8 @@ def study_confined(request: Request) -> Table | str:
 
 
 def _study(driver: type, request: Request, wire: Wire) -> Table:
-    words = guesses.source_words(driver)
+    strings = guesses.source_strings(driver)
+    words = [each for each in strings if re.fullmatch(r"[\w /+.-]{1,16}", each)]
     framing_words = guesses.framing_words(driver)
     identities = guesses.identities(driver, words)
     wire.known["*IDN?", 0] = identities[0]
@@ -88,7 +89,8 @@ def _study(driver: type, request: Request, wire: Wire) -> Table:
     for (command, _), line in sorted((wire.known | answered).items()):
         fixed[command] = (*fixed.get(command, ()), line)
     sent = {command for each, _ in opened.values() for command in each.writes}
-    return Table(terminators, entries, fixed, sent, left_out)
+    literals = {each.strip() for each in strings if " " in each and "\n" not in each.strip()}
+    return Table(terminators, entries, fixed, sent, literals, left_out)
 
 
 def _why_unopened(failure: Any) -> str:

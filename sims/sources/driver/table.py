@@ -36,7 +36,7 @@ class Request(NamedTuple):
 class Terminators(NamedTuple):
     request: str
     reply: str
-    """It is empty if the driver reads until a bus marks the end."""
+    """The reply's terminator is empty if the driver reads until the bus marks the end of the message."""
 
 
 class Scale(NamedTuple):
@@ -71,7 +71,7 @@ class Reading:
     fields: dict[Level, str] = field(default_factory=dict)
     """The field for each of the value's choices."""
     separator: str = ","
-    """What parts the columns, where several values share one reply."""
+    """The text between the columns, where several values share one reply."""
 
     def field_for(self, level: Level) -> str:
         if level in self.fields:
@@ -116,11 +116,13 @@ class Entry:
 @dataclass
 class Table:
     terminators: dict[str, Terminators]
-    """For each kind of link on which the driver opens."""
+    """The terminators for each kind of link on which the driver opens."""
     entries: list[Entry]
     fixed: dict[str, tuple[str, ...]]
-    """For each other request that the driver is known to wait on, a reply that satisfies it."""
+    """A reply that the driver accepts, for each request after which it was seen to read."""
     opening: set[str]
     """The requests that the driver's constructor sends."""
+    literals: set[str]
+    """The strings in the driver's source that might be commands, such as one that a method sends."""
     left_out: list[str]
     """The properties or parameters that use the wire in a way that the study could not follow."""

@@ -33,12 +33,47 @@ class Oven(SCPIMixin, Instrument):
     state = Instrument.measurement("STAT?", "", {"idle": "I", "fault": "F"}, map_values=True, cast=str)
     voltage = Instrument.measurement("READ?", "")
     current = Instrument.measurement("READ?", "")
+    voltage_ac = Instrument.measurement("READ?", "")
+    humidity = Instrument.measurement("HUM?", "")
+    moisture = humidity
     fan_runs = Instrument.measurement("FAN?", "", cast=bool)
     inlet = Instrument.measurement("FLOW?", "", get_process_list=lambda both: both[0])
     outlet = Instrument.measurement("FLOW?", "", get_process_list=lambda both: both[1])
 
     def __init__(self, adapter, **settings):
         super().__init__(adapter, "Oven", write_termination="\r", read_termination="\r\n", **settings)
+
+
+def _switch(header, after=""):
+    query = f"{header}? {after.strip(', ')}".strip()
+    states = {True: 1, False: 0}
+    return Instrument.control(query, f"{header} %d{after}", "", strict_discrete_set, states, map_values=True)
+
+
+class Supply(SCPIMixin, Instrument):
+    output = _switch("OUTP")
+    guard = _switch("GUAR")
+    old_guard = _switch(":GUARD")
+    relay_1 = _switch("REL", ", (@1)")
+    relay_2 = _switch("REL", ", (@2)")
+    protected = _switch("CURR:PROT:STAT")
+    auto_range = _switch("SENS:CURR:RANG:AUTO")
+    volts = Instrument.control("SOUR:VOLT?", "SOUR:VOLT %g", "", strict_range, (0, 30))
+    amps = Instrument.control("CURR:LEV:IMM?", "CURR:LEV:IMM %g", "")
+    hertz = Instrument.control("FREQ?", "FREQ %g Hz", "", strict_range, (0, 1e7))
+    gain = Instrument.control("GAIN?", "GAIN %g", "")
+    source_range = Instrument.control("SOUR:VOLT:RANG?", "SOUR:VOLT:RANG %g", "")
+    sense_range = Instrument.control("SENS:VOLT:RANG?", "SENS:VOLT:RANG %g", "")
+    amps_range = Instrument.control("SENS:CURR:RANG?", "SENS:CURR:RANG:AUTO 0;:SENS:CURR:RANG %g", "")
+    mode = Instrument.control(
+        "SOUR:FUNC?", "SOUR:FUNC %s", "", strict_discrete_set, ["VOLT", "CURR"], cast=str
+    )
+
+    def __init__(self, adapter, **settings):
+        super().__init__(adapter, "Supply", write_termination="\n", read_termination="\n", **settings)
+
+    def run_free(self):
+        self.write("SOUR:VOLT INF")
 
 
 class Source(VisaInstrument):

@@ -57,16 +57,51 @@ def test_values_that_share_a_reply_keep_their_columns(bench, oven):
     assert oven.ask("FLOW?") == "1.5,2.5"
 
 
-def test_two_measurements_with_one_query_fail_the_run_once_they_differ(bench, oven):
-    bench["oven"].set("voltage", 4.7)
-    assert (oven.voltage, oven.current) == (4.7, 4.7)
-    bench["oven"].set("current", 4.7)
-    assert oven.voltage == 4.7
+def test_one_measurement_does_not_answer_for_another_while_no_function_is_chosen(bench, oven):
+    assert oven.current == 0
     bench.check()
-    bench["oven"].set("current", 0.01)
+    bench["oven"].set("voltage", 4.7)
     oven.ask("READ?")
-    with pytest.raises(ModelError, match=r"current and voltage are both set, .* with READ\?"):
+    with pytest.raises(ModelError, match=r'current and voltage with READ\?.*options.function = "voltage"'):
         bench.check()
+
+
+def test_the_option_function_holds_at_first_and_after_a_reset():
+    device = {"model": f"{OWN}:Oven", "options": {"function": "voltage"}}
+    with Bench(
+        devices={"oven": device | {"values": {"voltage": 4.7, "current": 0.1}}}, clock="auto"
+    ) as bench:
+        oven = Oven(bench["oven"].endpoint.visa, visa_library="@py")
+        assert [oven.ask(each) for each in ("READ?", "CONF:CURR;:READ?", "*RST;READ?")] == [
+            "4.7",
+            "0.1",
+            "4.7",
+        ]
+        oven.adapter.close()
+        bench.check(finished=True)
+    with pytest.raises(BenchError, match='function: unknown measurement "voltag"'):
+        Bench(devices={"oven": device | {"options": {"function": "voltag"}}})
+
+
+def test_two_names_for_one_measurement_agree_until_they_are_set_apart(bench, oven):
+    bench["oven"].set("moisture", 40)
+    assert (oven.humidity, oven.moisture) == (40, 40)
+    bench.check()
+    bench["oven"].set("humidity", 50)
+    oven.ask("HUM?")
+    with pytest.raises(ModelError, match=r"humidity and moisture are both set, .* with HUM\?"):
+        bench.check()
+
+
+@pytest.mark.parametrize(
+    ("command", "reading"), [("CONF:VOLT:AC 10", "230"), ("CONF:VOLT:DC", "4.7"), ("CONF:CURR:AC", "0.1")]
+)
+def test_ac_has_its_own_measurement_if_the_driver_has_one(bench, oven, command, reading):
+    for name, level in {"voltage": 4.7, "voltage_ac": 230, "current": 0.1}.items():
+        bench["oven"].set(name, level)
+    oven.write(command)
+    assert oven.ask("READ?") == reading
+    bench.check(finished=True)
 
 
 @pytest.mark.parametrize(
