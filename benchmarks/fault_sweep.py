@@ -1,4 +1,8 @@
-"""`pytest --sim-sweep` on one test of 20 exchanges through PyVISA, whose driver retries after a time-out."""
+"""`pytest --sim-sweep` on one test of 20 exchanges through PyVISA, and on one of 200.
+
+The test's driver retries after a time-out. Its messages differ only in their numbers, so a sweep tries all of
+the 20, but only a sample of the 200.
+"""
 
 import os
 import re
@@ -15,15 +19,15 @@ _TEST = """
 import pytest, pyvisa
 
 @pytest.mark.sim_bench("reference-psu")
-def test_twenty_exchanges(sim_bench):
+def test_exchanges(sim_bench):
     manager = pyvisa.ResourceManager("@py")
     with manager.open_resource(sim_bench["psu"].endpoint.visa, read_termination="\\n") as supply:
-        for step in range(20):
+        for step in range(EXCHANGES):
             try:
-                reply = supply.query(f"VOLT {step / 4};VOLT?")
+                reply = supply.query(f"VOLT {step % 40 / 4};VOLT?")
             except pyvisa.VisaIOError:
-                reply = supply.query(f"VOLT {step / 4};VOLT?")
-            assert float(reply) == step / 4
+                reply = supply.query(f"VOLT {step % 40 / 4};VOLT?")
+            assert float(reply) == step % 40 / 4
 """
 
 
@@ -41,13 +45,20 @@ def _run(folder: str, *options: str) -> tuple[float, str]:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, output
 
 
-def measure(peers: Path) -> Iterator[Row]:
+def _sweep(exchanges: int) -> tuple[int, float]:
+    """The number of scenarios, and the processor time that they add to a run of pytest."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "test_supply.py").write_text(_TEST)
+        Path(folder, "test_supply.py").write_text(_TEST.replace("EXCHANGES", str(exchanges)))
         plain_s, _ = min(_run(folder) for _ in range(3))
         swept_s, output = min(_run(folder, "--sim-sweep") for _ in range(3))
-    scenarios = int(re.findall(r"(\d+) scenarios", output)[-1])
+    return int(re.findall(r"(\d+) scenarios", output)[-1]), swept_s - plain_s
+
+
+def measure(peers: Path) -> Iterator[Row]:
+    scenarios, usual_s = _sweep(20)
+    yield Row("A test of 20 exchanges, swept on one core", f"{scenarios / usual_s:,.0f} scenarios a second")
+    sampled, large_s = _sweep(200)
     yield Row(
-        "A test of 20 exchanges, swept on one core",
-        f"{scenarios / (swept_s - plain_s):,.0f} scenarios a second",
+        "That sweep; one of 200 exchanges, which is sampled",
+        f"{scenarios} scenarios in {usual_s:.1f} s of CPU; {sampled} in {large_s:.1f} s",
     )
