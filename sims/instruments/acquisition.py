@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import simpy
 
 from sims.instruments.base import Commands, Instrument, terminal
+from sims.instruments.input_watch import InputWatch
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Value, command
 from virtual_bus.model.device import Process
@@ -21,10 +22,10 @@ Data = TypeVar("Data", bound=Sized)
 
 EXTERNAL_LEVEL_V = 1.5
 """The external trigger fires when its input rises to this level."""
-_INPUT_POLL_S = 0.02
-"""How far ahead an input's waveform is assumed to hold. A change on the bench is noticed within this time."""
+_LOOKAHEAD_S = 0.02
+"""How far ahead an edge is sought, or samples are worked out. A change of an input starts that anew."""
 _MOST_PIECES = 256
-"""A long acquisition looks at its inputs at most this many times."""
+"""A long acquisition is worked out in at most this many pieces."""
 _TRACE_POINTS = 500
 _CONDITIONS = {"ARMED": 32, "RUNNING": 16}
 """The operation status register's bits for "waiting for trigger" and "measuring" (SCPI-99 vol. 1, 9.3)."""
@@ -42,7 +43,8 @@ def _extremes(levels: "Array", starts: Any) -> "Array":
 class Acquirer(Instrument):
     """This is the base of the instruments that acquire data after a trigger.
 
-    A subclass defines `acquire`, and may define `prepare`, `finish` and `wait_for_trigger`.
+    A subclass defines `acquire`, and may define `prepare`, `finish`, `wait_for_trigger`, `watched_inputs`
+    and `pretrigger_s`.
     """
 
     faults: ClassVar = {
@@ -67,6 +69,8 @@ class Acquirer(Instrument):
     """The samples that the client has read, in plain units. `conform` compares a dataset with them."""
     sent_axes: dict[str, tuple[str, Any]]
     """For the names in `sent_samples`, the unit and the points of the axis along which they were taken."""
+    watch: InputWatch
+    """Follows the `watched_inputs` during an acquisition."""
     _bus_trigger: simpy.Event | None = None
 
     def after_power_on(self) -> None:
@@ -78,6 +82,14 @@ class Acquirer(Instrument):
 
     def prepare(self) -> None:
         """Called before arming. A subclass refuses conflicting settings here, and drops its old data."""
+
+    def watched_inputs(self) -> list[str]:
+        """The values whose changes the acquisition must see at the instant when they happen."""
+        return ["external_trigger"] if self.trigger_source == "EXTernal" else []
+
+    def pretrigger_s(self) -> float:
+        """How long before its trigger the acquisition begins."""
+        return 0
 
     def acquire(self, triggered_s: float) -> Process[None]:
         """Take the data, and wait for as long as that takes."""
@@ -97,6 +109,7 @@ class Acquirer(Instrument):
         self.prepare()
         self.sent_samples = {}
         self.sent_axes = {}
+        self.watch = InputWatch(self, self.watched_inputs(), self.pretrigger_s())
         outcome = "ABORTED"
         try:
             self._enter("ARMED")
@@ -109,6 +122,7 @@ class Acquirer(Instrument):
         except InterruptedError:  # `pieces` raises this for the fault "interrupted".
             pass
         finally:
+            self.watch.stop()
             self._bus_trigger = None
             self._enter(outcome)
             self.finish()
@@ -159,7 +173,7 @@ class Acquirer(Instrument):
     ) -> Process[float]:
         """Wait at most `within_s` for a waveform to cross a level. Return the time when the wait ended.
 
-        If the event `unless` fires, the wait ends within `_INPUT_POLL_S`.
+        If the event `unless` fires, the wait ends within `_LOOKAHEAD_S`.
         """
 
         def is_past(volts: float) -> bool:
@@ -171,25 +185,33 @@ class Acquirer(Instrument):
             waveform = source().clean()
             if was_short_of_level and is_past(waveform.level(self.now)):
                 break  # The bench was changed, and the input jumped across the level.
-            end = self.now + _INPUT_POLL_S
-            if (found := waveform.crossing(self.now, end, level, rising=rising)) is not None:
-                yield self.sleep(max(found - self.now, 0))
+            end = self.now + _LOOKAHEAD_S
+            found = waveform.crossing(self.now, end, level, rising=rising)
+            was_short_of_level = found is not None or not is_past(waveform.level(end))
+            has_changed = yield from self.wait_until(end if found is None else found)
+            if found is not None and not has_changed:
                 return found
-            was_short_of_level = not is_past(waveform.level(end))
-            yield self.sleep(_INPUT_POLL_S)
+            if has_changed and not (waveform.is_fleeting or waveform.has_memory):
+                was_short_of_level = not is_past(waveform.level(self.now))
         return self.now
 
-    def pieces(self, start_s: float, interval_s: float, count: int) -> Iterator[tuple[slice, simpy.Event]]:
-        """Cut a run of points into pieces, each with an event that occurs when the piece's time is over.
+    def wait_until(self, end_s: float) -> Process[bool]:
+        """Wait until `end_s`, or until a watched input changes. Return whether a change ended the wait."""
+        timer = self.sleep(max(end_s - self.now, 0))
+        yield self.watch.or_change(timer)
+        return not timer.processed
 
-        The caller computes a piece's samples, yields its event, and only then keeps them. So a change on the
-        bench shows in the later pieces, and an aborted acquisition holds only the points that it reached.
+    def pieces(self, start_s: float, interval_s: float, count: int) -> Iterator[tuple[slice, float]]:
+        """Cut a run of points into pieces, each with the time at which it is over.
+
+        The caller computes a piece's samples, waits until that time, and only then keeps them. So an aborted
+        acquisition holds only the points that it reached.
         """
         stop = count // 2 if self.fault("interrupted") else count
-        size = max(int(_INPUT_POLL_S / interval_s), math.ceil(count / _MOST_PIECES))
+        size = max(int(_LOOKAHEAD_S / interval_s), math.ceil(count / _MOST_PIECES))
         for first in range(0, stop, size):
             last = min(first + size, stop)
-            yield slice(first, last), self.sleep(max(start_s + last * interval_s - self.now, 0))
+            yield slice(first, last), start_s + last * interval_s
         if stop < count:
             raise InterruptedError
 
@@ -202,9 +224,13 @@ class Acquirer(Instrument):
         count: int,
     ) -> Process[None]:
         """Acquire `count` points in `pieces`. `take` computes each piece, which is then added to `kept`."""
-        for piece, over in self.pieces(start_s, interval_s, count):
+        for piece, end_s in self.pieces(start_s, interval_s, count):
             taken = take(piece)
-            yield over
+            while (yield from self.wait_until(end_s)):
+                # An input has changed, so the points from now on are taken again.
+                first = max(math.ceil(round((self.now - start_s) / interval_s, 6)), piece.start)
+                if first < piece.stop:
+                    taken[first - piece.start :] = take(slice(first, piece.stop))
             kept.append(taken)
 
     def transfer(self, data: Data) -> Data:

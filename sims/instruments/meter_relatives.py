@@ -107,6 +107,11 @@ class Digitiser(Meter34410A):
         if self.pretrigger_count:
             self.cannot_simulate("taking readings ahead of the trigger")
 
+    def watched_inputs(self) -> list[str]:
+        if self.trigger_source == "INTernal":
+            return [FUNCTIONS[self.function].input]
+        return super().watched_inputs()
+
     def wait_for_trigger(self) -> Process[float]:
         if self.trigger_source != "INTernal":
             return super().wait_for_trigger()

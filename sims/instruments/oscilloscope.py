@@ -7,6 +7,7 @@ import numpy as np
 
 from sims.instruments.base import Commands, padded_block, tidy
 from sims.instruments.former_values import FormerScopeValues
+from sims.instruments.input_watch import Stretches
 from sims.instruments.scope_measurements import Measurements
 from sims.instruments.scope_record import MEASURED_POINTS, MEMORY_POINTS, PARTS, Record
 from sims.instruments.scope_screen import picture
@@ -17,8 +18,10 @@ from sims.protocols.scpi import Channels, ReplyFormats, ScpiError
 from sims.protocols.scpi.data import for_commands, widened
 from virtual_bus import Process, Value, command
 from virtual_bus.errors import BenchError
+from virtual_bus.model.combinations import Pieces
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.model.waveforms import Waveform
+from virtual_bus.time.timeline import SECOND
 
 _ARMING_S = 0.01
 """How long it takes to arm, if an input has a state."""
@@ -39,6 +42,10 @@ _OTDP_CHOICES = ("IMMediate", "BUS", "GND")
 """The trigger sources and the coupling that OTDP's class needs, and that the products lack."""
 
 Digitised = Annotated[str, Value("", choices=(*SOURCES, "ABUS"))]
+
+
+def _input_name(number: int) -> str:
+    return "external_trigger" if number == EXTERNAL else f"ch{number}"
 
 
 class Oscilloscope(Trigger, Measurements, FormerScopeValues):
@@ -272,12 +279,21 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
             for place, record in enumerate(self.records.values()):
                 record.origin_s += place * self.window / 100
 
+    def watched_inputs(self) -> list[str]:
+        numbers = list(self.records)
+        if self.trigger_source in CHANNELS:
+            numbers.append(CHANNELS[self.trigger_source])
+        return super().watched_inputs() + [_input_name(number) for number in numbers]
+
+    def pretrigger_s(self) -> float:
+        return max(0, *(-record.origin_s for record in self.records.values()))
+
     def wait_for_trigger(self) -> Process[float]:
         if self.fault("early_trigger"):
             return self.now
         if any(self._input(number).has_memory for number in self.records):
             # Such an input's past differs from its present, so what precedes the trigger must be recorded.
-            yield self.sleep(_ARMING_S + max(0, *(-record.origin_s for record in self.records.values())))
+            yield self.sleep(_ARMING_S + self.pretrigger_s())
         if self.trigger_source in ("IMMediate", "BUS"):
             return (yield from super().wait_for_trigger())
         triggered_s = yield from self.wait_for_edge(_AUTO_TRIGGER_S + self.window)
@@ -288,21 +304,28 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
         for record in self.records.values():
             record.start_s = triggered_s + record.origin_s
         last = list(self.records.values())[-1]  # With skew between the channels, this record ends last.
-        for part, over in self.pieces(last.start_s, last.duration_s / PARTS, PARTS):
-            inputs = {
-                channel: self._input(channel).kept(*record.span_s(part))
-                for channel, record in self.records.items()
-            }
-            yield over
-            for channel, signal in inputs.items():
-                self.records[channel].seen.append((part, signal))
+        for part, end_s in self.pieces(last.start_s, last.duration_s / PARTS, PARTS):
+            inputs = {number: self._stretches(number, part) for number in self.records}
+            while (yield from self.wait_until(end_s)):  # An input has changed.
+                for number, stretches in inputs.items():
+                    _, part_end_s = self.records[number].span_s(part)
+                    if self.now < part_end_s:
+                        stretches.append((self.env.now, self._input(number).kept(self.now, part_end_s)))
+            for number, stretches in inputs.items():
+                self.records[number].seen.append((part, Pieces.of(stretches)))
+
+    def _stretches(self, number: int, part: slice) -> Stretches:
+        """What an input gives the converter during a part of its record, unless it changes again."""
+        start_s, end_s = self.records[number].span_s(part)
+        return [
+            (ns, (signal if number == EXTERNAL else self.conditioned(number, signal)).kept(start_s, end_s))
+            for ns, signal in self.watch.stretches(_input_name(number), start_s)
+            if ns <= end_s * SECOND
+        ]
 
     def finish(self) -> None:
         first = next(iter(self.records.values()), None)
         if first and first.seen:
-            lines = {
-                "external_trigger" if number == EXTERNAL else f"ch{number}": record.volts(PARTS)
-                for number, record in self.records.items()
-            }
+            lines = {_input_name(number): record.volts(PARTS) for number, record in self.records.items()}
             times = first.origin_s + np.arange(first.reached(PARTS)) * first.duration_s / PARTS
             self.show(times, "s", lines, "V")

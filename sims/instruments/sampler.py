@@ -9,6 +9,7 @@ from sims.instruments.acquisition import Acquirer
 from sims.instruments.base import Commands
 from sims.protocols.scpi import ChannelList, Channels, ScpiError
 from virtual_bus import Process, Value, command
+from virtual_bus.model.combinations import Pieces
 from virtual_bus.model.waveforms import Array
 
 
@@ -108,6 +109,13 @@ class Sampler(Acquirer):
         self.rate_hz = self.sample_rate * (0.99 if self.fault("clock_drift") else 1)
         self.first_s = -self.pretrigger_count / self.rate_hz
 
+    def watched_inputs(self) -> list[str]:
+        channels = [*self.scanned, self.trigger_channel] if self.trigger_source == "EDGE" else self.scanned
+        return super().watched_inputs() + [f"ch{channel}" for channel in channels]
+
+    def pretrigger_s(self) -> float:
+        return -self.first_s
+
     def wait_for_trigger(self) -> Process[float]:
         if self.trigger_source != "EDGE":
             return super().wait_for_trigger()
@@ -123,7 +131,8 @@ class Sampler(Acquirer):
             columns = []
             for place, channel in enumerate(self.scanned):
                 first_s = start_s + piece.start * interval_s + place * self.skew()
-                volts = self.waveform(f"ch{channel}").samples(first_s, interval_s, piece.stop - piece.start)
+                signal = Pieces.of(self.watch.stretches(f"ch{channel}", first_s))
+                volts = signal.samples(first_s, interval_s, piece.stop - piece.start)
                 columns.append(self.convert(channel, volts))
             return np.column_stack(columns)
 

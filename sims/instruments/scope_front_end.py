@@ -105,7 +105,12 @@ class FrontEnd(Instrument):
 
     def seen(self, channel: int) -> Waveform:
         """An input, as it reaches the converter and the trigger."""
-        signal = self.waveform(f"ch{channel}") if self.coupling[channel] != "GND" else Waveform()
+        return self.conditioned(channel, self.waveform(f"ch{channel}"))
+
+    def conditioned(self, channel: int, signal: Waveform) -> Waveform:
+        """A waveform after a channel's coupling, bandwidth limit and inversion."""
+        if self.coupling[channel] == "GND":
+            return Waveform()
         if self.coupling[channel] == "AC":
             signal = self.ac_coupled(signal)
         if self.limited[channel]:

@@ -34,13 +34,19 @@ def _line(name: str) -> Value[float]:
 
     def level(matrix: "SwitchMatrix") -> float:
         source = matrix.source_of(name)
-        return source.level() if source else _UNDEFINED_LEVEL
+        if source:
+            return float(source.level())
+        return 0.0 if matrix.is_pulled_down(name) else _UNDEFINED_LEVEL
 
     def waveform(matrix: "SwitchMatrix") -> "Waveform":
         from virtual_bus.model.waveforms import Waveform
 
         source = matrix.source_of(name)
-        return source.waveform() if source else Waveform.sine(*_UNDEFINED_RIPPLE).scaled(1, _UNDEFINED_LEVEL)
+        if source:
+            return source.waveform()
+        if matrix.is_pulled_down(name):
+            return Waveform()
+        return Waveform.sine(*_UNDEFINED_RIPPLE).scaled(1, _UNDEFINED_LEVEL)
 
     value = Value.computed(float, unit="V")(level).named(name)
     value.waveform = waveform
@@ -87,6 +93,14 @@ class SwitchMatrix(Instrument):
         net = nets(set(self.closed) - self._settling).get(line, set())
         sources = self._sources_on(net - {line})
         return sources[0] if len(sources) == 1 else None
+
+    def is_pulled_down(self, line: str) -> bool:
+        """Whether a line with no level of its own rests at 0 V, because it is the input of a plant.
+
+        A filter or an integrator would otherwise take in the undefined level, and keep it for a long time.
+        """
+        values = self.device_runner.values
+        return values.store.feeds_a_state(values[line])
 
     def _sources_on(self, net: set[str]) -> "list[Cell]":
         """The lines that the bench has set. Lines that have one constant, or follow one value, count once."""

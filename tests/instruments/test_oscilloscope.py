@@ -108,7 +108,7 @@ def test_a_slow_record_shows_a_change_and_keeps_what_it_had_when_aborted(scope):
     scope.bench.advance(3.001)
     scope.tell("ABOR")
     _, volts = download(scope)
-    assert volts.tolist() == pytest.approx([1.5] * 21 + [-1] * 29)
+    assert volts.tolist() == pytest.approx([1.5] * 20 + [-1] * 30)
 
 
 def test_averaging_lessens_the_noise_and_a_second_read_has_the_same(scope):

@@ -97,3 +97,11 @@ def test_two_lines_on_one_source_are_no_short(remotes):
     switch.device.set("c2", 1.5)
     switch.tell("ROUT:CLOS (@101,102)", after_s=0.005)
     assert switch.device.get("r1") == 1.5
+
+
+def test_a_filter_behind_an_open_relay_rests_at_zero_and_then_charges(start, closing):
+    filtered = {"signal": "lowpass", "source": "switch.r1", "cutoff_hz": 1 / math.tau}
+    bench = start("switch-matrix", "dmm", values=WIRING | {"dmm": {"input": filtered}})
+    assert bench["dmm"].get("input") == 0
+    Remote(bench, "switch", closing).tell("ROUT:CLOS (@101)", after_s=1.005)
+    assert bench["dmm"].get("input") == pytest.approx(1.5 * (1 - math.exp(-1)))

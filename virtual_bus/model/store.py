@@ -151,6 +151,21 @@ class Store:
             raise BenchError(f"following {source} would lead in a circle")
         return leader
 
+    def upcoming_epoch(self) -> object:
+        """An object that stays the same until a change on the bench reaches the source of a state."""
+        return self._history.upcoming_epoch() if self._history else None
+
+    def feeds_a_state(self, cell: Cell) -> bool:
+        """Whether a filter, an integrator or a delay reads a value, directly or through other signals."""
+        cells = (each for values in self._devices.values() for each in values.values())
+        sources = [each for each in cells if each.signal and each.signal.course.has_state]
+        seen = set(sources)
+        for source in sources:
+            new = set(source.leaders) - seen
+            seen |= new
+            sources += new
+        return cell in seen
+
     def _get_history(self) -> "History":
         from virtual_bus.model.dynamics.history import History
 

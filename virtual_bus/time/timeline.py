@@ -71,6 +71,8 @@ class Timeline(simpy.Environment):
         """Whether values are being worked out without their noise."""
         self.noise_was_muted = False
         """Set when a signal has left its noise out because `is_quiet` was set."""
+        self.watchers: list[Callable[[], None]] = []
+        """Called when time is about to move. An event that one of them fires still runs at this instant."""
         self.before_moving: Callable[[int], None] | None = None
         """Called just before time moves, with the time that it will move to."""
 
@@ -99,6 +101,8 @@ class Timeline(simpy.Environment):
             if most <= 0:
                 return False
             most -= 1
+            if self.watchers and queue[0][0] > self._now:
+                self._watch()
             if self.before_moving and queue[0][0] > self._now:
                 self.before_moving(int(queue[0][0]))
             try:
@@ -106,11 +110,19 @@ class Timeline(simpy.Environment):
             except BaseException as error:
                 self.failed(error)
         if when > self._now:
+            if self.watchers and self._watch():
+                return self.run_until(when, most)
             if self.before_moving:
                 self.before_moving(when)
             self._now = when
         self._counted_instant = None
         return True
+
+    def _watch(self) -> bool:
+        """Call the watchers, and return whether one of them has fired an event."""
+        for watcher in self.watchers:
+            watcher()
+        return bool(self._queue) and self._queue[0][0] <= self._now
 
     def stands_still(self) -> bool:
         """Count one step of a model, and say whether this instant has had so many that time seems stuck."""

@@ -103,6 +103,10 @@ class History:
 
     # Epochs
 
+    def upcoming_epoch(self) -> Epoch | None:
+        """The epoch that goes on from now, or None if no state is being solved."""
+        return self._upcoming() if self._states and not self._failure else None
+
     def _upcoming(self) -> Epoch:
         """The epoch that goes on from now: the one under way, or a new one if the bench has been changed."""
         return self._working or self._reader.at(self._timeline.ns, self._find_upcoming)
