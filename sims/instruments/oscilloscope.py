@@ -255,6 +255,7 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
             "sample_count": self.points_sent(),
             "pretrigger_fraction": _REFERENCES[self.reference] - self.position / self.window,
             "averaging_count": self.averages if self.kind == "AVERage" else 1,
+            "trigger": self.trigger_in_force(),
         }
 
     def blank(self, range_v: float, offset_v: float) -> Record:

@@ -1,7 +1,7 @@
 """An oscilloscope's TRIGger commands, and its wait for an edge."""
 
 import math
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import simpy
 
@@ -79,6 +79,18 @@ class Trigger(Sources):
     @property
     def level_of_trigger_source(self) -> float:
         return self._level_value("").read(self)
+
+    def trigger_in_force(self) -> dict[str, Any]:
+        """The trigger in the words of OTDP's `configure`. What OTDP has no word for keeps ours."""
+        source, slope = self.trigger_source, self.trigger_slope
+        if source not in CHANNELS:
+            return {"kind": {"IMMediate": "immediate", "BUS": "software"}.get(source, source.lower())}
+        return {
+            "kind": self.trigger_mode.lower(),
+            "source_channel": f"ch{CHANNELS[source]}",
+            "slope": {"POSitive": "rising", "NEGative": "falling"}.get(slope, slope),
+            "level_v": self.level_of_trigger_source,
+        }
 
     @command("TRIGger:FORCe")
     def force(self) -> None:

@@ -201,6 +201,7 @@ class SpectrumAnalyser(SpectrumSettings):
             "attenuation_db": self.attenuation,
             "preamp_enabled": self.preamp,
             "points": self.points,
+            "detector": "peak" if self.detector == "POSitive" else self.detector.lower(),
         }
 
     def _axis(self) -> tuple[Array, str]:

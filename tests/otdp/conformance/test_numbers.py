@@ -43,6 +43,13 @@ def run(case, name, factory=None):
         ),
         ("oscilloscope", "true-samples", "len(volts), origin_s, step_s", "len(volts), 0, step_s"),
         ("daq", "true-samples", "1 / number(rate)", "1 / 10_000"),
+        (
+            "oscilloscope",
+            "true-settings",
+            "edge_settings(trigger)",
+            'edge_settings(trigger | {"slope": "rising"})',
+        ),
+        ("spectrum-analyser", "true-settings", '_DETECTORS[given["detector"]]', '"POS"'),
         ("oscilloscope", "true-settings", '0.5 - given["pre', '0.5 + given["pre'),
         (
             "function-generator",
