@@ -12,6 +12,7 @@ from sims.instruments.input_watch import InputWatch
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Value, command
 from virtual_bus.model.device import Process
+from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:
     from virtual_bus.model.waveforms import Array, Waveform
@@ -181,11 +182,12 @@ class Acquirer(Instrument):
 
         deadline = self.now + within_s
         was_short_of_level = False
-        while self.now < deadline and not (unless and unless.triggered):
+        # Time moves in whole nanoseconds, so the last fraction of one cannot be waited for.
+        while deadline - self.now >= 1 / SECOND and not (unless and unless.triggered):
             waveform = source().clean()
             if was_short_of_level and is_past(waveform.level(self.now)):
                 break  # The bench was changed, and the input jumped across the level.
-            end = self.now + _LOOKAHEAD_S
+            end = min(self.now + _LOOKAHEAD_S, deadline)
             found = waveform.crossing(self.now, end, level, rising=rising)
             was_short_of_level = found is not None or not is_past(waveform.level(end))
             has_changed = yield from self.wait_until(end if found is None else found)

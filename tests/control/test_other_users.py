@@ -30,6 +30,7 @@ from tests.clients import (
 )
 from virtual_bus.proxy import proxy_for
 from virtual_bus.system import peers
+from virtual_bus.system.sock_diag import user_of
 
 STRANGER = 65533
 RULE = "serves only the user who started it"
@@ -375,7 +376,11 @@ def test_a_client_that_only_connects_and_leaves_untraced_is_still_logged(proxied
         """This runs on the bench's thread, which accepts only once the kernel has forgotten the user."""
         with socket.create_connection((at.host, at.port), PATIENCE) as client:
             client.shutdown(socket.SHUT_WR)
-        time.sleep(0.3)
+            ends = client.getsockname(), client.getpeername()
+        deadline = time.monotonic() + PATIENCE
+        while user_of(*ends) is not None:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
 
     bench.engine.call(connect_and_leave)
     assert "open" in [entry.kind for entry in bench.log()]

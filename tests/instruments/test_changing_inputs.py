@@ -80,3 +80,13 @@ def test_a_power_cycle_ends_the_watch_on_the_inputs():
         assert bench.engine.timeline.watchers
         bench["scope"].reset()
         assert not bench.engine.timeline.watchers
+
+
+def test_an_auto_sweep_waits_for_50_ms_and_the_width_of_the_screen():
+    with Bench("oscilloscope", clock="virtual") as bench:
+        scope = bench["scope"]
+        scope.connect().write(b"TIM:RANG 0.001;:TRIG:SWE AUTO;LEV 2.5;:DIG CHAN1\n")
+        bench.advance(0.0509)
+        assert scope.get("acquisition") == "ARMED"
+        bench.advance(0.0002)
+        assert scope.get("acquisition") == "RUNNING"

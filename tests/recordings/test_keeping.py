@@ -121,7 +121,8 @@ def test_a_command_that_fails_leaves_the_old_recording_and_its_own_beside_it(rec
 
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
 def test_a_recorder_that_is_stopped_leaves_the_old_recording(record_over, tmp_path, ending):
-    record_over(f"import signal, time; os.kill(os.getppid(), signal.{ending}); time.sleep(5)")
+    stop = f"import signal, time; recorder = os.getppid(); os.kill(recorder, signal.{ending})\n"
+    record_over(stop + "while os.getppid() == recorder: time.sleep(0.01)")
     assert (tmp_path / "r.jsonl").read_text() == "precious"
     assert any("out" in event for event in events_of(tmp_path / "r.unfinished-1.jsonl"))
 

@@ -253,6 +253,8 @@ def _unexpected(expected: Outcome, act: Act) -> str | None:
         if name not in variables:
             return f"the dataset has no variable {name}"
         # A variable without values of its own is in an artifact.
+        if not variables[name].get("values") and name not in act.published:
+            return f"{name} is in an artifact, which `conform` reads only after measure, fetch or telemetry"
         published = variables[name].get("values") or act.published[name].values.ravel().tolist()
         if problem := _mismatch(name, values, published, _TOLERANCE * _largest(values)):
             return problem

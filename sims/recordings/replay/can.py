@@ -32,7 +32,10 @@ class _HostIdsOption(Option[Any]):
 
 
 class CanReplay(Replay, CanDevice):
-    """Starts when the first listener joins, or at once on SocketCAN, where listeners cannot be seen."""
+    """Plays a recorded CAN bus.
+
+    It starts when the first listener joins, or at once on SocketCAN, where listeners cannot be seen.
+    """
 
     start_s = Option(0.0, minimum=0, maximum=86_400)
     """How long the first frame is held back once the replay has started."""
