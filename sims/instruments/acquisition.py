@@ -182,8 +182,9 @@ class Acquirer(Instrument):
 
         deadline = self.now + within_s
         was_short_of_level = False
-        # Time moves in whole nanoseconds, so the last fraction of one cannot be waited for.
-        while deadline - self.now >= 1 / SECOND and not (unless and unless.triggered):
+        while not (unless and unless.triggered):
+            if deadline - self.now < 1 / SECOND:  # Time moves in whole nanoseconds, so this is the deadline.
+                return deadline
             waveform = source().clean()
             if was_short_of_level and is_past(waveform.level(self.now)):
                 break  # The bench was changed, and the input jumped across the level.

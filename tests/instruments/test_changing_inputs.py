@@ -90,3 +90,12 @@ def test_an_auto_sweep_waits_for_50_ms_and_the_width_of_the_screen():
         assert scope.get("acquisition") == "ARMED"
         bench.advance(0.0002)
         assert scope.get("acquisition") == "RUNNING"
+
+
+def test_an_auto_sweep_that_finds_no_edge_reports_no_trigger():
+    with Bench("oscilloscope", clock="virtual") as bench:
+        scope = bench["scope"].connect()
+        for milliseconds in range(1, 20):
+            scope.write(b"TIM:RANG %dE-3;:TRIG:SWE AUTO;LEV 2.5;:DIG CHAN1;:TER?\n" % milliseconds)
+            bench.advance(0.3)
+            assert int(scope.read()) == 0
