@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
 _FAILURE = pytest.StashKey[str]()
 _PROPERTY = "otdp-sim sweep"
-"""The name under which a test's report carries its counts and remarks, also from a worker of xdist."""
+"""The property of a test's report that holds its counts and remarks. A worker of xdist passes it on."""
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)  # It is outermost, so the test's time-out is for one run.
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # Being first keeps the sweep out of pytest-timeout's limit.
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     if _is_sweeping(item.config) and _can_be_swept(item):
         item.stash[SWEPT] = True
@@ -56,7 +56,7 @@ def _sweep(item: pytest.Item) -> None:
     try:
         faults, requirements = _marked_plan(item)
         with hushed(), _unreported(item.config), RealTimeLimit() as limit:
-            sweep = Sweep(partial(_run, item, limit), Plan(faults, requirements, only))
+            sweep = Sweep(partial(_run, item, limit), Plan(faults, requirements, only, folder=None))
             sweep.survey()
             findings = list(filter(None, sweep.findings()))
     except FailsAlready as failure:
@@ -137,7 +137,7 @@ def _run_phase(
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """Every failure passes through here, also that of a subtest, after which the test itself goes on."""
+    """Note each failure of a run. This hook also sees a subtest fail, which the test itself survives."""
     report = yield
     if TRIAL in item.stash and report.failed and call.excinfo:
         _note(item, call.excinfo)

@@ -12,7 +12,7 @@ _TICK_S = 0.1
 
 
 class RealTimeLimit:
-    """One thread watches every run of a sweep. It keeps the time too, as the program's is simulated."""
+    """One thread watches every run of a sweep. It reads the clock, since the program's own is simulated."""
 
     def __init__(self) -> None:
         self._running: tuple[int, float] | None = None

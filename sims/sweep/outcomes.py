@@ -46,6 +46,8 @@ def judge(result: Result, baseline: Result) -> tuple[Outcome, list[str]]:
     if result.ending is Ending.ASSERTION:
         return Outcome.WRONG, result.reason.splitlines()
     found = differences(result, baseline)
+    if result.saved < baseline.saved:
+        found.append(f"the files that it wrote hold {result.saved} of its readings, and not {baseline.saved}")
     return Outcome.WRONG if found else Outcome.RECOVERED, found
 
 

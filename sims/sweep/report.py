@@ -1,4 +1,4 @@
-"""Tells of a sweep's findings: as text, as JSON and as JUnit XML."""
+"""Reports a sweep's findings as text, as JSON and as JUnit XML."""
 
 import json
 from collections import Counter

@@ -19,7 +19,7 @@ MOST_SIMILAR_MESSAGES = 50
 SAMPLED_MESSAGES = 12
 """From a larger group, this many are tried: the first two, the last, and others at random."""
 _MOST_KINDS_OF_BYTE = 8
-"""In binary messages of one length, a byte that takes more values than this is a number, an ID or a check."""
+"""Among binary messages of one length, a byte that takes more values than this counts as a number."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Scenario:
     number: int
     """The message's place among those that the fault could strike, counted from 1."""
     message: Message | None = field(compare=False)
-    """The request, or else what the device has sent unasked, if that is known."""
+    """The request, or a message that the device has sent unasked. It is None if that message is unknown."""
     is_unasked: bool = field(default=False, compare=False)
 
     @property

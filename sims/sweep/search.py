@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from sims.sweep.outcomes import Finding, differences, judge
+from sims.sweep.saved import MOST_ENTRIES, Folder, Written, count_saved
 from sims.sweep.scenarios import LATE, USUAL_FAULTS, Scenario, choose, fault_table
 from sims.sweep.trial import Ending, Result, Trial
 from virtual_bus.errors import BenchError, quote
@@ -37,6 +39,8 @@ class Plan:
     requirements: Sequence[str] = ()
     only: str | None = None
     """The name of the one scenario to run."""
+    folder: Path | None = field(default_factory=Path.cwd)
+    """Where to look for readings that the program saves. With None, files are not looked at."""
 
 
 @dataclass
@@ -49,17 +53,22 @@ class Sweep:
     _real_limit_s: float = 0
     _dropped: dict[Scenario, Result] = field(default_factory=dict)
     _time_outs: dict[tuple[str, int], int] = field(default_factory=dict)
-    """Each delay that is just too long, by the device and the client's silence after a lost reply, in ms."""
+    """The delays that were found to be just too long. A key is a device and the client's silence, in ms."""
+    _folder: Folder | None = None
+    """The program's folder, unless the runs without faults have saved no reading there."""
 
     def survey(self) -> None:
         """Run the program without faults, twice, and choose the scenarios."""
         only = self.plan.only
         faults = [only.partition(":")[2].rpartition(":")[0]] if only else self.plan.faults or USUAL_FAULTS
+        self._folder = Folder(self.plan.folder) if self.plan.folder else None
         began = time.monotonic()
-        first = self._baseline = self._faultless(faults)
+        first, first_files = self._faultless(faults)
+        self._baseline = first
         self._real_limit_s = 10 * (time.monotonic() - began) + _SPARE_REAL_S
         try:
-            different = _disagreement(self._faultless(faults), first)
+            second, second_files = self._faultless(faults)
+            different = _disagreement(second, first)
         except FailsAlready as failure:
             different = [f"it failed with {failure}"]
         if different:
@@ -82,32 +91,58 @@ class Sweep:
             self.remarks.clear()
             if not self.scenarios:
                 raise BenchError(f"there is no scenario {quote(only)}; give one as DEVICE:FAULT:NUMBER")
+        self._survey_files((first, first_files), (second, second_files))
 
-    def _faultless(self, faults: Sequence[str]) -> Result:
-        result = self._try(Trial(self.plan.requirements, surveyed=list(dict.fromkeys(faults))))
+    def _survey_files(self, *runs: tuple[Result, dict[str, Written]]) -> None:
+        """Count the readings that the runs without faults have saved."""
+        if not (folder := self._folder):
+            return
+        folder.learn_appending(*(files for _, files in runs))
+        self._baseline.saved = min(
+            count_saved((entry.data for entry in result.replies), folder.new_text(files))
+            for result, files in runs
+        )
+        if folder.is_too_large:
+            self.remarks.append(f"Only {MOST_ENTRIES:,} files were searched for readings that were saved.")
+        if not self._baseline.saved:
+            self._folder = None
+
+    def _faultless(self, faults: Sequence[str]) -> tuple[Result, dict[str, Written]]:
+        result, files = self._try(Trial(self.plan.requirements, surveyed=list(dict.fromkeys(faults))))
         if result.ending is not Ending.WELL or result.unmet:
             raise FailsAlready("\n".join([result.reason, *result.unmet]).strip())
-        return result
+        return result, files
 
-    def _try(self, trial: Trial) -> Result:
+    def _try(self, trial: Trial) -> tuple[Result, dict[str, Written]]:
+        """Run the program once. Give the result, and the files that it has written."""
+        if self._folder:
+            trial.keeps_replies = True
+            self._folder.begin_run()
         self.run(trial)
-        return trial.result
+        return trial.result, self._folder.end_run() if self._folder else {}
 
     def findings(self, each: Map = map) -> Iterator[Finding | None]:
         """Run the scenarios through `each`, which may be parallel. One that does not apply gives None."""
+        if self._folder:  # Runs at the same time would write into each other's files.
+            each = map
         late = [scenario for scenario in self.scenarios if scenario.fault == LATE]
         yield from each(self._plain, [scenario for scenario in self.scenarios if scenario.fault != LATE])
         # The time-outs are found in order, so that the result does not depend on the number of jobs.
         delays = {scenario: self._just_too_late(scenario) for scenario in late}
         yield from each(lambda scenario: self._late(scenario, delays[scenario]), late)
 
-    def _strike(self, scenario: Scenario, table: dict[str, Any]) -> Result:
+    def _strike(self, scenario: Scenario, table: dict[str, Any], late_by: int | None = None) -> Result:
         aimed = table | {"after": scenario.number - 1, "times": 1}
         limit = 2 * self._baseline.duration + _SPARE_TIME
         strike = scenario.device, aimed
-        return self._try(
+        result, files = self._try(
             Trial(self.plan.requirements, strike=strike, time_limit=limit, real_limit_s=self._real_limit_s)
         )
+        if self._folder:
+            replies = _awaited_replies(result, self._baseline, late_by)
+            result.saved = count_saved(replies, self._folder.new_text(files))
+            result.replies.clear()
+        return result
 
     def _finding(self, scenario: Scenario, result: Result, late_ms: float | None = None) -> Finding:
         if not result.has_struck:
@@ -129,13 +164,11 @@ class Sweep:
     def _late(self, scenario: Scenario, delay: int | None) -> Finding | None:
         if delay is None:
             return None
-        return self._finding(scenario, self._delayed(scenario, delay), delay / _MILLISECOND)
-
-    def _delayed(self, scenario: Scenario, delay: int) -> Result:
-        return self._strike(scenario, {"kind": "delay", "ms": delay / _MILLISECOND})
+        result = self._strike(scenario, _delay_of(delay), late_by=delay)
+        return self._finding(scenario, result, delay / _MILLISECOND)
 
     def _just_too_late(self, scenario: Scenario) -> int | None:
-        """The delay at which the client has just given up, or None if it never does, or does not wait.
+        """The least delay at which the client gives up, or None if it waits for ever or not at all.
 
         When the reply is lost, the client falls silent until it sends something else or leaves. That silence
         is only an upper bound on its time-out, since the client may also have paused or emptied its input.
@@ -152,7 +185,7 @@ class Sweep:
 
     def _find_time_out(self, scenario: Scenario, silence: int) -> int:
         def is_in_time(delay: int) -> bool:
-            result = self._delayed(scenario, delay)
+            result = self._strike(scenario, _delay_of(delay))
             is_same = result.requests == self._baseline.requests and not differences(result, self._baseline)
             return result.ending is Ending.WELL and is_same
 
@@ -164,6 +197,23 @@ class Sweep:
             middle = (early + late) // 2
             early, late = (middle, late) if is_in_time(middle) else (early, middle)
         return late
+
+
+def _delay_of(nanoseconds: int) -> dict[str, Any]:
+    return {"kind": "delay", "ms": nanoseconds / _MILLISECOND}
+
+
+def _awaited_replies(result: Result, baseline: Result, late_by: int | None) -> list[bytes]:
+    """The replies of a run, less the one that came after the program had given up on it.
+
+    If the program has closed or cleared the link, that reply was never sent, and there is no extra one.
+    """
+    replies = list(result.replies)
+    if late_by is not None and len(replies) > len(baseline.replies):
+        due = result.struck_at + late_by
+        if late := next((entry for entry in replies if abs(entry.ns - due) < _MILLISECOND // 10), None):
+            replies.remove(late)
+    return [entry.data for entry in replies]
 
 
 def _disagreement(second: Result, first: Result) -> list[str]:

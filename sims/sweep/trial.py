@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _ENTRIES_BEFORE = 3
 _ENTRIES_AFTER = 9
 _NEVER = 1 << 60
+"""A fault that waits for this many messages never strikes, and so only lists them."""
 
 Ending = Enum("Ending", "WELL ERROR ASSERTION HUNG")
 
@@ -32,7 +33,7 @@ Ending = Enum("Ending", "WELL ERROR ASSERTION HUNG")
 class Result:
     ending: Ending = Ending.WELL
     reason: str = ""
-    """What the error, the assertion or the hang was."""
+    """The message of the error, the failed assertion or the hang."""
     output: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     unmet: list[str] = field(default_factory=list)
@@ -47,8 +48,13 @@ class Result:
     requests: int = 0
     """How often the program has written to a device."""
     traffic: list[Entry] = field(default_factory=list)
-    """What happened around the fault."""
+    """The log's entries just before and after the fault."""
+    replies: list[Entry] = field(default_factory=list)
+    """All that the devices have sent as bytes, if the trial was told to keep it."""
+    saved: int = 0
+    """How many of the devices' readings the program has saved in files."""
     has_struck: bool = False
+    struck_at: int = 0
     silence: int | None = None
     """For how long after the fault the device heard nothing from the client, in nanoseconds."""
 
@@ -65,7 +71,10 @@ class Trial:
         time_limit: int | None = None,
         real_limit_s: float | None = None,
     ) -> None:
-        """`strike` is a device and its fault. For the `surveyed` faults, the messages are only listed."""
+        """`strike` is a device and the keys of its fault.
+
+        The `surveyed` faults do not strike. The trial only lists the messages that each could have struck.
+        """
         self.result = Result()
         self.is_faultless = strike is None
         self._requirements = requirements
@@ -74,9 +83,9 @@ class Trial:
         self._time_limit = time_limit
         self.real_limit_s = real_limit_s
         """After this much real time the program is hung. It may be spinning with no look at the clock."""
+        self.keeps_replies = False
         self._fault: ActiveFault | None = None
         self._earlier: deque[Entry] = deque(maxlen=_ENTRIES_BEFORE)
-        self._struck_at = 0
 
     def begin(self, bench: Bench) -> None:
         engine = self._engine = bench.engine
@@ -108,25 +117,28 @@ class Trial:
     def _notice(self, entry: Entry) -> None:
         result = self.result
         is_request = entry.kind == "in" and isinstance(entry.data, Message)
-        result.requests += is_request
+        if is_request:
+            result.requests += 1
+        elif self.keeps_replies and entry.kind == "out" and isinstance(entry.data, bytes):
+            result.replies.append(entry)
         if not (self._fault and self._fault.hits):
             self._earlier.append(entry)
             return
         if not result.has_struck:
             result.has_struck = True
             result.traffic += map(self._with_meaning, self._earlier)
-            self._struck_at = entry.ns
+            result.struck_at = entry.ns
         if len(result.traffic) < _ENTRIES_BEFORE + _ENTRIES_AFTER:
             result.traffic.append(self._with_meaning(entry))
         has_moved_on = is_request or entry.kind == "close" or entry.data is Control.CLEAR
-        has_hung = self._engine.aborted.done()  # The program is then ended, and has not given up by itself.
+        has_hung = self._engine.aborted.done()  # A hung program is cut off. That is not its time-out.
         if (
             has_moved_on
             and not has_hung
             and result.silence is None
             and entry.device == self._fault.target.name
         ):
-            result.silence = entry.ns - self._struck_at
+            result.silence = entry.ns - result.struck_at
 
     def _with_meaning(self, entry: Entry) -> Entry:
         return self._engine.runners[entry.device].log.with_meaning(entry)
@@ -137,7 +149,7 @@ class Trial:
             self.result.ending, self.result.reason = ending, reason
 
     def end(self, bench: Bench) -> None:
-        """Note the bench's state, and take over its failures. Only a run without faults gets a verdict."""
+        """Move the bench's state and failures into the result. Only a run without faults gets a verdict."""
         engine, result = bench.engine, self.result
         try:
             bench.check(finished=self.is_faultless and result.ending is Ending.WELL)
@@ -147,7 +159,7 @@ class Trial:
             self.note(Ending.ERROR, str(failure))
         result.duration = engine.timeline.ns
         if result.has_struck and result.silence is None and result.ending is not Ending.HUNG:
-            result.silence = result.duration - self._struck_at
+            result.silence = result.duration - result.struck_at
         engine.inspect(lambda: self._note_the_state(bench))
         engine.failures.clear()
 

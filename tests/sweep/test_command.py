@@ -74,6 +74,41 @@ def test_a_models_own_fault_and_a_fault_with_settings():
     assert result.stdout.endswith("2 scenarios: 1 recovered, 1 wrong\n")
 
 
+LOGGER = """
+    import datetime
+    def read():
+        return float(b"".join(iter(lambda: link.recv(1), b"\\n")))
+    def ask(query):
+        link.sendall(query)
+        try:
+            return read()
+        except TimeoutError:
+            print("trying again", file=open("run.log", "a"))
+            RECOVER
+            link.sendall(query)
+            return read()
+    began = time.time()
+    with open(FILE) as file:
+        for volts in (2, 3):
+            print(datetime.datetime.now(), time.time() - began, ask(b"VOLT %d;VOLT?\\n" % volts), file=file)
+            time.sleep(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "recover", "outcome"),
+    [
+        ('"data.csv", "w"', "pass", "wrong"),
+        ('"data.csv", "a"', "pass", "wrong"),
+        ('f"{os.getpid()}.csv", "w"', "read()", "recovered"),
+    ],
+)
+def test_a_shifted_reading_is_found_in_a_file_and_a_later_time_stamp_is_not(tmp_path, file, recover, outcome):
+    program = python(CONNECT + LOGGER.replace("FILE", file).replace("RECOVER", recover))
+    result = otdp_sim("sweep", "reference-psu", "--json", "--only", "psu:late:1", *program, cwd=tmp_path)
+    assert outcomes(result) == {("late", 1): outcome}, result.stderr
+
+
 def test_runs_that_disagree_are_refused_with_the_difference():
     result = otdp_sim("sweep", "reference-psu", *python("import os; print(os.getpid())"))
     assert result.returncode == 2
