@@ -64,10 +64,11 @@ def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
 
 @contextmanager
 def joined(
-    bench: Bench, command: list[str], variables: dict[str, str]
+    bench: Bench, command: list[str], variables: dict[str, str], *, is_isolated: bool = False
 ) -> Iterator[tuple[list[str], dict[str, str]]]:
     """The command and its variables, changed so that each of its Pythons joins the bench as it starts."""
     directory = directory_of(bench.engine)
+    directory.is_isolated = is_isolated
     # Under another bench's names, even a bench with none is described, so that `@otdp` finds the nearer one.
     if not (directory.targets or bench.clock == "auto" or children.VARIABLE in variables):
         yield command, variables
@@ -79,7 +80,7 @@ def joined(
             from sims.cli.clock_server import offered
 
             needed |= stack.enter_context(offered(bench.engine))
-        yield children.hooked(command), variables | needed
+        yield children.hooked(command, needed[children.VARIABLE]), variables | needed
 
 
 def _size(variables: Mapping[str, str]) -> int:

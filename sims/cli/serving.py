@@ -174,7 +174,7 @@ def serve(
             if verbose:
                 _show_traffic(bench, stack)
             if command:
-                status = _run(command, addresses, signals, bench)
+                status = _run(command, addresses, signals, bench, is_isolated=isolate)
                 # A command that a stop signal has cut short is not blamed for what it left undone.
                 bench.check(finished=status == 0 or not signals.caught)
             else:
@@ -238,7 +238,9 @@ def _show_traffic(bench: "Bench", stack: ExitStack) -> None:
     stack.callback(done.set)
 
 
-def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, bench: "Bench") -> int:
+def _run(
+    command: list[str], addresses: Mapping[str, Any], signals: _Signals, bench: "Bench", *, is_isolated: bool
+) -> int:
     """Run the command, and give its exit status. As in a shell, a signal gives 128 plus its number."""
     from sims.cli.environment import environment, joined
     from virtual_bus.system.family import guarded
@@ -247,7 +249,7 @@ def _run(command: list[str], addresses: Mapping[str, Any], signals: _Signals, be
         return 128 + signals.caught
     with (
         environment(addresses) as addressed,
-        joined(bench, command, addressed) as (command, variables),
+        joined(bench, command, addressed, is_isolated=is_isolated) as (command, variables),
         guarded(MARK, variables[MARK]) as family_of,
     ):
         try:

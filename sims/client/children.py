@@ -21,6 +21,7 @@ _OPTIONS = re.compile(r"-(?P<flags>[^cmWX-]*)(?:(?P<letter>[cmWX])(?P<value>.*))
 """One word of Python's options: some flags, and then perhaps an option that takes a value."""
 _RUNNERS = ("env", "timeout", "nice", "nohup", "stdbuf", "time", "taskset", "uv", "poetry", "xvfb-run")
 """Programs whose arguments end in a command to run."""
+_ENV_OPTIONS_WITH_A_VALUE = ("-u", "--unset", "-C", "--chdir")
 _LONGEST_SHEBANG = 256
 
 
@@ -31,24 +32,45 @@ def with_hook(variables: Mapping[str, str]) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join([str(HOOK), *others])}
 
 
-def hooked(command: Sequence[str]) -> list[str]:
-    """Return a command that does the same, and runs the hook even under Python's -I, -E or -S."""
+def hooked(command: Sequence[str], names: str) -> list[str]:
+    """Return a command that does the same, and runs the hook even under `env -i` or Python's -I, -E or -S.
+
+    `names` is the value of `VARIABLE`.
+    """
     program, *arguments = command
     if _PYTHON.fullmatch(os.path.basename(program)):
         return [program, *_through_the_launcher(arguments)]
+    if os.path.basename(program) == "env":
+        arguments = _with_our_variables(arguments, names)
     if os.path.basename(program) in _RUNNERS:
         for index, word in enumerate(arguments):
-            if _PYTHON.fullmatch(os.path.basename(word)):
-                return [program, *arguments[:index], *hooked(arguments[index:])]
+            is_env_emptied = os.path.basename(word) == "env" and _empties(arguments[index + 1 : index + 2])
+            if is_env_emptied or _PYTHON.fullmatch(os.path.basename(word)):
+                return [program, *arguments[:index], *hooked(arguments[index:], names)]
             if word.startswith("PYTHONPATH="):
                 path = with_hook({"PYTHONPATH": word.partition("=")[2]})["PYTHONPATH"]
                 arguments[index] = f"PYTHONPATH={path}"
         return [program, *arguments]
     if (script := shutil.which(program)) and (interpreter := _python_of(script)):
         spelt_out = [*interpreter, script, *arguments]
-        if (changed := hooked(spelt_out)) != spelt_out:
+        if (changed := hooked(spelt_out, names)) != spelt_out:
             return changed
     return [program, *arguments]
+
+
+def _empties(options: list[str]) -> bool:
+    """Whether these options of `env` start the command with an empty environment."""
+    return not {"-", "-i", "--ignore-environment"}.isdisjoint(options)
+
+
+def _with_our_variables(arguments: list[str], names: str) -> list[str]:
+    """Given the arguments of `env`, put back the variables that its options remove."""
+    end = 0
+    while end < len(arguments) and arguments[end].startswith("-"):
+        end += 2 if arguments[end] in _ENV_OPTIONS_WITH_A_VALUE else 1
+    if not _empties(arguments[:end]):
+        return arguments
+    return [*arguments[:end], f"{VARIABLE}={names}", f"PYTHONPATH={HOOK}", *arguments[end:]]
 
 
 def _python_of(script: str) -> list[str]:
@@ -101,7 +123,7 @@ def _start(original: Any) -> Any:
                 and not (named.get("shell") or named.get("executable"))
             ):
                 words = [os.fsdecode(word) for word in args]
-                if (changed := hooked(words)) != words:
+                if (changed := hooked(words, os.environ[VARIABLE])) != words:
                     args = changed
             given = os.environ if named.get("env") is None else named["env"]
             variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
@@ -117,6 +139,7 @@ def _spawn(original: Any) -> Any:
     """multiprocessing passes this Python's own -I, -E or -S on to its workers."""
 
     def spawn(path: Any, args: Any, passfds: Any) -> Any:
-        return original(path, hooked([os.fsdecode(word) for word in args]), passfds)
+        words = [os.fsdecode(word) for word in args]
+        return original(path, hooked(words, os.environ.get(VARIABLE, "")), passfds)
 
     return spawn

@@ -1,5 +1,7 @@
 """The benches to which this process is redirected, and the device that each of their names means."""
 
+import os
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,9 +9,19 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sims.client.hosts import STAND_INS
-from virtual_bus.names import CanName, Name, SerialName, SocketName, parse_known_name, visa_spelling
+from virtual_bus.names import (
+    CanName,
+    Name,
+    SerialName,
+    SocketName,
+    parse_known_name,
+    plain_host,
+    visa_spelling,
+)
+from virtual_bus.visa_names import VisaName
 
 _MOST_LISTED = 20
+_PORT = re.compile(r"[,:]\d+$")
 
 Kind = TypeVar("Kind", bound=Name)
 
@@ -44,6 +56,8 @@ class Directory:
     """The user's own value of PYVISA_LIBRARY."""
     further: dict[str, Mapping[str, Any]] = field(default_factory=dict)
     """The fields of an endpoint for each name that the device's own link cannot serve."""
+    is_isolated: bool = False
+    """Whether the program runs under `--isolate`, where the bench itself is at each host and path."""
 
     @cached_property
     def targets(self) -> list[Target[Any]]:
@@ -60,6 +74,14 @@ class Directory:
     def visa_names(self) -> list[str]:
         return [spelling for target in self.targets if (spelling := visa_spelling(target.text))]
 
+    @cached_property
+    def visa_hosts(self) -> dict[str, Target[VisaName]]:
+        """The hosts in names such as `TCPIP::HOST::INSTR`. A socket would find the real instrument there."""
+        if self.is_isolated:
+            return {}
+        on_the_lan = [target for target in self.of_kind(VisaName) if "host" in target.name.parts]
+        return {plain_host(_PORT.sub("", target.name.parts["host"])): target for target in on_the_lan}
+
     def as_json(self) -> dict[str, Any]:
         """The fields, and what `hook/otdp_sim_hook.py` must guard in a Python that cannot parse names."""
         wanted = {"pyvisa": self.visa_names, "serial": self.of_kind(SerialName), "can": self.of_kind(CanName)}
@@ -68,6 +90,7 @@ class Directory:
             "hardware_allowed": self.hardware_allowed,
             "visa_library": self.visa_library,
             "further": self.further,
+            "is_isolated": self.is_isolated,
             "stand_ins": STAND_INS,
             "libraries": [library for library, names in wanted.items() if names],
             "sockets": [[target.name.host, target.name.port] for target in self.of_kind(SocketName)],
@@ -87,6 +110,12 @@ def endpoints() -> Iterator[Mapping[str, Any]]:
     """The devices' own addresses, which a program may always use."""
     for bench in ACTIVE:
         yield from bench.devices.values()
+
+
+def is_own_port(path: str) -> bool:
+    """Whether a path leads to a device's own pty."""
+    own = [os.path.realpath(endpoint["path"]) for endpoint in endpoints() if "path" in endpoint]
+    return os.path.realpath(path) in own
 
 
 def refuses_others(kind: type[Name]) -> bool:

@@ -6,7 +6,6 @@ work to a `NetworkPort`.
 """
 
 import errno
-import os
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -75,8 +74,7 @@ def _address_of(asked: str) -> str | None:
             if target.endpoint["url"].startswith(("rfc2217:", "tcp:")):
                 return str(target.endpoint["url"])
             raise serial.SerialException(errno.ENODEV, target.unreachable_by("pyserial"))
-    own = [os.path.realpath(endpoint["path"]) for endpoint in directory.endpoints() if "path" in endpoint]
-    if os.path.realpath(asked) in own:
+    if directory.is_own_port(asked):
         return asked
     if directory.refuses_others(SerialName):
         raise serial.SerialException(errno.ENOENT, directory.refusal(asked, SerialName))

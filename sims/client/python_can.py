@@ -6,7 +6,7 @@ that is used directly must give an instance of that class, so the instance gets 
 
 import inspect
 from contextlib import ExitStack, suppress
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 from weakref import WeakSet
 
@@ -20,6 +20,8 @@ from virtual_bus.names import CanName
 
 _PASSED_ON = ("can_filters", "receive_own_messages", "fd")
 _NO_HARDWARE = ("virtual", "otdp")
+_CLASSIC_BY_DEFAULT = ("socketcan", "pcan", "vector", "kvaser", "ixxat")
+"""The interfaces that carry CAN FD only if the program asks for it."""
 
 _redirected: WeakSet[can.BusABC] = WeakSet()
 _permitted: WeakSet[can.BusABC] = WeakSet()
@@ -74,8 +76,26 @@ def _open(interface: str, channel: object, settings: dict[str, Any]) -> can.BusA
     bus = can.Bus(**address, **kept, ignore_config=True)
     if address["interface"] == "otdp" and channel is not None:
         vars(bus)["channel"] = channel  # A program with several buses tells their messages apart by this.
+    if address["interface"] == "otdp" and interface in _CLASSIC_BY_DEFAULT and not kept.get("fd"):
+        bus.__class__ = _without_fd(type(bus))
     _redirected.add(bus)
     return bus
+
+
+@cache
+def _without_fd(kind: Any) -> type[can.BusABC]:
+    class ClassicBus(kind):  # type: ignore[misc]
+        """Like an adapter that was opened without `fd=True`, it neither sends nor hears CAN FD frames."""
+
+        def send(self, msg: can.Message, timeout: float | None = None) -> None:
+            if msg.is_fd:
+                raise can.CanOperationError("otdp-sim: this bus cannot send CAN FD; open it with fd=True")
+            super().send(msg, timeout)
+
+        def _matches_filters(self, msg: can.Message) -> bool:
+            return not msg.is_fd and bool(super()._matches_filters(msg))
+
+    return ClassicBus
 
 
 def _is_own_address(interface: str, channel: object) -> bool:

@@ -6,8 +6,9 @@ Each library has a module here with a function `install`, which runs when the pr
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -17,15 +18,16 @@ from sims.client import children, hosts
 from sims.client.directory import ACTIVE, Directory
 from sims.client.patching import when_imported
 from sims.files import registry
-from virtual_bus.names import CanName, Name, SerialName, SocketName
+from virtual_bus.names import CanName, SerialName, SocketName
 
-_LIBRARIES: list[tuple[type[Name], str, str]] = [
-    (SerialName, "serial", "sims.client.pyserial"),
-    (SocketName, "socket", "sims.client.sockets"),
-    (CanName, "socket", "sims.client.can_sockets"),
-    (CanName, "can", "sims.client.python_can"),
+_LIBRARIES: list[tuple[Callable[[Directory], object], str, str]] = [
+    (lambda bench: bench.of_kind(SerialName), "serial", "sims.client.pyserial"),
+    (lambda bench: bench.of_kind(SerialName), "os", "sims.client.port_files"),
+    (lambda bench: bench.of_kind(SocketName) or bench.visa_hosts, "socket", "sims.client.sockets"),
+    (lambda bench: bench.of_kind(CanName), "socket", "sims.client.can_sockets"),
+    (lambda bench: bench.of_kind(CanName), "can", "sims.client.python_can"),
 ]
-"""A kind of name, a library that opens such names, and our module for that library."""
+"""The names of a bench that a library could open, the library, and our module for that library."""
 _BOUND_TO: dict[str, ModuleType] = {}
 """For each of our modules, the copy of its library that it has imported."""
 
@@ -36,8 +38,8 @@ def install(undo: ExitStack, bench: Directory) -> None:
     ACTIVE.append(bench)
     undo.callback(ACTIVE.pop)
     # One patch serves all the benches in force, so only the first bench that needs it installs it.
-    for kind, library, module in _LIBRARIES:
-        if bench.of_kind(kind) and not any(other.of_kind(kind) for other in earlier):
+    for names_of, library, module in _LIBRARIES:
+        if names_of(bench) and not any(map(names_of, earlier)):
             _install_on_import(undo, library, module)
     if bench.visa_names:
         _install_on_import(undo, "pyvisa", "sims.client.visa", bench)
@@ -78,7 +80,5 @@ def inherited() -> list[Directory]:
     for file in files:
         each = json.loads(Path(file).read_bytes())
         hosts.STAND_INS.update(each["stand_ins"])
-        benches.append(
-            Directory(each["devices"], each["hardware_allowed"], each["visa_library"], each["further"])
-        )
+        benches.append(Directory(**{field.name: each[field.name] for field in fields(Directory)}))
     return benches

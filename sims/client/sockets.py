@@ -10,11 +10,12 @@ import socket
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from sims.client import directory, hosts
 from sims.client.patching import replace, replace_everywhere, when_imported
 from virtual_bus.names import SocketName, plain_host
+from virtual_bus.visa_names import VisaName
 
 _MAPPED = "::ffff:"
 """What stands before an IPv4 address on an IPv6 socket."""
@@ -23,16 +24,21 @@ _SCHEMES = {socket.SOCK_STREAM: "tcp", socket.SOCK_DGRAM: "udp"}
 
 _shown: WeakKeyDictionary[socket.socket, dict[tuple[str, int], tuple[str, int]]] = WeakKeyDictionary()
 """For each redirected socket, the address to show in place of each device's real one."""
+_permitted: WeakSet[socket.socket] = WeakSet()
+"""The sockets that may send: they were connected under the redirection, or lead to no named device."""
 
 
 def install(undo: ExitStack) -> None:
+    undo.callback(_permitted.clear)
     replace(undo, _socket, "getaddrinfo", _getaddrinfo)
     replace_everywhere(undo, (socket.gethostbyname, _gethostbyname), (socket.gethostbyname_ex, _host_entry))
     wraps = {
         "connect": _with_address_last,
         "connect_ex": _connect_ex,
         "sendto": _with_address_last,
-        "sendmsg": _with_address_last,
+        "send": _if_permitted,
+        "sendall": _if_permitted,
+        "sendmsg": lambda original: _if_permitted(_with_address_last(original)),
         "getpeername": _getpeername,
         "recvfrom": _with_sender_last,
         "recvfrom_into": _with_sender_last,
@@ -87,12 +93,23 @@ def _at_host(host: object) -> list[directory.Target[SocketName]]:
     return [target for target in known if plain in (target.name.host, _address_of(target.name.host))]
 
 
+def _visa_name_at(host: object) -> tuple[str, directory.Target[VisaName]] | None:
+    """A name such as `TCPIP::HOST::INSTR` that has this host, with the host as that name spells it."""
+    if not isinstance(host, str | bytes) or _plain(host) == "127.0.0.1" or directory.is_on_a_bench_thread():
+        return None
+    for bench in directory.ACTIVE:
+        for named, target in bench.visa_hosts.items():
+            if _plain(host) in (named, _address_of(named)) and not bench.hardware_allowed:
+                return named, target
+    return None
+
+
 def _stand_in(host: Any) -> Any:
     """The address of a host that the bench names. Any other host is returned as it is."""
-    found = _at_host(host)
-    if not found or _plain(host) == "127.0.0.1":
-        return host
-    return _address_of(found[0].name.host)
+    if (found := _at_host(host)) and _plain(host) != "127.0.0.1":
+        return _address_of(found[0].name.host)
+    visa_name = _visa_name_at(host)
+    return _address_of(visa_name[0]) if visa_name else host
 
 
 def _getaddrinfo(original: Any) -> Any:
@@ -122,9 +139,17 @@ def _route(sock: socket.socket, address: Any) -> Any:
     if not is_internet or not isinstance(address, tuple) or len(address) < 2:
         return address
     host, port = address[:2]
-    if not (at_host := _at_host(host)):
-        return address
+    _permitted.add(sock)
     scheme = _SCHEMES[sock.type]
+    if not (at_host := _at_host(host)):
+        if (visa_name := _visa_name_at(host)) and not _is_own_address(host, port):
+            named_host, instrument = visa_name
+            raise ConnectionRefusedError(
+                errno.ECONNREFUSED,
+                f"otdp-sim: {scheme}://{named_host}:{port} would reach the real {instrument.text}; open that"
+                f" name with PyVISA, add this address to its known_as, or use run --isolate",
+            )
+        return address
     for target in at_host:
         if (target.name.scheme, target.name.port) == (scheme, port):
             return _lead_to(sock, target)
@@ -151,6 +176,44 @@ def _lead_to(sock: socket.socket, target: directory.Target[SocketName]) -> tuple
         real, shown = (host if ":" in host else _MAPPED + host for host in (real, shown))
     _shown.setdefault(sock, {})[real, endpoint["port"]] = shown, name.port
     return real, endpoint["port"]
+
+
+def _is_own_address(host: str | bytes, port: int) -> bool:
+    own = [endpoint for endpoint in directory.endpoints() if "host" in endpoint]
+    return any((_plain(endpoint["host"]), endpoint["port"]) == (_plain(host), port) for endpoint in own)
+
+
+def _refuse_if_connected_early(sock: socket.socket) -> None:
+    """Raise `ConnectionRefusedError` if the socket's peer may be the real device behind one of the names."""
+    if sock.family not in (socket.AF_INET, socket.AF_INET6) or sock.type not in _SCHEMES:
+        return
+    try:
+        host, port = _socket.socket.getpeername(sock)[:2]
+    except OSError:
+        return  # The real call reports that the socket is not connected.
+    if _is_own_address(host, port):
+        return
+    is_local = _plain(host) == "127.0.0.1"
+    is_refusing = not is_local and directory.refuses_others(SocketName)
+    for target in directory.targets(SocketName):
+        has_host = _plain(target.name.host) == _plain(host)
+        has_port = (target.name.scheme, target.name.port) == (_SCHEMES[sock.type], port)
+        # A host's name is never looked up, so any other machine may be that host.
+        may_have_host = is_refusing and target.name.host in hosts.STAND_INS
+        if (has_host and is_refusing) or (has_port and (has_host or may_have_host)):
+            raise ConnectionRefusedError(errno.ECONNREFUSED, directory.opened_too_early(f"{host}:{port}"))
+    if _visa_name_at(host):
+        raise ConnectionRefusedError(errno.ECONNREFUSED, directory.opened_too_early(f"{host}:{port}"))
+
+
+def _if_permitted(original: Any) -> Any:
+    def send(sock: socket.socket, *arguments: Any) -> Any:
+        if sock not in _permitted and not directory.is_on_a_bench_thread():
+            _refuse_if_connected_early(sock)
+            _permitted.add(sock)
+        return original(sock, *arguments)
+
+    return send
 
 
 def _as_shown(sock: socket.socket, address: Any) -> Any:

@@ -193,3 +193,20 @@ def test_record_and_replay_lead_the_same_program_to_its_port(tmp_path):
     record = *OTDP_SIM, "record", "--to", "tcp://127.0.0.1:5025", "--known-as", "COM7", "-o", file
     recorded = run("reference-psu", "--link", "psu=tcp://127.0.0.1:5025", "--", *record, *program)
     assert output_of(recorded) == output_of(isolated(*OTDP_SIM, "replay", file, *program)) == [PSU_IDENTITY]
+
+
+def test_a_bus_that_was_opened_without_fd_neither_sends_nor_hears_fd():
+    program = """
+        import can, pytest
+        from can.interfaces.pcan import PcanBus
+        only = dict(can_filters=[{"can_id": 0x7A0, "can_mask": 0x7F0}])
+        for open_classic in (lambda: can.Bus("can0", "socketcan", **only), lambda: PcanBus("can0", **only)):
+            with open_classic() as classic, can.Bus("can0", "socketcan", fd=True) as flexible:
+                flexible.send(can.Message(arbitration_id=0x7A1, is_fd=True))
+                flexible.send(can.Message(arbitration_id=0x7A2))
+                print(hex(classic.recv(30).arbitration_id))
+                with pytest.raises(can.CanOperationError, match="fd=True"):
+                    classic.send(can.Message(arbitration_id=0x7A3, is_fd=True))
+    """
+    result = run("reference-can", "--known-as", "can_sensor=can:can0", *python(program))
+    assert output_of(result) == ["0x7a2"] * 2

@@ -37,6 +37,18 @@ def test_a_python_that_a_shell_starts_is_redirected_without_our_pythonpath(start
     assert output_of(result) == [PSU_IDENTITY]
 
 
+@pytest.mark.parametrize(
+    "runner",
+    [["env", "-i"], ["env", "-u", "HOME", "-", "PYTHONPATH=src"], ["nice", "env", "--ignore-environment"]],
+)
+def test_a_python_is_redirected_though_env_empties_its_environment(runner):
+    program = f"""
+        import subprocess, sys
+        subprocess.run([*{runner}, "/bin/sh", "-c", '"$0" -c "$1"', sys.executable, {ASK!r}], check=True)
+    """
+    assert output_of(run(*BENCH, "--", *runner, *python(program)[1:])) == [PSU_IDENTITY]
+
+
 @pytest.mark.parametrize("options", [[], ["-I"]])
 def test_the_hook_runs_once_and_leaves_the_path_clean(options):
     program = """
