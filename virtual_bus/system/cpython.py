@@ -84,7 +84,7 @@ class FunctionSwap:
         """
         self._function = function
         original = _fields_of(function).definition
-        receiver = _CallableModule(function.__module__)
+        receiver = _CallableModule(function.__module__ or "builtins")
         vars(receiver)["function"] = replace(_new_function(original, function.__self__, function.__module__))
         self._definition = _MethodDef.from_buffer_copy(_MethodDef.from_address(original))
         self._definition.function = ctypes.cast(ctypes.pythonapi.PyObject_Call, ctypes.c_void_p)

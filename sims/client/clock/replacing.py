@@ -4,10 +4,12 @@ A replacement takes the calling thread's `Turn`, the real function and then the 
 from a thread that is not the program's, and a call that the bench makes, goes straight to the real function.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from datetime import date, datetime
 from functools import lru_cache, partial, wraps
 from inspect import getattr_static
 from types import BuiltinFunctionType, ClassMethodDescriptorType
@@ -28,6 +30,10 @@ _IMMUTABLE_TYPE = 1 << 8
 """Py_TPFLAGS_IMMUTABLETYPE."""
 _swaps: dict[int, FunctionSwap] = {}
 """By the ID of each built-in function. They are kept, because a call may still be in one as it is undone."""
+_stored_methods: list[FunctionSwap] = []
+_seen_methods: set[int] = set()
+"""The IDs of the methods in `_stored_methods`, and of their real copies, which must not be replaced."""
+_modules_at_last_search = 0
 
 
 @contextmanager
@@ -39,6 +45,7 @@ def replaced(functions: Functions, methods: Methods) -> Iterator[None]:
         for (kind, name), replacement in methods.items():
             if hasattr(kind, name):
                 _replace_method(kind, name, replacement, undo)
+        _replace_stored_class_methods(methods, undo)
         when_imported(undo, "_pytest.timing", partial(_keep_pytest_on_the_real_clock, undo))
         yield
 
@@ -96,6 +103,36 @@ def _replace_method(kind: type, name: str, replacement: Replacement, undo: ExitS
 def _method_for_the_program(real: Any, replacement: Replacement) -> object:
     method = _for_the_program(real, replacement)
     return classmethod(method) if isinstance(real, ClassMethodDescriptorType) else method
+
+
+def _replace_stored_class_methods(methods: Methods, undo: ExitStack) -> None:
+    """Replace each bound method that was stored earlier, as in `default_factory=datetime.now`.
+
+    The search visits every object, so it is made again only after more modules have been imported.
+    """
+    global _modules_at_last_search
+    if _modules_at_last_search != len(sys.modules):
+        _modules_at_last_search = len(sys.modules)
+        for stored in gc.get_referrers(date, datetime):
+            if type(stored) is BuiltinFunctionType and id(stored) not in _seen_methods:
+                _prepare_to_swap(stored, methods)
+    for swap in _stored_methods:
+        swap.swap()
+        undo.callback(swap.swap)
+
+
+def _prepare_to_swap(stored: Any, methods: Methods) -> None:
+    kind = stored.__self__
+    if not (isinstance(kind, type) and (replacement := methods.get((kind, stored.__name__)))):
+        return
+
+    def wrap(real: Any) -> Any:
+        _seen_methods.update((id(stored), id(real)))
+        return _for_the_program(
+            real, lambda turn, _, *arguments, **named: replacement(turn, real, kind, *arguments, **named)
+        )
+
+    _stored_methods.append(FunctionSwap(stored, wrap))
 
 
 def _keep_pytest_on_the_real_clock(undo: ExitStack, timing: Any) -> None:

@@ -7,6 +7,7 @@ import sched
 import socket
 import threading
 import time
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from time import monotonic, sleep
 
@@ -38,6 +39,22 @@ def test_each_clock_shows_the_time_that_was_slept(slow, clock):
     began = clock()
     sleep(HOUR)
     assert (clock() - began, bench.now) == pytest.approx((HOUR, HOUR), abs=1e-5)
+
+
+@dataclass
+class Reading:
+    taken: datetime = field(default_factory=datetime.now)
+
+
+STORED_NOW = datetime.now
+
+
+def test_a_bound_method_that_was_stored_earlier_follows_each_bench_and_no_longer():
+    for year in (2001, 2002):
+        with Bench("reference-psu", clock="auto", epoch=f"{year}-05-06T11:00:00Z"):
+            assert Reading().taken.year == year
+            assert STORED_NOW(tz=UTC) == datetime(year, 5, 6, 11, tzinfo=UTC)
+        assert Reading().taken.year == time.localtime().tm_year != year
 
 
 def test_the_date_is_the_epoch_plus_simulated_time(start):
