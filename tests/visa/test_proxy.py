@@ -8,7 +8,7 @@ from typing import ClassVar
 import pytest
 import pyvisa
 
-from sims import Bench, BenchError, ScpiDevice
+from sims import Bench, BenchError, ModelError, ScpiDevice
 from tests.clients import PATIENCE, PSU_IDENTITY, ask, cli, connect
 from virtual_bus import Value, command
 from virtual_bus.proxy import proxy_for
@@ -214,6 +214,14 @@ def test_the_loss_of_the_instrument_is_reported_and_drops_the_client(start, capl
         client.write(b"*IDN?\n")
         assert client.readline() == b""
     assert ": cannot " in caplog.text
+
+
+def test_a_last_write_that_never_reaches_the_instrument_fails_the_run(real, closing):
+    bench = proxying(real["meter"].endpoint, "tcp://127.0.0.1:0")
+    client = closing(connect(bench["device"].endpoint))
+    real.close()
+    with pytest.raises(ModelError, match=r"cannot write|may lack the last requests"), bench:
+        client.write(b"OUTP OFF\n")
 
 
 def test_the_replay_fixture_records_and_replays_a_hard_coded_name(real, pytester):

@@ -42,6 +42,8 @@ _MESSAGE_AVAILABLE = 16
 """The MAV bit of the status byte."""
 _LOG_EARLY_MS = 5
 """How long before the client's timeout a read that has got nothing is logged."""
+_ORDERS = ("write", "clear", "trigger")
+"""The client is told that these are done before they are, so it may never learn that one has failed."""
 
 logger = logging.getLogger("otdp_sim")
 
@@ -82,8 +84,15 @@ class VisaProxy(ByteProxy):
             # PyVISA-py takes COM3 only in its full form.
             spelling = self._name.canonical if self._name.interface == "ASRL" else self._resource
             self._instruments[runner] = Instrument(self._library, self._name, spelling, self._loop)
-            cast("Link", runner.link).resources.callback(lambda: self._instruments.pop(runner).close())
+            cast("Link", runner.link).resources.callback(self._let_go)
         self._instrument = self._instruments[runner]
+
+    def _let_go(self) -> None:
+        instrument = self._instruments.pop(self.device_runner)
+        instrument.close()
+        if instrument.lost_order:
+            problem = f"{self._proxy_for} may lack the last requests: {instrument.lost_order}"
+            self.device_runner.failed(BenchError(problem))
 
     def handle_bus_event(self, event: BusEvent) -> Reply:
         client = self.client
@@ -123,7 +132,7 @@ class VisaProxy(ByteProxy):
                 then(outcome)
 
         self._backlog += size + _JOB_BYTES
-        self._instrument.submit(Job(action, done))
+        self._instrument.submit(Job(action, done, is_order=verb in _ORDERS))
 
     def _keep_pace(self) -> Process[None] | None:
         """Hold the client's next request while the instrument is too far behind."""
@@ -135,8 +144,11 @@ class VisaProxy(ByteProxy):
 
     def _report(self, verb: str, error: Exception) -> None:
         problem = f"cannot {verb}: {str(error) or 'the VISA library lacks that'}"
-        self.note(problem)
-        logger.warning("%s: %s", self._proxy_for, problem)
+        if verb in _ORDERS:
+            self.device_runner.failed(BenchError(f"{self._proxy_for}: {problem}"))
+        else:
+            self.note(problem)
+            logger.warning("%s: %s", self._proxy_for, problem)
 
 
 class _PortProxy(VisaProxy):

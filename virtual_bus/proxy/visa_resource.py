@@ -35,6 +35,8 @@ class Job(NamedTuple):
     """The blocking call, which runs on the instrument's thread."""
     then: Callable[[Any], object]
     """Gets the action's result or exception. It runs on the bench's thread, before the next job begins."""
+    is_order: bool = False
+    """Whether the client takes it as done once it has been sent, as with a write."""
 
 
 class Instrument:
@@ -50,6 +52,8 @@ class Instrument:
             raise BenchError(f"cannot open it: {getattr(error, 'strerror', None) or error}") from None
         self.listener: Callable[[Any], object] | None = None
         """If set, this function gets what a serial port or a socket sends between jobs."""
+        self.lost_order: str | None = None
+        """Why an order did not reach the instrument, if the bench closed before `Job.then` could be told."""
         self._name = name
         self._loop = loop
         self._timeout_ms: int | None = None
@@ -65,7 +69,7 @@ class Instrument:
         self._jobs.put(None)
         self._thread.join(_CLOSE_S)
         if self._thread.is_alive():
-            logger.warning("%s is still busy, and may lack the last requests", self._name.canonical)
+            self.lost_order = "it is still busy"
 
     # Actions
 
@@ -132,10 +136,13 @@ class Instrument:
         except Exception as error:
             outcome = error
         handed_over = threading.Event()
+        was_told = False
 
         def hand_over() -> None:
+            nonlocal was_told
             try:
                 if not self._closing:
+                    was_told = True
                     self._loop.clock.sync()
                     job.then(outcome)
                     self._loop.clock.sync()
@@ -146,6 +153,9 @@ class Instrument:
             self._loop.events.call_soon_threadsafe(hand_over)
         while not self._closing and not handed_over.wait(_LISTEN_S):
             pass
-        if self._closing and isinstance(outcome, Exception):
-            logger.warning("%s: %s", self._name.canonical, outcome)
+        if not was_told and isinstance(outcome, Exception):
+            if job.is_order:
+                self.lost_order = self.lost_order or str(outcome)
+            else:
+                logger.warning("%s: %s", self._name.canonical, outcome)
         return outcome
