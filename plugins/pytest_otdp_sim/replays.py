@@ -94,8 +94,22 @@ def _start_replay(item: pytest.Item) -> "DeviceHandle":
         return start_bench(item, devices=devices, **settings)["device"]
     if not path.is_file():
         pytest.fail(f"there is no recording {path}; make it with --sim-record URL", pytrace=False)
+    if "channel" not in options:
+        _refuse_to_merge_buses(path)
     devices = {"device": {"model": str(path), **wiring, "options": options}}
     return start_bench(item, devices=devices, **settings)["device"]
+
+
+def _refuse_to_merge_buses(path: Path) -> None:
+    from sims import BenchError
+    from sims.sources import file_loader
+    from sims.sources.recording import Log
+
+    try:
+        if isinstance(loader := file_loader(path), Log):
+            loader.open().refuse_to_merge('choose one with channel= in the marker, or give channel="all"')
+    except BenchError as error:
+        raise pytest.fail.Exception(f"the bench cannot start: {error}", pytrace=False) from None
 
 
 def _path_to_record(item: pytest.Item, path: Path) -> Path:

@@ -138,7 +138,7 @@ def replay(
                 specs = [spec_of_log(log)]
             else:
                 host = HostIds.parse(options["host_ids"])
-                specs = specs_of(conversation(loader, options["channel"], host, may_merge=False))
+                specs = specs_of(conversation(loader, options["channel"], host))
         for spec in specs:
             own = {key: given for key, given in options.items() if key in spec.options and given is not None}
             devices[spec.name] = DeviceConfig(spec, str(file), str(file), options=own, bus=spec.bus)
@@ -185,7 +185,7 @@ def convert(source: Path, target: Path, channel: str | None, host_ids: str | Non
             if isinstance(loader, Log) and to_log and not host_ids:
                 recording = loader.open().with_directions(channel)
             else:
-                recording = conversation(loader, channel, HostIds.parse(host_ids), may_merge=True)
+                recording = conversation(loader, channel, HostIds.parse(host_ids))
         if to_log and not recording.header.has_can:
             raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
         with output.writing() as draft, closing(create_recording(target, draft, recording.header)) as sink:

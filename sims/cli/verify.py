@@ -159,7 +159,7 @@ def _verify(
 ) -> Case:
     try:
         with read_by("verify"):
-            recording = conversation(file_loader(path), channel, host, may_merge=False)
+            recording = conversation(file_loader(path), channel, host)
         if not any(event.kind in ("open", "in", "out") for event in recording.events()):
             raise BenchError(f"{path} holds no traffic, so it would prove nothing; record it again")
         verifier = replace(verifier, at=_addresses(recording, at))

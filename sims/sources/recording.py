@@ -84,12 +84,12 @@ class Log(Traffic):
         return [Remark(log.summary(), "note")]
 
 
-def conversation(loader: Loader, channel: str | None, host: "HostIds", *, may_merge: bool) -> "Recording":
+def conversation(loader: Loader, channel: str | None, host: "HostIds") -> "Recording":
     """Read one conversation from a file of traffic, with the CAN frames of `host` as its requests."""
     if not isinstance(loader, Log):
         return host.applied_to(loader.recording(channel))
     log = loader.open()
-    if not (channel or may_merge):
+    if not channel:
         log.refuse_to_merge()
     return log.recording(channel, host)
 

@@ -4,6 +4,7 @@ from collections import deque
 from typing import TypeGuard
 
 from sims.protocols.messages.base import Protocol
+from sims.recordings.replay.script import is_bus_event
 from virtual_bus.core.traffic import Entry, Kind, spelt
 from virtual_bus.errors import ModelError
 from virtual_bus.recording import Recording
@@ -25,8 +26,11 @@ class Divergence(ModelError):
 class History:
     """One device's last few events that matched the recording."""
 
-    def __init__(self, recording: Recording, protocol: Protocol, compared: Kind) -> None:
+    def __init__(
+        self, recording: Recording, protocol: Protocol, compared: Kind, *, is_can: bool = False
+    ) -> None:
         """`compared` is the direction that is checked: "in" for a replay, and "out" for `verify`."""
+        self._is_can = is_can
         self._protocol = protocol
         self._compared = compared
         self._recording = recording
@@ -43,13 +47,19 @@ class History:
         lines = [f"{self._recording.place(serial) if serial else self._recording.path}: {cause}"]
         for event in self._events:
             mark = {"in": "<-", "out": "->"}.get(event.kind, event.kind)
-            shown = _shown(event.data)
+            shown = _shown(self._as_on_the_bus(event.data))
             if _is_binary(event.data) and (meaning := self._meaning(event.data, event.kind)):
                 shown += f"  ({meaning})"
             lines.append(_row(f"{self._recording.unit} {event.serial}", f"{mark} {shown}"))
         lines += self._in_words(expected, actual)
-        lines += _as_sent(expected, actual)
+        lines += _as_sent(self._as_on_the_bus(expected), self._as_on_the_bus(actual))
         return Divergence("\n".join(lines) + hint)
+
+    def _as_on_the_bus(self, data: object) -> object:
+        """A script holds a frame or a bus event as a line of text, but no line end was sent."""
+        if isinstance(data, bytes) and (self._is_can or is_bus_event(data)):
+            return data.removesuffix(b"\n")
+        return data
 
     def _in_words(self, expected: object, actual: object) -> list[str]:
         """What the two messages mean, if their protocol can tell and the difference shows in that."""

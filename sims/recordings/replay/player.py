@@ -77,7 +77,7 @@ class Player:
         else:
             self._script = script()
         self._timed = timed
-        self._history = History(recording, protocol, compared="in")
+        self._history = History(recording, protocol, compared="in", is_can=runner.spec.is_can)
         self._protocol = protocol
         self._ids = Ids(protocol)
         self._clients: list[Client] = []

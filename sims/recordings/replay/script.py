@@ -37,6 +37,11 @@ def request_of(event: CanFrame | BusEvent) -> bytes:
     return (f"{event}\n" if isinstance(event, CanFrame) else f"<{event}>\n").encode()
 
 
+def is_bus_event(request: bytes) -> bool:
+    """Whether a request of a script stands for a bus event."""
+    return request in map(request_of, Control) or request.startswith(b"<lines")
+
+
 def frame_of(request: bytes) -> CanFrame:
     """Return the frame that a request of a CAN script stands for."""
     return CanFrame.parse(request.decode().rstrip())

@@ -33,7 +33,8 @@ def test_the_tester_that_made_the_log_passes(flags):
 def test_a_tester_that_also_resets_the_ecu_fails():
     result = replay(*KEEP_ALIVE, arguments=["--reset"])
     assert result.returncode == 1
-    assert "actual  7E0#0211010000000000" in result.stderr
+    assert "actual  7E0#0211010000000000\n" in result.stderr
+    assert "\\n" not in result.stderr
 
 
 @pytest.mark.sim_replay(

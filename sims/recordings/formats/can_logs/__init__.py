@@ -24,6 +24,7 @@ DEVICE = "can"
 MOST_CHANNELS = 256
 ALL_CHANNELS = "all"
 
+_CHOOSE_A_CHANNEL = "choose one with --channel, or merge them with --channel all"
 _JITTER_US = 5000
 """A step back in time of up to this much is jitter. A larger one means that the logger's clock was set."""
 
@@ -118,12 +119,10 @@ class CanLog:
         if channel and channel != ALL_CHANNELS and channel not in self._channels:
             raise BenchError(f"there is no channel {quote(channel)}; the log has {', '.join(self._channels)}")
 
-    def refuse_to_merge(self) -> None:
+    def refuse_to_merge(self, remedy: str = _CHOOSE_A_CHANNEL) -> None:
         """Raise an error if the log has several channels."""
         if len(self._channels) > 1:
-            raise BenchError(
-                f"{self._separate_buses()}; choose one with --channel, or merge them with --channel all"
-            )
+            raise BenchError(f"{self._separate_buses()}; {remedy}")
 
     def _separate_buses(self) -> str:
         names = ", ".join(self._channels)
@@ -163,6 +162,8 @@ class CanLog:
 
     def with_directions(self, channel: str | None) -> Recording:
         """Make a recording in which each frame that is marked as transmitted is the host's."""
+        if not channel:
+            self.refuse_to_merge()
         self.recording(channel)  # This checks the channel, and warns of the log's problems.
         return self._recording(channel if channel in self._channels else None, by_marks=True)
 

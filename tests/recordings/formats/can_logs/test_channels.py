@@ -20,13 +20,15 @@ def log(tmp_path):
 
 
 @pytest.mark.parametrize(("suffix", "second"), [("log", "can1"), ("asc", "2"), ("blf", "2"), ("trc", "2")])
-def test_convert_takes_one_channel_or_says_that_it_merges_them(tmp_path, suffix, second):
+def test_convert_takes_one_channel_and_never_merges_them_unasked(tmp_path, suffix, second):
     with can.Logger(path := tmp_path / f"a.{suffix}") as writer:
         for n in range(4):
             writer(can.Message(1.7e9 + n, n, is_extended_id=False, channel=f"can{n % 2}"))
     assert convert(path, tmp_path, "--channel", second) == (0, "", ["001#", "003#"], [0, 2])
-    merged = convert(path, tmp_path)
-    assert (len(merged.frames), merged.said.count(MERGED)) == (4, 1)
+    for target in (tmp_path / "merged.jsonl", tmp_path / "merged.log"):
+        result = cli("convert", path, target)
+        assert (result.exit_code, target.exists()) == (2, False)
+        assert "choose one with --channel, or merge them with --channel all" in result.stderr
 
 
 def test_channels_that_follow_each_other_in_the_file_keep_their_own_times(tmp_path):
@@ -85,3 +87,20 @@ def test_replay_and_verify_merge_channels_only_if_asked(log):
         assert "choose one with --channel, or merge them with --channel all" in result.stderr
     assert "3 messages matched" in cli("verify", log, "--model", log, "--channel", "all").stdout
     assert convert(log, log.parent, "--channel", "all")[:3] == (0, "", ["101#01", "202#02", "203#03"])
+
+
+def test_the_replay_fixture_merges_channels_only_if_asked(log, pytester):
+    pytester.makepyfile(f"""
+        import can, pytest
+
+        def marked(**options):
+            return pytest.param(None, marks=pytest.mark.sim_replay({str(log)!r}, **options))
+
+        @pytest.mark.parametrize("case", [marked(), marked(channel="all"), marked(channel=1)])
+        def test_listen(sim_replay, case):
+            with can.Bus(**sim_replay.endpoint.python_can) as bus:
+                assert bus.recv(30).arbitration_id == 0x101
+    """)
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=2, errors=1)
+    result.stdout.fnmatch_lines(["*are separate buses; choose one with channel= in the marker*"])
