@@ -80,11 +80,16 @@ class Ranging(SmuSettings):
         quantity = next((each for each in (self._volts, self._amps) if value in each), None)
         if quantity:
             super().take_setting(value, self._allowed(quantity, value, setting))
-            self._follow(quantity, value)
         elif value is type(self).resistance_range:
             super().take_setting(value, holding(OHMS_RANGES, setting))
         else:
             super().take_setting(value, setting)
+
+    def carry_along(self, changed: Value[Any]) -> None:
+        super().carry_along(changed)
+        for quantity in (self._volts, self._amps):
+            if changed in quantity:
+                self._follow(quantity, changed)
 
     def _allowed(self, quantity: Quantity, value: Value[Any], setting: Any) -> Any:
         """Refuse a setting that the other settings rule out, and round a range up to its full scale."""

@@ -100,6 +100,12 @@ class ProtectedSource(Source):
         super().take_setting(value, setting)
         self._check_protection()
 
+    def why_setting_is_impossible(self, name: str, setting: Any) -> str | None:
+        value = self.device_runner.values[name].value
+        if setting is True and isinstance(value, OutputSwitch) and self.is_tripped(value):
+            return "the protection has tripped; clear it with its command, or reset the device"
+        return super().why_setting_is_impossible(name, setting)
+
     def value_was_set(self, name: str) -> None:
         super().value_was_set(name)
         self._check_protection_later()

@@ -53,6 +53,8 @@ def test_a_view_that_cannot_take_effect_is_refused_but_its_bench_file_opens(sett
     [
         ("dc-psu", {"tracking": True, "voltage3": 4}, "INST:NSEL 2;:VOLT?", [4]),
         ("dmm", {"aperture": 0.01}, "VOLT:APER:ENAB?", [1]),
+        ("smu", {"source_voltage": 50}, "SOUR:VOLT:RANG?", [210]),
+        ("smu", {"source_voltage": 5, "source_voltage_range": 2.1}, "SOUR:VOLT?", [2.1]),
         ("spectrum-analyser", {"stop_hz": 1e6, "start_hz": 2e6}, "FREQ:STOP?", [2e6]),
         ("vna", {"start_hz1": 2e6, "stop_hz1": 1e6}, "SENS:FREQ:STAR?", [1e6]),
     ],
@@ -85,6 +87,13 @@ def test_a_status_cannot_be_set(model, name, level):
         assert bench["it"].describe(name)["read_only"]
         with pytest.raises(BenchError, match=f"{name}: this is a status"):
             bench["it"].set(name, level)
+
+
+def test_a_tripped_output_cannot_be_switched_on():
+    with bench_of("dc-psu") as bench:
+        assert numbers(bench, "VOLT:PROT 3\nVOLT 5\nOUTP 1\nVOLT:PROT:TRIP?") == [1]
+        with pytest.raises(BenchError, match="the protection has tripped"):
+            bench["it"].set("enabled1", True)
 
 
 def test_a_bench_file_cannot_jam_an_instrument(caplog):

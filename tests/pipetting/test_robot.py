@@ -337,3 +337,10 @@ def test_the_report_is_written_when_the_bench_closes_and_replaces_nothing_else(t
     report.write_text("notes")
     with pytest.raises(BenchError, match="not the report of a dry run"), Bench.load(MANIFEST, **settings):
         pass
+
+
+async def test_the_duration_is_a_result_that_cannot_be_set(lab):
+    robot = (await lab()).robot
+    assert robot.describe("duration_s")["read_only"]
+    with pytest.raises(BenchError, match="only the robot's commands change it"):
+        robot.set("duration_s", 1)

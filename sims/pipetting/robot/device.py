@@ -279,7 +279,9 @@ def spec_of(layout: Layout) -> DeviceSpec:
 
     left, right = (Option(pipette, choices=_MOUNTABLE) for pipette in layout.pipettes())
     spec = Robot.device_spec().with_arguments(layout).with_options(left=left, right=right)
-    return replace(spec, configure=find_report)
+    return replace(
+        spec, configure=find_report, fixed_values={"duration_s": "only the robot's commands change it"}
+    )
 
 
 def _describe(pipette: Pipette) -> dict[str, Any]:
