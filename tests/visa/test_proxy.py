@@ -239,6 +239,12 @@ def test_the_replay_fixture_records_and_replays_a_hard_coded_name(real, pytester
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
+@pytest.mark.parametrize("url", ["vxi11://[::1]:1234/inst0", "hislip://[::1]"])
+def test_an_ipv6_address_is_refused_by_name(url):
+    with pytest.raises(BenchError, match="PyVISA cannot open an IPv6 address"):
+        proxy_for(url)
+
+
 def test_a_bad_name_and_a_missing_extra_are_refused(tmp_path):
     with pytest.raises(BenchError, match="is not the VISA name"):
         proxy_for("visa:GPIB")

@@ -351,6 +351,10 @@ def _resource_at(url: str) -> str:
     if scheme == "visa":
         return rest.strip()
     address = urlsplit(url)
+    if address.netloc.startswith("["):
+        raise BenchError(
+            "PyVISA cannot open an IPv6 address; give the instrument's host name or IPv4 address"
+        )
     host, colon, port = address.netloc.partition(":")
     device = address.path.strip("/")
     port = f",{port}" if colon else ""
