@@ -1,7 +1,7 @@
 """Formulas, such as `clip(10 * generator.output, -4, 4)`. A formula is data, and can run no code.
 
 The text is parsed with `ast`. A new tree is built from the few kinds of node that are allowed, and only that
-tree is compiled. It has no loop and no whole numbers, so its time is bounded by its length.
+tree is compiled. It has no loops, and all its numbers are floats, so its time is bounded by its size.
 """
 
 import ast
@@ -15,6 +15,8 @@ from virtual_bus.model.branches import Branches
 
 LONGEST_FORMULA = 2000
 DEEPEST_FORMULA = 100
+MOST_TERMS = 2 * LONGEST_FORMULA
+"""In `a < b < c`, `b` is translated twice. So each chain inside another chain's middle doubles the terms."""
 
 _ANY = range(2, LONGEST_FORMULA)
 _ARGUMENTS = {"abs": (1,), "min": _ANY, "max": _ANY, "clip": (3,)} | dict.fromkeys(
@@ -27,7 +29,7 @@ _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 
 
 def _exp(power: float) -> float:
-    """It overflows to infinity, which a `min` or a `clip` around it can still bring back."""
+    """Overflow gives infinity and no error, so that a `min` or a `clip` around the call can limit it."""
     return math.exp(power) if power < 709 else math.inf
 
 
@@ -81,10 +83,12 @@ class Formula:
             self.unchecked = _compile(translation.number(self._tree), _OF_NUMBERS)
         except BenchError as error:
             raise BenchError(f"{error}, in the formula {quote(text)}") from None
+        except RecursionError:  # From `ast.unparse`, when it quotes a part that is not allowed.
+            raise BenchError(f"the formula {quote(text)} is nested too deeply") from None
         self.names = tuple(translation.names)
         """Each DEVICE.VALUE that the formula reads, once."""
         self.names_as_numbers = translation.names_as_numbers
-        """Those of `names` that occur anywhere else than in a comparison with text."""
+        """The names that are used as numbers, and not only compared with text."""
         self.compares_text = len(self.names_as_numbers) < len(self.names)
         self.uses_time = translation.uses_time
         self.can_jump = translation.can_jump
@@ -112,7 +116,7 @@ class Formula:
 
         with np.errstate(all="ignore"):
             results = np.array(np.broadcast_to(self._array_function(t, levels), t.shape), float)
-        # numpy works out both sides of a choice, and raises nothing. Single numbers tell what is wrong.
+        # numpy gives NaN or infinity in place of an error. Working such a result out again raises the error.
         for index in np.flatnonzero(~np.isfinite(results)):
             results[index] = self(float(t[index]), [float(each[index]) for each in levels])
         return results
@@ -175,6 +179,7 @@ class _Translation:
         self._variables = variables
         self._for_arrays = for_arrays
         self._depth = 0
+        self._terms = 0
         self.names: list[str] = []
         self.names_as_numbers: set[str] = set()
         self.uses_time = False
@@ -185,6 +190,9 @@ class _Translation:
         self._depth += 1
         if self._depth > DEEPEST_FORMULA:
             raise BenchError(f"more than {DEEPEST_FORMULA} operations are nested")
+        self._terms += 1
+        if self._terms > MOST_TERMS:
+            raise BenchError("too many chains such as a < b < c are nested; make the inner ones values")
         translated = self._translate(node)
         self._depth -= 1
         return translated

@@ -47,6 +47,7 @@ def test_numbers_and_arrays_give_the_same(text, expected):
         ("1 +", "is not a formula"),
         ("1+" * 1000 + "1", "at most 2000 characters"),
         ("-" * 500 + "1", "nested"),
+        ("~" * 500 + "1", "nested"),
     ],
 )
 def test_refusals(text, message):
