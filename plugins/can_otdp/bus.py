@@ -45,7 +45,7 @@ class OtdpBus(can.BusABC):
         return None, True
 
     def recv(self, timeout: float | None = None) -> can.Message | None:
-        # BusABC's loop would wait again for whatever rounding has left of the time-out.
+        # BusABC.recv would wait a second time if rounding left a trace of the time-out.
         return self._recv_internal(timeout)[0]
 
     def _message(self, fields: records.Fields) -> can.Message:

@@ -20,7 +20,7 @@ from virtual_bus.links.can import records
 from virtual_bus.model.frames import CanFrame
 
 _READ_BYTES = 1 << 16
-"""The most that is held here. The rest waits in the kernel and in the bench."""
+"""The most bytes that are read ahead of the program. The rest wait in the kernel and in the bench."""
 _OPENING_S = 10
 _CLOSING_S = 2
 _PAUSE_AFTER_THE_END_S = 0.1
@@ -53,9 +53,9 @@ class Connection:
         self._timeout: float | None = _OPENING_S
         """The socket's time-out. Setting it costs a system call, so it is set only when it changes."""
         self._watched = False
-        """Whether the program has the descriptor. If so, frames stay in the socket until they are wanted."""
+        """Whether the program has called `fileno`. It may then poll the socket, so nothing is read ahead."""
         self._ended = ""
-        """Why nothing more can be read."""
+        """Why the connection has ended. It is empty while the connection is open."""
         try:
             self._socket = socket.create_connection(_address(url), _OPENING_S)
         except OSError as error:
@@ -67,7 +67,7 @@ class Connection:
             raise can.CanInitializationError(f"{url} did not answer as a bench's CAN link: {error}") from None
 
     def _greet(self) -> None:
-        """Switch to records. What comes before the welcome is slcan text from before the bus was open."""
+        """Ask the bench to switch from slcan to records, and discard all slcan text before its welcome."""
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.sendall(records.HELLO + b"\r")
         deadline = time.monotonic() + _OPENING_S
@@ -137,7 +137,8 @@ class Connection:
     def _keep_from_spinning(self, timeout: float | None) -> None:
         """Once the connection has ended, slow or stop a Notifier, which may carry on after each error."""
         if self._watched:
-            # A socket that has ended is readable for ever. The errors mean that no loop is watching it.
+            # A socket that has ended stays readable, so an asyncio loop must stop watching it. These errors
+            # mean that no loop is running, or that the socket is closed.
             with suppress(RuntimeError, ValueError):
                 asyncio.get_running_loop().remove_reader(self._socket.fileno())
         if timeout != 0:
@@ -148,7 +149,8 @@ class Connection:
         if not self._watched:
             self._watched = True
             if self._held:
-                # The bench's answer stays in the socket until the held frames have all been received.
+                # Frames that were read ahead do not make the socket readable, so the bench is asked to echo
+                # an empty record. That record stays in the socket until those frames have been received.
                 with suppress(can.CanOperationError):
                     self.send(_WAKE_UP, None)
         return self._socket.fileno()

@@ -17,9 +17,9 @@ from sims.client.clock.timekeeper import Progress, Request, Terms
 from virtual_bus.errors import BenchError
 
 VARIABLE = "OTDP_SIM_CLOCK"
-"""It holds the channel's port and its secret, as PORT:SECRET."""
+"""The environment variable that holds the channel's port and its secret, as PORT:SECRET."""
 REQUEST = struct.Struct("<Bq?II")
-"""A serial number, the fields of a `Request`, and the length of the description of a hang, which follows."""
+"""A serial number, the fields of a `Request`, and a length. That many bytes follow, and describe a hang."""
 ANSWER = struct.Struct("<BqI??")
 """The request's serial number, and the fields of a `Progress`."""
 NO_LIMIT = -1

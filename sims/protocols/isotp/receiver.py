@@ -21,7 +21,7 @@ _TOLERATED_SHARE = 0.9
 @dataclass
 class Receiver:
     device: Device
-    """It provides the time."""
+    """The device whose clock and timers are used."""
     send: Callable[[bytes], None]
     lost: Callable[[str], None]
     """Called with the reason when a message is given up. Its sender is not told."""
@@ -78,8 +78,8 @@ class Receiver:
         room = self._frame_length - 1
         if not min(missing, room) <= len(frame.data) <= room:
             return f"a frame of {len(frame.data) + 1} bytes followed a first frame of {self._frame_length}"
-        # The time counts from the flow control. Frames that a busy host reads late, and all at once, then
-        # never seem too quick.
+        # The time is measured from the flow control, and not from the previous frame. A busy host may read
+        # several frames at once, and they would then seem to have come too quickly.
         gaps = self._frames % self.block_size if self.block_size else self._frames
         separation = separation_s(self.st_min)
         if self.device.now - self._block_start < gaps * separation * _TOLERATED_SHARE:

@@ -28,7 +28,7 @@ State = Enum("State", "IDLE WAITING SENDING")
 @dataclass
 class Sender:
     device: Device
-    """It provides the timers."""
+    """The device whose timers are used."""
     send: Callable[[bytes], None]
     ended: Callable[[str | None], None]
     """Called once for each message: with None if it has gone, or with the reason why it was given up."""

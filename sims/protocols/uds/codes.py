@@ -75,7 +75,7 @@ UNSENT_IF_FUNCTIONAL = (
     Nrc.SUB_FUNCTION_NOT_SUPPORTED_IN_ACTIVE_SESSION,
     Nrc.SERVICE_NOT_SUPPORTED_IN_ACTIVE_SESSION,
 )
-"""An ECU keeps these to itself if the request went to all ECUs."""
+"""These negative responses are not sent if the request was functional, and so went to all ECUs."""
 
 
 class NegativeResponse(Exception):

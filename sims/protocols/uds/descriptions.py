@@ -10,7 +10,7 @@ from virtual_bus.errors import quote
 
 _SHOWN_BYTES = 24
 _LOOK_BACK = 64
-"""A message of more frames is not put together. Every frame looks back, so the cost would be quadratic."""
+"""How many earlier frames are searched for the start of a message. Without a bound, the cost is quadratic."""
 _SUPPRESSIBLE = (
     Sid.DiagnosticSessionControl,
     Sid.ECUReset,

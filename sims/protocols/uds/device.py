@@ -31,7 +31,7 @@ from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.time.timeline import Timer
 
 _ANY = range(0x80)
-"""As sub-functions, this leaves the check to the service."""
+"""Every sub-function, for a service that checks its sub-function itself."""
 _NOT_DEFAULT = range(DEFAULT_SESSION + 1, 0x80)
 
 _HARD_RESET, _KEY_OFF_ON, _SOFT_RESET = 1, 2, 3
@@ -77,13 +77,13 @@ class UdsDevice(UdsServer):
 
     dtcs = DtcList("", measured=True)
     """The stored trouble codes, such as P0301 U0100."""
-    # CommunicationControl sets these two. They concern the frames that a subclass sends and hears itself.
+    # CommunicationControl sets these two. A subclass that has frames besides UDS's should obey them.
     normal_tx = Value(True)
     normal_rx = Value(True)
 
     layout: Layout
     _frozen_dtcs: list[Dtc] | None = None
-    """The codes that a client sees while it has switched their setting off."""
+    """The trouble codes as they were when ControlDTCSetting switched updates off. None while they are on."""
 
     @classmethod
     def device_spec(cls) -> DeviceSpec:
@@ -306,7 +306,7 @@ class UdsDevice(UdsServer):
 
 
 def _with_layout(bare: DeviceSpec, lists: Mapping[str, Any]) -> DeviceSpec:
-    """Add a layout and its values to a spec that has none. The class gives the lists that are missing."""
+    """Add a layout and its values to a spec. Any list that is not in `lists` comes from the model's class."""
     layout = read_layout({name: lists.get(name, getattr(bare.model, name)) for name in LISTS})
 
     def make_device() -> UdsDevice:

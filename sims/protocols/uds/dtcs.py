@@ -8,9 +8,9 @@ from virtual_bus import Value
 from virtual_bus.errors import BenchError, quote
 
 MOST_DTCS = 1000
-"""So many fit in a response of 4,095 bytes."""
+"""This many codes, of four bytes each, fit in a response of 4,095 bytes."""
 FAILING = 0x2F
-"""The status of a code whose test fails now: failed, in this cycle, pending, confirmed and since a clear."""
+"""The default status. Its bits are: failed, failed this cycle, pending, confirmed, failed since a clear."""
 _SYSTEMS = "PCBU"
 """The letter for the two highest bits: powertrain, chassis, body or network (SAE J2012)."""
 _NOTATION = re.compile(

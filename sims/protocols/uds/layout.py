@@ -21,6 +21,8 @@ LISTS = {
 }
 """The options that make a layout. A class attribute of the same name is each one's default."""
 _MOST_ENTRIES = 10_000
+_MOST_BYTES = 16 << 20
+"""The most that the identifiers of one ECU may hold together."""
 _ACTIVE_SESSION_ID = 0xF186
 
 
@@ -46,7 +48,7 @@ class Layout:
     security_levels: list[int]
 
     def values_beside(self, declared: Mapping[str, Value[Any]]) -> list[Value[Any]]:
-        """The values for the identifiers and routines whose names the model's class has not `declared`."""
+        """Make a value for each identifier and routine, unless the model has `declared` one of that name."""
         made = [identifier.as_value() for identifier in self.identifiers.values()]
         made += [Value(False, name=routine.name) for routine in self.routines.values()]
         for identifier in self.identifiers.values():
@@ -83,9 +85,15 @@ def read_layout(lists: Mapping[str, Any]) -> Layout:
         active_session = Identifier(name="active_session", id=_ACTIVE_SESSION_ID, type="uint8")
         identifiers.setdefault(_ACTIVE_SESSION_ID, active_session)
     layout = Layout(identifiers, routines, sessions, levels)
+    total_size = 0
     for identifier in identifiers.values():
         with place(f"identifier {quote(identifier.name)}"):
             identifier.check()
+            total_size += identifier.size
+            if total_size > _MOST_BYTES:
+                raise BenchError(
+                    f"an ECU's identifiers may hold {_MOST_BYTES >> 20} MiB in all; shorten some"
+                )
             _check_access(layout, identifier.read_sessions, identifier.read_security)
             _check_access(layout, identifier.write_sessions, identifier.write_security)
     for routine in routines.values():

@@ -19,7 +19,7 @@ _LARGEST_STANDARD_ID = (1 << STANDARD_ID_BITS) - 1
 _USUAL = 0
 """As `response_id` or `functional_id`, this stands for the ID that usually goes with `request_id`."""
 
-# The usual IDs, of ISO 15765-4. One of 29 bits ends with the target's address and then the sender's.
+# The usual IDs, from ISO 15765-4. A 29-bit ID ends with the target's address and then the sender's.
 _RESPONSE_OFFSET = 8
 _FUNCTIONAL_ID = 0x7DF
 _EXTENDED_FUNCTIONAL_ID = 0x18DB3300
@@ -78,7 +78,7 @@ class UdsNode(CanDevice):
     """The first frame of the latest long request."""
     _incoming_was_lost = False
     _answered: Request
-    """The request whose response is the latest that the sender has been given."""
+    """The request that the latest response answers."""
 
     # For the subclass
 
@@ -109,7 +109,7 @@ class UdsNode(CanDevice):
 
     @contextmanager
     def _about(self, frame: CanFrame) -> Iterator[None]:
-        """Make faults and the verdict see the request that began with `frame`, even from a timer."""
+        """Within the block, faults and the verdict take `frame` as the current request, even in a timer."""
         faults = self.device_runner.faults
         outer, faults.request = faults.request, frame
         try:
@@ -251,7 +251,7 @@ class UdsNode(CanDevice):
             self.send(CanFrame(addresses.response, data, addresses.extended, asked.fd, asked.bitrate_switch))
 
     def _response_ended(self, problem: str | None) -> None:
-        if problem and self._answered.is_functional:  # A client that asks every ECU need not hear them all.
+        if problem and self._answered.is_functional:  # The client may ignore some of the ECUs that answer.
             self.note(f"gave up the response, because {problem}")
         elif problem:
             with self._about(self._answered.frame):

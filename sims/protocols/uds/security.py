@@ -6,7 +6,7 @@ from sims.protocols.uds.codes import NegativeResponse, Nrc, require
 
 
 class Lock:
-    """It outlasts a reset, or a client could try keys without end."""
+    """The lock outlasts a reset of the ECU. Otherwise a client could reset it to try keys without end."""
 
     def __init__(self, seeds: random.Random, attempts: int, delay_s: float) -> None:
         self._seeds = seeds

@@ -70,7 +70,7 @@ class UdsServer(UdsNode):
     # Sessions
 
     def enter_session(self, session: int) -> None:
-        """Begin a session, at a client's request or after a time-out. That locks the ECU."""
+        """Begin a session, at a client's request or after a time-out, and lock the ECU."""
         self.active_session = session
         self.security_level = 0
 
@@ -86,7 +86,7 @@ class UdsServer(UdsNode):
         self._keep_session()
 
     def _keep_session(self) -> None:
-        """Start the time S3 again, after which an ECU that has heard nothing leaves its session."""
+        """Restart the timer S3. When it runs out, the ECU returns to the default session."""
         if self._session_timer:
             self._session_timer.cancel()
         if self.active_session != DEFAULT_SESSION:
@@ -94,7 +94,7 @@ class UdsServer(UdsNode):
 
     def _time_out(self) -> None:
         if self._job or self.is_transferring:
-            return  # The time starts again when that work ends.
+            return  # The timer restarts when the request or the transfer ends.
         self.note(f"left session {self.active_session}: no request for {self.session_timeout_ms:g} ms (S3)")
         self.enter_session(DEFAULT_SESSION)
 
