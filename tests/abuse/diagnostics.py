@@ -11,13 +11,17 @@ from tests.protocols.uds.conftest import IDENTIFIERS, ROUTINES
 from virtual_bus.model.frames import CanFrame
 
 LISTS = {"identifiers": IDENTIFIERS, "routines": ROUTINES, "sessions": [1, 2, 3], "security_levels": [1]}
+OPTIONS = {"uds": LISTS | {"longest_message": 400}}
 SEPARATOR = b"\xfe"
+# Each frame costs time, so these keep a run short however long its input is.
+MOST_FRAMES = 16
+MOST_REQUESTS = 8
 
 
 @contextmanager
 def _ecu():
-    """Whatever an ECU is sent, it describes its log, and answers once its time-outs have passed."""
-    with Bench("uds", clock="virtual", options={"uds": LISTS}, values={"uds": {"dtcs": "P0301"}}) as bench:
+    """Yield a bench and a client. Afterwards the ECU must still answer, and describe its whole log."""
+    with Bench("uds", clock="virtual", options=OPTIONS, values={"uds": {"dtcs": "P0301"}}) as bench:
         node = bench["uds"].connect()
         yield bench, node
         bench.advance(20)
@@ -33,7 +37,7 @@ def _ecu():
 def isotp_frames(data):
     """Each piece is a byte of flags, and then a frame."""
     with _ecu() as (bench, node):
-        for flags, *payload in filter(None, data.split(SEPARATOR)):
+        for flags, *payload in filter(None, data.split(SEPARATOR)[:MOST_FRAMES]):
             is_fd = bool(flags & 1)
             padded = frames.pad(bytes(payload[: 64 if is_fd else 8]), 0, 0)
             node.write(CanFrame(0x7DF if flags & 2 else 0x7E0, padded, fd=is_fd))
@@ -41,10 +45,13 @@ def isotp_frames(data):
 
 
 def uds_requests(data):
+    """Each piece is a request. It goes in one CAN FD frame, since `isotp_frames` covers the transport."""
     with _ecu() as (bench, node):
-        for request in filter(None, data.split(SEPARATOR)):
-            for piece in [*frames.segment(request[:4095], 8), b"\x30\0\0"]:
-                node.write(CanFrame(0x7E0, piece))
+        for request in filter(None, data.split(SEPARATOR)[:MOST_REQUESTS]):
+            (single,) = frames.segment(request[:62], 64)
+            node.write(CanFrame(0x7E0, frames.pad(single, 0, 0), fd=True))
+            if any(frame.data[0] >> 4 == frames.Kind.FIRST for frame in node.read()):
+                node.write(CanFrame(0x7E0, b"\x30\0\0", fd=True))
             bench.advance(0.5)
 
 

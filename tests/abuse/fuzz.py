@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["otdp_host", "sims", "virtual_bus"]):
 
     from tests.abuse.targets import SEEDS
 
-    for target, seeds in SEEDS.items():  # Much is imported only on first use.
+    for target, seeds in SEEDS.items():  # A first run instruments the modules that are imported late.
         for seed in seeds if sys.argv[2:] == [target.__name__] else ():
             target(seed)
 
@@ -40,7 +40,7 @@ AWKWARD = [
 
 
 def mutate(data, longest, seed):
-    """Changing bytes seldom keeps a syntax whole, so half the time a token is swapped instead."""
+    """Half the time, replace a whole token, because changing single bytes nearly always breaks the syntax."""
     chance, tokens = random.Random(seed), list(TOKEN.finditer(data))
     if not tokens or chance.random() < 0.5:
         return atheris.Mutate(data, longest)
@@ -50,6 +50,7 @@ def mutate(data, longest, seed):
 
 def fuzz(name, seconds):
     logging.disable(logging.WARNING)
+    logging.root.addHandler(logging.NullHandler())  # Errors quote the input, which would garble a terminal.
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(SEEDS[TARGETS[name]]):
             Path(corpus, str(number)).write_bytes(seed)

@@ -5,15 +5,22 @@ import math
 import socket
 import struct
 from contextlib import suppress
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
 from sims import Bench, BenchError
 from sims.bench.timekeeper import Hang
 from sims.cli.clock_server import offered
-from tests.abuse.wires import CUT, no_error_logged
+from tests.abuse.wires import CUT
+from virtual_bus.core.can_bus import CanBus, Node
+from virtual_bus.links.can.record_adapter import RecordAdapter
 from virtual_bus.model.formulas import Formula
+from virtual_bus.time.timeline import Timeline
 
+LONGEST_INPUT = 512
+"""Some twenty records or requests. More would make a run slower, and reach no further code."""
 RECORD = struct.Struct("<dIBB8s")
 ECHO = 0x40
 CLOCK_REQUEST = struct.Struct("<Bq?II")
@@ -21,7 +28,7 @@ CLOCK_ANSWER = struct.Struct("<BqI??")
 
 
 def formulas(data):
-    """A formula is refused, or gives a finite number, and works on an array as on each number."""
+    """A formula is refused, or gives finite results both for numbers and for arrays."""
     with suppress(BenchError):
         formula = Formula(data.decode("latin-1"), ["v"])
         levels = [1.5 + index for index in range(1 + len(formula.names))]
@@ -33,30 +40,25 @@ def formulas(data):
             assert np.isfinite(results).all()
 
 
-def _exchange(bench, client, data):
-    client.sendall(data)
-    bench.advance(0)
-    got = b""
-    with suppress(BlockingIOError):
-        while more := client.recv(1 << 20):
-            got += more
-    return got
+def _can_client(bus, timeline):
+    """The bench's end of a client of `otdp`, and the bytes that it sends to that client."""
+    sent = bytearray()
+    transport = SimpleNamespace(write=sent.extend, queued=0)
+    adapter = RecordAdapter(transport, Node(bus, hear=None), timeline, note=lambda text: None)
+    assert sent == b"!otdp1\r"
+    sent.clear()
+    return adapter, sent
 
 
 def can_records(data):
-    """Only whole records of frames that a bus can carry reach another client, and it is still served."""
-    device = {"model": "uds", "link": "slcan://127.0.0.1:0"}
-    with no_error_logged(), Bench(devices={"ecu": device}, clock="stepped") as bench:
-        address = "127.0.0.1", int(bench["ecu"].endpoint.url.rpartition(":")[2])
-        with socket.create_connection(address) as abuser, socket.create_connection(address) as other:
-            for client in abuser, other:
-                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                client.setblocking(False)
-                assert _exchange(bench, client, b"?otdp1\r") == b"!otdp1\r"
-            for piece in data.split(CUT)[:32]:
-                _exchange(bench, abuser, piece)
-            last = RECORD.pack(0, 0x123, ECHO, 2, b"ok")
-            heard = _exchange(bench, other, last)
+    """Whatever one client sends, another gets only whole records of valid frames, and is still served."""
+    bus, timeline = CanBus([]), Timeline()
+    abuser, _ = _can_client(bus, timeline)
+    other, heard = _can_client(bus, timeline)
+    for piece in data[:LONGEST_INPUT].split(CUT):
+        abuser.receive(piece)
+    last = RECORD.pack(0, 0x123, ECHO, 2, b"ok")
+    other.receive(last)
     assert heard[-RECORD.size + 8 :] == last[8:]
     while heard:
         _, number, _, length, _ = RECORD.unpack_from(heard)
@@ -65,7 +67,7 @@ def can_records(data):
         heard = heard[RECORD.size + max(0, length - 8) :]
 
 
-def _clock_answers(variable, data):
+def clock_answers(variable, data):
     port, secret = variable.split(":")
     with (
         socket.create_connection(("127.0.0.1", int(port)), timeout=15) as link,
@@ -82,20 +84,27 @@ def _clock_answers(variable, data):
 
 def clock_channel(data):
     """Answers are whole, time never runs backwards, and the next process gets the clock."""
-    with suppress(Hang), Bench("reference-psu", clock="auto", _command=["python"]) as bench:
+    crashes = []
+    with (
+        patch("threading.excepthook", crashes.append),
+        suppress(Hang),
+        Bench("reference-psu", clock="auto", _command=["python"]) as bench,
+    ):
         with offered(bench.engine) as variables:
             (variable,) = variables.values()
-            answers = _clock_answers(variable, data)
-            last = _clock_answers(variable, CLOCK_REQUEST.pack(7, 0, False, 0, 0))
+            answers = clock_answers(variable, data[:LONGEST_INPUT])
+            last = clock_answers(variable, CLOCK_REQUEST.pack(7, 0, False, 0, 0))
         times = [now for _, now, *_ in CLOCK_ANSWER.iter_unpack(answers + last)]
         assert times == sorted(times)
         assert last[0] == 7
+    assert not crashes
 
 
 SEEDS = {
     formulas: [
         b"clip(10 * generator.output, -4, 4) + 1e-12 * (exp(v / 0.026) - 1)",
         b'min(a.b.c, d["e f"], 2) ** -0.5 if t % 3 < 1 <= v and not psu.mode == "CC" else log(pi) // 2',
+        b"0 < (1 < (0 <= t < 3) + v < 4) < 2",
     ],
     can_records: [
         RECORD.pack(0, 0x7E0, ECHO, 3, b"\2\x3e\0") + CUT + RECORD.pack(0, 0x1FFFFFFF, 0x09, 4, b""),
