@@ -1,37 +1,75 @@
 """Tells which branch a formula takes at each place where it may jump, bend or turn back.
 
 A formula can make a pulse that is far shorter than a step of the solver. Its result is then the same at both
-ends of the step, but its branches differ.
+ends of the step, but its branches differ. `switches.py` finds the time at which they change.
 """
 
 import ast
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-_BRANCH_OF: dict[str, Callable[..., object]] = {
-    "abs": lambda number: number < 0,
-    "min": lambda *numbers: numbers.index(min(numbers)),
-    "max": lambda *numbers: numbers.index(max(numbers)),
-    "clip": lambda number, low, high: (number < low, number > high),
-    "power": lambda base, _: base < 0,
-    "sin": lambda angle: angle // (math.pi / 2),
-    "cos": lambda angle: angle // (math.pi / 2),
-    "Compare": bool,
-    "Mod": lambda number, divisor: number // divisor,
-    "FloorDiv": lambda number, divisor: number // divisor,
+
+class Branch(NamedTuple):
+    side: object
+    """Which way the calculation has gone."""
+    margin: float = 0
+    """How far it was from going another way. This is 0 if there is no such measure."""
+
+
+def _choice(numbers: Sequence[float], *, is_max: bool) -> Branch:
+    chosen, runner_up, *_ = sorted(numbers, reverse=is_max)
+    return Branch(numbers.index(chosen), abs(chosen - runner_up))
+
+
+def _clipping(number: float, low: float, high: float) -> Branch:
+    return Branch((number < low, number > high), min(abs(number - low), abs(number - high)))
+
+
+def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Branch]:
+    def branch(left: Any, right: Any) -> Branch:
+        if isinstance(left, str):
+            return Branch(left == right)
+        return Branch(compare(left, right), abs(left - right))
+
+    return branch
+
+
+_COMPARISONS = {
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
 }
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    "Compare": bool,
-    "Mod": lambda number, divisor: number % divisor,
-    "FloorDiv": lambda number, divisor: number // divisor,
+    "Mod": operator.mod,
+    "FloorDiv": operator.floordiv,
+    **_COMPARISONS,
 }
+"""The operators that have branches, by their names in `ast`."""
+BRANCH_OF: dict[str, Callable[..., Branch]] = {
+    "abs": lambda number: Branch(number < 0, abs(number)),
+    "min": lambda *numbers: _choice(numbers, is_max=False),
+    "max": lambda *numbers: _choice(numbers, is_max=True),
+    "clip": _clipping,
+    "power": lambda base, _: Branch(base < 0, abs(base)),
+    "sin": lambda angle: Branch(angle // (math.pi / 2)),
+    "cos": lambda angle: Branch(angle // (math.pi / 2)),
+    "Mod": lambda number, divisor: Branch(number // divisor),
+    "FloorDiv": lambda number, divisor: Branch(number // divisor),
+    **{name: _comparison(compare) for name, compare in _COMPARISONS.items()},
+}
+"""For each function and operator, the branch that it takes with some arguments."""
 
 
 class _OperatorsAsCalls(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        return ast.Call(ast.Name("Compare", ast.Load()), [node], [])
+        [comparison] = node.ops  # A translated formula has no chains, such as a < b < c.
+        return ast.Call(ast.Name(type(comparison).__name__, ast.Load()), [node.left, *node.comparators], [])
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -47,20 +85,20 @@ class Branches:
     ) -> None:
         """`tree` is a translated formula. `build` makes a function of a tree and its `functions`."""
         tree = _OperatorsAsCalls().visit(tree)
-        self.exist = any(isinstance(node, ast.Name) and node.id in _BRANCH_OF for node in ast.walk(tree))
-        self._taken: list[object] = []
+        self.exist = any(isinstance(node, ast.Name) and node.id in BRANCH_OF for node in ast.walk(tree))
+        self._taken: list[Branch] = []
         plain = {**functions, **_OPERATORS}
-        noting = {name: self._noting(plain[name], branch) for name, branch in _BRANCH_OF.items()}
+        noting = {name: self._noting(plain[name], branch) for name, branch in BRANCH_OF.items()}
         self._function = build(tree, plain | noting)
 
-    def _noting(self, function: Callable[..., Any], branch: Callable[..., object]) -> Callable[..., Any]:
+    def _noting(self, function: Callable[..., Any], branch: Callable[..., Branch]) -> Callable[..., Any]:
         def call(*arguments: float) -> Any:
             self._taken.append(branch(*arguments))
             return function(*arguments)
 
         return call
 
-    def taken(self, t: float, levels: Sequence[float]) -> list[object]:
+    def taken(self, t: float, levels: Sequence[float]) -> list[Branch]:
         self._taken = []
         self._function(t, levels)
         return self._taken

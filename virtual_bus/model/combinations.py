@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -11,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from virtual_bus.errors import place
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.formulas import Formula
 from virtual_bus.model.shapes import NO_CORNERS, Array, between, repeated
 from virtual_bus.model.waveforms import Derived, Known, Waveform
@@ -64,6 +66,13 @@ class Combination(Derived):
     def corners(self, start: float, end: float) -> Array:
         return np.sort(np.concatenate([NO_CORNERS, *(each.corners(start, end) for each in self.inputs)]))
 
+    @property
+    def has_branches(self) -> bool:
+        return any(each.has_branches for each in self.inputs)
+
+    def branches(self, ns: float) -> list[Branch]:
+        return [branch for each in self.inputs for branch in each.branches(ns)]
+
     def mapped(self, change: Callable[[Waveform], Waveform]) -> Waveform:
         inputs = tuple(map(change, self.inputs))
         return Waveform(shape=self) if inputs == self.inputs else replace(self, inputs=inputs).waveform()
@@ -115,6 +124,18 @@ class FormulaShape(Combination):
             corners.append(found + self.start)
         return np.sort(np.concatenate(corners))
 
+    @property
+    def has_branches(self) -> bool:
+        return self.formula.branches.exist or super().has_branches
+
+    def branches(self, ns: float) -> list[Branch]:
+        taken = super().branches(ns)
+        if self.formula.branches.exist:
+            levels = [each.level_at(ns) for each in self.inputs]
+            with suppress(ArithmeticError, ValueError):  # Reading the level raises the error, with a name.
+                taken += self.formula.branches.taken((ns - self.start) / SECOND, levels)
+        return taken
+
     def at(self, ns: Array) -> Array:
         levels = [each.at(ns) for each in self.inputs]
         with place(self.name):
@@ -125,6 +146,19 @@ class FormulaShape(Combination):
         return self.formula(
             (ns - self.start) / SECOND, [each.level_at(ns) for each in self.inputs], self.name
         )
+
+
+class FormulaOutline(FormulaShape):
+    """Stands for a formula whose inputs are not at hand. It has only the corners that the formula's `t` gives."""
+
+    has_branches = False
+
+    @property
+    def stride(self) -> float:
+        return BLIND_STRIDE
+
+    def branches(self, ns: float) -> list[Branch]:
+        return []
 
 
 @dataclass(frozen=True)
@@ -164,6 +198,9 @@ class Pieces(Combination):
 
     def level(self, ns: float) -> float:
         return self.inputs[bisect_right(self.changes, ns)].level_at(ns)
+
+    def branches(self, ns: float) -> list[Branch]:
+        return self.inputs[bisect_right(self.changes, ns)].branches(ns)
 
 
 def band_limited(signal: Waveform, cutoff_hz: float) -> Waveform:

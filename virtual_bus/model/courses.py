@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.formulas import Formula
 from virtual_bus.time.timeline import SECOND, Timeline
 
@@ -49,7 +50,8 @@ class Setup:
     """The values that the signal names or, if it names none, the value's `Own`."""
 
     def elapsed(self) -> float:
-        return self.timeline.moment() - self.start
+        """The time since the start, as a plain number even while a model's branches are being watched."""
+        return float(self.timeline.moment() - self.start)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ class Course:
     def outline(self) -> "Waveform | None":
         """A waveform with the period and the corners that the course itself adds to those of its sources."""
         return None
+
+    def branches(self) -> list[Branch]:
+        """The branches that the course itself takes to give its `level`."""
+        return []
 
     @property
     def has_state(self) -> bool:
@@ -172,7 +178,7 @@ class Tracking(Course):
 
     def level(self) -> Any:
         level = self.setup.sources[0].level()
-        return level * self.gain + self.offset if type(level) in (int, float) else level
+        return level * self.gain + self.offset if isinstance(level, float) or type(level) is int else level
 
     def waveform(self) -> "Waveform":
         return self.setup.sources[0].waveform().scaled(self.gain, self.offset)
@@ -188,6 +194,12 @@ class Calculation(Course):
         result = self.formula(t, [source.level() for source in setup.sources], setup.name)
         return bool(result) if setup.type is bool else result
 
+    def branches(self) -> list[Branch]:
+        if not self.formula.branches.exist:
+            return []
+        levels = [source.level() for source in self.setup.sources]
+        return self.formula.branches.taken(self.setup.elapsed() / SECOND, levels)
+
     def waveform(self) -> "Waveform":
         from virtual_bus.model.combinations import FormulaShape
 
@@ -198,12 +210,12 @@ class Calculation(Course):
         return FormulaShape(inputs, self.formula, setup.name, setup.start).waveform()
 
     def outline(self) -> "Waveform | None":
-        from virtual_bus.model.combinations import FormulaShape
+        from virtual_bus.model.combinations import FormulaOutline
         from virtual_bus.model.waveforms import Waveform
 
         setup = self.setup
         return (
-            Waveform(shape=FormulaShape((), self.formula, setup.name, setup.start))
+            Waveform(shape=FormulaOutline((), self.formula, setup.name, setup.start))
             if self.formula.uses_time
             else None
         )

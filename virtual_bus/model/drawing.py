@@ -8,17 +8,23 @@ import copy
 import math
 import statistics
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from virtual_bus.errors import BenchError, place
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.combinations import BLIND_STRIDE, Combination
 from virtual_bus.model.courses import Tangled
 from virtual_bus.model.noise import NoiseStream
 from virtual_bus.model.reading import Reader
 from virtual_bus.model.shapes import Array, Curve, tabulate
+from virtual_bus.model.signals import Signal
+from virtual_bus.model.switches import BranchesAt
+from virtual_bus.model.values import NOTHING, Value
+from virtual_bus.model.watching import Watch
 from virtual_bus.model.waveforms import Known, Waveform
 from virtual_bus.time.timeline import Timeline
 
@@ -31,9 +37,17 @@ _NOISE_READINGS = 32
 
 
 class Drawable(Protocol):
+    """A cell of the store."""
+
+    value: Value[Any]
+    signal: Signal | None
+    held: Any
+
     @property
     def name(self) -> str: ...
     def level(self) -> Any: ...
+    def own_level(self) -> Any: ...
+    def release(self) -> None: ...
     def draw(self) -> Waveform: ...
     def outline(self) -> "tuple[object, Waveform | None, Iterable[Drawable]]": ...
 
@@ -46,7 +60,7 @@ def state_of(device: object) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class _Sampled(Combination):
-    """A value that is read at each moment. Its `inputs` only tell its period and its corners."""
+    """A value that is read at each moment. Its `inputs` only tell its period, corners and branches."""
 
     name: str
     knows_the_time: bool
@@ -54,8 +68,10 @@ class _Sampled(Combination):
     depends_on: list[object] = field(hash=False)
     """All else that it may depend on. While this stays equal, the value is the same function of time."""
     read: Callable[[float], float] = field(compare=False)
+    read_branches: BranchesAt = field(compare=False)
 
     is_fleeting = True
+    has_branches = True
 
     @property
     def period(self) -> float | None:
@@ -72,6 +88,9 @@ class _Sampled(Combination):
             raise
         except (ArithmeticError, ValueError) as error:
             raise BenchError(f"{self.name} could not be computed: {error!r}") from error
+
+    def branches(self, ns: float) -> list[Branch]:
+        return super().branches(ns) + self.read_branches(ns)
 
     def _read_each(self, ns: Array) -> Array:
         return np.array([self.level(each) for each in ns.tolist()], float)
@@ -100,6 +119,16 @@ class _Probe(NamedTuple):
     varies: bool
     knows_the_time: bool
     has_noise: bool
+
+
+class _Upstream(NamedTuple):
+    """All that a value may depend on."""
+
+    settings: list[object]
+    waveforms: tuple[Waveform, ...]
+    """The waveforms that bring the time in."""
+    inputs: dict[Drawable, list[Drawable]]
+    """For the value and each value on the way to it, the values that it may read."""
 
 
 class Drawer:
@@ -169,9 +198,14 @@ class Drawer:
 
     def _varying(self, cell: Drawable, read: Callable[[], Any], probe: _Probe) -> Waveform:
         reader, now = self._reader, self._timeline.ns
-        depends_on, inputs = reader.at(now, lambda: _upstream(cell))
+        upstream = reader.at(now, lambda: _upstream(cell))
         shape = _Sampled(
-            inputs, cell.name, probe.knows_the_time, depends_on, lambda ns: float(reader.at(ns, read))
+            upstream.waveforms,
+            cell.name,
+            probe.knows_the_time,
+            upstream.settings,
+            read=lambda ns: float(reader.at(ns, read)),
+            read_branches=lambda ns: self._branches(upstream, ns),
         )
         if not shape.period:
             return Waveform(shape=shape)
@@ -183,6 +217,36 @@ class Drawer:
         self._periods[read] = shape, waveform
         return waveform
 
+    def _branches(self, upstream: _Upstream, ns: float) -> list[Branch]:
+        """The branches of each formula and each computed value on the way to a value."""
+        taken = []
+        for cell, inputs in upstream.inputs.items():
+            if cell.held is not NOTHING:
+                continue
+            if cell.signal:
+                with suppress(
+                    ArithmeticError, ValueError
+                ):  # Reading the level raises the error, with a name.
+                    taken += self._reader.at(ns, cell.signal.course.branches)
+            elif cell.value.compute and not cell.value.waveform:
+                taken += self._branches_of_code(cell, inputs, ns)
+        return taken
+
+    def _branches_of_code(self, cell: Drawable, inputs: list[Drawable], ns: float) -> list[Branch]:
+        watch = Watch()
+        numbers = [each for each in inputs if each.value.type is float and each.held is NOTHING]
+        # The code may refuse a watched number, as a cache does. The branches up to that point still count.
+        with suppress(Exception):
+            levels = self._reader.at(ns, lambda: [each.level() for each in numbers])
+            try:
+                for each, level in zip(numbers, levels, strict=True):
+                    each.held = watch.number(level)
+                self._reader.at(watch.number(ns), cell.own_level)
+            finally:
+                for each in numbers:
+                    each.release()
+        return watch.taken
+
     def _deviation(self, read: Callable[[], Any], clean: Waveform) -> float:
         """How much of its inputs' noise a value passes on, on average over one period."""
         period = (clean.shape and clean.shape.period) or 0
@@ -193,17 +257,17 @@ class Drawer:
         )
 
 
-def _upstream(cell: Drawable) -> tuple[list[object], tuple[Waveform, ...]]:
-    """All that a value may depend on, and the waveforms among that which bring the time in."""
-    depends_on, waveforms = [], []
+def _upstream(cell: Drawable) -> _Upstream:
+    settings, waveforms, inputs = [], [], {}
     cells, seen = [cell], {cell}
     for each in cells:
         setting, waveform, others = each.outline()
-        depends_on.append(setting)
+        settings.append(setting)
         if waveform and waveform.shape:
             waveforms.append(waveform)
-        for other in others:
+        inputs[each] = list(others)
+        for other in inputs[each]:
             if other not in seen:
                 seen.add(other)
                 cells.append(other)
-    return depends_on, tuple(waveforms)
+    return _Upstream(settings, tuple(waveforms), inputs)

@@ -7,12 +7,15 @@ of a first-order filter, in nanoseconds too.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from virtual_bus.errors import BenchError
+from virtual_bus.model.branches import Branch
+from virtual_bus.model.switches import first_switch
 
 Array = NDArray[np.float64]
 
@@ -24,6 +27,9 @@ _TOLERANCE = 1e-6
 _ROUNDING = 1e-11
 """The share of a level that is put down to rounding."""
 _FIRST_POINTS = 33
+_POINTS_PER_SWITCH = 40
+"""Finding where a branch changes costs about as much as this many points."""
+_TOO_MUCH_DETAIL = "it has too much detail to be worked out for so long a stretch of time"
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -58,6 +64,15 @@ class WaveShape:
         """The times between `start` and `end` at which the shape may jump or bend."""
         return NO_CORNERS
 
+    @property
+    def has_branches(self) -> bool:
+        """Whether the shape may also jump or bend at times that only `branches` can tell."""
+        return False
+
+    def branches(self, ns: float) -> list[Branch]:
+        """The branches that are taken at one time, by the shape and by all that it is worked out from."""
+        return []
+
 
 @dataclass(frozen=True)
 class Sinusoid(WaveShape):
@@ -79,6 +94,10 @@ class Sinusoid(WaveShape):
 
     def level(self, ns: float) -> float:
         return math.sin(math.tau / self.cycle * ns + self.phase)
+
+    def branches(self, ns: float) -> list[Branch]:
+        """A sine may pass a threshold only at its very peak, so each half between two peaks is a branch."""
+        return [Branch((ns / self.cycle + self.phase / math.tau + 0.25) // 0.5)]
 
 
 def repeated(times: Array, period: float, start: float, end: float) -> Array:
@@ -223,7 +242,7 @@ def tabulate(
     repeat: bool = False,
     most: int = MOST_POINTS,
 ) -> Curve:
-    """Approximate a function by a curve. `outline` is a shape with the function's stride and corners."""
+    """Approximate a function by a curve. `outline` has the function's stride, corners and branches."""
     count = _FIRST_POINTS + (end - start) / outline.stride
     if count > most:
         raise BenchError("it changes too fast to be worked out for so long a stretch of time")
@@ -231,8 +250,15 @@ def tabulate(
     places = np.arange(math.ceil(count))
     inner = start + (places + places * _GOLDEN % 1) / len(places) * (end - start)
     corners, least = outline.corners(start, end), hair(max(abs(start), abs(end)))
-    sides = np.concatenate([corners - least, corners + least, [start + least, end - least]])
-    times = np.unique(np.concatenate([inner, sides]).clip(start + least, end - least))
+
+    def points_around(corners: Array) -> Array:
+        sides = np.concatenate([corners - least, corners + least, [start + least, end - least]])
+        return np.unique(np.concatenate([inner, sides]).clip(start + least, end - least))
+
+    times = points_around(corners)
+    if outline.has_branches:
+        corners = np.concatenate([corners, _switches(outline, times, least, most // _POINTS_PER_SWITCH)])
+        times = points_around(corners)
     levels = function(times)
     doubtful = np.flatnonzero(np.diff(times) > 4 * least)
     while len(doubtful):
@@ -241,7 +267,7 @@ def tabulate(
         errors = np.abs(found - (levels[doubtful] + levels[doubtful + 1]) / 2)
         times, levels = np.insert(times, doubtful + 1, middles), np.insert(levels, doubtful + 1, found)
         if len(times) > most:
-            raise BenchError("it has too much detail to be worked out for so long a stretch of time")
+            raise BenchError(_TOO_MUCH_DETAIL)
         tolerance = _TOLERANCE * np.ptp(levels) + _ROUNDING * np.abs(levels).max()
         halves = (doubtful + np.arange(len(doubtful)))[errors > tolerance]
         doubtful = np.sort(np.concatenate([halves, halves + 1]))
@@ -250,3 +276,18 @@ def tabulate(
     corners = np.unique(np.concatenate([[start], corners, times[1:][is_jump]]))
     times = np.concatenate([[start], times, [end]])
     return Curve(times, np.pad(levels, 1, "edge"), repeat=repeat, corners=corners)
+
+
+def _switches(outline: WaveShape, times: Array, least: float, most: int) -> list[float]:
+    """The times at which a shape takes another branch. `times` lie on both sides of each known corner."""
+    switches: list[float] = []
+    branches = lru_cache(maxsize=4)(outline.branches)  # Each interval begins where the last one has ended.
+    for start, end in pairwise(times.tolist()):
+        while (
+            end - start > 4 * least and (switch := first_switch(branches, start, end, least / 2)) is not None
+        ):
+            switches.append(switch)
+            if len(switches) > most:
+                raise BenchError(_TOO_MUCH_DETAIL)
+            start = switch + least
+    return switches

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.shapes import (
     NO_CORNERS,
     Array,
@@ -153,6 +154,13 @@ class Waveform:
         if not self.shape:
             return NO_CORNERS
         return self.shape.corners(start - self.origin_ns, end - self.origin_ns) + self.origin_ns
+
+    @property
+    def has_branches(self) -> bool:
+        return self.shape is not None and self.shape.has_branches
+
+    def branches(self, ns: float) -> list[Branch]:
+        return self.shape.branches(ns - self.origin_ns) if self.shape else []
 
     # Other waveforms from it
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from virtual_bus.errors import BenchError, place
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.combinations import Combination, Pieces, Sum
 from virtual_bus.model.courses import Source
 from virtual_bus.model.dynamics.equations import Equations, Inputs
@@ -89,7 +90,7 @@ class Epoch:
             self._trial = states
             return equations.rates(ns, states + steady)
 
-        def branches(ns: float, states: list[float]) -> list[object]:
+        def branches(ns: float, states: list[float]) -> list[Branch]:
             self._trial = states
             return equations.branches(ns, states + steady)
 
@@ -190,11 +191,14 @@ class Epoch:
             raise Forgotten(state)
         return stepper.steps_between(start, end)
 
-    def stride(self, state: State) -> float:
-        return self._settled.get(state, _ZERO).stride
+    @property
+    def known_until(self) -> float:
+        """How far the states can be asked for. While a step is being taken, that is up to its start."""
+        return self._stepper.reached if self._stepper and self.is_stepping else math.inf
 
-    def settled(self, state: State) -> Waveform | None:
-        return self._settled.get(state)
+    def closed_form(self, state: State) -> Waveform:
+        """The part of a state that is not solved for. Only a filter can have one."""
+        return self._settled.get(state, _ZERO)
 
     def waveform(self, state: State, start: float, end: float) -> Waveform:
         steps = self._steps(state, start, end)

@@ -1,15 +1,15 @@
 """The rates of all integrators and filters, as one function for the solver."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
 from virtual_bus.errors import BenchError
-from virtual_bus.model.combinations import BLIND_STRIDE, Combination, FormulaShape, Sum
+from virtual_bus.model.branches import Branch
+from virtual_bus.model.combinations import Combination, FormulaOutline
 from virtual_bus.model.courses import Source
 from virtual_bus.model.dynamics.states import Filter, Integrator, State
-from virtual_bus.model.shapes import Sinusoid, WaveShape
 from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
@@ -20,7 +20,7 @@ Inputs = Mapping[Source | Filter, Waveform]
 
 
 class Equations:
-    """They serve for as long as the states are the same, and only the levels of steady inputs change."""
+    """One set serves epoch after epoch, while only the levels of steady inputs change between them."""
 
     def __init__(self, states: Sequence[State], inputs: Inputs) -> None:
         self.states = states
@@ -36,21 +36,14 @@ class Equations:
             self._of_filter(index, state) if isinstance(state, Filter) else self._of_integrator(state)
             for index, state in enumerate(states)
         ]
-        self.outline = Combination(tuple(self._outlines))
-        """It has the corners and the stride of all that the rates depend on."""
+        self.outline = Combination(tuple(dict.fromkeys(self._outlines)))
+        """A shape with the corners, the stride and the branches of all that the rates read."""
         self._branching_rates = [
             (state.rate.branches, pick, start)
             for state, (_, pick, start) in zip(states, self._terms, strict=True)
             if isinstance(state, Integrator) and state.rate.branches.exist
         ]
-        parts = dict.fromkeys(part for each in self._outlines for part in _parts(each, 0))
-        self._branching_inputs = [
-            (shape, origin)
-            for shape, origin in parts
-            if isinstance(shape, FormulaShape) and shape.formula.branches.exist
-        ]
-        self._sines = [(shape, origin) for shape, origin in parts if isinstance(shape, Sinusoid)]
-        self.has_branches = bool(self._branching_rates or self._branching_inputs)
+        self.has_branches = bool(self._branching_rates) or self.outline.has_branches
 
     def suit(self, states: Sequence[State], inputs: Inputs) -> bool:
         return states == self.states and _varying(inputs) == self._varying_inputs
@@ -74,20 +67,14 @@ class Equations:
                 raise BenchError(f"{state.name}: its source is not a finite number")
         raise OverflowError("the rates overflow")
 
-    def branches(self, ns: float, levels: list[float]) -> list[object]:
-        """The branches that are taken by the rates, and by the formulas that feed them."""
-        for slot, waveform in self._varying.items():
-            levels[slot] = waveform.level_at(ns)
-        taken: list[object] = [
-            branches.taken(ns / SECOND - start, pick(levels))
-            for branches, pick, start in self._branching_rates
-        ]
-        for shape, origin in self._branching_inputs:
-            inputs = [each.level_at(ns - origin) for each in shape.inputs]
-            taken.append(shape.formula.branches.taken((ns - origin - shape.start) / SECOND, inputs))
-        # A sine may pass a threshold only at its very peak, so each half between two peaks is a branch too.
-        for sine, origin in self._sines:
-            taken.append(((ns - origin) / sine.cycle + sine.phase / math.tau + 0.25) // 0.5)
+    def branches(self, ns: float, levels: list[float]) -> list[Branch]:
+        """The branches that are taken by the rates, and by all that feeds them."""
+        taken = self.outline.branches(ns)
+        if self._branching_rates:
+            for slot, waveform in self._varying.items():
+                levels[slot] = waveform.level_at(ns)
+            for branches, pick, start in self._branching_rates:
+                taken += branches.taken(ns / SECOND - start, pick(levels))
         return taken
 
     def _slot(self, key: Source | Filter, *, has_features: bool = True) -> int:
@@ -102,7 +89,7 @@ class Equations:
         assert isinstance(state, Integrator)
         formula = state.rate
         if formula.uses_time or (formula.can_jump and any(self._inputs[s].shape for s in state.sources)):
-            self._outlines.append(Waveform(shape=_Blind((), formula, state.name, state.start)))
+            self._outlines.append(Waveform(shape=FormulaOutline((), formula, state.name, state.start)))
         # The two spare slots make `itemgetter` give a tuple, however few the sources are.
         return formula.unchecked, itemgetter(*map(self._slot, state.sources), 0, 0), state.start / SECOND
 
@@ -113,26 +100,10 @@ class Equations:
         if not self._inputs[source].has_memory:
             return lambda _, x: -x[0] * per_second, itemgetter(own, own), 0
         # The closed form covers what the source settles on. The remainder follows the rest of the source.
-        whole, covered = (self._slot(key, has_features=False) for key in (source, state))
+        # The edges of a source that repeats are left to the closed form, or a fast one would cost many steps.
+        repeats = bool(self._inputs[state].period_s)
+        whole, covered = (self._slot(key, has_features=not repeats) for key in (source, state))
         return lambda _, x: (x[0] - x[1] - x[2]) * per_second, itemgetter(whole, covered, own), 0
-
-
-class _Blind(FormulaShape):
-    """Stands for a rate in the outline. It has only the corners that its formula's `t` gives."""
-
-    @property
-    def stride(self) -> float:
-        return BLIND_STRIDE
-
-
-def _parts(waveform: Waveform, origin: float) -> Iterator[tuple[WaveShape, float]]:
-    """The shapes that a waveform is worked out from, each with the origin of its time."""
-    shape, origin = waveform.shape, origin + waveform.origin_ns
-    if shape and not isinstance(shape, _Blind):
-        yield shape, origin
-    if isinstance(shape, FormulaShape | Sum):
-        for each in shape.inputs:
-            yield from _parts(each, origin)
 
 
 def _varying(inputs: Inputs) -> list[tuple[object, Waveform | None]]:

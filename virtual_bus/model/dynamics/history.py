@@ -12,13 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from virtual_bus.errors import BenchError
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.combinations import Pieces
 from virtual_bus.model.courses import Source
 from virtual_bus.model.dynamics.epoch import Epoch, Forgotten
+from virtual_bus.model.dynamics.radau import TOLERANCE
 from virtual_bus.model.dynamics.states import Delay, Filter, State
 from virtual_bus.model.loops import Unsolved
 from virtual_bus.model.reading import Reader
-from virtual_bus.model.shapes import NO_CORNERS, Array
+from virtual_bus.model.shapes import Array, hair
 from virtual_bus.model.waveforms import Derived, Known, Waveform
 from virtual_bus.time.timeline import SECOND, Timeline
 
@@ -27,6 +29,8 @@ T = TypeVar("T")
 MOST_STATES = 500
 KEPT_STEPS = 5000
 """How many steps are kept for instruments that look back, besides those that a delay needs."""
+_USUAL_SHARE = 0.25
+"""By what share a state's slope may differ from its mean slope, and not count as sudden."""
 _START = attrgetter("start")
 
 
@@ -214,15 +218,50 @@ class History:
             return math.inf
         epoch = self._upcoming()
         if not isinstance(state, Delay):
-            return epoch.stride(state)
+            return epoch.closed_form(state).stride
         source = epoch.inputs.get(state.sources[0])
         return (
             math.inf if source is None or source.is_fleeting else self._within(epoch, lambda: source.stride)
         )
 
-    @property
-    def is_working(self) -> bool:
-        return self._working is not None
+    def corners(self, state: State, start: float, end: float) -> Array:
+        """The times at which an integrator or a filter may bend."""
+        epoch = self._working
+        if epoch is None:
+            return self.stretch(state, start, end).corners(start, end)
+        # The solver is asking. It cannot know its later steps, and reads its earlier ones through a delay.
+        known = min(end, epoch.known_until - hair(end))
+        corners = epoch.closed_form(state).corners(max(start, epoch.start), end)
+        if start < known:
+            corners = np.union1d(corners, _sudden_corners(self.stretch(state, start, known), start, known))
+        return corners
+
+    def branches(self, state: State, ns: float) -> list[Branch]:
+        """The branches of a filter's closed form, or those of a delay's source."""
+        if state.first_level is None or ns < state.start:
+            return []
+        epoch = self._working
+        if epoch is None or ns < epoch.start:
+            [(epoch, _, _)] = self._spans(state, ns, ns)
+        if isinstance(state, Delay):
+            return self._within(epoch, lambda: epoch.source_of(state, ns, ns).branches(ns))
+        return epoch.closed_form(state).branches(ns)
+
+
+def _sudden_corners(past: Waveform, start: float, end: float) -> Array:
+    """The ends of those earlier steps in which a state has moved quite unlike it has over the whole stretch.
+
+    If the solver stopped at every earlier step, the steps in a loop through a delay could never grow again.
+    """
+    corners = past.corners(start, end)
+    if not len(corners):
+        return corners
+    times = np.concatenate([[start], corners, [end]])
+    levels = past.at(times)
+    even_rises = np.diff(times) * (levels[-1] - levels[0]) / (end - start)
+    usual = _USUAL_SHARE * np.abs(even_rises) + TOLERANCE * np.abs(levels).max()
+    is_sudden = np.abs(np.diff(levels) - even_rises) > usual
+    return np.asarray(corners[is_sudden[:-1] | is_sudden[1:]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,8 +285,10 @@ class _Solved(Derived):
         return self.history.level(self.state, ns)
 
     def corners(self, start: float, end: float) -> Array:
-        # The solver must not stop at its own steps, and cannot know the later ones.
-        return NO_CORNERS if self.history.is_working else self.kept(start, end).corners(start, end)
+        return self.history.corners(self.state, start, end)
+
+    def branches(self, ns: float) -> list[Branch]:
+        return self.history.branches(self.state, ns)
 
     def settled(self, known: Known) -> Waveform | None:
         return self.state.settled(known) if isinstance(self.state, Filter) else None
@@ -263,6 +304,7 @@ class _Delayed(Derived):
 
     has_memory = True
     is_fleeting = True
+    has_branches = True
 
     @property
     def _delay(self) -> int:
@@ -284,6 +326,9 @@ class _Delayed(Derived):
 
     def corners(self, start: float, end: float) -> Array:
         return np.asarray(self._source(start, end).corners(start, end))
+
+    def branches(self, ns: float) -> list[Branch]:
+        return self.history.branches(self.state, ns - self._delay)
 
     def kept(self, start: float, end: float) -> Waveform:
         return self._source(start, end).kept(start / SECOND, end / SECOND)

@@ -8,9 +8,11 @@ from operator import attrgetter
 import numpy as np
 
 from virtual_bus.errors import BenchError
+from virtual_bus.model.branches import Branch
 from virtual_bus.model.dynamics.equations import Equations
 from virtual_bus.model.dynamics.radau import LEAST_ERROR, TOLERANCE, Attempt, Jacobian, Rates, Step, attempt
 from virtual_bus.model.shapes import Array, hair
+from virtual_bus.model.switches import first_switch
 from virtual_bus.time.timeline import SECOND
 
 LARGEST_STATE = 1e30
@@ -30,7 +32,7 @@ class Stepper:
         self,
         equations: Equations,
         rates: Rates,
-        branches: Callable[[float, list[float]], object],
+        branches: Callable[[float, list[float]], list[Branch]],
         longest: float,
         start: float,
         states: Array,
@@ -114,21 +116,15 @@ class Stepper:
         moves = np.abs(cubic[1:]).sum(axis=0) > self._floors + TOLERANCE * np.abs(cubic[0])
         rises = cubic[1:] * moves
 
-        def branches(elapsed: float) -> object:
+        def branches(elapsed: float) -> list[Branch]:
             share = elapsed / size
             states = cubic[0] + np.dot([share, share**2, share**3], rises)
             try:
                 return self._branches(start + elapsed, states.tolist())
             except (ValueError, ArithmeticError):
-                return None
+                return []
 
-        before, after = margin, size - margin
-        if after <= before or (first := branches(before)) == branches(after):
-            return size
-        while after - before > hair(start + after) / 2:
-            middle = (before + after) / 2
-            before, after = (middle, after) if branches(middle) == first else (before, middle)
-        return after
+        return first_switch(branches, margin, size - margin, hair(start + size) / 2) or size
 
     def _renew_jacobian(self) -> Jacobian:
         if self._jacobian:
