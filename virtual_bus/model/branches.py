@@ -10,6 +10,9 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+_VANISHING = -30
+"""Below this power, `exp` counts as switched off. So the solver stops at the foot of a bell-shaped pulse."""
+
 
 class Branch(NamedTuple):
     side: object
@@ -27,7 +30,7 @@ def _clipping(number: float, low: float, high: float) -> Branch:
     return Branch((number < low, number > high), min(abs(number - low), abs(number - high)))
 
 
-def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Branch]:
+def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[..., Branch]:
     def branch(left: Any, right: Any) -> Branch:
         if isinstance(left, str):
             return Branch(left == right)
@@ -56,6 +59,7 @@ BRANCH_OF: dict[str, Callable[..., Branch]] = {
     "max": lambda *numbers: _choice(numbers, is_max=True),
     "clip": _clipping,
     "power": lambda base, _: Branch(base < 0, abs(base)),
+    "exp": lambda power: Branch(power < _VANISHING, abs(power - _VANISHING)),
     "sin": lambda angle: Branch(angle // (math.pi / 2)),
     "cos": lambda angle: Branch(angle // (math.pi / 2)),
     "Mod": lambda number, divisor: Branch(number // divisor),

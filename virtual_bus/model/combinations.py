@@ -149,7 +149,7 @@ class FormulaShape(Combination):
 
 
 class FormulaOutline(FormulaShape):
-    """Stands for a formula whose inputs are not at hand. It has only the corners that the formula's `t` gives."""
+    """Stands for a formula whose inputs are not at hand. It has only the corners that its `t` gives."""
 
     has_branches = False
 

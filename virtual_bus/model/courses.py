@@ -113,7 +113,7 @@ class Points(Course):
     def waveform(self) -> "Waveform":
         from virtual_bus.model.combinations import Pieces
 
-        if not self.after_source:
+        if not self.after_source or self.times[0] == 0:
             return self._own_waveform
         source = self.setup.sources[0].waveform()
         if source.shape:

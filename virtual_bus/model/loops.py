@@ -19,7 +19,8 @@ Loop = Callable[[list[Any]], list[Any] | None]
 _EXACT = 1e-13
 _GOOD_ENOUGH = 1e-9
 """By what share a guess may differ from what comes back, once no better guess can be found."""
-_NEGLIGIBLE = 1e-18
+_LEAST_SIZE = 1e-9
+"""A level that is smaller than this may miss by as much as one of this size, since it may stand for zero."""
 _PLAIN_ROUNDS = 8
 _NEWTON_ROUNDS = 40
 _NUDGE = 1e-6
@@ -58,7 +59,7 @@ def is_indifferent(loop: Loop, solution: list[Any]) -> bool:
 
 def _agree(guesses: list[Any], results: list[Any] | None, share: float) -> bool:
     return results is not None and all(
-        math.isclose(guess, result, rel_tol=share, abs_tol=_NEGLIGIBLE)
+        math.isclose(guess, result, rel_tol=share, abs_tol=share * _LEAST_SIZE)
         if type(guess) is float
         else guess == result
         for guess, result in zip(guesses, results, strict=True)

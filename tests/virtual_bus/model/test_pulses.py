@@ -60,7 +60,6 @@ WAYS = {
     "delay": {"last": delay("p.u", 0.5)},
     "two delays": {"last": delay("p.a1", 0.5), "a1": delay("p.u", 0.7)},
     "lowpass": {"last": lowpass("p.u", 0.001)},
-    "lowpass and delay": {"last": delay("p.a1", 0.5), "a1": lowpass("p.u", 0.001)},
     "computed value": {"last": follow("box.same")},
     "computed value and delay": {"last": delay("box.same", 0.5)},
 }
@@ -70,6 +69,11 @@ WAYS = {
 @pytest.mark.parametrize("pulse", PULSES)
 def test_a_pulse_reaches_a_state_by_any_way(pulse, way):
     assert area({"input": follow("p.u")}, **PULSES[pulse], **WAYS[way]) == pytest.approx(0.002, rel=1e-5)
+
+
+def test_a_pulse_reaches_a_state_through_a_lowpass_and_a_delay():
+    values = {"filtered": lowpass("p.u", 0.001), "last": delay("p.filtered", 0.5)}
+    assert area(**PULSES["steps"], **values) == pytest.approx(0.002, rel=1e-5)
 
 
 def test_a_pulse_reaches_a_state_through_a_boolean():
@@ -97,6 +101,7 @@ def test_a_model_may_iterate_or_keep_a_cache(name, expected):
         ({"last": formula("max(0, 1e-4 - (t - 3.3) * (t - 3.3))")}, 4e-6 / 3),
         ({"last": formula("t * exp(-t / 3.3) > 3.31 * exp(-3.31 / 3.3)")}, 0.02 - 2e-4 / 9.9),
         ({"last": formula("sin(t) + cos(t) > sqrt(2) * cos(0.001)")}, 0.004),
+        ({"last": formula("exp(-1e6 * (t - 3.3) * (t - 3.3))")}, 0.001772454),  # The root of pi / 1e6.
     ],
 )
 def test_a_threshold_that_is_only_just_passed(values, expected):

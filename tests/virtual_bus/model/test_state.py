@@ -18,7 +18,7 @@ SAWTOOTH = {"signal": "ramp", "start": 0, "stop": 1, "duration_s": 0.001, "repea
 
 def close(expected):
     """The accuracy that the manual states."""
-    return pytest.approx(expected, rel=1e-5, abs=1e-9)
+    return pytest.approx(expected, rel=1e-5, abs=0)
 
 
 def after(bench, seconds, name="x"):
@@ -111,6 +111,44 @@ def test_a_fast_signal_can_drive_a_slow_state_through_a_filter():
 def test_closed_forms(values, seconds, expected):
     with plant(**values) as bench:
         assert after(bench, seconds) == close(expected)
+
+
+@pytest.mark.parametrize("unit", [1e-18, 1e-12, 1e9])
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"x": integrate("p.v"), "v": integrate("p.on - p.x")}, 1 - math.cos(8)),
+        ({"x": integrate("p.on * cos(t)")}, math.sin(8)),
+        ({"x": lowpass("p.on", 3)}, 1 - math.exp(-8 / 3)),
+        ({"x": lowpass("p.off", 0.5)}, math.exp(-16)),
+    ],
+)
+def test_accuracy_does_not_depend_on_the_unit(values, expected, unit):
+    with plant(on=0, off=unit, **values) as bench:
+        bench["p"].set("on", unit)
+        bench["p"].set("off", 0)
+        assert after(bench, 8) == close(expected * unit)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"x": integrate("sin(t)**2 + cos(t)**2 - 1")}, 0),
+        (
+            {"x": integrate("p.a - p.b / 3"), "a": integrate("-p.a / 9", 20), "b": integrate("-p.b / 9", 60)},
+            0,
+        ),
+        ({"x": integrate("exp((t / 100)**4) - 1")}, 1e-3 / 5 + 1e-7 / 18),
+    ],
+)
+def test_a_rate_that_is_all_rounding_does_not_stop_the_solver(values, expected):
+    with plant(**values) as bench:
+        assert after(bench, 10) == pytest.approx(expected, rel=1e-5, abs=1e-10)
+
+
+def test_a_lowpass_starts_settled_on_a_step_at_time_zero():
+    with plant(u={"signal": "steps", "steps": [[0, 20], [5, 30]]}, x=lowpass("p.u", 2)) as bench:
+        assert [after(bench, 1), after(bench, 6)] == close([20, 30 - 10 / math.e])
 
 
 def test_a_stiff_oscillator_agrees_with_scipy():

@@ -11,7 +11,8 @@ from virtual_bus.model.branches import Branch
 from virtual_bus.model.combinations import Combination, Pieces, Sum
 from virtual_bus.model.courses import Source
 from virtual_bus.model.dynamics.equations import Equations, Inputs
-from virtual_bus.model.dynamics.radau import LEAST_ERROR, TOLERANCE, Step
+from virtual_bus.model.dynamics.floors import LEAST_ERROR
+from virtual_bus.model.dynamics.radau import TOLERANCE, Step
 from virtual_bus.model.dynamics.states import Delay, Filter, State
 from virtual_bus.model.dynamics.stepping import Stepper
 from virtual_bus.model.shapes import Array, WaveShape, between, hair, tabulate
@@ -98,10 +99,10 @@ class Epoch:
         states = np.array([earlier.get(state, state.first_level) for state in solved], float)
         sizes = np.zeros(len(solved))
         for state, settled in self._settled.items():
-            index, level = self._indexes[state], settled.level_at(self.start)
-            states[index] -= level
-            # A filter's remainder dies away, so its error is measured against the signal that it began with.
-            sizes[index] = math.hypot(states[index], level)
+            index = self._indexes[state]
+            states[index] -= settled.level_at(self.start)
+            # A filter's remainder dies away, so its error is measured against the closed form.
+            sizes[index] = _size(settled, self.start)
         # A delay's source must be known for a whole step before the step is taken.
         longest = math.inf
         if self._delays and equations.outline.is_fleeting:
@@ -209,8 +210,7 @@ class Epoch:
         if state not in self._settled:
             return solved
         settled = self._settled[state]
-        size = abs(settled.offset) + (abs(settled.gain) if settled.shape else 0)
-        if np.abs(cubics).max() <= LEAST_ERROR + TOLERANCE * size:
+        if np.abs(cubics).max() <= LEAST_ERROR + TOLERANCE * _size(settled, start):
             return settled
         return Sum((settled, solved)).waveform()
 
@@ -241,6 +241,13 @@ class Epoch:
         if number not in chunks:
             raise Forgotten(delay)
         return chunks[number]
+
+
+def _size(closed_form: Waveform, ns: float) -> float:
+    """How large a closed form is at a time, or over its period if it repeats."""
+    period = closed_form.shape and closed_form.shape.period
+    times = [ns + period * quarter / 4 for quarter in range(4)] if period else [ns]
+    return max(abs(closed_form.level_at(each)) for each in times)
 
 
 def _is_live(source: Waveform) -> bool:

@@ -18,8 +18,6 @@ Rates = Callable[[float, list[float]], list[float]]
 
 TOLERANCE = 1e-7
 """The error that one step may have, as a share of a state."""
-LEAST_ERROR = 1e-12
-"""The error that one step may have in any case."""
 
 _NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
 _POWERS = np.arange(1, 4)
@@ -58,6 +56,8 @@ class Jacobian:
             # The gentler side is taken, because the other may hold a jump.
             up, down = slopes
             self._matrix[:, index] = np.where(np.abs(up) < np.abs(down), up, down)
+        self.own_rates = np.abs(self._matrix.diagonal())
+        """For each state, one over its own time constant in seconds."""
 
     def inverses(self, size_s: float) -> tuple[Array, Array]:
         """For steps of about this size, what turns misses into Newton's moves, and defects into errors."""

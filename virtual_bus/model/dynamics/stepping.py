@@ -10,7 +10,8 @@ import numpy as np
 from virtual_bus.errors import BenchError
 from virtual_bus.model.branches import Branch
 from virtual_bus.model.dynamics.equations import Equations
-from virtual_bus.model.dynamics.radau import LEAST_ERROR, TOLERANCE, Attempt, Jacobian, Rates, Step, attempt
+from virtual_bus.model.dynamics.floors import Floors
+from virtual_bus.model.dynamics.radau import TOLERANCE, Attempt, Jacobian, Rates, Step, attempt
 from virtual_bus.model.shapes import Array, hair
 from virtual_bus.model.switches import first_switch
 from virtual_bus.time.timeline import SECOND
@@ -19,9 +20,15 @@ LARGEST_STATE = 1e30
 _START = attrgetter("start")
 _FIRST_SIZE = SECOND / 1024
 _LARGEST_SIZE = SECOND * 2.0**20
+_SMALL_ERROR = 1 / 32
+"""After a step with less than this share of the allowed error, the next step is longer."""
+_ATTEMPTS_PER_ROUNDING = 16
+"""The rounding in the rates is measured at most once in this many attempts."""
 _MOST_FORCED_STEPS = 20
 _REVIEWED_ATTEMPTS = 2000
 """Progress is reviewed after this many attempts at a step."""
+_STUCK_FLOORS = 1e8
+"""A state near zero counts as stuck if it has moved by less than this many times its floor."""
 _SHORTEST_MEAN_STEP = 10_000
 _MOST_SLOW_REVIEWS = 10
 """The solver gives up when its steps have been shorter than `_SHORTEST_MEAN_STEP` in this many reviews."""
@@ -51,7 +58,8 @@ class Stepper:
         self._branches = branches
         self._longest = longest
         self._states = states
-        self._floors = LEAST_ERROR + TOLERANCE * sizes
+        self._floors = Floors(states, sizes)
+        self._attempts_until_rounding = 0
         self._size = before.size if before else _FIRST_SIZE
         self._jacobian = before.jacobian if before else None
         self._forced_rates: list[Array] = []
@@ -83,9 +91,11 @@ class Stepper:
             size = max(min(self._size, longest), shortest)
             tried = self._attempt(start + size, jacobian, is_last_chance=size == shortest)
             self._review(tried)
+            self._adjust_floors(tried, size)
             if tried.error <= 1:
                 if may_branch and (smooth := self._smooth_part(tried.cubic, size, shortest)) < size:
                     longest, may_branch = smooth, False
+                    self._floors.restart_count()
                     continue
                 self._forced_rates.clear()
                 break
@@ -100,20 +110,35 @@ class Stepper:
                     math.log2(size / SECOND) - (1 if tried.error < 12 else 2)
                 )
         if self._size <= longest:
-            growth = 4 if tried.error < 1e-3 else 2 if tried.error < 1 / 32 else 1
+            growth = 4 if tried.error < 1e-3 else 2 if tried.error < _SMALL_ERROR else 1
             self._size = min(max(self._size, shortest) * growth, _LARGEST_SIZE)
         states = tried.cubic.sum(axis=0)
-        if not np.abs(states).max() < LARGEST_STATE:
-            raise self._diverges(int(np.abs(states).argmax()))
+        magnitudes = np.abs(states)
+        if not magnitudes.max() < LARGEST_STATE:
+            raise self._diverges(int(magnitudes.argmax()))
+        self._floors.reach(magnitudes)
         self._states = states
         self.reached = start + size
         self.steps.append(Step(start, self.reached, tried.cubic, self._size, jacobian))
+
+    def _adjust_floors(self, tried: Attempt, size: float) -> None:
+        """Learn from an attempt what no step could achieve for a state that is close to zero."""
+        self._floors.count(tried, self._states)
+        self._attempts_until_rounding -= 1
+        if tried.error < _SMALL_ERROR or not self._floors.may_rise(tried.worst, self._states):
+            return
+        # A state that leaves zero as t**5 does has the same relative error in a step of any size.
+        if tried.error < math.inf and size <= _FIRST_SIZE:
+            self._floors.reach(np.abs(tried.cubic.sum(axis=0)))
+        if self._attempts_until_rounding <= 0:
+            self._attempts_until_rounding = _ATTEMPTS_PER_ROUNDING
+            self._floors.measure_rounding(self._rates, self.reached, size, self._states)
 
     def _smooth_part(self, cubic: Array, size: float, margin: float) -> float:
         """How long a step runs before a formula takes another branch, more than `margin` from its ends."""
         start = self.reached
         # A state that moves by less than its error counts as still, since it may be resting on a switch.
-        moves = np.abs(cubic[1:]).sum(axis=0) > self._floors + TOLERANCE * np.abs(cubic[0])
+        moves = np.abs(cubic[1:]).sum(axis=0) > self._floors.lasting + TOLERANCE * np.abs(cubic[0])
         rises = cubic[1:] * moves
 
         def branches(elapsed: float) -> list[Branch]:
@@ -129,7 +154,8 @@ class Stepper:
     def _renew_jacobian(self) -> Jacobian:
         if self._jacobian:
             self._jacobian.forget_inverses()
-        scales = np.maximum(self._floors / TOLERANCE, self._size / SECOND * np.abs(self._present_rates()))
+        rises = self._size / SECOND * np.abs(self._present_rates())
+        scales = np.maximum(self._floors.lasting / TOLERANCE, rises)
         self._jacobian = Jacobian(self._rates, self._just_after_the_start, self._states, scales)
         return self._jacobian
 
@@ -141,9 +167,10 @@ class Stepper:
         return np.array(self._rates(self._just_after_the_start, self._states.tolist()))
 
     def _attempt(self, end: float, jacobian: Jacobian, *, is_last_chance: bool) -> Attempt:
+        floors = self._floors.for_step(end - self.reached, jacobian)
         try:
             with np.errstate(all="ignore"):
-                return attempt(self._rates, self.reached, end, self._states, self._floors, jacobian)
+                return attempt(self._rates, self.reached, end, self._states, floors, jacobian)
         except (ValueError, ArithmeticError):
             # A step that is too long may leave the range in which the formulas hold.
             if is_last_chance:
@@ -152,6 +179,8 @@ class Stepper:
 
     def _forced(self, tried: Attempt, size: float) -> Attempt:
         """Cross a jump in a rate with the shortest step. If such steps never end, the solver gives up."""
+        if self._floors.may_rise(tried.worst, self._states):
+            self._floors.relent(tried.worst)
         self._forced_rates.append(self._present_rates())
         if len(self._forced_rates) > _MOST_FORCED_STEPS:
             rates = [each[tried.worst] for each in self._forced_rates]
@@ -173,7 +202,7 @@ class Stepper:
         self._attempts = self._rejections = 0
         is_slow = self.reached - then < _REVIEWED_ATTEMPTS * _SHORTEST_MEAN_STEP
         self._slow_reviews = self._slow_reviews + 1 if is_slow else 0
-        is_stuck = np.allclose(self._states, states, rtol=1e-3, atol=1e-6)
+        is_stuck = np.allclose(self._states, states, rtol=1e-3, atol=_STUCK_FLOORS * self._floors.lasting)
         is_short = self.reached - then < _REVIEWED_ATTEMPTS * SECOND / 1000
         if is_stuck and is_short and rejections > _REVIEWED_ATTEMPTS / 4:
             raise self._chatters(self._culprit)
