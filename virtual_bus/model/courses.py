@@ -113,7 +113,9 @@ class Points(Course):
     def waveform(self) -> "Waveform":
         from virtual_bus.model.combinations import Pieces
 
-        if not self.after_source or self.times[0] == 0:
+        # Of several steps, one at time 0 gives the level to start from. A lone one can only mean a step.
+        gives_first_level = self.times[0] == 0 and len(self.times) > 1
+        if gives_first_level or not self.after_source:
             return self._own_waveform
         source = self.setup.sources[0].waveform()
         if source.shape:

@@ -146,7 +146,7 @@ def test_a_rate_that_is_all_rounding_does_not_stop_the_solver(values, expected):
         assert after(bench, 10) == pytest.approx(expected, rel=1e-5, abs=1e-10)
 
 
-def test_a_lowpass_starts_settled_on_a_step_at_time_zero():
+def test_a_lowpass_starts_settled_on_the_first_of_several_steps():
     with plant(u={"signal": "steps", "steps": [[0, 20], [5, 30]]}, x=lowpass("p.u", 2)) as bench:
         assert [after(bench, 1), after(bench, 6)] == close([20, 30 - 10 / math.e])
 
