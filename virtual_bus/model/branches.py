@@ -64,9 +64,9 @@ BRANCH_OF: dict[str, Callable[..., Branch]] = {
     "cos": lambda angle: Branch(angle // (math.pi / 2)),
     "Mod": lambda number, divisor: Branch(number // divisor),
     "FloorDiv": lambda number, divisor: Branch(number // divisor),
-    **{name: _comparison(compare) for name, compare in _COMPARISONS.items()},
 }
 """For each function and operator, the branch that it takes with some arguments."""
+BRANCH_OF.update({name: _comparison(compare) for name, compare in _COMPARISONS.items()})
 
 
 class _OperatorsAsCalls(ast.NodeTransformer):
