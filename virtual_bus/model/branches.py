@@ -8,6 +8,7 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 _VANISHING = -30
@@ -21,7 +22,23 @@ class Branch(NamedTuple):
     """How far it was from going another way. This is 0 if there is no such measure."""
 
 
-def _choice(numbers: Sequence[float], *, is_max: bool) -> Branch:
+def _sign(number: float, *_: float) -> Branch:
+    return Branch(number < 0, abs(number))
+
+
+def _exponent(power: float) -> Branch:
+    return _sign(power - _VANISHING)
+
+
+def _quotient(number: float, divisor: float) -> Branch:
+    return Branch(number // divisor)
+
+
+def _quadrant(angle: float) -> Branch:
+    return _quotient(angle, math.pi / 2)
+
+
+def _choice(*numbers: float, is_max: bool) -> Branch:
     chosen, runner_up, *_ = sorted(numbers, reverse=is_max)
     return Branch(numbers.index(chosen), abs(chosen - runner_up))
 
@@ -54,16 +71,16 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 """The operators that have branches, by their names in `ast`."""
 BRANCH_OF: dict[str, Callable[..., Branch]] = {
-    "abs": lambda number: Branch(number < 0, abs(number)),
-    "min": lambda *numbers: _choice(numbers, is_max=False),
-    "max": lambda *numbers: _choice(numbers, is_max=True),
+    "abs": _sign,
+    "min": partial(_choice, is_max=False),
+    "max": partial(_choice, is_max=True),
     "clip": _clipping,
-    "power": lambda base, _: Branch(base < 0, abs(base)),
-    "exp": lambda power: Branch(power < _VANISHING, abs(power - _VANISHING)),
-    "sin": lambda angle: Branch(angle // (math.pi / 2)),
-    "cos": lambda angle: Branch(angle // (math.pi / 2)),
-    "Mod": lambda number, divisor: Branch(number // divisor),
-    "FloorDiv": lambda number, divisor: Branch(number // divisor),
+    "power": _sign,
+    "exp": _exponent,
+    "sin": _quadrant,
+    "cos": _quadrant,
+    "Mod": _quotient,
+    "FloorDiv": _quotient,
 }
 """For each function and operator, the branch that it takes with some arguments."""
 BRANCH_OF.update({name: _comparison(compare) for name, compare in _COMPARISONS.items()})

@@ -19,7 +19,7 @@ from virtual_bus.model.waveforms import Derived, Known, Waveform
 from virtual_bus.time.timeline import SECOND
 
 BLIND_STRIDE = SECOND / 4
-"""The stride of something that depends on the time in a way that we cannot see into."""
+"""The stride of a formula or a computed value whose fastest change is not known."""
 _MOST_BEATS = 100
 """Two periods have a common one if their ratio is a fraction with no greater denominator than this."""
 _MEMORY_POINTS = 6

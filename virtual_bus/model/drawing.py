@@ -29,10 +29,10 @@ from virtual_bus.model.waveforms import Known, Waveform
 from virtual_bus.time.timeline import Timeline
 
 _MOST_PARTS = 40
-"""How many values one waveform may be put together from. A loop always needs more."""
+"""How many values one waveform may be put together from. A loop always exceeds this, and is sampled."""
 _MOST_READINGS = 1 << 18
 _FEW_READINGS = 200
-"""For up to this many samples, each is read. For more, a curve is quicker."""
+"""Up to this many samples are read one by one. For more, tracing a curve is quicker."""
 _NOISE_READINGS = 32
 
 
@@ -64,9 +64,9 @@ class _Sampled(Combination):
 
     name: str
     knows_the_time: bool
-    """Whether a model has read its `now`, of which it may make anything."""
+    """Whether a model has read `self.now`. The value then has no period that we can know."""
     depends_on: list[object] = field(hash=False)
-    """All else that it may depend on. While this stays equal, the value is the same function of time."""
+    """The settings that the value may depend on. While they stay equal, so does its function of time."""
     read: Callable[[float], float] = field(compare=False)
     read_branches: BranchesAt = field(compare=False)
 
@@ -136,10 +136,10 @@ class Drawer:
         self._timeline = timeline
         self._reader = reader
         self._parts_left: int | None = None
-        """It is None unless a waveform is being put together."""
+        """How many more values the waveform under way may draw on. Between waveforms, this is None."""
         self._in_hand: set[Drawable] = set()
         self._periods: dict[object, tuple[_Sampled, Waveform]] = {}
-        """For each way to read a value that repeats, its latest period."""
+        """For each function that reads a periodic value, the shape last seen and its curve over one period."""
         self._noises: dict[Drawable, NoiseStream] = {}
 
     def waveform(self, cell: Drawable) -> Waveform:
@@ -176,7 +176,7 @@ class Drawer:
         """The waveform of a value that can only be read, by calling `read`."""
         timeline, reader = self._timeline, self._reader
         probe = reader.at(timeline.ns, lambda: self._probe(read))
-        if cell in self._in_hand:  # It is only being asked for the outline of its own waveform.
+        if cell in self._in_hand:  # The value depends on itself, and is already being sampled.
             return Waveform(probe.level)
         parts_left, self._parts_left = self._parts_left, None
         self._in_hand.add(cell)

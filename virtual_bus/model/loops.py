@@ -20,7 +20,7 @@ _EXACT = 1e-13
 _GOOD_ENOUGH = 1e-9
 """By what share a guess may differ from what comes back, once no better guess can be found."""
 _LEAST_SIZE = 1e-9
-"""A level that is smaller than this may miss by as much as one of this size, since it may stand for zero."""
+"""A smaller level is allowed the same error as this one, because its exact solution may be zero."""
 _PLAIN_ROUNDS = 8
 _NEWTON_ROUNDS = 40
 _NUDGE = 1e-6

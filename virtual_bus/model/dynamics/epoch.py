@@ -1,4 +1,4 @@
-"""The states from one change on the bench to the next, worked out as far as anyone has asked."""
+"""An epoch: the states from one change on the bench to the next, solved as far as they have been read."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -144,7 +144,7 @@ class Epoch:
         return 1 + (len(self._stepper.steps) if self._stepper else 0)
 
     def go_on(self) -> None:
-        """Work a little more out, where least has been."""
+        """Take one more step or record one more chunk of a delay, whichever is furthest behind."""
         reached = self.reached
         for delay, number in self._next_chunks.items():
             if self._chunk_start(delay, number) == reached:

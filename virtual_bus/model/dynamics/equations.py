@@ -14,7 +14,7 @@ from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
 Term = tuple[Callable[[float, Sequence[float]], float], Callable[[list[float]], Sequence[float]], float]
-"""A rate as a function of `t` and its levels, what picks those levels out, and when its `t` is 0."""
+"""One state's rate: its function, a function that picks out the levels it reads, and when its `t` is 0."""
 Inputs = Mapping[Source | Filter, Waveform]
 """The waveform of each source. For each filter with a closed form, what its source settles on."""
 

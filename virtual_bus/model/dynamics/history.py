@@ -48,8 +48,9 @@ class History:
         self._past_steps = 0
         """The steps of all epochs but the last."""
         self._proposed: Epoch | None = None
-        """The epoch that has been looked ahead into, and that begins now unless the bench changes again."""
+        """The epoch that begins when time next moves, unless the bench changes again before then."""
         self._working: Epoch | None = None
+        """The epoch that is being worked out just now. Any state that is read is then read for the solver."""
         self._failure: BenchError | None = None
         self._last_levels: dict[State, float] = {}
         """Where the states were when the solver gave up."""
@@ -249,7 +250,7 @@ class History:
 
 
 def _sudden_corners(past: Waveform, start: float, end: float) -> Array:
-    """The ends of those earlier steps in which a state has moved quite unlike it has over the whole stretch.
+    """The ends of each earlier step in which a state's slope is far from its mean slope over the stretch.
 
     If the solver stopped at every earlier step, the steps in a loop through a delay could never grow again.
     """

@@ -26,7 +26,7 @@ _TO_CUBIC = np.linalg.inv(_NODES[:, None] ** _POWERS)
 _TO_WHOLE_CUBIC = np.concatenate([np.zeros((1, 3)), _TO_CUBIC])
 _BUTCHER = np.linalg.inv((_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _TO_CUBIC)
 _DAMPING = 0.275
-"""The real eigenvalue of that matrix. It damps a stiff state's share in the estimate of the error."""
+"""The real eigenvalue of `_BUTCHER`. It damps a stiff state's share in the estimate of the error."""
 _CHECKS = np.array([0, 0.4])
 _RISE_AT_CHECKS = _CHECKS[:, None] ** _POWERS @ _TO_CUBIC
 _SLOPE_AT_CHECKS = _POWERS * _CHECKS[:, None] ** (_POWERS - 1) @ _TO_CUBIC
@@ -37,7 +37,7 @@ _NUDGE = 1e-8
 
 
 class Jacobian:
-    """How the rates depend on the states. It serves for as long as Newton's method converges with it."""
+    """How the rates depend on the states. It is kept for as long as Newton's method converges with it."""
 
     def __init__(self, rates: Rates, ns: float, states: Array, scales: Array) -> None:
         self.ns = ns
@@ -60,7 +60,7 @@ class Jacobian:
         """For each state, one over its own time constant in seconds."""
 
     def inverses(self, size_s: float) -> tuple[Array, Array]:
-        """For steps of about this size, what turns misses into Newton's moves, and defects into errors."""
+        """Two matrices for steps of about this size: one gives Newton's moves, and one a step's errors."""
         size_s = float(f"{size_s:.6g}")
         if size_s not in self._inverses:
             if len(self._inverses) >= _MOST_INVERSES:

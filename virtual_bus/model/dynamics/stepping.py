@@ -46,10 +46,10 @@ class Stepper:
         sizes: Array,
         before: Step | None,
     ) -> None:
-        """`rates` gives the `equations` their steady inputs, as does `branches`. No step is above `longest`.
+        """`rates` and `branches` are those of `equations`, with this epoch's steady inputs filled in.
 
-        A state's error is measured against its entry in `sizes`, if that is greater than the state. `before`
-        is the step that was under way at `start`, if the same states were being solved then.
+        No step is longer than `longest`. A state's error is measured against the state plus its entry in
+        `sizes`. `before` is the step that was under way at `start`, if it solved the same states.
         """
         self.steps: list[Step] = []
         self.reached = start
@@ -135,7 +135,7 @@ class Stepper:
             self._floors.measure_rounding(self._rates, self.reached, size, self._states)
 
     def _smooth_part(self, cubic: Array, size: float, margin: float) -> float:
-        """How long a step runs before a formula takes another branch, more than `margin` from its ends."""
+        """The time into a step at which a branch changes, or else `size`. `margin` is skipped at each end."""
         start = self.reached
         # A state that moves by less than its error counts as still, since it may be resting on a switch.
         moves = np.abs(cubic[1:]).sum(axis=0) > self._floors.lasting + TOLERANCE * np.abs(cubic[0])
