@@ -5,15 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from sims.devices.plant import Unlinked
 from sims.sources.fmu.archive import Archive
-from sims.sources.fmu.instance import Instance, Setting
-from sims.sources.fmu.variables import Access, Variable
+from sims.sources.fmu.process import FmuProcess
+from sims.sources.fmu.variables import Access, Batch, Setting, Variable
 from virtual_bus.errors import BenchError, place
 from virtual_bus.model.spec import DeviceSpec
-from virtual_bus.model.values import Option, Value
+from virtual_bus.model.values import Option
 from virtual_bus.time.timeline import SECOND, Timer, nanoseconds
 
 _USUAL_STEP_S = 0.01
@@ -24,13 +24,6 @@ _WHY_FIXED = {
 }
 
 
-class _Batch(NamedTuple):
-    """The variables of one type, which one call reads."""
-
-    references: list[int]
-    values: list[Value[Any]]
-
-
 class FmuPlant(Unlinked):
     """A co-simulation FMU, whose variables are values."""
 
@@ -38,7 +31,7 @@ class FmuPlant(Unlinked):
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._instance: Instance | None = None
+        self._process: FmuProcess | None = None
         self._timers: list[Timer] = []
         self._steps = 0
         self._inputs = [each for each in archive.variables if each.access is Access.ALWAYS]
@@ -53,21 +46,26 @@ class FmuPlant(Unlinked):
             for value in each.values
             if each.causality == "output" and value.type is float
         ]
-        self._batches: dict[str, _Batch] = defaultdict(lambda: _Batch([], []))
+        self._results: dict[str, list[Variable]] = defaultdict(list)
+        """The variables that are read after each step, by their type."""
         for each in archive.variables:
             if each.access is not Access.ALWAYS:
-                self._batches[each.fmi_type].references.append(each.reference)
-                self._batches[each.fmi_type].values.extend(each.values)
+                self._results[each.fmi_type].append(each)
 
     def start(self) -> None:
         given = [each for each in self._archive.variables if self._is_given(each)]
         self._written = self._sampled = self._levels_of(self._inputs)
-        settings = [setting for setting in self._sampled if self._is_given(setting[0])]
+        settings = [
+            level for each, level in zip(self._inputs, self._sampled, strict=True) if self._is_given(each)
+        ]
         settings += self._levels_of([each for each in given if each.access is Access.AT_START])
+        batches = [
+            Batch(fmi_type, [each.reference for each in group], sum(len(each.values) for each in group))
+            for fmi_type, group in self._results.items()
+        ]
         with place("the FMU cannot start"):
-            self._instance = Instance(self._archive, self.device_runner.name)
-            self._instance.initialise(settings)
-            self._read_results(self._instance)
+            self._process = FmuProcess(self._archive, self.device_runner.name)
+            self._take_results(self._process.call("initialise", settings, batches))
         step = nanoseconds(self.step_s)
         # The inputs are sampled a nanosecond into each step. By then they show all that happened at its
         # start, such as a client's command or another FMU's step, in whatever order that came.
@@ -75,9 +73,10 @@ class FmuPlant(Unlinked):
         self._timers = [timer(1, self._sample_inputs, step), timer(step, self._step, step)]
 
     def stop(self) -> None:
-        instance, self._instance = self._instance, None
-        if instance:
-            instance.close()
+        process, self._process = self._process, None
+        if process:
+            with place("the FMU cannot be closed"):
+                process.close()
 
     def _is_given(self, variable: Variable) -> bool:
         """Whether the bench sets the variable. Raise if the FMU could not take that setting."""
@@ -89,7 +88,12 @@ class FmuPlant(Unlinked):
         return bool(given)
 
     def _levels_of(self, variables: Sequence[Variable]) -> list[Setting]:
-        return [(each, [value.read(self) for value in each.values]) for each in variables]
+        return [
+            Setting(
+                each.reference, each.fmi_type, each.causality == "input", [v.read(self) for v in each.values]
+            )
+            for each in variables
+        ]
 
     def _sample_inputs(self) -> None:
         try:
@@ -99,13 +103,13 @@ class FmuPlant(Unlinked):
             raise
 
     def _step(self) -> None:
-        assert self._instance
+        assert self._process
         step = nanoseconds(self.step_s)
-        changed = [new for new, old in zip(self._sampled, self._written, strict=True) if new[1] != old[1]]
+        changed = [new for new, old in zip(self._sampled, self._written, strict=True) if new != old]
         try:
-            self._instance.write(changed)
-            self._instance.step(self._steps * step / SECOND, step / SECOND)
-            self._read_results(self._instance)
+            self._take_results(
+                self._process.call("step", changed, self._steps * step / SECOND, step / SECOND)
+            )
         except BenchError as error:
             self._halt()
             raise BenchError(f"the FMU's step to {self.now:.9g} s failed: {error}") from None
@@ -116,9 +120,10 @@ class FmuPlant(Unlinked):
         for timer in self._timers:
             timer.cancel()
 
-    def _read_results(self, instance: Instance) -> None:
-        for fmi_type, (references, values) in self._batches.items():
-            for value, level in zip(values, instance.read(fmi_type, references, len(values)), strict=True):
+    def _take_results(self, batches: list[list[Any]]) -> None:
+        for group, levels in zip(self._results.values(), batches, strict=True):
+            values = (value for each in group for value in each.values)
+            for value, level in zip(values, levels, strict=True):
                 value.write(self, level)
         for value in self._outputs:
             if not math.isfinite(level := value.read(self)):

@@ -1,15 +1,10 @@
-"""One running FMU, which hides the differences between FMI 2 and FMI 3.
-
-Each instance unpacks and loads its own copy of the binary, so that no two share the binary's global state.
-"""
+"""One running FMU, which hides the differences between FMI 2 and FMI 3. Only `worker.py` makes one."""
 
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, chdir, suppress
+from contextlib import chdir, suppress
 from enum import IntEnum
-from functools import cache
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import fmpy
@@ -17,11 +12,8 @@ from fmpy import fmi2, fmi3
 from fmpy.fmi1 import FMICallException
 
 from sims.sources.fmu.archive import Archive
-from sims.sources.fmu.variables import Variable
+from sims.sources.fmu.variables import Batch, Setting
 from virtual_bus.errors import BenchError
-
-Setting = tuple[Variable, list[Any]]
-"""A variable, and a level for each of its values."""
 
 
 class Status(IntEnum):
@@ -46,9 +38,7 @@ def _log(_environment: object, status: int, _category: object, message: bytes | 
         _complaint.text = message.decode(errors="replace").strip()
 
 
-@cache
 def _fmi2_callbacks() -> Any:
-    """All instances share these, because FMPy's formatter of messages keeps only one logger."""
     callbacks = (fmi2.fmi2CallbackFunctions * 1)()  # An array is passed to C as a pointer.
     callbacks[0].logger = fmi2.fmi2CallbackLoggerTYPE(lambda where, _name, *rest: _log(where, *rest))
     callbacks[0].allocateMemory = fmi2.fmi2CallbackAllocateMemoryTYPE(fmpy.calloc)
@@ -61,51 +51,66 @@ def _fmi2_callbacks() -> Any:
 
 
 class Instance:
-    def __init__(self, archive: Archive, name: str) -> None:
+    def __init__(self, archive: Archive, folder: str, name: str) -> None:
+        """`folder` holds the archive's files, unpacked."""
         self._archive = archive
         self._is_running = False
         self._is_corrupt = False
         """After the status "fatal", FMI allows no further call."""
-        with ExitStack() as resources:
-            folder = resources.enter_context(TemporaryDirectory(prefix="otdp-sim-fmu-"))
-            archive.unpack(folder)
-            kind = fmi2.FMU2Slave if archive.is_fmi2 else fmi3.FMU3Slave
-            try:
-                # FMPy moves to the binary's folder, and stays there if the binary cannot be loaded.
-                with chdir(os.getcwd()):
-                    self._fmu = kind(
-                        guid=archive.token,
-                        modelIdentifier=archive.identifier,
-                        unzipDirectory=folder,
-                        instanceName=name,
-                    )
-            except Exception as error:
-                raise BenchError(f"cannot load the binary of {archive.path.name}: {error}") from None
-            resources.callback(self._free)
-            if archive.is_fmi2:
-                self._call(self._fmu.instantiate, callbacks=_fmi2_callbacks())
-            else:
-                self._call(self._fmu.instantiate, logMessage=_log)
-            self._resources = resources.pop_all()
+        self._batches: Sequence[Batch] = ()
+        kind = fmi2.FMU2Slave if archive.is_fmi2 else fmi3.FMU3Slave
+        try:
+            # FMPy moves to the binary's folder, and stays there if the binary cannot be loaded.
+            with chdir(os.getcwd()):
+                self._fmu = kind(
+                    guid=archive.token,
+                    modelIdentifier=archive.identifier,
+                    unzipDirectory=folder,
+                    instanceName=name,
+                )
+        except Exception as error:
+            raise BenchError(f"cannot load the binary of {archive.path.name}: {error}") from None
+        if archive.is_fmi2:
+            self._callbacks = _fmi2_callbacks()
+            self._call(self._fmu.instantiate, callbacks=self._callbacks)
+        else:
+            self._call(self._fmu.instantiate, logMessage=_log)
 
-    def initialise(self, settings: Sequence[Setting]) -> None:
+    def initialise(self, settings: Sequence[Setting], batches: Sequence[Batch]) -> list[list[Any]]:
+        """Return the levels of each batch, as every later step does."""
+        self._batches = batches
         fmu, archive = self._fmu, self._archive
         experiment = {"tolerance": archive.tolerance, "startTime": archive.start_s}
         if archive.is_fmi2:
             self._call(fmu.setupExperiment, **experiment)
         # FMI 2 takes inputs only in initialisation mode, and guesses for start values only before it.
-        self.write([setting for setting in settings if setting[0].causality != "input"])
+        self._write([setting for setting in settings if not setting.is_input])
         self._call(fmu.enterInitializationMode, **({} if archive.is_fmi2 else experiment))
-        self.write([setting for setting in settings if setting[0].causality == "input"])
+        self._write([setting for setting in settings if setting.is_input])
         self._call(fmu.exitInitializationMode)
         self._is_running = True
+        return [self._read(*batch) for batch in batches]
 
-    def write(self, settings: Sequence[Setting]) -> None:
-        for variable, levels in settings:
-            self._call(getattr(self._fmu, f"set{variable.fmi_type}"), [variable.reference], levels)
+    def step(self, settings: Sequence[Setting], elapsed_s: float, step_s: float) -> list[list[Any]]:
+        self._write(settings)
+        outcome = self._call(self._fmu.doStep, self._archive.start_s + elapsed_s, step_s)
+        if not self._archive.is_fmi2:
+            _, wants_to_end, _, _ = outcome
+            if wants_to_end:
+                raise BenchError("it has ended its simulation")
+        return [self._read(*batch) for batch in self._batches]
 
-    def read(self, fmi_type: str, references: list[int], count: int) -> list[Any]:
-        """The `count` levels of these variables, which are all of one type."""
+    def close(self) -> None:
+        if self._is_running:
+            self._call(self._fmu.terminate)
+        if not self._is_corrupt:
+            self._fmu.freeInstance()
+
+    def _write(self, settings: Sequence[Setting]) -> None:
+        for setting in settings:
+            self._call(getattr(self._fmu, f"set{setting.fmi_type}"), [setting.reference], setting.levels)
+
+    def _read(self, fmi_type: str, references: list[int], count: int) -> list[Any]:
         size: Mapping[str, int] = {} if self._archive.is_fmi2 else {"nValues": count}
         levels: list[Any] = self._call(getattr(self._fmu, f"get{fmi_type}"), references, **size)
         if fmi_type == "Boolean":
@@ -113,24 +118,6 @@ class Instance:
         if fmi_type == "String" and self._archive.is_fmi2:
             return [(level or b"").decode(errors="replace") for level in levels]
         return levels
-
-    def step(self, elapsed_s: float, step_s: float) -> None:
-        outcome = self._call(self._fmu.doStep, self._archive.start_s + elapsed_s, step_s)
-        if not self._archive.is_fmi2:
-            _, wants_to_end, _, _ = outcome
-            if wants_to_end:
-                raise BenchError("it has ended its simulation")
-
-    def close(self) -> None:
-        with self._resources:
-            if self._is_running:
-                self._call(self._fmu.terminate)
-
-    def _free(self) -> None:
-        if self._fmu.component and not self._is_corrupt:
-            self._fmu.freeInstance()  # This unloads the binary too.
-        else:
-            self._fmu.freeLibrary()
 
     def _call(self, function: Callable[..., Any], *arguments: object, **settings: object) -> Any:
         _complaint.text = ""

@@ -32,6 +32,24 @@ class Variable(NamedTuple):
     """One value, or one for each element of an array."""
 
 
+class Setting(NamedTuple):
+    """The levels that a variable is to take."""
+
+    reference: int
+    fmi_type: str
+    is_input: bool
+    levels: list[Any]
+
+
+class Batch(NamedTuple):
+    """Variables of one type, which one call reads."""
+
+    fmi_type: str
+    references: list[int]
+    size: int
+    """How many levels they have together. An array has several."""
+
+
 def variables_of(description: Any) -> tuple[list[Variable], list[str]]:
     """The variables in FMPy's model description, and the names of those that no value can hold."""
     enumeration = "Integer" if description.fmiVersion.startswith("2.") else "Int64"

@@ -1,7 +1,10 @@
 /* An FMI 3 FMU: tau * dy/dt = gain * u - y, solved exactly for each step. Its state is global on purpose. */
 #include <math.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { U, GAIN, TAU, Y, WEIGHTS };
 static double real[6], clock_s;
@@ -38,6 +41,9 @@ int fmi3DoStep(void *self, double now, double step, bool final, bool *event, boo
         say(NULL, 3, "error", "the input is unlucky");
         return 3;
     }
+    if (real[U] == 15) raise(SIGKILL); /* Unlike abort(), this leaves no core file. */
+    if (real[U] == 16) exit(0);
+    if (real[U] == 17) puts("chatter"), fflush(stdout);
     *end = real[U] == 14;
     double target = real[GAIN] * real[U];
     real[Y] = target + (real[Y] - target) * exp(-step / real[TAU]);

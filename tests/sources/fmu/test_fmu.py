@@ -123,6 +123,23 @@ def test_two_devices_from_one_file_stay_apart_in_either_order(lag, order):
         assert bench["b"].get("y") == pytest.approx((1 - math.exp(-0.5)) ** 2)
 
 
+def test_what_an_fmu_prints_goes_to_stderr(lag, capfd):
+    with start(lag, u=17) as bench:
+        bench.advance(0.2)
+    assert tuple(capfd.readouterr()) == ("", "chatter\nchatter\n")
+
+
+def test_a_reset_restarts_an_fmu_that_has_crashed(lag):
+    with Bench(lag, values={"lag": {"u": 1}}, clock="auto") as bench:
+        bench["lag"].set("u", 15)
+        bench.advance(1)
+        with pytest.raises(ModelError, match="crashed"):
+            bench.check()
+        bench.reset()
+        bench.advance(2)
+        assert bench["lag"].get("y") == pytest.approx(1 - math.exp(-1))
+
+
 def test_an_array_is_a_value_for_each_element(lag):
     with start(lag, **{"w[2]": 9}) as bench:
         assert [bench["lag"].get(name) for name in ("w[1]", "w[2]")] == [3, 9]
@@ -148,6 +165,8 @@ def test_an_fmu_that_cannot_initialise_is_refused(lag):
     [
         ({"u": 13}, 'fmi3DoStep returned "error": the input is unlucky'),
         ({"u": 14}, "it has ended its simulation"),
+        ({"u": 15}, r"its code has crashed \(Killed"),
+        ({"u": 16}, "its code has ended its process, with exit status 0"),
         ({"u": 1e300, "gain": 1e300}, "its output y is -?nan"),
     ],
 )
