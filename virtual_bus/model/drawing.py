@@ -139,7 +139,7 @@ class Drawer:
         """How many more values the waveform under way may draw on. Between waveforms, this is None."""
         self._in_hand: set[Drawable] = set()
         self._periods: dict[object, tuple[_Sampled, Waveform]] = {}
-        """For each function that reads a periodic value, the shape last seen and its curve over one period."""
+        """For each function that reads a periodic value, its latest shape and a curve of one period."""
         self._noises: dict[Drawable, NoiseStream] = {}
 
     def waveform(self, cell: Drawable) -> Waveform:

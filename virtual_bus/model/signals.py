@@ -297,16 +297,17 @@ class Signal:
         self._setup = setup
         self._reader = reader
         self._noise = NoiseStream(setup.timeline, setup.name)
-        self._reads_others = bool(shape.sources())
+        self._takes_in_noise = bool(shape.sources()) and not isinstance(shape, Integral)
+        """Whether a reading draws the noise of other values. An integrator reads its sources without it."""
 
     def level(self) -> Any:
-        level = self._as_follower(self.course.level) if self._reads_others else self.course.level()
+        level = self._as_follower(self.course.level) if self._takes_in_noise else self.course.level()
         if self.shape.noise and self._may_have_noise():
             level += self._reader.noise(self, lambda: self._noise().normal(0, self.shape.noise))
         return level
 
     def waveform(self) -> "Waveform":
-        waveform = self._as_follower(self.course.waveform) if self._reads_others else self.course.waveform()
+        waveform = self._as_follower(self.course.waveform) if self._takes_in_noise else self.course.waveform()
         if self.shape.noise and self._may_have_noise():
             return waveform.noisy(self.shape.noise, self._noise.for_reader())
         return waveform
