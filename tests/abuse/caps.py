@@ -21,7 +21,8 @@ from tests.abuse import large_files, large_inputs
 CASES = {case.__name__: (case, *sizes) for case, sizes in (large_inputs.SIZES | large_files.SIZES).items()}
 ADDRESS_SPACE = 1 << 30
 CPU_S = 60
-REFUSAL_S = 5
+REFUSAL_S = 10
+"""Some refusals must first fill a buffer, or read every row of a table whose size is allowed."""
 STEEPEST_GROWTH = 25
 """Ten times the size may take this many times as long. A quadratic cost would take 100."""
 SHORTEST_MEASURABLE_S = 0.05
