@@ -24,6 +24,11 @@ COMMON_REPLIES = {"*OPC?": "1", "*TST?": "0", "*OPT?": "0", "*ESR?": "0", "*STB?
 """What an idle and healthy IEEE 488.2 device answers."""
 
 _MOST_HEADERS = 10_000
+_MOST_CHARACTERS = 16 << 20
+"""The most that the memory may hold, and the most that one message may ask for."""
+_LONGEST_PATH = 256
+_LONGEST_CACHED = 256
+_OUT_OF_MEMORY = '-225,"Out of memory"'
 _MOST_CHANNELS = 1000
 """A longer range in a channel list is not taken apart."""
 _KEPT_ERRORS = 100
@@ -56,9 +61,13 @@ def split_command(command: str) -> tuple[str, str]:
     return short_form(found[1]), found[2]
 
 
-@lru_cache(maxsize=256)
 def canonical(command: str) -> str:
     """A command with a short header and no spaces in its arguments, all in upper case."""
+    return _respell(command) if len(command) <= _LONGEST_CACHED else _respell.__wrapped__(command)
+
+
+@lru_cache(maxsize=256)
+def _respell(command: str) -> str:
     header, arguments = split_command(command.rstrip("; "))
     return f"{header} {arguments.upper().replace(' ', '')}".rstrip()
 
@@ -69,8 +78,11 @@ def readbacks(header: str, arguments: str) -> dict[str, str]:
     # An argument may name a channel, as in `VOLT 5,(@2)` and `SETP 2,5`. The query then names it too.
     setting, mark, channels = arguments.rpartition("(@")
     if mark and setting.rstrip().endswith(",") and channels.endswith(")"):
-        for channel in (channels[:-1], *_each_channel(channels[:-1])):
-            replies[canonical(f"{header}? (@{channel})")] = setting.rstrip(", ")
+        reply = setting.rstrip(", ")
+        # Each channel's query repeats the header, so an absurdly long header gets only the whole list.
+        singles = _each_channel(channels[:-1]) if len(header) <= _LONGEST_PATH else []
+        for channel in (channels[:-1], *singles):
+            replies[canonical(f"{header}? (@{channel})")] = reply
     elif "," in arguments:
         channel, _, setting = arguments.partition(",")
         replies[canonical(f"{header}? {channel}")] = setting.strip()
@@ -95,6 +107,10 @@ def take_replies(options: dict[str, Any]) -> dict[str, str]:
     return replies
 
 
+def _length_of(replies: dict[str, str]) -> int:
+    return sum(len(query) + len(reply) for query, reply in replies.items())
+
+
 class ScpiMemory(StreamDevice):
     """A device that answers `HEADER?` with whatever `HEADER value` last set."""
 
@@ -108,6 +124,8 @@ class ScpiMemory(StreamDevice):
         self.headers = Headers()
         for query in (*self.replies, "SYST:ERR?", "SYST:ERR:ALL?", "STAT:QUE?"):
             self.headers.add(split_command(query)[0])
+        self._characters = 0
+        """The length of all the queries and replies in `memory`."""
         self.read_unset: dict[str, str] = {}
         """What the client has read although nobody had set it, with the answer that it got."""
         self._errors = deque[tuple[str, Refusal | None]](maxlen=_KEPT_ERRORS)
@@ -152,15 +170,23 @@ class ScpiMemory(StreamDevice):
     def answer_message(self, message: str) -> str | None:
         """Carry out each command of a message, and join the answers."""
         answers = []
+        length = 0
         path = ""
         for command in filter(None, map(str.strip, _COMMAND.findall(message))):
             if not command.startswith((":", "*")):
                 command = self.with_path(path, command)
+                if len(path) > _LONGEST_PATH and command.startswith(path):
+                    self.refuse('-113,"Undefined header;the path is too long, so begin with a colon"')
+                    break
             if not command.startswith("*"):
                 branch, colon, _ = command.split()[0].rpartition(":")
                 path = branch + colon
             if (answer := self.answer(self._respelt(command))) is not None:
                 answers.append(answer)
+                length += len(answer)
+                if length > _MOST_CHARACTERS:
+                    self.refuse(_OUT_OF_MEMORY)
+                    return None
         return ";".join(answers) if answers else None
 
     def with_path(self, path: str, command: str) -> str:
@@ -235,6 +261,7 @@ class ScpiMemory(StreamDevice):
 
     def reset_settings(self) -> None:
         self.memory.clear()
+        self._characters = 0
 
     def refuse(self, error: str) -> None:
         """Queue an error, which fails the run unless the client reads it."""
@@ -251,11 +278,16 @@ class ScpiMemory(StreamDevice):
 
     def _remember(self, header: str, arguments: str) -> None:
         replies = readbacks(header, arguments)
-        if len(self.memory) + sum(query not in self.memory for query in replies) > _MOST_HEADERS:
-            self.refuse('-225,"Out of memory"')
+        replaced = {query: self.memory[query] for query in replies if query in self.memory}
+        queries = len(self.memory) + len(replies) - len(replaced)
+        characters = self._characters + _length_of(replies) - _length_of(replaced)
+        if queries > _MOST_HEADERS or characters > _MOST_CHARACTERS:
+            self.refuse(_OUT_OF_MEMORY)
             return
+        self._characters -= _length_of(replaced)
         for query, reply in replies.items():
             self.memory[query] = {"ON": "1", "OFF": "0"}.get(reply.upper(), reply)
+            self._characters += len(query) + len(self.memory[query])
         if len(self.headers) < _MOST_HEADERS:
             self.headers.add(f"{header}?")
 

@@ -14,6 +14,9 @@ from virtual_bus.extras import needs_extra
 from virtual_bus.model.waveforms import Array
 
 _LARGEST_FILE = 32 << 20
+_MOST_PORTS = 256
+_PORT_COUNT = re.compile(r"(?:\.[ghsyz](?=\d+p)|\[number of ports\]\s*)(\d+)", re.IGNORECASE)
+"""The number of ports, in the ending of a file's name or in a keyword of version 2."""
 _BAND_TOLERANCE = 1e-12
 """The share by which a sweep may exceed the file's band, to allow for rounding in a change of unit."""
 _OPTION_LINE = re.compile(r"^[ \t]*#([^!\n]*)", re.MULTILINE)
@@ -77,6 +80,10 @@ def _parse(text: str, name: str) -> tuple[Array, Complex]:
 
     if not (option_line := _OPTION_LINE.search(text)):
         raise BenchError('it has no option line, such as "# MHz S RI R 50", so it is not a Touchstone file')
+    keywords = re.findall(r"^[ \t]*\[.*", text, re.MULTILINE)
+    for declaration in Path(name).suffix, *keywords:
+        if (ports := _PORT_COUNT.search(declaration)) and float(ports[1]) > _MOST_PORTS:
+            raise BenchError(f"it may have at most {_MOST_PORTS} ports; export only those that you measure")
     unit, kind, number_format, ohms = _options(option_line[1])
     # scikit-rf needs the options in this order. It is told that the numbers are S-parameters, so that it
     # leaves them alone: it would scale version 1's Y, G and H as if they were all impedances.

@@ -17,6 +17,7 @@ from virtual_bus.errors import BenchError, quote
 from virtual_bus.patterns import Pattern
 from virtual_bus.recording.writing import as_text
 
+_MOST_PATTERNS = 100
 _LONGEST_SUGGESTION = 200
 
 
@@ -27,6 +28,8 @@ class PatternsOption(Option[Sequence[str]]):
         texts = [found] if isinstance(found, str) else found
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
             raise BenchError(f"expected a regular expression or a list of them, found {quote(found)}")
+        if len(texts) > _MOST_PATTERNS:
+            raise BenchError(f"there may be at most {_MOST_PATTERNS} patterns; join some with |")
         for text in texts:
             if Pattern(text).search(""):
                 raise BenchError(f"{quote(text)} matches even an empty request; name the one to ignore")

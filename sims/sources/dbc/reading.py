@@ -16,6 +16,8 @@ from virtual_bus.errors import BenchError
 
 LONGEST_MESSAGE = 4095
 MOST_IN_RANGES = 65_536
+_MOST_ARXML_BITS = 8 << 20
+"""An ARXML file may also describe Ethernet, whose signals are longer than any message on CAN."""
 
 
 class _Format(NamedTuple):
@@ -102,6 +104,9 @@ def _refuse_huge_lengths(text: str, kind: _Format) -> None:
                 raise BenchError(
                     f"line {_line(found)}: a message may be at most {LONGEST_MESSAGE} bytes long"
                 )
+    for found in re.finditer(r"<LENGTH>\s*(\d+)", text):
+        if float(found[1]) > _MOST_ARXML_BITS:
+            raise BenchError(f"line {_line(found)}: a LENGTH may be at most {_MOST_ARXML_BITS}")
 
 
 def _refuse_huge_ranges(text: str) -> None:

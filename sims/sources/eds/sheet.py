@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from virtual_bus.errors import BenchError, quote
 
 LARGEST_FILE = 8 << 20
 MOST_ENTRIES = 65_536
+_MOST_INHERITED = 32 << 20
+"""The most characters that all members together may take over from the sections of their objects."""
 _MOST_WARNINGS = 100
 
 _DOMAIN_OBJECT = 2
@@ -82,7 +85,7 @@ class _Section:
 
     name: str
     line: int
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: MutableMapping[str, str] = field(default_factory=dict)
 
     def text(self, key: str) -> str:
         return self.keys.get(key.lower(), "")
@@ -110,6 +113,8 @@ class _Reader:
         self._sheet = Sheet(path)
         self._sections: dict[str, _Section] = {}
         self._warnings = 0
+        self._entries = 0
+        self._inherited = 0
 
     def read(self, text: str) -> Sheet:
         self._split(text)
@@ -140,6 +145,8 @@ class _Reader:
     def _leaving_out(self, section: _Section) -> Iterator[None]:
         try:
             yield
+        except BenchError:  # A limit has been passed, which is no flaw of one entry.
+            raise
         except ValueError as error:
             self._warn(section.line, f"left out [{section.name}]: {error}")
 
@@ -184,12 +191,14 @@ class _Reader:
         if kind in _SIMPLE_OBJECTS:
             if members:
                 self._warn(section.line, f"left out the members of [{section.name}], which is no record")
-            self._add(self._entry(section, index, 0, name))
+            self._count(section, 1)
+            self._sheet.entries.append(self._entry(section, index, 0, name))
             return
         if kind not in _COMPOUND_OBJECTS:
             raise ValueError(f"its ObjectType is {kind}, which is no variable, array or record")
         if count := section.number("CompactSubObj", 0):
             members = self._compact_members(section, count) | members
+        self._count(section, len(members))
         if not members:
             raise ValueError("it has no members")
         # Sub-index 0 gives the highest sub-index, except where it counts the members that are in use.
@@ -202,7 +211,7 @@ class _Reader:
                 is_blank = not (member.text("ParameterValue") or member.text("DefaultValue"))
                 if subindex == 0 and is_blank and entry.type is UNSIGNED8:
                     entry = replace(entry, default=highest)
-                self._add(entry)
+                self._sheet.entries.append(entry)
 
     def _compact_members(self, section: _Section, count: int) -> dict[int, _Section]:
         """Write out the members of an array that describes them all at once."""
@@ -222,13 +231,20 @@ class _Reader:
         for subindex in range(1, count + 1):
             key = str(subindex)
             own = {"parametername": names.text(key), "parametervalue": settings.text(key)}
-            members[subindex] = replace(section, keys=section.keys | own)
+            members[subindex] = replace(section, keys=ChainMap(own, section.keys))
         return members
 
-    def _add(self, entry: Entry) -> None:
-        if len(self._sheet.entries) == MOST_ENTRIES:
+    def _count(self, section: _Section, entries: int) -> None:
+        """Count an object's entries against the limits, before they are read."""
+        self._entries += entries
+        if self._entries > MOST_ENTRIES:
             raise BenchError(f"a data sheet may have at most {MOST_ENTRIES:,} entries")
-        self._sheet.entries.append(entry)
+        self._inherited += entries * sum(len(key) + len(text) for key, text in section.keys.items())
+        if self._inherited > _MOST_INHERITED:
+            raise BenchError(
+                f"line {section.line}: written out for each member, the objects take more than"
+                f" {_MOST_INHERITED >> 20} MiB; shorten their names and values"
+            )
 
     def _entry(self, section: _Section, index: int, subindex: int, name: str) -> Entry:
         is_domain = section.number("ObjectType", 7) == _DOMAIN_OBJECT

@@ -14,6 +14,8 @@ MOST_BYTES = 2 << 30
 """The size of an archive's files, once they are unpacked."""
 MOST_FILES = 100_000
 LARGEST_DESCRIPTION = 64 << 20
+MOST_MARKUP = 2_000_000
+"""How many tags and attributes a model description may have. Each takes over 100 bytes once it is parsed."""
 _DESCRIPTION = "modelDescription.xml"
 
 logger = logging.getLogger("otdp_sim")
@@ -43,6 +45,7 @@ class Archive(NamedTuple):
 def read_archive(path: Path) -> Archive:
     try:
         names = _checked_names(path)
+        _check_markup(path)
         # Many exporters break a minor rule of the schema, and their FMUs run all the same.
         return _archive(path.absolute(), fmpy.read_model_description(path, validate=False), names)
     except BenchError:
@@ -62,6 +65,16 @@ def _checked_names(path: Path) -> list[str]:
         if archive.getinfo(_DESCRIPTION).file_size > LARGEST_DESCRIPTION:
             raise BenchError(f"its {_DESCRIPTION} may take at most {LARGEST_DESCRIPTION >> 20} MiB")
         return archive.namelist()
+
+
+def _check_markup(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive, archive.open(_DESCRIPTION) as file:
+        xml = file.read(LARGEST_DESCRIPTION)
+    if xml.count(b"<") + xml.count(b"=") > MOST_MARKUP:
+        raise BenchError(
+            f"its {_DESCRIPTION} may have at most {MOST_MARKUP} tags and attributes;"
+            " hide the model's internal variables"
+        )
 
 
 def _archive(path: Path, description: Any, names: list[str]) -> Archive:
