@@ -1,4 +1,4 @@
-"""A block of 64 MB, to a device that keeps it and back again."""
+"""Times a SCPI block of 64 MB, which is sent to a device that stores it, and is then read back."""
 
 import re
 import socket

@@ -1,8 +1,9 @@
 """Counts the drivers of PyMeasure and QCoDeS that work against the device that is made from them.
 
-A class works if at least 80% of its controls read back two different values that were set. Bases and aliases
-count as classes. A control is a PyMeasure `control` with both commands, or a QCoDeS parameter that can be got
-and set, and that is not kept in the driver alone. Those of channels count too.
+A class works if at least 80% of its controls read back two different values that were set. Base classes, and
+subclasses that only rename a driver, are counted too. A control is a PyMeasure `control` with both a get and
+a set command, or a QCoDeS parameter that can be read and set, and that causes traffic on the link. The
+controls of a driver's channels are included.
 
 The driver is unedited, and reaches its device through PyVISA-py, on a real link. The whole census runs in a
 network namespace, since some drivers open addresses of their own. Run it with `python -m benchmarks.census`.
@@ -36,7 +37,7 @@ PACKAGES = {"pymeasure": "pymeasure.instruments", "qcodes": "qcodes.instrument_d
 _SHARE = 0.8
 _PATIENCE_S = 120
 _KEPT_OPEN: list[Any] = []
-"""A child keeps its bench until it exits, or a driver's destructor would wait for a link that has gone."""
+"""Keeps a child process's bench alive, so that no driver's destructor waits for a link that has closed."""
 
 
 def classes_of(library: str) -> Iterator[type]:
@@ -54,7 +55,7 @@ def classes_of(library: str) -> Iterator[type]:
 
 
 def in_a_child(work: Callable[[], Any]) -> Any:
-    """The result of some work in a forked process, or None if that dies or takes too long."""
+    """Call `work` in a forked process. Return its result, or None if the process fails or takes too long."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
@@ -74,7 +75,11 @@ def in_a_child(work: Callable[[], Any]) -> Any:
 
 
 def candidates(domain: Any) -> list[Any]:
-    """Values to set. Within a span, they are not the numbers with which the driver was studied."""
+    """The values to try on a control.
+
+    For a numeric range, the first ones differ from the numbers that were used to study the driver, so that
+    the device is tried on values that it was not made from.
+    """
     if domain.choices and not domain.span:
         return [*domain.choices[::-1][:3], *domain.choices[:3]]
     if not domain.span:
@@ -118,7 +123,7 @@ def reads_back(knob: Any) -> str:
 
 
 def verdict(bench: Any) -> dict[str, str]:
-    """What the bench holds against the run, such as a value that the driver sent and the device refused."""
+    """The bench's verdict if the run fails, as when the device has refused a value that the driver sent."""
     try:
         bench.check(finished=True)
     except Exception as error:

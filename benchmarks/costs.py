@@ -1,4 +1,4 @@
-"""What a bench costs: to start, in a test, in virtual time, by the thousand, and at rest."""
+"""Measures a bench's start-up, its pytest fixture, virtual time, 1,000 devices, and CPU use when idle."""
 
 import json
 import logging
@@ -81,8 +81,12 @@ def _resident() -> int:
 
 
 def _many(count: int) -> tuple[float, float]:
-    """The seconds and bytes for each device, to start, query each supply, run for a second and close."""
-    logging.disable(logging.WARNING)  # Each CAN sensor is meant to be alone on its bus.
+    """Return the seconds and the bytes of memory per device, for a bench of `count` devices.
+
+    The time covers starting the bench, querying each supply, advancing by a second, and closing.
+    """
+    # Each CAN sensor is meant to be alone on its bus, so warnings about that are switched off.
+    logging.disable(logging.WARNING)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     Bench(devices={model: {"model": model} for model in MODELS}).close()  # Keep imports out of the figures.

@@ -2,9 +2,9 @@
 
     python -m benchmarks.mutation --seed 2 --mutants 200
 
-Each mutant is one of cosmic-ray's operators, at a place in `otdp_classes` that is drawn at random. It
-"changes a result" if a job of `mutation_jobs` ends differently. `conform` then gets the first adapter whose
-job did, and runs without a sweep.
+Each mutant applies one of cosmic-ray's operators at a random place in `otdp_classes`. A mutant "changes a
+result" if a job of `mutation_jobs` ends differently with it. `conform` is then run, without a sweep, on the
+first adapter whose job ended differently. It kills the mutant if one of its cases fails.
 """
 
 import ast
@@ -60,7 +60,7 @@ def places() -> list[list[Mutation]]:
 
 
 def outcome(model: str) -> list[str]:
-    """The results of a job, with every reply and with the replies to its second call lost."""
+    """Run a model's job twice: once with no fault, and once with every reply lost from the second call on."""
     return [results(model, DESCRIPTORS[model], lost) for lost in (None, 1)]
 
 
@@ -77,7 +77,7 @@ def load(model: str) -> set[str]:
 
 
 def first_changed(expected: dict[str, list[str]]) -> tuple[str, bool] | None:
-    """The first model whose job ends differently, and whether its adapter still ran the job."""
+    """The first model whose job ends differently, and whether as many of its calls succeeded as before."""
     for model, usual in expected.items():
         try:
             load(model)
@@ -89,7 +89,7 @@ def first_changed(expected: dict[str, list[str]]) -> tuple[str, bool] | None:
 
 
 def killer(model: str) -> str | None:
-    """The first case that fails."""
+    """The name of the first case of `conform` that the model's adapter fails, or None if it passes all."""
     forget_adapters()
     try:
         baseline = Baseline(Subject.load(model))

@@ -1,6 +1,6 @@
 """A fixed job for each instrument, which tells whether a mutant of its adapter changes a result.
 
-Nothing here comes from `conform` or from the vectors: the inputs, the levels and the comparison are its own.
+Nothing here comes from `conform` or from the vectors: this file has its own inputs, levels and comparison.
 """
 
 import json
@@ -53,7 +53,7 @@ def sourced(*configurations: Json, measure: bool = True) -> list[Call]:
 
 
 def metered(function: str, span: Json, **aperture: float) -> list[Call]:
-    autozero = function == "resistance_4w"  # That function can't do without.
+    autozero = function == "resistance_4w"  # A four-wire measurement requires autozero.
     given = ONE | {"function": function, "range": span, "aperture": aperture, "autozero": autozero}
     return [("configure", given), MEASURE]
 
@@ -174,7 +174,7 @@ def results(model: str, descriptor: Descriptor, lose_replies_from: int | None = 
                 given = given | {"dataset_id": driver.add_waveform([0.5, -0.25, 1], 9000)}
             result = driver.invoke(action, **given).to_dict()
             with suppress(KeyError):
-                del result["error"]["message"]  # The wording is free.
+                del result["error"]["message"]  # A change of wording is not a change of result.
             found += [result, [driver.device.get(name) for name in settings]]
     return json.dumps(_without_times(found), default=str)
 

@@ -1,4 +1,7 @@
-"""A row of bodies that pass heat to each other for an hour, with a heater at one end that swings slowly."""
+"""Times an hour of a plant: a row of bodies that pass heat to each other.
+
+A heater at one end of the row follows a slow sine.
+"""
 
 import math
 import time

@@ -51,7 +51,10 @@ def verify(path: Path, exchanges: int) -> None:
 
 
 def cost(job: Callable[[Path, int], None], path: Path, exchanges: int) -> tuple[float, float]:
-    """CPU seconds, and the peak of resident MiB. Unlike getrusage's, this peak is not inherited."""
+    """Run a job, and return its CPU seconds and the process's peak resident memory in MiB.
+
+    The peak is read from /proc, because the one that getrusage gives is inherited from the parent process.
+    """
     began = time.process_time()
     job(path, exchanges)
     seconds = time.process_time() - began
@@ -90,7 +93,10 @@ class Reception(NamedTuple):
 
 
 def receive_replay(path: Path, client: Callable[[dict[str, Any]], Iterator[int]]) -> Reception:
-    """Each frame holds its own number, which the client gives as it arrives."""
+    """Replay a CAN log to `client`, and time its reception.
+
+    Each frame's data is its sequence number, which `client` yields as the frame arrives.
+    """
     path.write_text("".join(f"({n * FRAME_GAP_S:.6f}) can0 123#{n:016X}\n" for n in range(FRAMES)))
     command = [sys.executable, "-m", "sims", "replay", "--json", "--link", "slcan://127.0.0.1:0", str(path)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

@@ -1,6 +1,7 @@
 """CPU time and memory for a job of the usual size, and for one ten times as large.
 
-Each runs in a new process, after a small one that has done the imports. Memory is the rise of the peak.
+Each job runs in a new process, where a small job of the same kind runs first to do the imports. The memory
+figure is how far the process's peak rises above its size at the start of the job.
 """
 
 import json
@@ -85,7 +86,10 @@ def _register_map(registers: int, folder: Path) -> Job:
 
 
 def _conversation(messages: int) -> Iterator[tuple[str, str]]:
-    """Settings, each with a readback and a poll. There is another setting for every 100 messages."""
+    """Yield SCPI traffic in which each setting is followed by its readback and by `*OPC?`.
+
+    The number of different headers grows with the traffic: there is one for every 100 messages.
+    """
     for number in range(messages // 5):
         header, level = f"SOUR{number % (messages // 100)}:VOLT", number % 97 / 4
         yield from (("in", f"{header} {level}\n"), ("in", f"{header}?\n"), ("out", f"{level:.3f}\n"))
@@ -144,7 +148,7 @@ def _cost(work: str, factor: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         prepare(usual // 16, Path(folder))()
         job = prepare(usual * factor, Path(folder))
-        Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from the present size.
+        Path("/proc/self/clear_refs").write_text("5")  # This resets VmHWM, the peak, to the present size.
         before, began = _status_mib("VmRSS"), time.process_time()
         job()
         return time.process_time() - began, _status_mib("VmHWM") - before

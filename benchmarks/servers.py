@@ -91,7 +91,7 @@ def sinstruments(programs: Path, *, model: str = "Psu", pty: bool = False) -> It
 def lewis(programs: Path) -> Iterator[Server]:
     port = _free_port()
     stream = f"stream: {{bind_address: 127.0.0.1, port: {port}}}"
-    # A cycle delay of 0 is no faster, and spins on the core that the others need.
+    # With a cycle delay (-c) of 0, lewis is no faster, and spins on the core that the other servers share.
     command = [programs / "lewis", "-k", "lewis_devices", "psu", "-p", stream, "-c", 0.1, "-o", "none"]
     with _peer(command, port) as server:
         yield server

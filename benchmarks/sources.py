@@ -1,4 +1,4 @@
-"""Devices from other sources, beside the programs that those sources were made for."""
+"""Compares our devices with pyvisa-sim and pymodbus's server, and an oscilloscope trace with bare numpy."""
 
 import json
 import socket
@@ -39,7 +39,10 @@ resources: {json.dumps({name: {"device": "psu"} for name in _NAMES.values()})}
 
 
 def pyvisa_file(work: str, request: str, reply: str) -> Row:
-    """All rivals run on this thread, so they are compared by CPU time, in interleaved rounds."""
+    """Compare the rate of queries through `@otdp` with pyvisa-sim's, on the same file.
+
+    Both run on this thread, so they are compared by CPU time, in interleaved rounds.
+    """
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         (file := Path(folder, "psu.yaml")).write_text(_FILE)
         stack.enter_context(Bench(file, clock="virtual"))

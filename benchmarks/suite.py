@@ -14,7 +14,7 @@ from benchmarks.rows import Row
 TESTS = 100
 SETTLING_S = 0.5
 TIMEOUT_S = 2
-"""This is PyVISA's default. Every tenth test waits for it."""
+"""PyVISA's default time-out. Every tenth test makes a read that times out."""
 WAITING_S = TESTS * SETTLING_S + TESTS // 10 * TIMEOUT_S
 
 _NAME = "GPIB0::8::INSTR"

@@ -39,7 +39,7 @@ def _arrivals(*links: socket.socket) -> list[list[float]]:
 
 
 def _errors(times: list[float]) -> tuple[float, float]:
-    """The drift from first to last, and the 99th percentile of the error in one period."""
+    """The drift between the first and the last frames, and the 99th percentile of the error in one period."""
     offsets = [moment - index * PERIOD_S for index, moment in enumerate(times)]
     errors = [abs(later - earlier) for earlier, later in pairwise(offsets)]
     drift = statistics.median(offsets[-100:]) - statistics.median(offsets[:100])

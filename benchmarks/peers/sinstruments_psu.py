@@ -1,4 +1,4 @@
-"""The least supply that the benchmark needs, for sinstruments."""
+"""The simplest power supply that the benchmark needs, for sinstruments."""
 
 from sinstruments.simulator import BaseDevice
 

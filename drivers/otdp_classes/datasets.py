@@ -6,7 +6,7 @@ from typing import Any
 from otdp_classes.scpi import Json, ScpiAdapter
 
 _MOST_INLINE = 4096
-"""A variable with more values than this is published as an artifact, where `publish` can do so."""
+"""A variable with more values than this is published as a binary artifact, if it is float64 with no gaps."""
 UNITS = {
     "voltage": "V",
     "current": "A",

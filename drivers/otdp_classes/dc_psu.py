@@ -12,9 +12,9 @@ class Adapter(SourceAdapter):
 
     def settings(self, given: Json) -> Settings:
         where = f"(@{channel_number(given['channel'])})"
-        # The supply reads a setting back with nine digits.
+        # The supply reads a setting back with nine digits, so each level is rounded to match its readback.
         levels = {f"{header} {where}": float(f"{given[key]:.9g}") for header, key in _HEADERS.items()}
-        # Clearing a trip would switch the output back on, unless a command has switched it off first.
+        # The output is switched off before a trip is cleared. Otherwise, clearing would switch it back on.
         clearing = {f"OUTP 0,{where}": None, f"OUTP:PROT:CLE {where}": None}
         return levels | {f"CURR:PROT:STAT {where}": True} | clearing
 

@@ -8,10 +8,10 @@ _CONTINUITY_OHMS = 10
 _NOT_A_NUMBER = 9.91e37
 """SCPI's not-a-number, which the adapter reports as an open sense lead."""
 _NPLCS = (0.006, 0.02, 0.06, 0.2, 1, 2, 10, 100)
-"""The integration times that the meter can count in power-line cycles. Any other is set in seconds."""
+"""The integration times that the meter can count in power-line cycles. Any other time is set in seconds."""
 _APERTURES_S = (1e-4, 1)
 _INTEGRATING = ("VOLT", "CURR", "RES", "FRES", "TEMP")
-"""The functions that have an aperture. The meter times the others itself."""
+"""The functions whose aperture can be set. For the others, the meter decides how long a reading takes."""
 _VOLTS = [0.1, 1, 10, 100, 1000]
 _AMPS = [1e-4, 1e-3, 0.01, 0.1, 1, 3]
 _OHMS = [1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9]
@@ -75,7 +75,7 @@ class Adapter(ScpiAdapter):
         least, most = _APERTURES_S
         if not least <= seconds <= most:
             raise invalid(f"an aperture of {seconds:g} s is outside the meter's {least:g} to {most:g} s")
-        # The meter reads a setting back with nine digits.
+        # The meter reads a setting back with nine digits, so the aperture is rounded to match its readback.
         return settings | {f"{node}:APER": float(f"{seconds:.9g}"), f"{node}:APER:ENAB": True}
 
     async def measure(self, given: Json) -> Json:

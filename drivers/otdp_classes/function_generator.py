@@ -39,8 +39,8 @@ class Adapter(SourceAdapter):
             raise invalid("a later upload has replaced this waveform")
         if function == "arbitrary" and not math.isclose(hertz, self._waveform_hz):
             raise invalid(f"at its sample rate, this waveform repeats at {self._waveform_hz:g} Hz")
-        # The generator checks each setting against the others. Starting from a sine with no offset, this
-        # order never makes a conflict on the way to settings that fit together.
+        # The generator checks each new setting against the others. So it is first set to a sine with no
+        # offset, and the rest follow in an order in which no step conflicts if the final settings do not.
         settings: Json = {"BURS:STAT": False, "SWE:STAT": False, "VOLT:UNIT": "VPP"}
         settings |= {"VOLT:OFFS 0": None, "FUNC SIN": None, "OUTP:LOAD": ohms}
         if function not in ("dc", "noise"):

@@ -97,7 +97,7 @@ def _error_code(error: Exception, *, cancelled: bool) -> str:
 
 
 class ScpiAdapter:
-    """An adapter that runs each action, and each core verb, by calling the method of the same name.
+    """An adapter that runs each action, and each core verb such as `identify`, by the method of that name.
 
     The action `otdp.dmm.measure/1.0.0` calls `measure(given)`, where `given` is the action's input. For a
     core verb, `given` is the request's arguments.

@@ -20,7 +20,7 @@ _RANGES = {
 
 
 def _rounded(setting: float) -> float:
-    """The SMU reads a setting back with seven digits."""
+    """Round a setting to the seven digits with which the SMU reads it back, so that the readback matches."""
     return float(f"{setting:.7g}")
 
 

@@ -1,7 +1,7 @@
 """The artifact writer of OTDP §7 and §8, which collects a capture's bytes.
 
-The manifest's length and digest are measured here, not taken from the adapter. Only the driver publishes
-the artifact.
+The manifest's length and digest are measured here, not taken from the adapter. The writer publishes nothing:
+`Driver` makes the bytes available once the capture has succeeded.
 """
 
 import hashlib

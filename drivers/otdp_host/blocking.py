@@ -15,7 +15,10 @@ from otdp_host.transports import Transport
 
 
 def private_runner(loop: asyncio.AbstractEventLoop | None = None) -> asyncio.Runner:
-    """Make a runner that leaves the thread's current event loop alone. A loop factory ensures that."""
+    """Make an `asyncio.Runner` that does not change the thread's current event loop.
+
+    A Runner makes its loop the current one unless it is given a loop factory, so it is always given one.
+    """
     return asyncio.Runner(loop_factory=lambda: loop or asyncio.new_event_loop())
 
 

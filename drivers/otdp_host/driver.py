@@ -43,7 +43,7 @@ LIFECYCLE_TIMEOUT_S = 5
 POLL_BUDGET_S = 0.05
 """How long one call of a plugin's `next_event` may keep other operations waiting."""
 _SHORTEST_POLL_S = 0.001
-MAX_EVIDENCE = 4096
+_MAX_EVIDENCE = 4096
 _VERBS = get_args(Verb)
 
 
@@ -90,7 +90,7 @@ class Driver:
         self.identity: Identity | None = None
         self.artifacts: dict[str, bytes] = {}
         """Each published capture and payload, by its artifact ID. Pop what you no longer need."""
-        self.evidence: deque[Evidence] = deque(maxlen=MAX_EVIDENCE)
+        self.evidence: deque[Evidence] = deque(maxlen=_MAX_EVIDENCE)
         self._at = at
         self._factory = factory
         self._utc = utc
@@ -331,8 +331,9 @@ class Driver:
     def _require_ready(self, verb: str, *, controls: bool) -> None:
         """Raise Failure unless a request may go to the device.
 
-        `controls` marks a write, a reset, or an action that changes the device's state and is not protective.
-        If the firmware policy is "commissioned", those need the bench's record of the firmware version.
+        `controls` is true for a write, a reset, or an action that changes the device's state. It is false for
+        an action that only makes the device safer, such as turning an output off. If the firmware policy is
+        "commissioned", a request that `controls` needs the bench's record of the firmware version.
         """
         if reason := self._unusable or self._transport.lost:
             raise Failure("TRANSPORT_ERROR", reason)

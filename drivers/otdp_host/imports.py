@@ -140,7 +140,7 @@ class _Root:
         return [each for each in (self._folder, *self._folder.parents) if (each / "__init__.py").is_file()]
 
     def _neighbour(self, name: str) -> ModuleSpec | None:
-        """The module in or around this folder that `import name` should give, if there is one."""
+        """The module `name`, if it is in this folder or is a package that contains this folder; else None."""
         if name in _SHARED:
             return None
         around = [each.parent for each in self._packages_around() if each.name == name]
@@ -148,7 +148,8 @@ class _Root:
         if own is None or own.origin or _place(own) in self._aliases:
             return own
         rival = _rival(own)
-        return None if rival and rival.origin else own  # As in Python, a mere folder hides no module.
+        # As in Python's own import, a folder without an `__init__.py` gives way to a real module of its name.
+        return None if rival and rival.origin else own
 
     def _adopt(self, own: ModuleSpec) -> str:
         """Arrange for a top-level module to be loaded with this folder's `__import__`.

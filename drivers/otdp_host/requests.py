@@ -1,4 +1,4 @@
-"""Checks a request before any I/O: its shape (§5), its value (§4) and its limits (§7, S16)."""
+"""Checks a request before any I/O: its shape (OTDP §5), its value (§4) and its limits (§7, rule S16)."""
 
 from otdp_host.artifacts import MAX_ARTIFACT_BYTES, SAMPLE_BYTES
 from otdp_host.descriptor import Descriptor

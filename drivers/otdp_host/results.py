@@ -1,4 +1,4 @@
-"""Checks a plugin's answer before the caller sees it (S13, S17). No claim is taken on trust."""
+"""Checks a plugin's answer before the caller sees it (OTDP rules S13, S17). No claim is taken on trust."""
 
 import math
 from dataclasses import dataclass
@@ -33,7 +33,8 @@ def checked_result(descriptor: Descriptor, operation: Operation, manifest: Manif
     if isinstance(operation.raised, DatasetError):
         raise Failure("PROTOCOL_ERROR", str(operation.raised))
     if operation.raised:
-        # The exception's text may hold secrets (§5). `operation.raised` keeps it for the author.
+        # The exception's text may hold secrets (§5), so it is left out of the result. The adapter's author
+        # can find the exception in `operation.raised`.
         raise Failure("INTERNAL_ERROR", f"the plugin raised {type(operation.raised).__name__}")
     if operation.overran and operation.returned is None:
         raise operation.out_of_time()
@@ -101,7 +102,10 @@ def check_reading(parameter: Parameter, reading: Reading, waited_s: float) -> No
 
 
 def _check_answer(parameter: Parameter, reading: Reading, operation: Operation) -> None:
-    """Check a reading that answers a read or verifies a write. The rule on caching applies here too."""
+    """Check a reading that answers a read or verifies a write.
+
+    Besides passing `check_reading`, a valid reading may come from a cache only if `max_age_ms` allows that.
+    """
     assert operation.finished_at is not None
     check_reading(parameter, reading, operation.finished_at - operation.started_at)
     may_be_cached = parameter.may_be_cached(reading.age_ms)

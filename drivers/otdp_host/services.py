@@ -21,7 +21,7 @@ from otdp_host.shapes import Closed
 from otdp_host.transfers import ScopedTransport
 from otdp_host.transports import CanTransport, StreamTransport, Transport
 
-MAX_EVIDENCE_CHARACTERS = 1024
+_MAX_EVIDENCE_CHARACTERS = 1024
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class Services:
     async def record_evidence(self, entry: dict[str, Any], context: Context) -> None:
         operation = self._live(context)
         error = _EvidenceEntry.model_validate(entry).entry
-        code = error.code[:MAX_EVIDENCE_CHARACTERS]
-        message = error.message[:MAX_EVIDENCE_CHARACTERS]
+        code = error.code[:_MAX_EVIDENCE_CHARACTERS]
+        message = error.message[:_MAX_EVIDENCE_CHARACTERS]
         self._evidence.append(Evidence(self._descriptor.id, operation.id, self.utc_now(), code, message))
 
     async def artifact_append(self, capture_id: str, data: bytes, context: Context) -> None:

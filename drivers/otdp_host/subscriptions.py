@@ -1,4 +1,4 @@
-"""The host's side of subscriptions (OTDP §7, rule S16): their owner, their number and their sequence.
+"""Tracks a driver's subscriptions, limits how many are active, and checks their events (OTDP §7, rule S16).
 
 The caller's events are numbered from zero without a break. Whatever was lost or refused shows as a `gap`.
 """

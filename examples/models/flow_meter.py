@@ -1,6 +1,7 @@
 """A flow meter with a binary protocol: AA, the body's length, the body, and the low byte of the body's sum.
 
-The body 01 asks for the flow. It is answered by 81, and hundredths of a litre a minute in two bytes.
+Bytes are given in hexadecimal. The body 01 asks for the flow. The reply's body is 81, followed by the flow in
+two bytes, in hundredths of a litre a minute.
 """
 
 import struct

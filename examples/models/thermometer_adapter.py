@@ -2,7 +2,7 @@
 
 
 class Failure(Exception):
-    """Its arguments are an error code and a message."""
+    """A request has failed. The exception's arguments are an OTDP error code and a message."""
 
 
 class Adapter:

@@ -33,7 +33,10 @@ class OtdpBus(can.BusABC):
         super().__init__(str(channel), can_filters)
 
     def _recv_internal(self, timeout: float | None) -> tuple[can.Message | None, bool]:
-        """Frames that the filters reject are skipped here, so that `recv(0)` finds a match behind them."""
+        """Return the next frame that passes the filters, and True to tell python-can that it is filtered.
+
+        Rejected frames are skipped here, so that `recv(0)` finds a matching frame that is queued behind them.
+        """
         deadline = None if timeout is None else time.monotonic() + timeout
         while fields := self._connection.receive(timeout):
             message = self._message(fields)

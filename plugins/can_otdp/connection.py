@@ -135,7 +135,7 @@ class Connection:
         return True
 
     def _keep_from_spinning(self, timeout: float | None) -> None:
-        """Once the connection has ended, slow or stop a Notifier, which may carry on after each error."""
+        """Slow or stop a `can.Notifier`, which may go on reading after the connection has ended."""
         if self._watched:
             # A socket that has ended stays readable, so an asyncio loop must stop watching it. These errors
             # mean that no loop is running, or that the socket is closed.

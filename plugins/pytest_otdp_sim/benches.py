@@ -24,7 +24,7 @@ PASSED = pytest.StashKey[bool]()
 """Whether the test has passed. Only then does the verdict look for what the test left undone."""
 SWEPT = pytest.StashKey[bool]()
 TRIAL: "pytest.StashKey[Trial]" = pytest.StashKey()
-"""It is there while the test runs as a part of its sweep."""
+"""The current run of a sweep. The key is set only while the test runs as a part of its sweep."""
 _MARKED_BENCH = pytest.StashKey["Bench"]()
 _NOTICE = pytest.StashKey["Notice"]()
 _HELD = pytest.StashKey[ExitStack]()
@@ -37,7 +37,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    """Open the tests' shared file now, so that no test seems to leak a file descriptor."""
+    """Open the file that lists a test's benches for its child processes, if any test will need it.
+
+    The file stays open for the whole session. If a test opened it, that test would seem to leak a file
+    descriptor.
+    """
     fixtures = {"sim_bench", "sim_driver", "sim_replay"}
     is_needed = any(
         fixtures.intersection(getattr(item, "fixturenames", ())) or item.get_closest_marker("sim_bench")
@@ -163,9 +167,11 @@ def _notice(config: pytest.Config) -> "Notice":
         config.stash[_NOTICE] = Notice(path, file)
 
         def remove() -> None:
-            config.stash[_HELD].close()  # After Ctrl-C, a test's benches are still on the notice.
+            # After Ctrl-C, a test's benches are still open, and closing them writes to the file.
+            config.stash[_HELD].close()
             file.close()
-            with suppress(OSError):  # On Windows, a reader may have it open. The next bench sweeps it away.
+            # On Windows, this fails if a reader has the file open. A later bench then removes it.
+            with suppress(OSError):
                 path.unlink()
 
         config.add_cleanup(remove)

@@ -142,9 +142,9 @@ def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
 
 @cache
 def _baseline_of(descriptor: Any, model: Any, factory: Any, working_folder: str) -> "Baseline":
-    """Load the subject of `sim_conform`, and return its baseline.
+    """Load the driver and the model that `sim_conform` names, and return their `Baseline`.
 
-    `working_folder` is only part of the cache's key. It is there because relative paths depend on it.
+    `working_folder` is used only as part of the cache's key, because relative paths depend on it.
     """
     from sims.otdp.conformance.baseline import Baseline
     from sims.otdp.conformance.subject import Subject

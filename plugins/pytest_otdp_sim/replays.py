@@ -25,7 +25,7 @@ class _Replacement:
     old: "Output"
     successor: Path
     called: bool = False
-    """Whether the test's body has run to its end. It has not under --setup-only, or after Ctrl-C."""
+    """Whether the test's body has run and passed. This stays false under --setup-only, or after Ctrl-C."""
     spoilt: bool = False
     """Whether any phase, or any subtest, has failed or been skipped."""
 

@@ -73,7 +73,7 @@ def _sweep(item: pytest.Item) -> None:
 
 @contextmanager
 def _unreported(config: pytest.Config) -> Iterator[None]:
-    """Hide the runs from every plugin. Subtests report themselves, and would also trigger `--pdb`."""
+    """Hide a sweep's runs from every plugin. Otherwise subtests would be reported, and trigger `--pdb`."""
     plugins = config.pluginmanager
     with pytest.MonkeyPatch.context() as patch:
         for hook in ("pytest_runtest_logreport", "pytest_exception_interact"):
@@ -103,7 +103,10 @@ def _repeat(item: pytest.Item, scenario: "Scenario") -> str:
 
 
 def _run(item: Any, limit: "RealTimeLimit", trial: "Trial") -> None:
-    """Set the test up, call it and tear it down, and report none of that. Wider fixtures stay as they are."""
+    """Set the test up, call it and tear it down, without reporting any of those phases.
+
+    Fixtures whose scope is wider than one test are not torn down.
+    """
     item.stash[TRIAL] = trial
     properties = list(item.user_properties)
     # A failure is expected here, and making its usual report would take longer than the test does.
@@ -195,7 +198,7 @@ def _sweeps(reporter: Any) -> dict[str, Any]:
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """A sweep that has tried nothing must not look like one that has found nothing."""
+    """Fail the session if the sweep tried no scenario, since a pass would suggest that all was well."""
     config = session.config
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     is_worker = hasattr(config, "workerinput")

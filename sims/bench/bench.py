@@ -21,7 +21,7 @@ from virtual_bus.links.base import LOOPBACK, parse_host
 from virtual_bus.time.clock import EVENTS_PER_TURN
 from virtual_bus.time.timeline import SECOND, nanoseconds
 
-LONGEST_ADVANCE_S = 86_400
+_LONGEST_ADVANCE_S = 86_400
 
 
 class UnknownDevice(BenchError, KeyError):
@@ -170,8 +170,8 @@ class Bench:
         If another thread sets `cancel`, the call returns early, and time stays at the point reached.
         """
         seconds = plain(seconds)
-        if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_ADVANCE_S:
-            raise BenchError(f"advance takes 0 to {LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
+        if type(seconds) not in (int, float) or not 0 <= seconds <= _LONGEST_ADVANCE_S:
+            raise BenchError(f"advance takes 0 to {_LONGEST_ADVANCE_S} seconds, not {quote(seconds)}")
         if self.clock == "auto":
             self._advance_with_the_program(seconds)
             return

@@ -18,8 +18,8 @@ from virtual_bus.model.device import Device
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.names import parse_known_name
 
-MOST_DEVICES = 10_000
-CLOCKS = ("real", "stepped", "auto", "virtual")
+_MOST_DEVICES = 10_000
+_CLOCKS = ("real", "stepped", "auto", "virtual")
 
 Source = str | os.PathLike[str] | type[Device] | DeviceSpec
 """A bench file or a model."""
@@ -144,8 +144,8 @@ class BenchConfig:
             )
         if rival := self._variables.get(variable_name(name)):
             raise BenchError(f'there is a device "{rival}" already; give each its own name in a bench file')
-        if len(self.devices) >= MOST_DEVICES:
-            raise BenchError(f"a bench holds at most {MOST_DEVICES} devices")
+        if len(self.devices) >= _MOST_DEVICES:
+            raise BenchError(f"a bench holds at most {_MOST_DEVICES} devices")
         self._variables[variable_name(name)] = name
         self.devices[name] = device
 
@@ -154,9 +154,9 @@ class BenchConfig:
     ) -> None:
         """Check and set the clock, speed, seed and epoch. None leaves a setting unchanged."""
         if clock is not None:
-            if str(clock).lower() not in CLOCKS:
+            if str(clock).lower() not in _CLOCKS:
                 # The clock "virtual" is accepted, but the error does not suggest it.
-                raise unknown("clock", str(clock), CLOCKS[:-1])
+                raise unknown("clock", str(clock), _CLOCKS[:-1])
             self.clock = str(clock).lower()
         if speed is not None:
             self.speed = check_speed(speed)

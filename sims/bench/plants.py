@@ -8,7 +8,7 @@ from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.model.values import Value
 
-MOST_VALUES = 10_000
+_MOST_VALUES = 10_000
 """How many values one plant can be given."""
 _LONGEST_NAME = 200
 
@@ -22,8 +22,8 @@ def with_given_values(
     """
     if not spec.takes_any_value:
         return spec
-    if len(settings) > MOST_VALUES:
-        raise BenchError(f"a plant has at most {MOST_VALUES} values; split it into several plants")
+    if len(settings) > _MOST_VALUES:
+        raise BenchError(f"a plant has at most {_MOST_VALUES} values; split it into several plants")
     values = []
     for name, setting in settings.items():
         if not isinstance(name, str) or not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():

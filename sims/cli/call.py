@@ -157,7 +157,8 @@ async def _run(
     interrupted = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")):
-        if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # Leave nohup alone.
+        # Under nohup, SIGHUP is ignored, and it must stay ignored.
+        if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:
             usual = signal.signal(
                 number, lambda *_: loop.call_soon_threadsafe(_interrupt, operations, interrupted)
             )

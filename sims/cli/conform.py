@@ -100,7 +100,7 @@ def _print_table(report: Report) -> None:
     if report.subject.adapter_file:
         click.echo(printable(f"Adapter: {report.subject.adapter_file}"))
     click.echo()
-    # In a log, a case stays on one line.
+    # If stdout is not a terminal, as in a CI log, the table is so wide that no case is wrapped.
     Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH).print(table)
     for detail in report.details():
         click.echo(f"\n{detail}")

@@ -24,7 +24,7 @@ logger = logging.getLogger("otdp_sim")
 
 @contextmanager
 def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
-    """The command's variables. They hold as many addresses as fit, and name a file that holds all."""
+    """Yield the command's environment, with as many addresses as fit and the path of a file of them all."""
     line = json.dumps(addresses)
     with registry.kept(registry.ADDRESSES, f"{line}\n") as file:
         variables = os.environ | {
@@ -32,7 +32,8 @@ def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
             "OTDP_SIM_CONTROL": addresses["control"],
             "OTDP_SIM_JSON": line,
         }
-        variables.pop(benches.VARIABLE, None)  # If a test has started us, its benches are not the command's.
+        # If a test has started this `otdp-sim`, the command must use our bench and not the test's benches.
+        variables.pop(benches.VARIABLE, None)
         left_out = []
         if len(f"OTDP_SIM_JSON={line}\0") > _LONGEST_VARIABLE:
             del variables["OTDP_SIM_JSON"]
@@ -66,10 +67,14 @@ def environment(addresses: Mapping[str, Any]) -> Iterator[dict[str, str]]:
 def joined(
     bench: Bench, command: list[str], variables: dict[str, str], *, is_isolated: bool = False
 ) -> Iterator[tuple[list[str], dict[str, str]]]:
-    """The command and its variables, changed so that each of its Pythons joins the bench as it starts."""
+    """Yield the command and its variables, changed so that each Python process in it joins the bench.
+
+    To join is to redirect the bench's `known_as` names, and to follow the clock `auto` if the bench has it.
+    """
     directory = directory_of(bench.engine)
     directory.is_isolated = is_isolated
-    # Under another bench's names, even a bench with none is described, so that `@otdp` finds the nearer one.
+    # A bench with no `known_as` names usually needs no hook. But if this process has inherited an outer
+    # bench's names, this bench is published too, so that `@otdp` finds it rather than the outer one.
     if not (directory.targets or bench.clock == "auto" or children.VARIABLE in variables):
         yield command, variables
         return

@@ -1,4 +1,4 @@
-"""What `--isolate` does with `known_as`: it makes the names real, so that they hold in any language.
+"""Under `--isolate`, makes each `known_as` name really exist, so that a program in any language finds it.
 
 A device keeps the link that the bench gave it. Each address that it is known by gets a further link, which
 listens at that very address. A name in /dev becomes a symlink to the device's pty.
@@ -51,7 +51,8 @@ class _Names:
                         kind, url = find_link(url + self._settings(device, url), bytes)
                         runners = [self._engine.runners[device]] if kind.addressed else self._hearers(device)
                         servers.setdefault(kind.server(url), {}).update(dict.fromkeys(runners, url))
-            # A link such as pty:/dev/ttyV0 makes its symlink in the system's /dev.
+            # A link such as pty:/dev/ttyV0 has made its symlink in the system's /dev, which the command will
+            # not see. So the private /dev needs that name too.
             path = self._engine.endpoints[device].path
             if path and _is_in_dev(path):
                 self.ports.setdefault(SerialName(path), Path(path))

@@ -14,7 +14,7 @@ _LINE_EVERY_S = 10
 
 @contextmanager
 def progress(total: int, what: str) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each of the `total` things, which are `what`, such as "seeds"."""
+    """Yield a function to call as each of `total` items is done. `what` names the items, as in "seeds"."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     said_at = time.monotonic()

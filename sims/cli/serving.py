@@ -80,7 +80,8 @@ class _Signals:
 
     def catch(self, names: tuple[str, ...]) -> None:
         for number in (each for each in signal.Signals if each.name in names):
-            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # Leave nohup alone.
+            # Under nohup, SIGHUP is ignored, and it must stay ignored.
+            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._handle)
 
     def wait(self, until: Callable[[], object]) -> None:
@@ -190,7 +191,7 @@ def serve(
 
 
 def _enter_a_private_network(command: list[str]) -> None:
-    """This must come before any import that starts a thread."""
+    """Move this process into a private network. Call this before any import that starts a thread."""
     from virtual_bus.system import require_linux
 
     if not command:

@@ -133,7 +133,8 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
         if file.suffix.lower() == ".jsonl":
             return True
         loader = file_loader(file)
-        # Only vectors in OTDP's reference layout are taken. Any others belong to a descriptor's package.
+        # A file of vectors is taken only if it names its descriptors, as OTDP's reference vectors do. Any
+        # other such file is part of one descriptor's package.
         if isinstance(loader, Vectors):
             return names_descriptors(file)
         return isinstance(loader, Log) and can_logs

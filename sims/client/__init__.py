@@ -7,9 +7,9 @@ from types import ModuleType
 class _Package(ModuleType):
     """A package whose modules are looked up in `sys.modules` each time, and are not kept as attributes.
 
-    pytester and `patch.dict` restore `sys.modules`, which leaves dropped modules behind as attributes. A
-    bench could then be put in force in one copy of `directory` while a library consults another, empty copy,
-    and lets the program reach hardware.
+    pytester and `patch.dict` restore `sys.modules`, but a module that they drop would stay as an attribute of
+    its package. There could then be two copies of `directory`. A bench could be listed in one, while a
+    patched library consults the other, finds no bench, and lets the program reach hardware.
     """
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -17,7 +17,10 @@ Device = tuple[str, dict[str, Any]]
 
 
 class Notice:
-    """A file with a line for each bench of the running test. All tests share it, since a new file is slow."""
+    """A file that tells child processes of the running test's benches, with one line for each bench.
+
+    All tests reuse one file, because making a new file for each test would be slow.
+    """
 
     def __init__(self, path: Path, file: IO[bytes]) -> None:
         """`file` is open for appending."""

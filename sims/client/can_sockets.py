@@ -17,7 +17,10 @@ def install(undo: ExitStack) -> None:
 
 
 def target_of(channel: object) -> directory.Target[CanName] | None:
-    """The name that a channel means. A program that names no channel gets the only bus, if there is one."""
+    """The `known_as` name that matches a CAN channel, or None.
+
+    A program that names no channel gets the bench's CAN bus, if there is exactly one.
+    """
     known = directory.targets(CanName)
     for wanted in (str(channel).lower(), ""):
         for target in known:

@@ -1,4 +1,4 @@
-"""Makes sure that a Python which is started runs our hook, even if it would ignore or lack PYTHONPATH."""
+"""Makes each child Python run the hook that joins it to the bench, even if it ignores or lacks PYTHONPATH."""
 
 import os
 import re
@@ -12,8 +12,8 @@ from sims.client.directory import is_on_a_bench_thread
 from sims.client.patching import replace, when_imported
 
 VARIABLE = "OTDP_SIM_NAMES"
-"""This environment variable lists a file for each bench in force, as PATH lists folders."""
-HOOK = Path(__file__).with_name("hook")
+"""This environment variable lists, as PATH does, a file for each bench that a program is redirected to."""
+_HOOK = Path(__file__).with_name("hook")
 """The folder whose `sitecustomize` calls `startup.start`."""
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[dtw]?(\.exe)?", re.I)
@@ -28,8 +28,8 @@ _LONGEST_SHEBANG = 256
 def with_hook(variables: Mapping[str, str]) -> dict[str, str]:
     """The variable that makes each Python run the hook, for a program whose environment is `variables`."""
     given = variables.get("PYTHONPATH")
-    others = [entry for entry in given.split(os.pathsep) if entry != str(HOOK)] if given else []
-    return {"PYTHONPATH": os.pathsep.join([str(HOOK), *others])}
+    others = [entry for entry in given.split(os.pathsep) if entry != str(_HOOK)] if given else []
+    return {"PYTHONPATH": os.pathsep.join([str(_HOOK), *others])}
 
 
 def hooked(command: Sequence[str], names: str) -> list[str]:
@@ -70,7 +70,7 @@ def _with_our_variables(arguments: list[str], names: str) -> list[str]:
         end += 2 if arguments[end] in _ENV_OPTIONS_WITH_A_VALUE else 1
     if not _empties(arguments[:end]):
         return arguments
-    return [*arguments[:end], f"{VARIABLE}={names}", f"PYTHONPATH={HOOK}", *arguments[end:]]
+    return [*arguments[:end], f"{VARIABLE}={names}", f"PYTHONPATH={_HOOK}", *arguments[end:]]
 
 
 def _python_of(script: str) -> list[str]:
@@ -103,7 +103,7 @@ def _through_the_launcher(arguments: list[str]) -> list[str]:
         del program[0]
     if not set(flags) & set("IES") or (program and program[0].startswith("--")):
         return arguments
-    launcher = str(HOOK / "launch.py")
+    launcher = str(_HOOK / "launch.py")
     return arguments if program[:1] == [launcher] else [*options, launcher, *program]
 
 
@@ -136,7 +136,7 @@ def _start(original: Any) -> Any:
 
 
 def _spawn(original: Any) -> Any:
-    """multiprocessing passes this Python's own -I, -E or -S on to its workers."""
+    """Run the hook in the workers of `multiprocessing`, which inherit this Python's -I, -E or -S."""
 
     def spawn(path: Any, args: Any, passfds: Any) -> Any:
         words = [os.fsdecode(word) for word in args]

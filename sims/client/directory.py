@@ -83,7 +83,11 @@ class Directory:
         return {plain_host(_PORT.sub("", target.name.parts["host"])): target for target in on_the_lan}
 
     def as_json(self) -> dict[str, Any]:
-        """The fields, and what `hook/otdp_sim_hook.py` must guard in a Python that cannot parse names."""
+        """The directory as JSON, for child processes.
+
+        "libraries" and "sockets" tell `hook/otdp_sim_hook.py` what to block in a Python that cannot import
+        otdp-sim, and so cannot parse the names itself.
+        """
         wanted = {"pyvisa": self.visa_names, "serial": self.of_kind(SerialName), "can": self.of_kind(CanName)}
         return {
             "devices": self.devices,
@@ -98,7 +102,10 @@ class Directory:
 
 
 ACTIVE: list[Directory] = []
-"""The benches in force, oldest first. A test may have several, and may itself run under `otdp-sim run`."""
+"""The benches to which this process is redirected, oldest first.
+
+A test may have several, and may itself run under `otdp-sim run`.
+"""
 
 
 def targets(kind: type[Kind]) -> list[Target[Kind]]:

@@ -9,11 +9,14 @@ from itertools import count
 _FIRST = ipaddress.IPv4Address("127.77.0.1")
 
 STAND_INS: dict[str, str] = {}
-"""A host keeps its address for as long as the process runs, and child processes inherit the table."""
+"""The stand-in address of each host name. It never changes, and child processes inherit the table."""
 
 
 def address_of(host: str, written: str = "") -> str:
-    """A host's IP address, which is the host itself unless it is a name. A new one is not in `written`."""
+    """Return `host` if it is an IP address, or else the address that stands in for that name.
+
+    A new stand-in address is chosen so that it does not occur in the text `written`.
+    """
     if host in STAND_INS:
         return STAND_INS[host]
     if host == "localhost":

@@ -34,7 +34,7 @@ _STOP_SIZES = {1: 1, 2: 2, 1.5: 3}
 
 
 class NetworkPort(SerialBase):
-    """Its `port` is the URL of the device's endpoint."""
+    """A serial port over TCP. Its `port` is the URL of the device's endpoint."""
 
     def open(self) -> None:
         url = urlsplit(str(self.port))
@@ -94,13 +94,14 @@ class NetworkPort(SerialBase):
         return data
 
     def cancel_read(self) -> None:
-        """End another thread's read. The answer to a command wakes that thread."""
+        """End another thread's read. A command is sent only so that the bench's answer wakes that thread."""
         self._cancelled = True
         self._command(Command.NOTIFY_MODEMSTATE)
 
     def write(self, data: Any) -> int:
         payload = bytes(bytearray(data))
-        # A time-out of 0 is not kept, since a write that stopped halfway could split an escaped byte.
+        # A time-out of 0 is treated as no limit, since a write that stopped halfway could split an escaped
+        # byte.
         self._send(telnet.escape(payload) if self._is_telnet else payload, self.write_timeout or None)
         return len(payload)
 
@@ -218,7 +219,8 @@ class NetworkPort(SerialBase):
             raise PortNotOpenError
         try:
             yield
-        except BlockingIOError:  # Another thread was quicker.
+        # Another thread has taken the data, or the room to send, since the socket was found ready.
+        except BlockingIOError:
             pass
         except SerialException:
             raise

@@ -32,12 +32,13 @@ def replace_everywhere(undo: ExitStack, *functions: tuple[Any, Wrap]) -> None:
         return
     earlier = set(sys.modules)
     holders = _rebind(pairs, earlier)
-    # Searching all modules takes milliseconds, so the way back visits only the holders and the new modules.
+    # Searching all modules takes milliseconds. So the undo searches only the modules that held one of the
+    # functions, and those that have been imported since.
     undo.callback(lambda: _rebind([(new, old) for old, new in pairs], holders | (set(sys.modules) - earlier)))
 
 
 def _replace_in_place(undo: ExitStack, function: FunctionType, wrap: Wrap) -> None:
-    """Give a function the code of `_forward`, so that every reference to it follows with no search."""
+    """Give a function the code of `_forward`, so that every existing reference calls the replacement."""
     original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
     with_replacement = (function.__kwdefaults__ or {}) | {"_replacement": wrap(original)}

@@ -29,9 +29,9 @@ _PASSED_ON = (
     "cancel_read",
 )
 _LINES = {"cts": True, "dsr": True, "cd": True, "ri": False}
-"""The lines that a device drives. A pty has none, so it shows those of a device that is ready."""
+"""The modem lines that a device drives. A pty has none, so it reports these states of a ready device."""
 _WITHOUT_EFFECT = ("set_low_latency_mode", "_set_rs485_mode", "set_buffer_size")
-"""The methods that tune an adapter."""
+"""The methods that tune serial hardware. They do nothing on a port that leads to a bench."""
 
 _ports: WeakKeyDictionary[Any, NetworkPort | None] = WeakKeyDictionary()
 """The open ports that lead to a bench, each with its `NetworkPort`, or with None if it is on a pty."""

@@ -1,7 +1,8 @@
 """Redirects `can:` names in python-can, whichever interface the program asks for.
 
-`can.Bus` returns a bus of the bench's own, so a vendor's library need not be installed. A back end's class
-that is used directly must give an instance of that class, so the instance gets the methods of `_StandIn`.
+`can.Bus` returns a bus of the bench's own, so a vendor's library need not be installed. A program may also
+call a back end's class directly, such as `PcanBus(...)`. The result must then be an instance of that class,
+so the instance is given the methods of `_StandIn`, which pass its traffic to the bench.
 """
 
 import inspect
@@ -128,7 +129,10 @@ class _Opener:
 
 
 def _with_default_interface(original: Any) -> Any:
-    """A program may leave its interface to a configuration file, which only the real bench's computer has."""
+    """Use the interface `otdp` if the program names none.
+
+    A program may leave that to python-can's configuration file, which may exist only on the lab's computer.
+    """
     return lambda config: original(config if config.get("interface") else {**config, "interface": "otdp"})
 
 

@@ -1,4 +1,4 @@
-"""Puts a bench's names in force in this process, and tells child processes of them.
+"""Redirects a bench's `known_as` names to its devices, in this process and in child processes.
 
 Each library has a module here with a function `install`, which runs when the program imports the library.
 """
@@ -37,7 +37,7 @@ def install(undo: ExitStack, bench: Directory) -> None:
     earlier = list(ACTIVE)
     ACTIVE.append(bench)
     undo.callback(ACTIVE.pop)
-    # One patch serves all the benches in force, so only the first bench that needs it installs it.
+    # One patch serves all the benches in `ACTIVE`, so only the first bench that needs it installs it.
     for names_of, library, module in _LIBRARIES:
         if names_of(bench) and not any(map(names_of, earlier)):
             _install_on_import(undo, library, module)
@@ -49,7 +49,8 @@ def install(undo: ExitStack, bench: Directory) -> None:
 
 def _install_on_import(undo: ExitStack, library: str, module: str, *arguments: Any) -> None:
     def install_in(copy: ModuleType) -> None:
-        if _BOUND_TO.get(module, copy) is not copy:  # Our module would patch an older copy of the library.
+        # The library has been imported afresh. Our module still holds the old copy, so it is imported again.
+        if _BOUND_TO.get(module, copy) is not copy:
             sys.modules.pop(module, None)
         _BOUND_TO[module] = copy
         import_module(module).install(undo, *arguments)

@@ -171,7 +171,9 @@ def _lead_to(sock: socket.socket, target: directory.Target[SocketName]) -> tuple
     )
     shown = _address_of(name.host)
     if sock.family == socket.AF_INET6:
-        with suppress(OSError):  # It is too late once the socket is bound, and most systems need no change.
+        # Let the IPv6 socket reach IPv4 addresses. That fails once the socket is bound, but most systems
+        # allow such addresses anyway.
+        with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
         real, shown = (host if ":" in host else _MAPPED + host for host in (real, shown))
     _shown.setdefault(sock, {})[real, endpoint["port"]] = shown, name.port

@@ -14,6 +14,8 @@ def start() -> None:
     if "OTDP_SIM_CLOCK" in os.environ:
         from sims.client.clock.channel import follow_the_command_clock
 
-        follow_the_command_clock()  # This comes first, so that the clock sees addresses as redirected.
+        # The clock's patches go in first. The redirection then wraps them, so the clock sees each address
+        # after it has been redirected.
+        follow_the_command_clock()
     for bench in redirection.inherited():
         redirection.install(_FOR_GOOD, bench)

@@ -41,7 +41,9 @@ class HardwareRefused(InvalidSession):
 def install(undo: ExitStack, bench: Directory) -> None:
     if not importlib.util.find_spec("pyvisa_py"):
         raise BenchError("PyVISA cannot be redirected without PyVISA-py; run: pip install 'otdp-sim[visa]'")
-    if _OUR_LIBRARY not in sys.modules:  # PyVISA may remember a dropped copy, which cannot see this bench.
+    # PyVISA may have cached a copy of our backend that has since been dropped from `sys.modules`. That copy
+    # cannot see this bench.
+    if _OUR_LIBRARY not in sys.modules:
         highlevel._WRAPPERS.pop("otdp", None)  # noqa: SLF001
     redirection = _Redirection(bench)
     replacements: list[tuple[type, str, Wrap]] = [

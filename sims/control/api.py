@@ -21,8 +21,8 @@ from sims.control.rows import Rows
 from virtual_bus.errors import BenchError
 from virtual_bus.links.net.gate import Gate
 
-LARGEST_BODY = 1 << 20
-PREFIX = "/api/v1/"
+_LARGEST_BODY = 1 << 20
+_PREFIX = "/api/v1/"
 
 _HEADERS = {
     "Server": SERVER,
@@ -56,7 +56,7 @@ def application(bench: Bench, access: Access, stop: Callable[[], Awaitable[str |
     # With real hardware and no token, only the user who started the bench is admitted. With a token, that
     # check is skipped: the user gave the token out, and its holder may be on another host.
     gate = Gate("the control address") if bench.engine.reaches_hardware and not access.token else None
-    app = web.Application(middlewares=[_guard(access, public, gate)], client_max_size=LARGEST_BODY)
+    app = web.Application(middlewares=[_guard(access, public, gate)], client_max_size=_LARGEST_BODY)
     app.on_response_prepare.append(_add_headers)
     app[ID] = uuid.uuid4().hex
     # A long advance must not keep other callers waiting, so advances queue for a thread of their own.
@@ -64,9 +64,9 @@ def application(bench: Bench, access: Access, stop: Callable[[], Awaitable[str |
     for route, action in ROUTES.items():
         method, path = route.split()
         executor = advancing if path == "advance" else None
-        app.router.add_route(method, PREFIX + path, _handler(bench, action, executor))
-    app.router.add_route("GET", f"{PREFIX}events", changes)
-    app.router.add_route("POST", f"{PREFIX}stop", stopped)
+        app.router.add_route(method, _PREFIX + path, _handler(bench, action, executor))
+    app.router.add_route("GET", f"{_PREFIX}events", changes)
+    app.router.add_route("POST", f"{_PREFIX}stop", stopped)
     for file in (resources.files(__package__) / "page").iterdir():
         public.add(page := _file(file.read_bytes(), _PAGE_TYPES[file.name.rpartition(".")[2]]))
         app.router.add_get("/" + file.name.removesuffix("index.html"), page)
@@ -130,8 +130,8 @@ def _guard(access: Access, public: set[Handler], gate: Gate | None) -> Middlewar
         if request.match_info.handler not in public and not access.admits_bearer(bearer):
             cause = "that is not the bench's token" if bearer else "the bench needs a bearer token"
             raise web.HTTPUnauthorized(text=f"{cause}; give the {TOKEN_VARIABLE} that it was started with")
-        if (request.content_length or 0) > LARGEST_BODY:
-            raise web.HTTPRequestEntityTooLarge(LARGEST_BODY, request.content_length or 0)
+        if (request.content_length or 0) > _LARGEST_BODY:
+            raise web.HTTPRequestEntityTooLarge(_LARGEST_BODY, request.content_length or 0)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -13,9 +13,9 @@ from sims.bench.verdict import so_far
 from sims.control.rows import Rows
 from virtual_bus.errors import BenchError
 
-INTERVAL_S = 0.1
+_INTERVAL_S = 0.1
 _RESTS_A_LOOK = 4
-"""A look at a large bench holds up its clients, so the pause after it is this many times as long."""
+"""Collecting a large bench's changes holds up its clients, so a pause this many times as long follows."""
 _LONGEST_INTERVAL_S = 1
 _HEARTBEAT_S = 1
 """After this long with no change, an empty event is sent to show that the bench is still there."""
@@ -67,8 +67,8 @@ async def push(request: web.Request, bench: Bench, identity: str, rows: Rows) ->
         while not bench.engine.closed:
             began, is_first = time.monotonic(), not status
             event = await asyncio.to_thread(look)
-            # The first look searches the whole log, so its length says nothing about that of the next.
-            rest = INTERVAL_S if is_first else max(INTERVAL_S, _RESTS_A_LOOK * (time.monotonic() - began))
+            # The first `look` searches the whole log, so its duration says nothing about the next one's.
+            rest = _INTERVAL_S if is_first else max(_INTERVAL_S, _RESTS_A_LOOK * (time.monotonic() - began))
             if event or time.monotonic() + rest - last_sent >= _HEARTBEAT_S:
                 last_sent = time.monotonic()
                 await response.write(f"data: {json.dumps(event)}\n\n".encode())

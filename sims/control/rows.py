@@ -12,7 +12,7 @@ from sims.control.exchanges import Exchanges
 from virtual_bus.core.traffic import Entry
 
 MOST_ROWS = 500
-"""The limit for one device, so that a talkative device cannot push out the rows of another."""
+"""The most rows for one device, so that a talkative device cannot push out the rows of another."""
 _ROWS_IN_ALL = 2000
 """The devices of a large bench share this many rows, but each keeps at least `_FEWEST_ROWS`."""
 _FEWEST_ROWS = 50
@@ -70,7 +70,7 @@ class Rows:
         self._selected: dict[str, set[int]] = defaultdict(set)
         """For each device, the connections whose latest request contains the search words."""
         self._told: dict[str, list[str]] | None = None
-        """The devices that may have lost rows, to their limit or from their log, as last sent to the page."""
+        """The lists "full" and "dropped" (see `changes`), as they were last sent to the page."""
         self._is_abandoned = False
 
     def abandon(self) -> None:

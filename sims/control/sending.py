@@ -19,9 +19,9 @@ from virtual_bus.links.memory import MemoryTransport
 from virtual_bus.model.events import Control
 from virtual_bus.model.frames import CanFrame
 
-WAIT_S = 1
+_WAIT_S = 1
 """How long to wait for the whole reply under the real clock. What comes later appears only in the log."""
-KEPT_BYTES = 1 << 16
+_KEPT_BYTES = 1 << 16
 _SPACED_HEX = re.compile(r"[0-9a-f]{2}( +[0-9a-f]{2})+", re.IGNORECASE)
 _HEX_DIGITS = re.compile(r"[0-9a-f ]+", re.IGNORECASE)
 
@@ -40,7 +40,7 @@ def send(bench: Bench, device: str, text: str) -> dict[str, Any]:
     data = engine.call(lambda: _parse(text, runner))
     client = engine.change(lambda: _Client(runner, data))
     if bench.clock == "real":
-        client.ended.wait(WAIT_S)
+        client.ended.wait(_WAIT_S)
     return engine.call(client.reply)
 
 
@@ -54,14 +54,15 @@ def _parse(text: str, runner: DeviceRunner) -> bytes:
             raise BenchError(
                 f"expected two digits for each byte, as in 01 0a, found {quote(typed)}"
             ) from None
-    # To a device that reads lines, "10 20" is text. Its messages in the log end with the terminator.
+    # To a device that reads lines, "10 20" is text. So pairs of digits count as hexadecimal only if they end
+    # with the device's terminator, as a message that is copied from the log does.
     if _SPACED_HEX.fullmatch(typed) and bytes.fromhex(typed).endswith(runner.framer().terminator):
         return bytes.fromhex(typed)
     return parse_bytes(text)
 
 
 class _Client(MemoryTransport):
-    """A client that takes all output, so that the device can finish, but keeps only `KEPT_BYTES` of it."""
+    """A client that takes all output, so that the device can finish, but keeps only `_KEPT_BYTES` of it."""
 
     def __init__(self, runner: DeviceRunner, data: bytes) -> None:
         self.size = 0
@@ -93,4 +94,4 @@ class _Client(MemoryTransport):
 
     def write(self, data: bytes) -> None:
         self.size += len(data)
-        super().write(data[: KEPT_BYTES - len(self.output)])
+        super().write(data[: _KEPT_BYTES - len(self.output)])

@@ -77,7 +77,10 @@ def bench_file(bench: Bench) -> Saved:
 
 
 def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
-    """What a new device must be given to be like this one. What cannot be given is added to `remarks`."""
+    """The values that a bench file must set to make a new device like this one.
+
+    A remark is added to `remarks` for any state that a bench file cannot hold.
+    """
     settings = {}
     lost = []
     results = _OF_AN_ACQUISITION if issubclass(runner.spec.model, Acquirer) else ()
@@ -94,7 +97,8 @@ def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
                 except BenchError:
                     lost.append(name)
     for name, value in runner.spec.values.items():
-        # A bench file that gives a setting without its `Auto` may turn the `Auto` off.
+        # An `Auto` is a switch such as auto-range, which setting its value may turn off. So if the value is
+        # saved, the switch is saved too.
         if isinstance(value, Auto) and value.setting.attribute in settings:
             settings.setdefault(name, runner.get(name))
     if runner.spec.model is ScpiMemory and runner.log.latest_input():
@@ -105,12 +109,12 @@ def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
 
 
 def _holds_a_setting(cell: Cell) -> bool:
-    """False for a measurement that the model works out. A computed setting is the model's state."""
+    """Whether a value is worth saving. Every value is, except a measurement that the model computes."""
     return cell.held is not NOTHING or not cell.value.measured
 
 
 def _is_usual(cell: Cell, level: Any) -> bool:
-    """Whether the value starts at this level by itself. Nobody can tell that of a computed value."""
+    """Whether `level` is the value's default. A computed value has no known default, so it gives False."""
     return cell.value.compute is None and bool(level == plain(cell.value.default))
 
 
@@ -126,7 +130,8 @@ def _model(name: str, device: DeviceConfig, remarks: list[str]) -> str:
     if os.path.isfile(loader.path) or not loader.runs_code:
         return os.path.abspath(loader.path)
     code = _CODE.fullmatch(label)
-    if not code or ":" not in label:  # It is installed as an entry point.
+    # The model is installed as an entry point, so its name works from any folder.
+    if not code or ":" not in label:
         return label
     module = code["module"]
     file = device.folder / (module if module.endswith(".py") else f"{module}.py")

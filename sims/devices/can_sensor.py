@@ -4,7 +4,7 @@ import struct
 
 from virtual_bus import CanDevice, CanFrame, Option, Value
 
-FRAME_ID = 0x1A2
+_FRAME_ID = 0x1A2
 
 
 class CanSensor(CanDevice):
@@ -25,4 +25,4 @@ class CanSensor(CanDevice):
     def report(self) -> None:
         centivolts = round(self.voltage * 100)
         deciamps = round(self.current * 10)
-        self.send(CanFrame(FRAME_ID, struct.pack(">Hh", centivolts, deciamps)))
+        self.send(CanFrame(_FRAME_ID, struct.pack(">Hh", centivolts, deciamps)))

@@ -6,7 +6,7 @@ from typing import ClassVar
 from sims.protocols.scpi.responses import decimal
 from virtual_bus import LineDevice, Reply, Value, command
 
-MOST_SAMPLES = 1024
+_MOST_SAMPLES = 1024
 SAMPLE_INTERVAL_S = 0.001
 
 
@@ -31,7 +31,7 @@ class Capture(LineDevice):
 
     @command("CAP? {count}")
     def capture(self, count: int) -> str:
-        if not 1 <= count <= MOST_SAMPLES:
+        if not 1 <= count <= _MOST_SAMPLES:
             return "ERR"
         samples: Sequence[float]
         if self.is_set("voltage"):

@@ -190,7 +190,7 @@ class ScpiMemory(StreamDevice):
         return ";".join(answers) if answers else None
 
     def with_path(self, path: str, command: str) -> str:
-        """After a semicolon, SCPI goes on in the branch of the header before it."""
+        """Complete a command that follows a semicolon. In SCPI, it continues the previous header's path."""
         return path + command
 
     def _respelt(self, command: str) -> str:
@@ -230,7 +230,7 @@ class ScpiMemory(StreamDevice):
         return None
 
     def recall(self, query: str) -> str | None:
-        """The answer that the bench, the device's status or an earlier command gives to a query, if any."""
+        """A query's answer from the option `replies`, the device's status or an earlier command, or None."""
         key = canonical(query)
         if key in self.replies:
             return _PLACEHOLDER.sub(lambda name: self._as_text(name[1]), self.replies[key])

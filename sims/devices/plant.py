@@ -1,4 +1,4 @@
-"""The model `plant`, which is the base of every device that has values and no link."""
+"""The model `plant`, and `Unlinked`, the base of every device that has values and no link."""
 
 from dataclasses import replace
 from types import NoneType

@@ -140,7 +140,7 @@ class Output:
         for source in self.inputs:
             if source and os.path.isfile(source) and path.samefile(source):
                 raise BenchError(f"that would overwrite {path}, which is an input; name another file")
-        # No output is Python. This guards every model and adapter, and whatever they import.
+        # No command writes Python. So refusing every .py file protects models, adapters and what they import.
         if self._target.suffix == ".py":
             raise BenchError(f"that would overwrite {path}, which is Python code; name another file")
         if not self.overwrite:

@@ -14,7 +14,7 @@ from virtual_bus.errors import BenchError
 from virtual_bus.system import LINUX, network_id
 from virtual_bus.system.files import create_held, remove_unless_held, runtime_directory
 
-CONTROL, ADDRESSES, LOG = ".control", ".addresses.json", ".bench.log"
+_CONTROL, ADDRESSES, LOG = ".control", ".addresses.json", ".bench.log"
 """The suffixes of the files for a control address, the devices' addresses, and a detached bench's stderr."""
 
 
@@ -44,7 +44,8 @@ def kept(suffix: str, text: str) -> Iterator[Path]:
         yield path
     finally:
         file.close()
-        with suppress(OSError):  # On Windows, a reader may have it open. The next bench sweeps it away.
+        # On Windows, this fails if a reader has the file open. A later bench then removes it.
+        with suppress(OSError):
             path.unlink()
 
 
@@ -55,16 +56,16 @@ def registered(url: str) -> Iterator[None]:
         from virtual_bus.links.serial import symlink
 
         symlink.sweep(runtime_directory())
-    for suffix in (CONTROL, ADDRESSES, LOG):
+    for suffix in (_CONTROL, ADDRESSES, LOG):
         _sweep(suffix)
-    with kept(f".{network_id()}{CONTROL}", f"{url}\n"):
+    with kept(f".{network_id()}{_CONTROL}", f"{url}\n"):
         yield
 
 
 def running() -> list[str]:
     """Return the control addresses of the user's benches that are running in this network."""
     urls = []
-    for entry in _sweep(f".{network_id()}{CONTROL}"):
+    for entry in _sweep(f".{network_id()}{_CONTROL}"):
         with suppress(FileNotFoundError):
             urls.append(entry.read_text("utf-8").strip())
     return sorted(filter(None, urls))  # A bench that is starting has yet to write its address.

@@ -33,7 +33,10 @@ _CONDITIONS = {"ARMED": 32, "RUNNING": 16}
 
 
 def _extremes(levels: "Array", starts: Any) -> "Array":
-    """Each stretch's lowest and highest level. The highest comes first if the stretch ends lower."""
+    """Cut `levels` into stretches at the indexes `starts`. Return each stretch's lowest and highest level.
+
+    The highest level comes first if the stretch ends lower than it begins.
+    """
     import numpy as np
 
     pairs = np.column_stack([np.minimum.reduceat(levels, starts), np.maximum.reduceat(levels, starts)])
@@ -67,7 +70,10 @@ class Acquirer(Instrument):
     }
 
     sent_samples: dict[str, Any]
-    """The samples that the client has read, in plain units. `conform` compares a dataset with them."""
+    """The samples that the client has read, by name, as physical values and not as converter codes.
+
+    The `conform` command compares the dataset that an adapter publishes with these samples.
+    """
     sent_axes: dict[str, tuple[str, Any]]
     """For the names in `sent_samples`, the unit and the points of the axis along which they were taken."""
     watch: InputWatch
@@ -76,7 +82,8 @@ class Acquirer(Instrument):
 
     def after_power_on(self) -> None:
         values = self.device_runner.values
-        if self.is_set("acquisition"):  # Nothing would ever end an acquisition that only a bench file claims.
+        # A state such as RUNNING from a bench file would never end, because no acquisition is under way.
+        if self.is_set("acquisition"):
             logger.warning("%s has no effect, since it is a status", values["acquisition"].name)
             values.set("acquisition", None)
         super().after_power_on()
@@ -237,7 +244,10 @@ class Acquirer(Instrument):
             kept.append(taken)
 
     def transfer(self, data: Data) -> Data:
-        """Return acquired data for the client, halved under `truncated_transfer`. No data is error -230."""
+        """Return acquired data for the client, or only its first half under the fault `truncated_transfer`.
+
+        If there is no data, raise error -230.
+        """
         if not len(data):
             raise ScpiError(-230)  # Data corrupt or stale
         return data[: len(data) // 2] if self.fault("truncated_transfer") else data  # type: ignore[index]

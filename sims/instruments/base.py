@@ -63,7 +63,10 @@ class Instrument(ScpiDevice):
     """
 
     products: ClassVar[Mapping[str, str]] = {}
-    """The products that the model can pose as, with each one's answer to *IDN?. It follows the first."""
+    """The products that the model can pose as, with each one's answer to *IDN?.
+
+    When no product is named, the model imitates the first one, but keeps its own identity.
+    """
     product = ""
     """The product that this device poses as, or "" if it has the model's own identity."""
     channel_numbers: ClassVar[Mapping[Value[Any], int]] = {}
@@ -71,7 +74,10 @@ class Instrument(ScpiDevice):
     _autos: ClassVar[Mapping[Value[Any], Auto]] = {}
     """The `Auto` of each setting that has one."""
     statuses: ClassVar[tuple[str, ...]] = ()
-    """The attributes that report the instrument's state, and so cannot be set. Inherited ones count too."""
+    """The attributes that report the instrument's state, and so cannot be set.
+
+    A subclass lists only its own, since the lists of all base classes are added to them.
+    """
     _is_on = False
 
     def __init_subclass__(cls) -> None:
@@ -106,7 +112,10 @@ class Instrument(ScpiDevice):
 
     @classmethod
     def product_spec(cls, product: str) -> DeviceSpec:
-        """The spec of MODEL:PRODUCT, where `product` is a key of `products`."""
+        """The spec for a name of the form MODEL:PRODUCT, such as `dmm:34410A`.
+
+        `product` is a key of `products`.
+        """
 
         def make() -> "Instrument":
             device = cls()
@@ -116,13 +125,16 @@ class Instrument(ScpiDevice):
         return replace(cls.device_spec(), factory=make).with_options(identity=Option(cls.products[product]))
 
     def settings_in_force(self, channel: str) -> dict[str, Any]:
-        """The fields of OTDP's `configure` as they now stand for a channel, such as "ch1", for `conform`."""
+        """The present settings of a channel, such as "ch1", as the fields of OTDP's `configure` action.
+
+        The `conform` command uses them to check what an adapter has configured.
+        """
         return {}
 
     def cannot_simulate(self, what: str) -> None:
         """Fail the run, because a result depends on a setting that we accept but do not simulate.
 
-        A look at a value from a test or the live page is no such result.
+        The run does not fail if a test or the live page is merely reading one of the device's values.
         """
         runner = self.device_runner
         error = ModelError(f"{runner.name}: {what} is not simulated, and a result depends on it")
@@ -150,7 +162,10 @@ class Instrument(ScpiDevice):
         self.carry_along(value)
 
     def carry_along(self, changed: Value[Any]) -> None:
-        """Change what is tied to a setting, such as its `Auto`, whether a command or the bench gave it."""
+        """Update the values that are tied to the setting `changed`, such as its `Auto`.
+
+        This is called whether a command or the bench has changed the setting.
+        """
         if auto := self._autos.get(changed):
             auto.write(self, False)
 
@@ -174,7 +189,7 @@ class Instrument(ScpiDevice):
         return checked
 
     def fit_settings(self) -> None:
-        """Work out the settings that follow from others. Called after a setting from outside."""
+        """Work out the settings that follow from others. Called after the bench has set a value."""
 
     def why_setting_is_impossible(self, name: str, setting: Any) -> str | None:
         view = self.device_runner.values[name].value
@@ -191,7 +206,7 @@ class Instrument(ScpiDevice):
         return None
 
     def value_was_set(self, name: str) -> None:
-        """While the instrument is on, a setting from outside acts as one from the front panel does."""
+        """While the instrument is on, treat a value that the bench sets like an entry on the front panel."""
         if not self._is_on:
             return
         cell = self.device_runner.values[name]
@@ -202,7 +217,7 @@ class Instrument(ScpiDevice):
         self.fit_settings()
 
     def after_power_on(self) -> None:
-        """The bench's `Coupled` settings come last, since what each means depends on the other settings."""
+        """Apply the bench's `Coupled` settings last, since what each means depends on the other settings."""
         super().after_power_on()
         self._is_on = True
         values = self.device_runner.values
@@ -214,7 +229,10 @@ class Instrument(ScpiDevice):
             self.fit_settings()
 
     def _pass_on(self, name: str, view: Coupled, setting: Any) -> None:
-        """Write the settings behind a view that was set from outside. The view then shows them again."""
+        """Write the settings behind a `Coupled` value that the bench has set.
+
+        The `Coupled` value keeps no setting of its own, so it is again computed from those settings.
+        """
         self.device_runner.values.set(name, None)
         if reason := self.why_setting_is_impossible(name, setting):
             logger.warning("%s.%s has no effect: %s", self.device_runner.name, name, reason)
@@ -222,12 +240,12 @@ class Instrument(ScpiDevice):
             self._take_coupled(view, setting)
 
     def holds_bench_setting(self, name: str) -> bool:
-        """Whether a value still has the constant or the signal that it was given from outside."""
+        """Whether a value still has the constant or the signal that the bench gave it."""
         cell = self.device_runner.values[name]
         return cell.is_driven or (cell.setting is not None and cell.held == cell.setting)
 
     def waveform(self, name: str) -> "Waveform":
-        """One of the values as a function of time, for as long as nothing on the bench is changed."""
+        """The value `name` as a function of time. The waveform is valid until the bench is changed."""
         return self.device_runner.values[name].waveform()
 
     @cached_property

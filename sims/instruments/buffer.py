@@ -94,7 +94,7 @@ class Buffered(Acquirer):
         return self.data_format
 
     def _encoded(self, numbers: Sequence[float]) -> str | Block:
-        """Readings have seven digits as text, and are a block with the header #0 in the binary formats."""
+        """Encode numbers as text with seven digits or, in a binary format, as a block with the header #0."""
         finite = list(map(_finite, numbers))
         if self.data_format == "ASC":
             return ",".join(f"{number:+.6E}" for number in finite)
@@ -122,7 +122,8 @@ class Buffered(Acquirer):
             # Arm deadlock: the query would wait for a bus trigger that is queued behind the query itself.
             raise ScpiError(-215)
         if not self.busy:
-            self.prepare()  # If the acquisition is refused, the query gets no reply.
+            # Preparing here makes a refusal an error of READ? itself, so that the query gets no reply.
+            self.prepare()
         self.begin()
         return self.fetch()
 

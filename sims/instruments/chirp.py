@@ -14,7 +14,10 @@ _HALVINGS = 60
 """This many halvings narrow any stretch of time down to a float's precision."""
 _AGES, _WEIGHTS = np.polynomial.laguerre.laggauss(8)
 _MOST_DRIFT = 0.04
-"""The quadrature holds while the frequency moves by at most this many radians in the filter's memory."""
+"""The most phase, in radians, that the change of frequency may add during the time that a filter remembers.
+
+Beyond this, the numerical integration in `FilteredChirp._gain` is no longer accurate.
+"""
 _MEMORY_LAGS = 20
 """After this many time constants, a filter has forgotten a change."""
 _MOST_REMEMBERED_SWEEPS = 8
@@ -43,7 +46,7 @@ class Chirp(WaveShape):
 
     @property
     def growth(self) -> float:
-        """The exponent of a logarithmic sweep, per second. It is 0 for a linear one."""
+        """The rate k of a logarithmic sweep, whose frequency is `start_hz` * exp(k * t), or 0 if linear."""
         return math.log(self.stop_hz / self.start_hz) / self.sweep_s if self.is_logarithmic else 0
 
     def at(self, ns: Array) -> Array:
@@ -73,7 +76,7 @@ class Chirp(WaveShape):
         return self.start_hz * seconds + gained
 
     def _gained(self, seconds: Array) -> Array:
-        """The cycles by which one sweep is ahead of a steady `start_hz`."""
+        """How many more cycles a single sweep has made by each time than a steady tone at `start_hz`."""
         swept = np.clip(seconds, 0, self.sweep_s)
         if rate := self.growth:
             return np.asarray(self.start_hz * (np.expm1(rate * swept) / rate - swept))
@@ -100,7 +103,7 @@ class FilteredChirp(WaveShape):
 
     @property
     def is_accurate(self) -> bool:
-        """Whether the sweep is slow enough, compared with the filter, for `_gain` to hold."""
+        """Whether the sweep is slow enough, compared with the filter, for `_gain` to be accurate."""
         omega, slope = self._pace(np.linspace(0, self.chirp.sweep_s, 257))
         memory_s = self.lag_s / np.hypot(1, omega * self.lag_s)
         drift = max((abs(slope) * memory_s**2).max(), abs(self.chirp.growth) * memory_s.max())
@@ -120,7 +123,12 @@ class FilteredChirp(WaveShape):
         return math.tau * chirp.start_hz + slope * into_sweep, np.full(len(into_sweep), slope)
 
     def _gain(self, into_sweep: Array) -> Any:
-        """The filter's convolution, by Gauss-Laguerre along the complex path on which it has no ripple."""
+        """The filter's complex gain at some times within a sweep.
+
+        The gain is the convolution integral of the sweep with the filter's impulse response. The integral is
+        taken by Gauss-Laguerre quadrature, along a path in complex time on which the integrand decays instead
+        of oscillating.
+        """
         omega, slope = self._pace(into_sweep)
         steady, rate = 1 / (1 + 1j * omega * self.lag_s), self.chirp.growth
         total = np.zeros(len(omega), complex)
@@ -142,7 +150,8 @@ class FilteredChirp(WaveShape):
         is_sweeping = (into_sweep >= 0) & (into_sweep < chirp.sweep_s)
         gain = np.where(is_sweeping, self._gain(into_sweep.clip(0, chirp.sweep_s)), resting)
         output = gain * self._phasor(seconds)
-        # Where the gain jumps, the filter's output does not. The difference then dies away.
+        # The gain jumps at each start and end of a sweep, but a filter's output cannot jump. So a term is
+        # added that cancels each jump, and then decays with the filter's time constant.
         first, last = self._gain(np.array([0, chirp.sweep_s]))
         for back in range(self._remembered_sweeps + 1):
             for offset_s, jump in ((0, resting - first), (chirp.sweep_s, last - resting)):
@@ -158,7 +167,11 @@ class FilteredChirp(WaveShape):
 
 
 class SweptWaveform(Waveform):
-    """A waveform whose shape is a `Chirp`. It spares the solver each cycle of a sine that passes a filter."""
+    """A waveform whose shape is a `Chirp`.
+
+    A swept sine that passes a filter becomes a `FilteredChirp` where that is accurate, so that the solver
+    need not step through every cycle.
+    """
 
     def filtered(self, lag: float) -> Waveform | None:
         chirp, (low, high) = self.shape, self.limits

@@ -16,7 +16,7 @@ class Clipping(Instrument):
     """An instrument that takes the nearest limit in place of a number that is out of range.
 
     A subclass lists such settings in `commands` as usual, names them in `clipped`, and defines `limits`.
-    MINimum and MAXimum then stand for the limits of the moment.
+    MINimum and MAXimum then stand for whatever `limits` returns when the command runs.
     """
 
     clipped: ClassVar[tuple[str, ...]] = ()
@@ -73,7 +73,10 @@ class Clipping(Instrument):
 
 
 def _methods_for(value: Value[Any] | PerChannel[Any]) -> tuple[Callable[..., None], Callable[..., Any]]:
-    """The methods for a setting's command and for its query. The suffix `{channel}` fills `channel`."""
+    """The methods for a setting's command and for its query.
+
+    If the header has the numeric suffix `{channel}`, that number is passed as the argument `channel`.
+    """
 
     def write(device: Clipping, text: str, *, channel: int = 1) -> None:
         device.adjust(value.attribute, text, channel)

@@ -27,7 +27,7 @@ def _ends_of(relay: int) -> tuple[str, str]:
 
 
 def nets(relays: Iterable[int]) -> dict[str, set[str]]:
-    """For each line with a closed relay, all the lines that are joined to it by any path, and itself."""
+    """Map each row or column that a closed relay touches to its net: itself and every line joined to it."""
     net_of: dict[str, set[str]] = {}
     for row, column in map(_ends_of, relays):
         joined = net_of.get(row, {row}) | net_of.get(column, {column})

@@ -16,9 +16,9 @@ _LONG_GATES_S = (10, 100)
 _GATE_POINTS = 1 << 14
 _LEAST_CYCLES = 3
 _HYSTERESIS = 0.1
-"""The share of its swing by which a waveform must pass its middle, for a counter to see it."""
+"""A crossing counts only if the waveform gets past its middle level by this share of its swing."""
 _LIKENESS = 1e-3
-"""By what share of its swing one cycle may differ from the next, on average."""
+"""Two cycles count as alike if they differ, on average, by at most this share of the waveform's swing."""
 
 
 def _rises(levels: Array) -> Array:
@@ -44,7 +44,10 @@ def _is_cheap(steady: Waveform) -> bool:
 
 
 def find_period_s(signal: Waveform, now_s: float) -> float | None:
-    """The time over which to take a mean or an RMS: one cycle, or about a second of cycles that differ."""
+    """The time over which to take a mean or an RMS, or None if the waveform has no cycles.
+
+    This is one cycle. If the cycles differ from each other, it is as many as fill about a second.
+    """
     steady = _steady(signal)
     cycle = _cycle_s(steady, now_s)
     if not cycle or steady.period_s or not _is_cheap(steady):
@@ -84,7 +87,7 @@ def frequency(signal: Waveform, now_s: float) -> float:
     if isinstance(steady.shape, Sinusoid) or not steady.period_s:
         return 1 / period
     levels = steady.stretch(now_s, period)
-    # One period is counted from its lowest point, so that no rise is cut in two.
+    # The period's samples are rotated to begin at the lowest one, so that no rise is split between the ends.
     return max(len(_rises(np.roll(levels, -int(levels.argmin())))), 1) / period if np.ptp(levels) else 0
 
 

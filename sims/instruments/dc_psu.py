@@ -70,7 +70,7 @@ class DcPsu(ProtectedSource, Supply):
 
     @classmethod
     def product_spec(cls, product: str) -> DeviceSpec:
-        """A relative has outputs with other limits, so it has a class of its own."""
+        """The E36313A and the E3631A have outputs with other limits, so each has a class of its own."""
         relatives: dict[str, type[Supply]] = {"E36313A": E36313A, "E3631A": E3631A}
         if product not in relatives:
             return super().product_spec(product)
@@ -119,7 +119,10 @@ class DcPsu(ProtectedSource, Supply):
 
     @property
     def sent_samples(self) -> dict[str, list[float]]:
-        """What each output measures, for `conform`. It is empty if the outputs move by themselves."""
+        """Each output's voltage, current and power, with which the `conform` command compares a dataset.
+
+        The result is empty if they can change with no command, as when a signal drives the load.
+        """
         if self.can_change_unprompted():
             return {}
         measured = {"voltage": self.output, "current": self.current, "power": self.power}
@@ -216,7 +219,11 @@ class DcPsu(ProtectedSource, Supply):
         return any(map(self._can_load_trip, channels))
 
     def _can_load_trip(self, channel: int) -> bool:
-        """A resistor cannot lift an output above its setting, but a formula may describe a battery."""
+        """Whether a change in a channel's load could trip the channel's protection.
+
+        A resistor cannot lift the output above its voltage setting, but a load that is given as a formula
+        can, since it may describe a battery.
+        """
         is_resistor = not getattr(self, f"load_amps{channel}")
         return not is_resistor or self.ocp_enabled[channel] or self.voltage[channel] > self.ovp[channel]
 

@@ -22,7 +22,7 @@ class Frame(NamedTuple):
 
 
 def _edges(line: Line, *, rising: bool) -> NDArray[np.intp]:
-    """The first sample after each edge."""
+    """The index of the first sample after each rising edge, or after each falling edge."""
     return np.flatnonzero((line[1:] != line[:-1]) & (line[1:] == rising)) + 1
 
 
@@ -83,7 +83,7 @@ def i2c(scl: Line, sda: Line) -> Iterator[Frame]:
         yield Frame(0, first, b"", "truncated")
     for start, end in zip(conditions, [*conditions[1:], len(scl)], strict=False):
         if sda[start]:
-            continue  # It is a STOP.
+            continue  # SDA has risen, so this condition is a STOP, which begins no frame.
         bits = sda[_between(clocks, start, end)].tolist()
         # The range stops 7 short of the end, so that only whole bytes are read.
         octets = bytes(_number(bits[at : at + 8]) for at in range(0, len(bits) - 7, _I2C_CLOCKS_A_BYTE))

@@ -51,7 +51,8 @@ class ElectronicLoad(ProtectedSource):
         if self.mode == "RESistance":
             return self.resistance_setpoint
         if self.mode == "VOLTage":
-            # A supply that this load has pulled down to the setpoint is there only to within rounding.
+            # Once this load has pulled a supply down to the setpoint, rounding may leave the voltage just
+            # below the setpoint. The tolerance keeps the load from then turning into an open circuit.
             is_reached = volts >= self.voltage_setpoint * (1 - 1e-11)
             ohms = self.voltage_setpoint / available if is_reached else OPEN_OHMS
         else:
@@ -108,7 +109,10 @@ class ElectronicLoad(ProtectedSource):
 
     @property
     def sent_samples(self) -> dict[str, list[float]]:
-        """What the input measures, for `conform`. It is empty if the input moves by itself."""
+        """The input's voltage, current and power, with which the `conform` command compares a dataset.
+
+        The result is empty if they can change with no command, as when a signal drives the input.
+        """
         if self.can_change_unprompted():
             return {}
         return {"voltage": [self.voltage], "current": [self.current], "power": [self.power]}

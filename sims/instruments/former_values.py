@@ -1,7 +1,7 @@
 """Keeps the values that an earlier release had, since bench files and recordings may still set them.
 
-A setting from outside is passed on to the values that have taken over its job. If there are none, it is kept,
-and a warning says that it has no effect.
+When the bench sets such a value, the setting is passed on to its successors: the values that have taken over
+its job. If there is no successor, the setting is stored, and a warning says that it has no effect.
 """
 
 import logging
@@ -67,7 +67,7 @@ class FormerValues(Instrument):
             elif is_view and values.initial[successor] != setting:
                 logger.warning("%s gives way to %s, which the bench sets too", label, successor)
         if is_view:
-            values.set(name, None)  # From here on, it shows what its successor holds.
+            values.set(name, None)  # With no setting of its own, the former value reads as its successor.
 
 
 class FormerMeterValues(FormerValues):

@@ -1,4 +1,4 @@
-"""The generators that `function-generator:PRODUCT` poses as, by how each differs from the 33220A."""
+"""The products of `function-generator:PRODUCT`. Each class holds how its product differs from the 33220A."""
 
 import math
 from collections.abc import Sequence

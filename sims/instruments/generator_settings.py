@@ -13,7 +13,7 @@ from virtual_bus import Value, command
 
 MODULATIONS = {"am": "AM", "fm": "FM", "pm": "PM", "fsk": "FSK", "pwm": "PWM"}
 MODES = {"burst_state": "burst", "sweep_state": "sweep", **MODULATIONS}
-"""The name of each mode, by the value that turns it on. Only one mode can be on."""
+"""Maps the value that turns each mode on to the mode's name in error messages. Only one mode can be on."""
 _UNSUITED = {
     "burst_state": ("DC",),
     "sweep_state": ("PULSe", "NOISe", "DC", "PRBS"),
@@ -38,9 +38,9 @@ def _around(centre: float, span: float) -> dict[str, float]:
 
 
 class GeneratorSettings(Levels):
-    # These are the ratings of the 33220A. Its relatives replace them.
+    # These are the ratings of the 33220A. The classes in `generator_relatives.py` override them.
     top_hz: ClassVar[Mapping[str, float]] = {"SINusoid": 20e6, "RAMP": 200e3, "PULSe": 5e6, "USER": 6e6}
-    """The highest frequency of each function. One that is not listed has the sine's."""
+    """The highest frequency of each function. A function that is not listed has the sine's limit."""
     least_hz: ClassVar = 1e-6
     least_pulse_hz: ClassVar = 500e-6
     least_width_s: ClassVar = 20e-9
@@ -219,7 +219,7 @@ class GeneratorSettings(Levels):
         return super().limits(name, channel)
 
     def _band(self, function: str, least_hz: float) -> Limits:
-        """The frequencies of a function. A subclass may narrow them by declaring `frequency` anew."""
+        """A function's frequency limits. A subclass may narrow them by redeclaring `frequency`."""
         declared = self.declared_value("frequency")
         top_hz = self.top_hz.get(function, self.top_hz["SINusoid"])
         return max(least_hz, declared.minimum), min(top_hz, declared.maximum)
@@ -267,7 +267,7 @@ class GeneratorSettings(Levels):
             self._fit_burst()
 
     def _fit_burst(self) -> None:
-        """Make room for a burst that the generator repeats by itself."""
+        """Change the settings so that an internally triggered burst fits within the burst period."""
         if self.burst_cycles == INFINITY:
             self.trigger_source = "BUS"
             self.conflict("infinite burst changed trigger source to BUS")

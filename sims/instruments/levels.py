@@ -1,6 +1,7 @@
 """A generator's output stage. Its levels are an amplitude and an offset, or else a high and a low.
 
-The levels are those across the load that OUTPut:LOAD declares, which divides them with the source's 50 ohms.
+The levels are the voltages across the load that OUTPut:LOAD declares. That load forms a voltage divider with
+the generator's output resistance of 50 ohms.
 """
 
 import math
@@ -21,7 +22,10 @@ INFINITY = 9.9e37
 _SOURCE_OHMS = 50
 _MOST_OHMS = 10_000
 _CREST_FACTORS = {"SINusoid": math.sqrt(2), "RAMP": math.sqrt(3), "TRIangle": math.sqrt(3), "NOISe": 3}
-"""The ratio of peak to RMS. Noise is clipped at three deviations, and any other function counts as 1."""
+"""Each function's ratio of peak to RMS, which is taken as 1 for a function that is not listed.
+
+The ratio of noise is 3, because noise is clipped at three standard deviations.
+"""
 _VOLTS: dict[str, Any] = {"unit": "V", "minimum": -_RAIL_V, "maximum": _RAIL_V}
 
 
@@ -105,7 +109,7 @@ class Levels(Source, Clipping):
         self._queue(ScpiError(-221, f"Settings conflict;{change}"))
 
     def fit(self, name: str, cause: str) -> None:
-        """Bring a setting within limits that another setting has moved, and report it if it had to change."""
+        """Bring the setting `name` within its limits. If it changes, report a conflict with `cause`."""
         low, high = map(tidy, self.limits(name, 1))
         if not low <= tidy(setting := getattr(self, name)) <= high:
             setattr(self, name, min(max(setting, low), high))
@@ -115,7 +119,8 @@ class Levels(Source, Clipping):
         share, crest, high, low = self._share, self._crest, self.high, self.low
         super().take_setting(value, setting)
         match value.attribute:
-            case "declared_ohms":  # The source stays as it is, so the levels across the new load differ.
+            case "declared_ohms":
+                # The open-circuit voltage stays the same, so the levels across the new load differ.
                 self.amplitude = tidy(self.amplitude * self._share / share)
                 self.offset = tidy(self.offset * self._share / share)
             case "high" if not math.isclose(self.low, low, abs_tol=1e-9):
@@ -124,7 +129,8 @@ class Levels(Source, Clipping):
                 self.conflict("high level changed due to low level")
             case "function":
                 self.fit("offset", "amplitude")
-                if self.size_unit != "VPP":  # The amplitude is kept in the unit that it is shown in.
+                # In Vrms or dBm, the RMS level is kept, so the peak-to-peak volts follow the crest factor.
+                if self.size_unit != "VPP":
                     self._keep_size(self.amplitude * self._crest / crest)
         if self.size_unit == "DBM" and self.declared_ohms == INFINITY:
             self.size_unit = "VPP"
@@ -159,7 +165,7 @@ class Levels(Source, Clipping):
         if size[:1].isalpha():
             return self.number_for("amplitude", size)
         named = next((unit for unit in Levels.size_unit.choices if size.upper().endswith(unit)), None)
-        # No valid size reaches 100 in any unit, and this limit keeps the power of ten below from overflowing.
+        # The cap of 100 keeps the conversion from dBm from overflowing. No valid size is that large.
         number = min(data.parse(size, Value(0.0, unit=named or "V")), 100)
         unit = named or self.size_unit
         if unit == "DBM" and self.declared_ohms == INFINITY:

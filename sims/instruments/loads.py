@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _FIRST_STEP_VOLTS = 0.125
 _CLOSE_ENOUGH = 1e-14
-"""A search ends when it has enclosed the voltage to this share of it, or to `_CLOSE_ENOUGH_VOLTS`."""
+"""A bisection ends when its interval is within this share of the voltage, plus `_CLOSE_ENOUGH_VOLTS`."""
 _CLOSE_ENOUGH_VOLTS = 1e-18
 _ROUNDING = 1e-9
 """A fall of less than this share of the current, plus `_ROUNDING_AMPS`, is put down to rounding."""
@@ -79,7 +79,7 @@ class LoadCurve:
         return OperatingPoint(found)
 
     def left_open(self, lowest_volts: float, highest_volts: float) -> OperatingPoint:
-        """The load's own voltage, or 0 V if it has none between these limits."""
+        """The voltage at which the load draws no current, or 0 V if there is none between these limits."""
         return OperatingPoint(self._volts_for(0, 0, lowest_volts, highest_volts) or 0.0)
 
     def mirrored(self) -> "LoadCurve":
@@ -97,7 +97,7 @@ class LoadCurve:
         return self._seen[volts]
 
     def _probed(self, volts: float) -> float:
-        """The current at a voltage, once the curve has been seen to rise on the way there."""
+        """The current at a voltage. Raise an error if the curve falls at the `_PROBES` on the way there."""
         for share in _PROBES:
             self.amps(share * volts)
         amps = self.amps(volts)
@@ -129,7 +129,8 @@ class LoadCurve:
             else:
                 short = middle
         self._refuse_a_fall()
-        if math.isinf(self.amps(past)) or math.isinf(self.amps(short)):  # It only looks like a step.
+        # A jump to an infinite current is an overflow in the formula, and not a real step in the curve.
+        if math.isinf(self.amps(past)) or math.isinf(self.amps(short)):
             raise self._overflow(past)
         return tidy(round(past, 17))
 
@@ -151,7 +152,8 @@ class LoadCurve:
 def _strides(start: float, end: float) -> Iterator[float]:
     """Voltages from `start` to `end`, in steps that double.
 
-    They stop at 0 V on the way, so that a formula with no result below 0 V is not asked for one needlessly.
+    If the way crosses 0 V, then 0 V is one of the voltages. This lets a search end there, without
+    evaluating a formula that has no result below 0 V.
     """
     for stop in (0, end) if start * end < 0 else (end,):
         step = _FIRST_STEP_VOLTS

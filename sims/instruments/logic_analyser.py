@@ -68,7 +68,7 @@ class LogicAnalyser(Sampler):
         (line,) = yield from self._lines(channel)
         levels = line + np.uint8(ord("0"))
         levels[self._unknown.start : self._unknown.stop] = ord("X")
-        # Store the levels as a dataset has them: "0" and "1" become 0 and 1, and "X" is capped at 2.
+        # Store the levels as a dataset has them: "0" and "1" become 0 and 1, and "X" becomes 2.
         self.sent_samples[f"ch{channel}"] = np.minimum(levels - ord("0"), _UNKNOWN_IN_DATASET)
         return Block(self.transfer(levels.tobytes()))
 

@@ -121,7 +121,7 @@ class Meter34410A(MeterCommands):
         shortest_s = self.aperture_s(self.function)
         if self.sample_source == "TIMer" and self.sample_count > 1 and self.sample_timer < tidy(shortest_s):
             self.sample_timer = shortest_s
-            self._queue(ScpiError(-221))  # Settings conflict: the readings come as fast as they can.
+            self._queue(ScpiError(-221))  # Settings conflict: the timer was shorter than one reading.
 
     def wait_for_external_trigger(self) -> Process[float]:
         rising = self.trigger_slope == "POSitive"
@@ -155,7 +155,7 @@ class Meter34410A(MeterCommands):
     def configure_temperature(
         self, probe: Probe = "DEFault", sensor_type: str = "DEF", span: str = "1", resolution: str = "DEF"
     ) -> None:
-        """Every probe gives `input_kelvins`. The only range is 1."""
+        """The reading is `input_kelvins`, whatever the probe and the sensor type. `span` must be 1."""
         data.parse(sensor_type, _SENSOR_TYPE)
         data.parse(span, Value(1, minimum=1, maximum=1))
         self.configure("TEMPerature", "AUTO", resolution)

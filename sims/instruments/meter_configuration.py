@@ -13,7 +13,7 @@ _EXPECTED_INPUTS = {
     "FREQuency": Value(20.0, unit="Hz", minimum=3, maximum=300e3),
     "PERiod": Value(0.05, unit="s", minimum=3.3e-6, maximum=0.334),
 }
-"""In place of a range, CONFigure gives these functions the input that the program expects."""
+"""For these functions, CONFigure's first argument is the expected frequency or period, and not a range."""
 _GATES_PPM = {0.001: 1000, 0.01: 100, 0.1: 10, 1: 1}
 """For each gate time in seconds, the resolution in millionths of the expected input."""
 
@@ -40,7 +40,7 @@ class MeterConfiguration(MeterReadings):
         self._expected_input = None
 
     def write_setting(self, name: str, setting: Any) -> None:
-        """Write a setting from a method, as an entry of `commands` would."""
+        """Write a setting as an entry of `commands` would, which means not under the fault `ignore_write`."""
         if not self.fault("ignore_write"):
             self.take_setting(self.declared_value(name), setting)
 
@@ -165,7 +165,7 @@ class MeterConfiguration(MeterReadings):
         return Value(default, unit=like.unit, minimum=0, maximum=1e9)
 
     def switch_or_once(self, name: str, state: str) -> bool:
-        """Take ON, OFF or ONCE for a setting. Return whether it was ONCE, which leaves it off."""
+        """Take ON, OFF or ONCE for a setting. Return whether it was ONCE, which turns the setting off."""
         is_once = _is_one_of(state, "ONCE")
         self.write_setting(name, not is_once and data.parse(state, self.declared_value(name)))
         return is_once

@@ -49,7 +49,8 @@ class MeterReadings(MeterSettings):
     @command("FETCh?")
     def fetch(self) -> Readings:
         yield self.operations_complete()
-        # OTDP reports continuity as true or false, and a temperature only in kelvins.
+        # OTDP reports continuity as true or false, and a temperature only in kelvins. Readings in another
+        # form cannot be compared with a dataset, so they are left out of `sent_samples`.
         is_in_other_units = self.function == "TEMPerature" and getattr(self, "temperature_unit", "") != "K"
         is_plain = self.function != "CONTinuity" and not is_in_other_units
         self.sent_samples = {"reading": [*self.readings]} if is_plain else {}
@@ -113,7 +114,7 @@ class MeterReadings(MeterSettings):
         return self.trigger_delay
 
     def aperture_s(self, function: str) -> float:
-        """How long a reading takes. A function that has no setting for it takes one power-line cycle."""
+        """How long a reading takes. A function with no integration time takes one power-line cycle."""
         if function in _COUNTED:
             return self.gate_time
         integration = FUNCTIONS[function].integration
@@ -147,7 +148,10 @@ class MeterReadings(MeterSettings):
         self._choose_range(getattr(type(self), FUNCTIONS[function].range), self._sense(function))
 
     def _sense(self, function: str) -> float:
-        """The level that a function's range must hold. For a frequency or a period, it is the AC voltage."""
+        """Measure a function's input, to give the level that must fit in the function's range.
+
+        For a frequency or a period, that level is the AC voltage.
+        """
         names = FUNCTIONS[function]
         signal = self.waveform(names.input)
         aperture_s = self.aperture_s(function)

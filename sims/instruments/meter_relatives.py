@@ -163,7 +163,7 @@ class Meter34461A(Truevolt):
     gate_time = Steps((0.01, 0.1, 1), 0.1, "s")
     resistance_range = Steps(OHMS[:-1], 1e3, "Ohm")
 
-    # Its DC functions integrate only for power-line cycles, and its readings cannot be timed.
+    # The 34461A has no aperture in seconds and no sample timer. None removes an inherited command.
     commands: ClassVar[Commands] = {
         header: None for header in Meter34410A.commands if "APERture" in header or header == "SAMPle:SOURce"
     }

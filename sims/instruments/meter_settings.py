@@ -29,7 +29,10 @@ class Steps(Range):
 
 
 class Bandwidth(Steps):
-    """The lowest frequency that an AC reading expects. A setting is rounded down to a filter's limit."""
+    """The lowest frequency that an AC reading expects.
+
+    A setting is rounded down to the lower limit of one of the three AC filters: 3, 20 or 200 Hz.
+    """
 
     def __init__(self) -> None:
         super().__init__((3, 20, 200), 20, "Hz")

@@ -63,7 +63,10 @@ PLOTS: dict[str, tuple[str, tuple[str, ...]]] = {
     "SMITh": ("Ω", (" resistance", " reactance")),
     "SADMittance": ("S", (" conductance", " susceptance")),
 }
-"""The unit of each format's plot, and what follows the parameter in the name of each number's line."""
+"""For each format: the unit of its plot, and a suffix for each line in the plot.
+
+A line's name is the S-parameter followed by the suffix, as in "S21 phase".
+"""
 
 
 def formatted(name: str, s: Complex, hertz: Array) -> Array:

@@ -24,11 +24,11 @@ from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
 _ARMING_S = 0.01
-"""How long it takes to arm, if an input has a state."""
+"""How long arming takes if an input depends on a state, such as a filter's. Otherwise it takes no time."""
 _AUTO_TRIGGER_S = 0.05
-"""In AUTO sweep, the oscilloscope waits this long plus one window for an edge, and then triggers anyway."""
+"""In AUTO sweep, the oscilloscope triggers anyway if no edge comes in this time plus the screen's width."""
 _REFERENCES = {"LEFT": 0.1, "CENTer": 0.5, "RIGHt": 0.9}
-"""Where on the screen each reference lies, as a share of its width."""
+"""Where each choice of TIMebase:REFerence lies, as a share of the screen's width from its left edge."""
 _DIVISIONS = 10
 _AUTOSCALE_PERIODS = 4
 """How many periods of the signal AUToscale fits on the screen."""
@@ -39,7 +39,7 @@ _RUNNING = 8  # Bits of OPERegister:CONDition?.
 _ARMED = 32
 _LENGTH_DIGITS = 8
 _OTDP_CHOICES = ("IMMediate", "BUS", "GND")
-"""The trigger sources and the coupling that OTDP's class needs, and that the products lack."""
+"""The trigger sources and the coupling that OTDP requires of an oscilloscope, but that the products lack."""
 
 Digitised = Annotated[str, Value("", choices=(*SOURCES, "ABUS"))]
 
@@ -197,7 +197,11 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
 
     @command("STOP")
     def halt(self) -> None:
-        """Stop. If it was running and needs no edge, it acquires once more, to have a last screen to hold."""
+        """Stop the oscilloscope.
+
+        If it was running in AUTO sweep or with a forced trigger, it acquires once more, so that it has a last
+        screen to hold.
+        """
         self.abort_operations()
         if self.running and (self.trigger_sweep == "AUTO" or self.forced.triggered):
             self.begin()
@@ -293,7 +297,8 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
         if self.fault("early_trigger"):
             return self.now
         if any(self._input(number).has_memory for number in self.records):
-            # Such an input's past differs from its present, so what precedes the trigger must be recorded.
+            # The past of an input that depends on a state cannot be worked out from its present waveform. So
+            # the time that the record shows before the trigger must really pass before a trigger is accepted.
             yield self.sleep(_ARMING_S + self.pretrigger_s())
         if self.trigger_source in ("IMMediate", "BUS"):
             return (yield from super().wait_for_trigger())

@@ -45,7 +45,7 @@ class Sampler(Acquirer):
     }
 
     def start(self) -> None:
-        # These describe the last acquisition, whatever has been set since.
+        # These attributes describe the last acquisition, even if the settings have changed since.
         self.scanned: list[int] = []
         self.rate_hz = self.sample_rate
         self.first_s = 0.0

@@ -22,7 +22,7 @@ _MOST_RANGE_V = 80
 _MOST_OFFSET_V = 100
 _LABEL_LENGTH = 10
 _HEADROOM = 1.25
-"""A fitted range is this multiple of the input's peak-to-peak swing."""
+"""AUToscale sets a channel's range to this multiple of the input's peak-to-peak swing."""
 
 
 def _require(least: float, volts: float, most: float) -> None:
@@ -55,7 +55,7 @@ class FrontEnd(Instrument):
     label = channel.value("")
     impedance = channel.value("ONEMeg", choices=("ONEMeg",))
     units = channel.value("VOLT", choices=("VOLT", "AMPere"))
-    vernier = channel.value(False)  # It changes only how the knob steps.
+    vernier = channel.value(False)  # This has no effect here: on the product, it makes a knob's steps finer.
     display1 = Value(True)  # Only channel 1 starts switched on.
 
     commands: ClassVar[Commands] = {
@@ -89,7 +89,10 @@ class FrontEnd(Instrument):
         super().take_setting(value, setting)
 
     def rescale(self, channel: int, factor: float) -> None:
-        """A new probe ratio leaves the amplifier as it is, so the settings at the tip change with it."""
+        """Multiply a channel's range and offset by `factor`, the new probe ratio over the old one.
+
+        Both settings are in volts at the probe's tip, and a new ratio leaves the amplifier as it is.
+        """
         self.range[channel] = tidy(self.range[channel] * factor)
         self.offset[channel] = tidy(self.offset[channel] * factor)
 

@@ -72,7 +72,10 @@ class Measurements(Readout):
     @command("MEASure:DELay")
     @command("MEASure:PHASe")
     def install_measurement(self, *words: Word) -> None:
-        """The command form puts a measurement on the product's screen, and chooses its sources."""
+        """Choose a measurement's sources.
+
+        On the product, these commands also put the measurement on the screen, which the model does not do.
+        """
         sources = [word for word in words if word in SOURCES]
         if len(sources) > 2:
             raise ScpiError(-108)  # Parameter not allowed.
@@ -80,7 +83,11 @@ class Measurements(Readout):
             self.choose_sources(*sources)
 
     def _trace(self, source: str, rails: tuple[int, ...] = (), *, peaks: bool = False) -> Trace | None:
-        """A source's measurement record, or None if it has none, or it is clipped at one of `rails`."""
+        """The trace from which a source is measured, or None if no measurement can be made.
+
+        The result is None if the source has no record, if all of the record is clipped at one end of the
+        scale, or if the record reaches one of the clipping codes in `rails`.
+        """
         if self.mode != "MAIN":
             self.cannot_simulate(f"a measurement with TIMebase:MODE {self.mode}")
         record = self.result_of(source)

@@ -18,7 +18,10 @@ _LEVEL_BINS = 256
 
 
 class Edges(NamedTuple):
-    """When each edge in one direction passes 10%, 50% and 90% of its way, counted from the trigger."""
+    """The times, counted from the trigger, at which each edge passes 10%, 50% and 90% of its swing.
+
+    The edges are either all rising or all falling.
+    """
 
     starts_s: Array
     middles_s: Array
@@ -62,11 +65,14 @@ class Trace:
         return Edges(crossing_s(before, 0.1), crossing_s(halves, 0.5), crossing_s(after - 1, 0.9))
 
     def cycles_s(self) -> Array:
-        """The times that part the whole cycles."""
+        """The times at which one cycle ends and the next begins.
+
+        These are the times of the rising edges, or of the falling edges if there are more of those.
+        """
         return max((self.edges(rising=rising).middles_s for rising in (True, False)), key=len)
 
     def period_s(self) -> float:
-        """The time of the cycle that is nearest to the trigger."""
+        """The duration of the cycle that begins nearest to the trigger."""
         times = self.cycles_s()
         return _nearest(times[:-1], np.diff(times))
 
@@ -95,7 +101,11 @@ class Trace:
         return _nearest(starts[whole], ends[following[whole]] - starts[whole])
 
     def shoot_percent(self, *, after: bool) -> float:
-        """How far the trace goes beyond its level, after or before the edge nearest to the trigger."""
+        """The overshoot (with `after`) or the preshoot, as a percentage of the step from base to top.
+
+        The direction of the edge nearest to the trigger decides whether this is the trace's excursion above
+        its top or below its base.
+        """
         rise, fall = (self.edges(rising=rising).middles_s for rising in (True, False))
         if not len(rise) + len(fall):
             return INVALID

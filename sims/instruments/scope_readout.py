@@ -58,7 +58,7 @@ class Readout(Sources):
     }
 
     def short_form(self, name: str) -> str:
-        """One of the settings that have choices, as a response."""
+        """The present choice of the setting `name` in SCPI's short form, such as CENT for CENTer."""
         return data.show(getattr(self, name), self.declared_value(name))
 
     def result_of(self, source: str) -> Record | None:
@@ -69,7 +69,10 @@ class Readout(Sources):
 
     @command("WAVeform:POINts?")
     def points_sent(self) -> int:
-        """The whole memory can be read only in the RAW or MAXimum mode, and not while running."""
+        """How many points WAVeform:DATA? sends.
+
+        More than `MEASURED_POINTS` can be read only in the RAW or MAXimum mode, and not while running.
+        """
         reads_memory = self.waveform_points_mode != "NORMal" and not self.running
         return self.points if reads_memory else min(self.points, MEASURED_POINTS)
 

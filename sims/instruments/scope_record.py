@@ -13,7 +13,7 @@ from virtual_bus.time.timeline import SECOND
 PARTS = 1000
 """An acquisition's progress is counted in this many parts, since the number of points is chosen later."""
 MEASURED_POINTS = 62_500
-"""The length of the measurement record, which is also the most that can be read while running."""
+"""How many points a measurement uses. A client can read no more than this while the oscilloscope runs."""
 MEMORY_POINTS = 1_000_000
 MIDDLE = 1 << 15
 """The 16-bit code for the middle of the screen."""
@@ -36,7 +36,7 @@ class Record:
     range_v: float
     offset_v: float
     kind: str = "NORMal"
-    """The ACQuire:TYPE. An average uses all 16 bits of a code, and a plain sample the upper eight."""
+    """The ACQuire:TYPE. AVERage and HRESolution use all 16 bits of a code, and the others the upper eight."""
     averages: int = 1
     """How many samples are averaged for each point."""
     start_s: float = 0
@@ -66,7 +66,7 @@ class Record:
     def codes(self, points: int, *, pairs: bool = False) -> Codes:
         """The record as codes. With `pairs`, each point is a minimum followed by a maximum.
 
-        The latest readings are kept, so that reading the record again gives the same noise.
+        The last few results are cached, so that reading the record again gives the same noise.
         """
         if (points, pairs) not in self._readings:
             if len(self._readings) >= _KEPT_READINGS:
@@ -106,7 +106,7 @@ class ComputedRecord(Record):
     """A record that is worked out from others. For an FFT, its times are hertz and its volts are dBV."""
 
     compute: Callable[[int], Array]
-    """Gives the levels, for a number of points."""
+    """A function that takes a number of points, and returns the record's levels at that many points."""
 
     def _convert(self, points: int, pairs: bool) -> Codes:
         steps = np.rint((self.compute(points) - self.offset_v) / self.step_v).clip(-CLIPPED, CLIPPED)
@@ -119,7 +119,8 @@ def _extremes(signal: Waveform, start_s: float, bucket_s: float, count: int, sam
         return np.empty(0)
     buckets = signal.samples(start_s, bucket_s / samples, count * samples).reshape(count, samples)
     lows, highs = buckets.min(axis=1), buckets.max(axis=1)
-    # A pulse may be narrower than the samples' spacing, so the levels between corners count too.
+    # A narrow pulse may fall between two samples. So the levels at the waveform's corners, where its slope
+    # changes abruptly, and half-way between those corners count too.
     period_s = signal.period_s
     if period_s and period_s <= bucket_s:
         _, at_corners = _between_corners(signal, start_s, period_s)
@@ -136,7 +137,8 @@ def _extremes(signal: Waveform, start_s: float, bucket_s: float, count: int, sam
 def _between_corners(signal: Waveform, start_s: float, duration_s: float) -> tuple[Array, Array]:
     """The times and the noiseless levels at a waveform's corners, and half-way between them.
 
-    A waveform with more corners than the memory has points gives none: its samples must do.
+    Both arrays are empty if the waveform has more corners than the memory has points. The caller then has
+    only its regular samples to go by.
     """
     start = start_s * SECOND
     period_s = min(signal.period_s or duration_s, duration_s)

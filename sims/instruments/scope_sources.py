@@ -25,11 +25,14 @@ _OPERATIONS = {"ADD": np.add, "SUBTract": np.subtract, "MULTiply": np.multiply}
 _WINDOWS: dict[str, Callable[[int], Any]] = {"HANNing": np.hanning, "RECTangular": np.ones}
 _EXTERNAL_RANGE_V = 16.0
 _LEAST_V = 1e-12
-"""An FFT's level is at least this, so that it has a logarithm."""
+"""The floor of an FFT's levels, which keeps a level of 0 V from becoming minus infinity in dBV."""
 
 
 class Sources(FrontEnd, Acquirer):
-    """A subclass fills `records`, and defines `blank`."""
+    """Gives the record of each source, from the records of the inputs.
+
+    A subclass fills `records`, and defines `blank`.
+    """
 
     operation = Value("ADD", choices=(*_OPERATIONS, "DIVide", "FFT", "FFTPhase", "LOWPass"))
     first_operand = Value("CHANnel1", choices=tuple(CHANNELS))
@@ -127,7 +130,7 @@ class Sources(FrontEnd, Acquirer):
             return ComputedRecord(
                 start_hz, self.fft_span, 160.0, -40.0, seen=first.seen, compute=lambda n: self._fft(first, n)
             )
-        if source == "EXTernal":  # It is a digital channel.
+        if source == "EXTernal":  # The external trigger input is shown as a digital channel, 0 or 1.
             return ComputedRecord(
                 first.origin_s,
                 first.duration_s,
@@ -136,7 +139,7 @@ class Sources(FrontEnd, Acquirer):
                 seen=first.seen,
                 compute=lambda points: (first.volts(points) >= self.external_level).astype(float),
             )
-        # The function's range holds every result that its operands can give.
+        # The math function's range is made wide enough for every result that its operands can give.
         reaches = [each.range_v + 2 * abs(each.offset_v) for each in inputs]
         range_v = reaches[0] * reaches[1] if self.operation == "MULTiply" else sum(reaches)
         return ComputedRecord(
@@ -165,7 +168,7 @@ class Sources(FrontEnd, Acquirer):
             return np.empty(0)
         window = _WINDOWS[self.fft_window](len(volts))
         rms = np.abs(np.fft.rfft(volts * window)) * 2**0.5 / window.sum()
-        rms[0] /= 2**0.5  # The mean is its own RMS level.
+        rms[0] /= 2**0.5  # Bin 0 is the DC level, whose RMS needs no factor of the square root of 2.
         hertz = self.fft_centre + self.fft_span * (np.arange(points) / points - 0.5)
         levels = np.interp(hertz * record.duration_s, np.arange(len(rms)), rms, left=0, right=0)
         return np.asarray(20 * np.log10(levels.clip(_LEAST_V)))

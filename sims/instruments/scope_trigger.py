@@ -147,7 +147,8 @@ class Trigger(Sources):
         if "LFReject" in (self.trigger_coupling, self.trigger_reject):
             return "a trigger with LFReject"
         if self.holdoff > _LEAST_HOLDOFF_S:
-            # A holdoff chooses among a period's edges, so it changes nothing if there is only one.
+            # A holdoff only decides which of a period's edges triggers. If each period has just one edge in
+            # the trigger's direction, the holdoff does not change the record.
             signal = self._trigger_signal()
             if round(frequency(signal, self.now) * (find_period_s(signal, self.now) or 0)) > 1:
                 return "a trigger holdoff on a signal with several edges in each period"

@@ -74,6 +74,9 @@ class Sensing(Instrument):
 
     @command("[SENSe[1]]:FUNCtion[:ON]?")
     def sensed_functions(self) -> str:
-        """The short forms in quotes, as in "VOLT:DC","RES". With no function on, an empty string."""
+        """List the functions that are on, as quoted short forms such as "VOLT:DC","RES".
+
+        If no function is on, the answer is a pair of quotes with nothing between them.
+        """
         short_forms = [forms(function)[0].replace("[:DC]", ":DC") for function in self.sensed]
         return ",".join(f'"{name}"' for name in short_forms) or '""'

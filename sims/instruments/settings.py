@@ -10,7 +10,8 @@ from virtual_bus import Value
 class OutputSwitch(Value[bool]):
     """Whether an output delivers power, or a load draws it.
 
-    A source's faults and protection act on the switch, and `conform` tests an adapter while it is on.
+    A source's faults and protection act on the switch. The `conform` command uses the switch to test an
+    adapter while the output is on.
     """
 
     def __init__(self, *, on: bool = False) -> None:

@@ -118,7 +118,7 @@ class Smu(Ranging):
         self.switch(type(self).enabled, on=False)
 
     def _configure(self, *functions: str) -> None:
-        """Get ready for one reading at once, which includes switching the output on."""
+        """Prepare for a single reading that needs no trigger. This also switches the output on."""
         self.abort_operations()
         self.switch(type(self).enabled, on=True)
         if functions:
@@ -195,7 +195,7 @@ class Smu(Ranging):
         super().prepare()
 
     def _level(self) -> float:
-        """The level that is forced now. A sweep on a fixed range gets no further than its full scale."""
+        """The level that is forced now. It is clipped to the full scale of the source's range."""
         level = self.forced.level.read(self) if self._swept_level is None else self._swept_level
         top = self.source_top(self._swept_level)
         return min(max(level, -top), top)
@@ -271,7 +271,8 @@ class Smu(Ranging):
         ohms = self._ohms(volts, amps) if _OHMS in self.sensed else math.nan
         if math.isinf(ohms):
             status |= _OVERFLOW
-        # A quantity that is not measured is given as its setting if it is forced, even in compliance.
+        # If the forced quantity is not measured, the reading gives its setting, even in compliance. If the
+        # other quantity is not measured, the reading gives NaN for it.
         setting = amps if self.is_ohmmeter else self._level()
         if _VOLTS not in self.sensed:
             volts = setting if forces_volts else math.nan
@@ -280,7 +281,10 @@ class Smu(Ranging):
         return Reading(volts, amps, ohms, self.now - self._clock_zero_s, status)
 
     def _ohms(self, volts: float, amps: float) -> float:
-        """Only automatic ohms has ranges. Manual ohms is just the voltage over the current."""
+        """The resistance reading, which is the voltage over the current.
+
+        With RESistance:MODE AUTO, a reading beyond the range is infinite. The MANual mode has no ranges.
+        """
         ohms = tidy(volts / amps) if amps else math.inf
         top = OHMS_RANGES[-1] if self.resistance_range_auto else self.resistance_range
         return math.inf if self.is_ohmmeter and abs(ohms) > top else ohms

@@ -1,4 +1,4 @@
-"""An SMU's ranges: how they follow its levels, which settings they rule out, and how they limit it."""
+"""An SMU's ranges: how they follow its levels, which settings they rule out, and how they limit output."""
 
 import math
 from functools import cached_property
@@ -53,11 +53,14 @@ class Ranging(SmuSettings):
         return self._amps if self.function == "VOLTage" else self._volts
 
     def _highest_sense_range(self, source_top: float) -> float:
-        """The SMU gives 22 W at most, so it cannot be on the highest ranges of both quantities."""
+        """The highest measurement range of the limited quantity, given the source's range `source_top`.
+
+        The SMU gives 22 W at most, so it cannot be on the highest ranges of both quantities.
+        """
         return self.limited.tops[-2 if source_top == self.forced.tops[-1] else -1]
 
     def clamp(self, source_top: float) -> float:
-        """The compliance in effect. A measurement range that is lower than the setting takes its place."""
+        """The compliance in effect: its setting, or the measurement range's full scale if that is lower."""
         limited = self.limited
         fixed_top = math.inf if limited.sense_auto.read(self) else limited.sense_range.read(self)
         return min(abs(limited.compliance.read(self)), fixed_top, self._highest_sense_range(source_top))
@@ -123,7 +126,7 @@ class Ranging(SmuSettings):
             quantity.sense_range.write(self, min(quantity.sense_range.read(self), highest))
 
     def _sense_range(self, quantity: Quantity, limit: str | None) -> float:
-        """The quantity that is forced is measured on the source's range."""
+        """Answer a query for a measurement range. The forced quantity is measured on the source's range."""
         if limit:
             return float(data.limit(limit, quantity.sense_range))
         return (quantity.source_range if quantity is self.forced else quantity.sense_range).read(self)

@@ -13,7 +13,7 @@ _FILTER_REACH = 4
 _MOST_BINS_A_BANDWIDTH = 32
 """The grid in `_peaks` has at most this many points in one bandwidth, which bounds the filter's length."""
 _STEEPNESS = 2 * math.sqrt(math.log(2))
-"""With this factor in its exponent, the filter passes half the power at half a bandwidth from its centre."""
+"""The factor in the filter's exponent that puts the half-power points half an RBW from the centre."""
 _NOISE_BANDWIDTH = math.sqrt(math.pi) / _STEEPNESS
 """The filter passes as much noise as a rectangular one that is this many bandwidths wide."""
 _NOISE_BAND_HZ = 10e6

@@ -25,7 +25,7 @@ _LEAST_SWEPT_POINTS = 101
 _FASTEST_HZ_PER_S = 100e9
 _SHORTEST_SWEEP_S = 4e-3
 _SETTLING = 2.5
-"""A sweep must stay within one RBW for this long, in units of 1 / bandwidth."""
+"""For the filters to settle, a sweep must take this many times 1 / min(RBW, VBW) to cross one RBW."""
 _TRACE_MODES = ("WRITe", "MAXHold", "MINHold", "VIEW", "BLANk")
 HERTZ: dict[str, Any] = {"unit": "Hz", "minimum": 0, "maximum": _TOP_HZ}
 

@@ -22,7 +22,7 @@ Amps = Annotated[float, Value(0.0, unit="A", minimum=-MOST_AMPS, maximum=MOST_AM
 
 
 def _step(quantity: str, unit: str, largest: float) -> Coupled:
-    """The step of a staircase, which is another view of `points`."""
+    """The value for a staircase's step size. It is computed from `points`, and writing it sets `points`."""
 
     def span(smu: Any) -> float:
         return float(getattr(smu, f"source_{quantity}_stop") - getattr(smu, f"source_{quantity}_start"))
@@ -101,7 +101,7 @@ class Sweeper(Buffered):
     }
 
     sweep_peak = 0.0
-    """The size of the largest level in the sweep that is running."""
+    """The largest absolute level in the sweep that is running."""
 
     def measure(self, level: float | None, settling_s: float) -> Process[Reading]:
         """Take one reading at a level of the sweep, or at the fixed level if `level` is None."""

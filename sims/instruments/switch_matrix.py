@@ -1,7 +1,7 @@
 """The model `switch-matrix`: its relays, the ROUTe commands that move them, and the signals that they carry.
 
-Each row and each column is a value. A line that the bench has set is a source. Any other line has the level
-of the one source that closed relays join it to.
+A line is a row or a column, and each line is a value. A line that the bench has set is a source. Any other
+line has the level of the one source that closed relays join it to.
 """
 
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _SETTLING_S = 0.005
 _UNDEFINED_LEVEL = 9.9e37
 """The level of a line that has no source, or several. It overloads every instrument."""
 _UNDEFINED_RIPPLE = (1e24, 1e-9)
-"""The amplitude and period of a ripple on that level, which overloads AC and frequency readings too."""
+"""The amplitude and period of a ripple on `UNDEFINED_LEVEL`, added to overload AC and frequency readings."""
 
 
 @cache
@@ -103,13 +103,17 @@ class SwitchMatrix(Instrument):
         return values.store.feeds_a_state(values[line])
 
     def _sources_on(self, net: set[str]) -> "list[Cell]":
-        """The lines that the bench has set. Lines that have one constant, or follow one value, count once."""
+        """The sources among the joined lines in `net`, which are the lines that the bench has set.
+
+        Lines that are set to the same constant, or that follow the same value, count as one source.
+        """
         sources: list[Cell] = []
         for name in filter(self.is_set, sorted(net)):
             cell = self.device_runner.values[name]
             signal = cell.setting.get("signal") if isinstance(cell.setting, Mapping) else "constant"
             is_twin = signal in ("constant", "follow") and any(cell.setting == s.setting for s in sources)
-            if signal and not is_twin:  # A table with no signal only adds noise to what the line carries.
+            # A setting that is a table with no key "signal" only adds noise to the line, so it is no source.
+            if signal and not is_twin:
                 sources.append(cell)
         return sources
 

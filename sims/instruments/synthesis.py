@@ -1,4 +1,4 @@
-"""A generator's shapes. Each swings from -1 to 1, and rises through the middle at time 0."""
+"""A generator's shapes, which lie within -1 to 1. A sine, a pulse and a ramp rise through 0 at time 0."""
 
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ _BURST_POINTS = 1 << 20
 _CYCLE_POINTS = 256
 """The points in each cycle of a burst, unless the burst would then have more than `_BURST_POINTS`."""
 MOST_BURST_CYCLES = _BURST_POINTS // 16
-"""A longer burst would have too few points in each cycle."""
+"""The most cycles in a burst. With more, each cycle would have fewer than 16 points."""
 
 
 @lru_cache(maxsize=16)
@@ -43,7 +43,10 @@ def arbitrary(period_s: float, points: bytes) -> Waveform:
 
 @lru_cache(maxsize=4)
 def burst(shape: Waveform, cycles: int, every_s: float | None, rest: float) -> Waveform:
-    """Some cycles of a shape, and then the level `rest`. They repeat every `every_s`, unless that is None."""
+    """A burst of `cycles` cycles of a shape, followed by the level `rest`.
+
+    The burst repeats every `every_s`, or happens only once if `every_s` is None.
+    """
     assert shape.period_s
     in_a_cycle = min(_CYCLE_POINTS, _BURST_POINTS // cycles)
     levels = np.tile(shape.samples(0, shape.period_s / in_a_cycle, in_a_cycle), cycles)

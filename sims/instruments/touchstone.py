@@ -45,17 +45,22 @@ class Network(NamedTuple):
         if max(receiving, driven) >= self.s.shape[1]:
             raise BenchError(f"dut: {name} needs port 2, but {self.name} gives only one port; measure S11")
         known = self.s[:, receiving, driven]
-        # Magnitude and phase are interpolated, since a straight line would give a cable a loss that it lacks.
+        # Magnitude and phase are interpolated separately. A straight line in the complex plane would cut
+        # inside the circle that a cable's response follows, and so show a loss that the cable lacks.
         magnitude = np.interp(hertz, self.hertz, abs(known))
         phase = np.interp(hertz, self.hertz, np.unwrap(np.angle(known)))
-        # A turn of 90 degrees or more between two points is taken for a null, which a straight line keeps.
+        # If the phase turns by 90 degrees or more between two points, the response is taken to pass through a
+        # null. There the straight line is used, because interpolating the magnitude would hide the null.
         is_null = np.append((known[1:] * known[:-1].conj()).real <= 0, False)
         before = np.maximum(np.searchsorted(self.hertz, hertz, "right") - 1, 0)
         return np.where(is_null[before], np.interp(hertz, self.hertz, known), magnitude * np.exp(1j * phase))
 
 
 def read_network(path: Path, ports: object = None) -> Network:
-    """Read a file. `ports` lists the file's ports that the analyser's are joined to, counted from 1."""
+    """Read a Touchstone file.
+
+    `ports` lists the file's ports, counted from 1, to which the analyser's ports 1 and 2 are joined.
+    """
     data = read_limited(path, _LARGEST_FILE, "a Touchstone file")
     # Only comments may hold anything but ASCII, so a byte that is replaced changes no number.
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
@@ -85,8 +90,9 @@ def _parse(text: str, name: str) -> tuple[Array, Complex]:
         if (ports := _PORT_COUNT.search(declaration)) and float(ports[1]) > _MOST_PORTS:
             raise BenchError(f"it may have at most {_MOST_PORTS} ports; export only those that you measure")
     unit, kind, number_format, ohms = _options(option_line[1])
-    # scikit-rf needs the options in this order. It is told that the numbers are S-parameters, so that it
-    # leaves them alone: it would scale version 1's Y, G and H as if they were all impedances.
+    # The option line is rewritten in the order that scikit-rf needs. The new line always declares
+    # S-parameters, so that scikit-rf leaves the numbers alone. Otherwise it would scale the Y, G and H
+    # parameters of a version 1 file as if they were all impedances.
     text = f"{text[: option_line.start()]}# {unit} s {number_format} r {ohms}{text[option_line.end() :]}"
     if _TRIANGLE.search(
         text
@@ -98,7 +104,8 @@ def _parse(text: str, name: str) -> tuple[Array, Complex]:
     file: Any = Touchstone(stream)
     _check(file)
     s = file.s
-    if kind != "s":  # Version 1 gives these normalised to the reference, and version 2 does not.
+    if kind != "s":
+        # Y, Z, G and H parameters are normalised to the reference in a version 1 file, but not in version 2.
         s = getattr(network, f"{kind}2s")(s, 1 if file.version == "1.0" else file.z0)
     if np.any(file.z0 != REFERENCE_OHMS):
         s = network.renormalize_s(s, file.z0, REFERENCE_OHMS, s_def_old=file.s_def or "power")

@@ -105,7 +105,7 @@ class Vna(VnaMarkers, Source, Acquirer):
 
     @command("*RST")
     def reset(self) -> None:
-        """Unlike a preset, *RST leaves every channel on hold."""
+        """Do the same as SYSTem:PRESet, and then turn continuous sweeping off on every channel."""
         self.preset()
         self.continuous = False
 

@@ -68,7 +68,8 @@ class VnaChannels(Clipping):
 
     trace_count = channel.value(1, minimum=1, maximum=4)
 
-    # The analyser is ideal, and what it measures is linear and free of noise, so no result depends on these.
+    # No result depends on the settings in this block, because the analyser is ideal, and the device under
+    # test is linear and free of noise.
     correction = channel.value(True)
     power = channel.value(0.0, **_DBM)
     attenuation = channel.value(0, unit="dB", minimum=0, maximum=40, resolution=10)
@@ -169,7 +170,7 @@ class VnaChannels(Clipping):
         return self._ends(min(max(self.centre_hz[channel], low + span / 2), high - span / 2), span)
 
     def _ends(self, centre: float, span: float) -> dict[str, float]:
-        """Both ends of a sweep. The span gives way where it would leave the band."""
+        """Both ends of a sweep. The span shrinks if either end would lie outside the analyser's band."""
         low, high = self.band
         half = min(span / 2, centre - low, high - centre)
         if half < 0:

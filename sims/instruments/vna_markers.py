@@ -78,7 +78,7 @@ class VnaMarkers(VnaChannels):
             self.marker_of(channel, marker, trace).update(x=x, on=True)
 
     def _place(self, channel: int, marker: int) -> float:
-        """Where a marker is, which is always within the sweep. A new marker is at its start."""
+        """Where a marker is, which is always within the sweep. A new marker is at the sweep's start."""
         settings, x = self.marker_of(channel, marker), self.stimulus_of(channel)
         place = x[0] if settings["x"] is None else np.clip(settings["x"], x.min(), x.max())
         return float(x[np.argmin(abs(x - place))] if settings["discrete"] else place)
@@ -152,7 +152,7 @@ class VnaMarkers(VnaChannels):
         self._move(channel, marker, found)
 
     def _read_at(self, channel: int, marker: int) -> Process[tuple[Array, Array]]:
-        """The trace that a marker reads, once a tracking marker has followed it."""
+        """Return the trace that a marker reads. If the marker is tracking, first repeat its search."""
         settings = self.marker_of(channel, marker)
         if not settings["on"]:
             raise ScpiError(-221, "Settings conflict;the marker is off")
@@ -161,7 +161,7 @@ class VnaMarkers(VnaChannels):
         return (yield from self._in_order(channel))
 
     def _in_order(self, channel: int) -> Process[tuple[Array, Array]]:
-        """The selected trace by rising stimulus, since segments may come in any order."""
+        """The selected trace, sorted by rising stimulus, since a sweep's segments may come in any order."""
         x, points = yield from self.shown(channel)
         order = np.argsort(x, kind="stable")
         return x[order], points[order]

@@ -14,7 +14,10 @@ def crossings(x: Array, y: Array, level: float, transition: str = "BOTH") -> Arr
 
 
 def peaks(y: Array, excursion: float) -> list[int]:
-    """The points from which the trace falls by `excursion` on both sides, before it gets any higher."""
+    """The indexes of the trace's peaks.
+
+    On each side of a peak, the trace must fall by at least `excursion` before it rises above that peak.
+    """
 
     def fall(side: Array) -> float:
         higher = np.flatnonzero(side > side[0])

@@ -1,7 +1,8 @@
 """The table of a segment sweep, as SENSe:SEGMent:DATA gives it.
 
-It opens with 5, then 1 if a segment is a centre and a span, then a flag for each optional column, then the
-number of segments. A row is the two frequencies, the number of points, and the columns that were flagged.
+The table opens with seven numbers: the constant 5; then 1 if segments are given by centre and span, or 0 if
+by start and stop; then a flag for each of the four optional columns; and then the number of segments. One row
+follows for each segment: its two frequencies, its number of points, and the columns that were flagged.
 """
 
 from collections.abc import Sequence

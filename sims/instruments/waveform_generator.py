@@ -189,7 +189,7 @@ class WaveformGenerator(GeneratorSettings):
         return self.sweep_time + self.sweep_pause_s if self.sweep_state else self.burst_period
 
     def unsimulated(self) -> str | None:
-        """What it is about the present settings that keeps us from knowing the output, if anything."""
+        """Name the setting that the model cannot simulate, or return None if it can work out the output."""
         for mode, title in MODULATIONS.items():
             if getattr(self, mode):
                 return f"{title} modulation"
@@ -217,7 +217,7 @@ class WaveformGenerator(GeneratorSettings):
                 return synthesis.ramp(period_s, self.symmetry / 100)
             case "PULSe":
                 return synthesis.pulse(period_s, self.pulse_width, self.pulse_edge)
-            case "NOISe":  # Gaussian noise, clipped at three deviations.
+            case "NOISe":  # Gaussian noise, clipped at three standard deviations.
                 return Waveform().noisy(1 / 3, self.noise.for_reader()).sensed(-1, 1, None)
             case "USER":
                 return synthesis.arbitrary(period_s, self._points or bytes(POINT_BYTES))

@@ -22,7 +22,7 @@ from sims.pipetting.wells import CHANNELS, Mouths, Well, mouths, top_of
 from sims.pipetting.worklist.transfers import Place, Transfer, Worklist
 from virtual_bus.errors import quote
 
-DEFAULT_RATE = Decimal(100)
+_DEFAULT_RATE = Decimal(100)
 _REUSES = {"new": False, "always": False, "reuse": True, "never": True, "once": True}
 """Whether each `tip_policy` reuses the tip. `always`, `never` and `once` are Opentrons' words."""
 
@@ -69,7 +69,7 @@ class DryRun:
         self._tips_at_start = len(self.ledger.racked)
         self._held: dict[int, tuple[Tip, TipRack]] = {}
         """The tip on each channel. It is dropped only when the next row wants a new one, or at the end."""
-        self._rate = min(DEFAULT_RATE, manifest.constraints.max_rate_uL_s)
+        self._rate = min(_DEFAULT_RATE, manifest.constraints.max_rate_uL_s)
         self._allowed_name = cache(self._find_allowed_name)
         self._row_of_id: dict[str, int] = {}
         self._done_at_once = 0
@@ -232,7 +232,8 @@ class DryRun:
         source = self._places.find("source", row.source)
         destination = self._places.find("destination", row.destination)
         assert source
-        # A Tecan worklist mixes by dispensing into the well that it drew from, so there this is allowed.
+        # A Tecan worklist mixes by dispensing into the well that it drew from, so only in a Tecan worklist
+        # may the source and the destination be the same well.
         if destination and source.address == destination.address and not self.worklist.is_tecan:
             raise Refused("worklist", f"source and destination are both {source.address}", source.address)
         if row.mix_after and not destination:

@@ -126,7 +126,8 @@ class Labels:
             raise SheetError(f"--labware {quote(theirs)}: {refusal.hazard.message}") from None
         side, _, label = theirs.partition(":")
         sides, label = ([side], label) if side in SIDES and label else (list(SIDES), theirs)
-        # Skip a name that appears with several slots. It is a labware type, and the flag would merge them.
+        # Skip a name that appears with several slots. Such a name is a type of labware, and the flag would
+        # merge the different plates in those slots into one.
         labels = {each for side in sides for each in self._labels[side] if len(self._slots_of[each]) < 2}
         meant = [label] if label in labels else [each for each in labels if each.lower() == label.lower()]
         if not meant:

@@ -23,7 +23,7 @@ A manifest has no such figure, so these are the figures of Opentrons' pipettes.
 """
 _TOLERATED_AIR = Decimal("0.05")
 """The share of a stroke that may be air for certain, with only a warning, as when a well is drawn empty."""
-SLOWEST_RATE = Decimal("0.001")  # In uL/s.
+_SLOWEST_RATE = Decimal("0.001")  # In uL/s.
 
 
 class Hazard(NamedTuple):
@@ -76,7 +76,10 @@ class Tip:
 
 
 class Mix(NamedTuple):
-    """A mix draws from the bottom of a well and puts the liquid back. One mix has the same effect as many."""
+    """A mix draws from the bottom of a well and puts the liquid back.
+
+    It has no count, because repeating a mix changes nothing more in the ledger.
+    """
 
     volume: Decimal
     may_be_less: bool = False
@@ -286,8 +289,9 @@ class Ledger:
     def _carry_over(self, tip: Tip, well: Well[Vessel], present: Origins) -> list[Hazard]:
         """Warn if the tip has touched a liquid that the well does not hold.
 
-        Going down a dilution series gives no warning. `present` holds origins that are known to be in the
-        well: a tip that has touched only those needs no comparison.
+        Reusing a tip down a dilution series gives no warning, since each well receives every liquid that the
+        tip has touched. `present` holds origins that are known to be in the well: a tip that has touched only
+        those needs no comparison.
         """
         if not tip.wetted_by or (len(tip.wetted_by) == 1 and tip.wetted_by[0] is present):
             return []
@@ -330,9 +334,9 @@ class Ledger:
         if not 0 <= volume <= most + self._slack:
             limit = "below 0" if volume < 0 else f"over the max_transfer_uL of {plain(most)}"
             raise Refused("volume_limit", f"a volume of {plain(volume)} uL is {limit}")
-        if not SLOWEST_RATE <= rate <= fastest:
+        if not _SLOWEST_RATE <= rate <= fastest:
             limit = (
-                f"over the max_rate_uL_s of {plain(fastest)}" if rate > fastest else f"below {SLOWEST_RATE}"
+                f"over the max_rate_uL_s of {plain(fastest)}" if rate > fastest else f"below {_SLOWEST_RATE}"
             )
             raise Refused("rate_limit", f"a rate of {plain(rate)} uL/s is {limit}")
 

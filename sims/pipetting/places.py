@@ -19,7 +19,7 @@ _TOUCHING_MM = 1e-6
 
 
 class Places:
-    """The well that each place in one worklist means. Creating it raises SheetError if one is ambiguous."""
+    """Maps each place in a worklist to its well. Creating it raises SheetError if a place is ambiguous."""
 
     def __init__(self, manifest: Manifest, worklist: Worklist) -> None:
         self._labels = Labels(manifest, worklist)

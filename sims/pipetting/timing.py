@@ -4,8 +4,8 @@ import math
 
 from sims.pipetting.wells import Point
 
-GANTRY_MM_S = 400
-LIFT_S = 1.0
+_GANTRY_MM_S = 400
+_LIFT_S = 1.0
 """The time for the pipette to rise from one place and come down at the next."""
 PICK_UP_S = 3.0
 DROP_S = 2.0
@@ -17,4 +17,4 @@ EJECTED_UL_S = 1.0
 
 def travel_s(start: Point, end: Point) -> float:
     distance = math.hypot(end.x - start.x, end.y - start.y)
-    return LIFT_S + distance / GANTRY_MM_S if distance else 0.0
+    return _LIFT_S + distance / _GANTRY_MM_S if distance else 0.0

@@ -9,13 +9,13 @@ from sims.protocols.messages.base import Id, Protocol
 from sims.recordings.chunks import TOGETHER_NS
 from virtual_bus.core.traffic import Entry
 
-MOST_WAITING = 10_000
+_MOST_WAITING = 10_000
 """Limits both the events held back behind an unfinished message, and the requests kept for pairing."""
 
 
 @dataclass
 class Paired:
-    """An event and the exchange that it belongs to. Its bytes are at most one message."""
+    """An event and the exchange that it belongs to. The event holds at most one message."""
 
     event: Entry
     exchange: int = 0
@@ -76,11 +76,11 @@ class _Connection:
         key = self._key(request.event.data)
         alike = self._requests.pop(key, None)
         if not alike or key in self._answered or request.event.ns - alike[-1].event.ns > TOGETHER_NS:
-            alike = deque(maxlen=MOST_WAITING)
+            alike = deque(maxlen=_MOST_WAITING)
         alike.append(request)
         self._requests[key] = alike
         self._answered.discard(key)
-        if len(self._requests) > MOST_WAITING:
+        if len(self._requests) > _MOST_WAITING:
             oldest = next(iter(self._requests))
             del self._requests[oldest]
             self._answered.discard(oldest)
@@ -119,7 +119,7 @@ def pair(events: Iterable[Entry], protocols: Mapping[str, Protocol]) -> Iterator
         connection = connections[paired.event.device].get(paired.event.connection)
         if not connection or connection.unfinished.get(kind) is not paired:
             return False
-        if len(held) > MOST_WAITING:
+        if len(held) > _MOST_WAITING:
             del connection.unfinished[kind]
             return False
         return True

@@ -29,7 +29,7 @@ class HostIds(NamedTuple):
         return cls(frozenset(map(_identifier, given if isinstance(given, list | tuple) else [given])))
 
     def applied_to(self, recording: Recording) -> Recording:
-        """Return the recording with the frames of these IDs as requests."""
+        """Return a recording in which each frame that has one of these IDs is a request."""
         if self != HostIds() and not recording.header.has_can:
             raise BenchError(f"{recording.path} has no CAN device, so it has no host IDs to choose")
         if not self.ids:

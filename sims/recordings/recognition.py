@@ -37,7 +37,8 @@ def protocols_of(recording: Recording, *, warn: bool = True) -> dict[str, Protoc
 def may_lack_start(recording: Recording) -> bool:
     """Whether a connection may be older than the recording.
 
-    A bench of models, whose recording has a seed, records each connection from its start.
+    Only the recording of a bench of models has a seed, and such a bench records each connection from its
+    start. Any other recording may have begun in the middle of a connection.
     """
     return recording.header.seed is None
 

@@ -19,7 +19,10 @@ _LONGEST_NAME = 64
 
 
 def device_name(text: str, prefix: str) -> str:
-    """Make a device's name from a file's or a bus's. `prefix` goes before one that begins with no letter."""
+    """Turn the name of a file or a bus into a device's name.
+
+    If the name does not begin with a letter, `prefix` is put before it.
+    """
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", text)
     if not name[:1].isalpha():
         name = f"{prefix}_{name}"
@@ -36,7 +39,11 @@ class Marks(NamedTuple):
     beginning: bytes = b""
     """A pattern for how a file begins, once it is unpacked."""
     suffixes: tuple[str, ...] = ()
-    """File suffixes. A file's content outranks them, unless the loader has no `keys` or `beginning`."""
+    """File suffixes.
+
+    If the loader has no `keys` or `beginning`, a suffix alone chooses it. Otherwise the suffix counts only if
+    no loader recognises the file's content.
+    """
 
 
 class Unreadable(BenchError):
@@ -44,7 +51,7 @@ class Unreadable(BenchError):
 
 
 class Remark(NamedTuple):
-    """A finding that has no rule and no JSON path."""
+    """A problem or a note that `check` reports. Unlike a `Finding`, it names no rule and no JSON path."""
 
     text: str
     severity: str = "error"
@@ -55,7 +62,7 @@ class Remark(NamedTuple):
 
 class Loader:
     kind: ClassVar[str]
-    """What a message calls the source."""
+    """The words for this kind of source in an error message, such as "a CAN database"."""
     marks: ClassVar[Marks] = Marks()
 
     def __init__(self, source: str, folder: Path) -> None:
@@ -67,7 +74,7 @@ class Loader:
     def runs_code(self) -> bool:
         """Whether loading runs the user's code.
 
-        If so, neither `check` nor a recording may load the source.
+        If so, `otdp-sim check` does not load the source, and a recording is not trusted to name it.
         """
         return False
 

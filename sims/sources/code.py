@@ -38,7 +38,11 @@ class BuiltIn(Loader):
 
 
 class Product(Loader):
-    """`MODEL:PRODUCT`, an instrument with a product's identity. Other names may be a `module:Class`."""
+    """Loads `MODEL:PRODUCT`, which is a built-in instrument with the identity of a real product.
+
+    If PRODUCT is not one of the model's products, and a module called MODEL exists, the name is loaded as
+    `module:Class` instead.
+    """
 
     kind = "a built-in model"
     marks = Marks(name=f"({'|'.join(CLASSES)}):[\\w-]+")

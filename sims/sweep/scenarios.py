@@ -15,8 +15,8 @@ from virtual_bus.model.frames import CanFrame
 LATE = "late"
 """A reply that comes just after the client has given up. It is a `delay` whose length the sweep finds out."""
 USUAL_FAULTS = ("drop", LATE, "truncate", "disconnect")
-MOST_SIMILAR_MESSAGES = 50
-SAMPLED_MESSAGES = 12
+_MOST_SIMILAR_MESSAGES = 50
+_SAMPLED_MESSAGES = 12
 """From a larger group, this many are tried: the first two, the last, and others at random."""
 _MOST_KINDS_OF_BYTE = 8
 """Among binary messages of one length, a byte that takes more values than this counts as a number."""
@@ -62,12 +62,12 @@ def choose(
             groups.setdefault(group, []).append(Scenario(device, fault, number, message, is_unasked))
     chosen, remarks = [], []
     for alike in groups.values():
-        if len(alike) > MOST_SIMILAR_MESSAGES:
+        if len(alike) > _MOST_SIMILAR_MESSAGES:
             remarks.append(
                 f"Of {device}'s {len(alike):,} messages like {alike[0].subject}, "
-                f"{SAMPLED_MESSAGES} were chosen from the seed {seed}."
+                f"{_SAMPLED_MESSAGES} were chosen from the seed {seed}."
             )
-            others = random.Random(f"{seed}/{device}/{len(alike)}").sample(alike[2:-1], SAMPLED_MESSAGES - 3)
+            others = random.Random(f"{seed}/{device}/{len(alike)}").sample(alike[2:-1], _SAMPLED_MESSAGES - 3)
             alike = [*alike[:2], *others, alike[-1]]
         chosen += alike
     return sorted(chosen, key=lambda scenario: scenario.number), remarks

@@ -124,7 +124,7 @@ class Host:
     def _connect(
         self, device: str, connection: int, output: Callable[[DeviceRunner], Any]
     ) -> MemoryTransport:
-        """Connect without asking the `refuse` fault, since a recorded connection was accepted."""
+        """Connect even if a `refuse` fault is armed, since the recorded connection was accepted."""
         link, runner = self._engine.links[device], self._engine.runners[device]
         end = self._engine.call(lambda: MemoryTransport(link.connect, output(runner), self._waiting.wake))
         end.read_timeout_ms = 0  # `_read` sets this each time that the host begins a read.
@@ -149,7 +149,8 @@ class Host:
             self._engine.call(partial(end.protocol.receive, event.data))
 
     def _send_control(self, end: MemoryTransport, control: Control) -> None:
-        # Discard unread output at a device clear, since a packet capture lacks a reply that was never read.
+        # Discard unread output at a device clear. A packet capture does not show a reply that the host never
+        # read, so the model's reply would otherwise count as a difference.
         if control is Control.CLEAR and not self._exact:
             self._discard(end, len(end.output))
         # This event records that the host began a read when no output was waiting.

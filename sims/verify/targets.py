@@ -40,7 +40,8 @@ def start_bench(
 
 def _real(recording: Recording, at: Mapping[str, str]) -> dict[str, DeviceConfig]:
     """Return a proxy for each real device, whose URL `at` gives by its recorded name."""
-    # This reads the whole file too, so that damage shows before anything is sent to an instrument.
+    # Listing the control events reads the whole file, so any damage shows before an instrument is sent
+    # anything.
     controls = [event for event in recording.events() if event.kind == "control" and event.device in at]
     if controls:
         logger.warning(

@@ -40,8 +40,8 @@ Work = Enum("Work", "IDLE HANDLING WAITING")
 """What the device is doing for this client: nothing, running a handler, or waiting in a process."""
 
 # A global is quicker to read than an enum's member, and these are read for every message.
-OPEN, PAUSED, CLOSING, GONE, CUT = State
-IDLE, HANDLING, WAITING = Work
+OPEN, _PAUSED, _CLOSING, _GONE, _CUT = State
+_IDLE, _HANDLING, _WAITING = Work
 _END = Control.END
 
 
@@ -63,7 +63,7 @@ class Session(Protocol):
         self._faults = runner.faults
         self._log = runner.log.add
         self._state = OPEN
-        self._work = IDLE
+        self._work = _IDLE
         self._process: Process[None] | None = None
         """The handler that is at work while `_work` is WAITING."""
         self._inbox: deque[Request] = deque()
@@ -89,7 +89,7 @@ class Session(Protocol):
 
     @property
     def gone(self) -> bool:
-        return self._state is GONE or self._state is CUT
+        return self._state is _GONE or self._state is _CUT
 
     @property
     def unread(self) -> bool:
@@ -125,7 +125,7 @@ class Session(Protocol):
         self._interruptions = 0
         self.closer = self.closer or "device"
         if not self.gone:
-            self._state = CLOSING
+            self._state = _CLOSING
             # Keep reading, because TCP resets a connection that is closed with input still unread.
             self._transport.throttle(False)
             self._serve()
@@ -135,7 +135,7 @@ class Session(Protocol):
     @property
     def at_work(self) -> bool:
         """Whether the device has yet to finish a request from this client."""
-        return bool(self._inbox or self._delayed.size) or self._work is not IDLE
+        return bool(self._inbox or self._delayed.size) or self._work is not _IDLE
 
     @property
     def output_is_late(self) -> bool:
@@ -170,7 +170,7 @@ class Session(Protocol):
             self._serve()
 
     def lost(self) -> None:
-        self._end(GONE)
+        self._end(_GONE)
 
     # For the runner and its faults. `Client` describes these too.
 
@@ -178,14 +178,14 @@ class Session(Protocol):
         self.closer = self.closer or "device"
         self._drop_work()
         self._transport.close(reset)
-        self._end(CUT)
+        self._end(_CUT)
 
     def forget(self) -> None:
         self._drop_work()
         self.lines = self._latest_lines
-        if self._work is WAITING and self._process:
+        if self._work is _WAITING and self._process:
             self._runner.cancel(self._process)
-            self._work = IDLE
+            self._work = _IDLE
         if self.closer:
             self.close()
         self._regulate()
@@ -257,7 +257,7 @@ class Session(Protocol):
         if callable(item):
             self._serve()  # Earlier requests come first.
             item(self)
-        elif self._state not in (CLOSING, CUT):
+        elif self._state not in (_CLOSING, _CUT):
             self._inbox.append(item)
 
     # From the queue to the device
@@ -269,7 +269,7 @@ class Session(Protocol):
         """
         output = self._output
         room = QUEUE_BYTES - self._transport.queued - output.delayed.size
-        if self._inbox and self._work is IDLE and room > 0:
+        if self._inbox and self._work is _IDLE and room > 0:
             runner = self._runner
             faults = self._faults
             inbox = self._inbox
@@ -278,9 +278,9 @@ class Session(Protocol):
             # Calls can nest, since a CAN device can hear an answer while it is still sending. So the outer
             # call's request is saved here, and restored after the loop.
             outer_request = faults.request
-            self._work = HANDLING
+            self._work = _HANDLING
             output.is_gathering = True
-            while inbox and self._work is HANDLING:
+            while inbox and self._work is _HANDLING:
                 request = faults.request = inbox.popleft()  # type: ignore[assignment]  # See `_handle`.
                 runner.client = self
                 try:
@@ -303,8 +303,8 @@ class Session(Protocol):
                         break
             faults.request = outer_request
             output.is_gathering = False
-            if self._work is HANDLING:
-                self._work = IDLE
+            if self._work is _HANDLING:
+                self._work = _IDLE
             if output.gathered:
                 output.flush()
         if self._inbox or self._state is not OPEN or self._delayed.size:
@@ -360,7 +360,7 @@ class Session(Protocol):
         output = self._output
         asked = _as_faults_see(request)
         if isinstance(reply, Generator):
-            self._work = WAITING
+            self._work = _WAITING
             self._process = self._await_reply(request, reply)
             self._runner.process(self._process, asked, self)
             return 0
@@ -390,7 +390,7 @@ class Session(Protocol):
         except BaseException as error:
             self._runner.failed(error)
         self._faults.request = None
-        self._work = IDLE
+        self._work = _IDLE
         self._serve()
 
     def _withhold_reply(self) -> None:
@@ -412,15 +412,15 @@ class Session(Protocol):
 
     def _regulate(self) -> None:
         """Pause the client's input or let it go on, or finish closing."""
-        if self._work is HANDLING or self.gone:
+        if self._work is _HANDLING or self.gone:
             return
-        if self._state is CLOSING:
+        if self._state is _CLOSING:
             if not self._is_busy():
                 self._transport.close()
             return
         output_is_full = self._output.room() <= 0
         must_pause = output_is_full or self._has_too_many_requests()
-        state = PAUSED if must_pause else OPEN
+        state = _PAUSED if must_pause else OPEN
         if state is not self._state:
             self._state = state
             self._transport.throttle(must_pause)
@@ -438,7 +438,7 @@ class Session(Protocol):
 
     def _end(self, state: State) -> None:
         was_gone = self.gone
-        if self._state is not CUT:
+        if self._state is not _CUT:
             self._state = state
         if was_gone:
             return

@@ -17,7 +17,7 @@ from virtual_bus.errors import BenchError, ModelError, quote
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.time.timeline import Timeline
 
-PATIENCE_VARIABLE = "OTDP_SIM_PATIENCE"
+_PATIENCE_VARIABLE = "OTDP_SIM_PATIENCE"
 _USUAL_PATIENCE_S = 10
 _TICK_S = 0.1
 _OUR_PACKAGES = {"builtins", "sims", "virtual_bus"}
@@ -91,7 +91,7 @@ class Watchdog:
         return ModelError(
             f"{model} is stuck at {line}, so the bench has stopped."
             " To wait, a model must yield self.sleep(seconds). If it does need more than"
-            f" {self.patience_s:g} s for one call, set {PATIENCE_VARIABLE} to a number of seconds."
+            f" {self.patience_s:g} s for one call, set {_PATIENCE_VARIABLE} to a number of seconds."
         )
 
 
@@ -115,10 +115,10 @@ def _runner_of(frame: FrameType) -> DeviceRunner | None:
 
 
 def _patience_s() -> float:
-    text = os.environ.get(PATIENCE_VARIABLE) or _USUAL_PATIENCE_S
+    text = os.environ.get(_PATIENCE_VARIABLE) or _USUAL_PATIENCE_S
     try:
         if float(text) > 0:
             return float(text)
     except ValueError:
         pass
-    raise BenchError(f"{PATIENCE_VARIABLE}: expected a number of seconds above 0, found {quote(text)}")
+    raise BenchError(f"{_PATIENCE_VARIABLE}: expected a number of seconds above 0, found {quote(text)}")

@@ -1,7 +1,7 @@
 """What all faults share: how they are aimed, and how they turn one message into timed deliveries.
 
 Each fault draws from a separate random stream, seeded by the bench's seed, the device's name, the fault's
-kind and its rank among the faults of that kind. So no other fault or device can change what it does.
+kind and its rank among the faults of that kind. So no other fault or device changes the numbers it draws.
 """
 
 import random
@@ -80,7 +80,7 @@ class Fault(Table):
     """Whether the fault needs output to act on. If not, it also acts on a request that has no reply."""
     directions: ClassVar[tuple[str, ...]] = ("reply", "request", "unsolicited")
     applies_last: ClassVar[bool] = False
-    """Whether the fault must run after other faults, which would mistake each of its pieces for a message."""
+    """Whether the fault is applied last, since other faults would take each piece it makes for a message."""
 
     @field_validator("match")
     @classmethod
@@ -191,7 +191,7 @@ class ActiveFault:
         self._passed = 0
         """How many matching messages have passed unharmed. The fault spares the first `after` of them."""
         self.spared: list[Message | None] | None = None
-        """If this is a list, each of those messages is added to it."""
+        """If a sweep sets this to a list, each message that `after` lets pass unharmed is added to it."""
         self.is_refusing = False
         """Whether the fault is keeping new clients away."""
         self._condition: Condition | None = None
@@ -200,7 +200,7 @@ class ActiveFault:
                 reader = f"{target.name}/{fault.kind}/{rank}"
                 self._condition = Condition(fault.when, target.values.store, target.timeline, reader)
         self._ticker: Timer | None = None
-        """Tests the condition of a fault that acts by itself."""
+        """The timer that tests `when` at intervals, for a fault that does not wait for a message."""
         self._timer = Timer(target.timeline, nanoseconds(fault.start_s), self._open_window)
 
     def _open_window(self) -> None:
@@ -244,7 +244,7 @@ class ActiveFault:
         self.target.failed(BenchError(f"fault {self.number} ({self.fault.kind}) is off, because {reason}"))
 
     def last_for(self, seconds: float) -> None:
-        """Keep the fault on for `seconds` from the first such call, whatever becomes of its condition."""
+        """Keep the fault on for `seconds` from now, and stop testing its `when`. Later calls do nothing."""
         if self._condition:
             self._condition = None
             self._end = self.target.timeline.ns + nanoseconds(seconds)

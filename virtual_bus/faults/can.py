@@ -28,7 +28,7 @@ class Silence(Drop):
         return self.ms is not None
 
     def begin(self, active: ActiveFault) -> None:
-        # With a `when`, the `ms` count from the moment at which it first holds.
+        # With a `when`, the silence of `ms` starts at the moment when the condition first holds.
         if self.when and self.ms is not None:
             active.last_for(self.ms / 1000)
 

@@ -13,7 +13,10 @@ INTERVAL = SECOND // 100
 
 class Condition:
     def __init__(self, text: str, store: Store, timeline: Timeline, reader: str) -> None:
-        """Raise if the formula names a value that the bench lacks. `reader` names its streams of noise."""
+        """Parse the formula, and raise `BenchError` if it names a value that the bench lacks.
+
+        `reader` is the name of the random streams from which the formula's values draw their noise.
+        """
         self._text = text
         self._evaluate = store.evaluator(Formula(text))
         self._timeline = timeline
@@ -21,11 +24,12 @@ class Condition:
         self._is_being_tested = False
 
     def holds(self) -> bool:
-        # A model's own fault may alter a value that the formula reads. The formula gets the unaltered value.
+        # Reading a value may make its model ask whether this same fault triggers, which leads back here. The
+        # answer is then no, so the formula sees the value as it is without the fault.
         if self._is_being_tested:
             return False
         timeline = self._timeline
-        # With streams of its own, the formula does not change the noise in any reply.
+        # The formula draws noise from its own random streams, so it does not change any reply's noise.
         outer, timeline.follower = timeline.follower, self._reader
         self._is_being_tested = True
         try:

@@ -10,10 +10,10 @@ from virtual_bus.model.events import Message
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.spec import DeviceSpec
 
-if TYPE_CHECKING:  # They need pydantic, which a bench with no faults never loads.
+if TYPE_CHECKING:  # These classes need pydantic, which a bench with no faults never loads.
     from virtual_bus.faults.base import ActiveFault, Fault, Target
 
-MOST_FAULTS = 100
+_MOST_FAULTS = 100
 """How many faults can be armed on one device."""
 _REMEMBERED_REQUESTS = 1024
 
@@ -31,7 +31,7 @@ class Faults:
         """The armed faults that were not yet spent when the last message passed."""
         self.request: Message | None = None
         """The request that the device is handling."""
-        self._retired_unfired: deque[ActiveFault] = deque(maxlen=MOST_FAULTS)
+        self._retired_unfired: deque[ActiveFault] = deque(maxlen=_MOST_FAULTS)
         """The injected faults that are no longer armed, and never fired."""
         self._retired_fault_has_fired = False
         self._triggered_by: Message | None = None
@@ -94,11 +94,11 @@ class Faults:
 
         fault = self._parse(table)
         kind = fault.kind
-        if len(self.armed) >= MOST_FAULTS:
+        if len(self.armed) >= _MOST_FAULTS:
             for active in [active for active in self.armed if active.spent]:
                 self._retire(active)
-        if len(self.armed) >= MOST_FAULTS:
-            raise BenchError(f"a device takes at most {MOST_FAULTS} faults; clear some")
+        if len(self.armed) >= _MOST_FAULTS:
+            raise BenchError(f"a device takes at most {_MOST_FAULTS} faults; clear some")
         # `number` is the fault's ID on this device. Its rank among faults of its kind seeds its random
         # numbers, so arming a fault of another kind does not change them.
         number = self._ranks.total() + 1
@@ -167,7 +167,8 @@ class Faults:
             fault = active.fault
             if not fault.acts_on_output(bool(deliveries), request is not None):
                 continue
-            # A CAN frame is seldom a reply. When it is not, `on` is matched against the frame itself.
+            # `on` and `match` usually look at the request. If there is none, they look at the output itself,
+            # provided that it is a CAN frame or that the fault's direction is "unsolicited".
             aims_at_output = request is None and (
                 fault.direction == "unsolicited" or type(output) is CanFrame
             )

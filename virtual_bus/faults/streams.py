@@ -10,7 +10,7 @@ from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds, OneShotFau
 from virtual_bus.model.device import Client, Delivery, unfinished
 from virtual_bus.time.timeline import nanoseconds
 
-LARGEST = 1 << 20
+_LARGEST = 1 << 20
 """The most bytes that one fault may send at a time."""
 
 
@@ -36,7 +36,8 @@ class Replace(Payload, Fault):
         payload = self.payload or b""
         if self.direction != "request":
             return [(0, payload)]
-        # Frame the payload, since a user may have typed terminators, which the device does not take.
+        # Pass the payload through the device's framer. The user may have typed terminators, and a device gets
+        # its requests without them.
         framer = active.target.framer()
         requests = [*framer.feed(payload)]
         if framer.pending or not requests:
@@ -47,7 +48,7 @@ class Replace(Payload, Fault):
 class Oversize(Fault):
     """Pads a reply to `size` bytes with the character "0", before its terminator."""
 
-    size: int = Field(70_000, ge=1, le=LARGEST)
+    size: int = Field(70_000, ge=1, le=_LARGEST)
     directions = ("reply", "unsolicited")
 
     def alter(self, message: bytes, active: ActiveFault) -> Iterable[Delivery]:
@@ -89,7 +90,7 @@ class Echo(Fault):
 class Noise(Payload, OneShotFault):
     """Sends bytes that nobody asked for, ahead of any reply."""
 
-    size: int = Field(8, ge=1, le=LARGEST)
+    size: int = Field(8, ge=1, le=_LARGEST)
     """How many random bytes are sent if no data is given."""
     directions = ("reply", "unsolicited")
 
@@ -124,8 +125,8 @@ class Disconnect(OneShotFault):
 class Refuse(Fault):
     """Turns new clients away.
 
-    Connections that the kernel refuses cannot be counted. So with `times`, `after` or `probability`, a
-    TCP client is let in and reset at once.
+    Usually the link stops listening, and the kernel refuses clients, which we then cannot count. So with
+    `times`, `after` or `probability`, a TCP client is accepted and then reset at once.
     """
 
     in_path = False

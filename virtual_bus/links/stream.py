@@ -36,8 +36,8 @@ _NOTHING = memoryview(b"")
 Input = Enum("Input", "READING PAUSED ENDED")
 Output = Enum("Output", "OPEN UNHEARD CLOSING CLOSED")
 # Every read and write tests the state, and a global is much quicker to look up than an enum's member.
-READING, PAUSED, ENDED = Input
-OPEN, UNHEARD, CLOSING, CLOSED = Output
+READING, _PAUSED, _ENDED = Input
+OPEN, _UNHEARD, _CLOSING, CLOSED = Output
 
 logger = logging.getLogger("otdp_sim")
 
@@ -72,13 +72,13 @@ class Stream(Transport):
         self._answered = 0
         """What `_reads` was at our latest write."""
         # The input starts as PAUSED, so that `throttle(False)` registers the reader.
-        self._input = PAUSED
+        self._input = _PAUSED
         self._output = OPEN
         self.throttle(False)
 
     @property
     def closing(self) -> bool:
-        return self._output in (CLOSING, CLOSED)
+        return self._output in (_CLOSING, CLOSED)
 
     def attach(self, connect: Connect) -> None:
         self._clock.sync()
@@ -101,7 +101,7 @@ class Stream(Transport):
         if data:
             self.deliver(data)
         else:
-            self._set_input(ENDED)
+            self._set_input(_ENDED)
             self._tell(lambda protocol: protocol.finished())
         return len(data)
 
@@ -126,8 +126,8 @@ class Stream(Transport):
             budget -= count
 
     def throttle(self, paused: bool) -> None:
-        if self._input is not ENDED:
-            self._set_input(PAUSED if paused else READING)
+        if self._input is not _ENDED:
+            self._set_input(_PAUSED if paused else READING)
 
     def _set_input(self, state: Input) -> None:
         if state is READING and self._input is not READING:
@@ -178,9 +178,9 @@ class Stream(Transport):
     def mute(self) -> None:
         """Stop reading and writing, since the client has gone. `deliver` still takes its last input."""
         if not self.closing:
-            self._output = UNHEARD
+            self._output = _UNHEARD
         self.discard_output()
-        self._set_input(ENDED)
+        self._set_input(_ENDED)
 
     def _send(self, data: bytes | memoryview) -> int:
         self._loop.has_news = True
@@ -190,7 +190,7 @@ class Stream(Transport):
             return 0
         except OSError:
             if not self.closing:
-                self._output = UNHEARD
+                self._output = _UNHEARD
             return len(data)  # The client has left, so the data is dropped by counting it as sent.
 
     def _writable(self) -> None:
@@ -201,7 +201,7 @@ class Stream(Transport):
         self.queued = len(self._sending) + len(self._queue)
         if not self.queued:
             self._events.remove_writer(self._fd)
-            if self._output is CLOSING:
+            if self._output is _CLOSING:
                 self.abandon()
         self._tell(lambda protocol: protocol.resume())
 
@@ -209,7 +209,7 @@ class Stream(Transport):
 
     def close(self, reset: bool = False) -> None:
         """Hang up once the client has taken the queued output. With `reset`, drop the output and hang up."""
-        self._stop(CLOSING if self.queued and not reset else CLOSED)
+        self._stop(_CLOSING if self.queued and not reset else CLOSED)
 
     def abandon(self) -> None:
         """Hang up now."""
@@ -220,7 +220,7 @@ class Stream(Transport):
             return
         was_closing = self.closing
         self._output = state
-        self._set_input(ENDED)
+        self._set_input(_ENDED)
         if state is CLOSED:
             self.discard_output()
             self._closed()

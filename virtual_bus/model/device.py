@@ -35,7 +35,7 @@ Process = Generator[simpy.Event, Any, T]
 Reply = bytes | Process[bytes | None] | None
 """The exact bytes for the wire, a SimPy process that returns them later, or silence."""
 
-NO_ASYNC = "a model has no event loop; write a plain def, and wait with yield self.sleep(seconds)"
+_NO_ASYNC = "a model has no event loop; write a plain def, and wait with yield self.sleep(seconds)"
 
 _MESSAGE_AVAILABLE = 16
 """The MAV (message available) bit of IEEE 488.2's status byte."""
@@ -151,7 +151,7 @@ def refuse_coroutine(result: object) -> None:
     if isinstance(result, CoroutineType):
         result.close()  # Python would otherwise warn that it was never awaited.
     if isinstance(result, CoroutineType | AsyncGeneratorType):
-        raise TypeError(f"{result.__qualname__} is async, but {NO_ASYNC}")
+        raise TypeError(f"{result.__qualname__} is async, but {_NO_ASYNC}")
 
 
 class Device:
@@ -181,7 +181,7 @@ class Device:
         """Describe the model from what its class declares. The base class for a protocol may add to it."""
         declared = cls._declarations
         if declared.async_methods:
-            raise BenchError(f"{cls.__name__}.{declared.async_methods[0]} is async, but {NO_ASYNC}")
+            raise BenchError(f"{cls.__name__}.{declared.async_methods[0]} is async, but {_NO_ASYNC}")
         return DeviceSpec(
             factory=cls,
             model=cls,

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from virtual_bus.errors import BenchError, quote, unknown
 from virtual_bus.model.branches import Branches
 
-LONGEST_FORMULA = 2000
-DEEPEST_FORMULA = 100
-MOST_TERMS = 2 * LONGEST_FORMULA
+_LONGEST_FORMULA = 2000
+_DEEPEST_FORMULA = 100
+_MOST_TERMS = 2 * _LONGEST_FORMULA
 """In `a < b < c`, `b` is translated twice. So each chain inside another chain's middle doubles the terms."""
 
-_ANY = range(2, LONGEST_FORMULA)
+_ANY = range(2, _LONGEST_FORMULA)
 _ARGUMENTS = {"abs": (1,), "min": _ANY, "max": _ANY, "clip": (3,)} | dict.fromkeys(
     ("exp", "log", "sqrt", "sin", "cos"), (1,)
 )
@@ -139,8 +139,8 @@ def _compile(translated: ast.expr, functions: dict[str, Any]) -> Callable[..., A
 
 
 def _parse(text: str) -> ast.expr:
-    if len(text) > LONGEST_FORMULA:
-        raise BenchError(f"a formula has at most {LONGEST_FORMULA} characters; split it into several values")
+    if len(text) > _LONGEST_FORMULA:
+        raise BenchError(f"a formula has at most {_LONGEST_FORMULA} characters; split it into several values")
     try:
         # A formula may run over several lines.
         return ast.parse(text.replace("\r", " ").replace("\n", " ").strip(), mode="eval").body
@@ -188,10 +188,10 @@ class _Translation:
 
     def number(self, node: ast.expr) -> ast.expr:
         self._depth += 1
-        if self._depth > DEEPEST_FORMULA:
-            raise BenchError(f"more than {DEEPEST_FORMULA} operations are nested")
+        if self._depth > _DEEPEST_FORMULA:
+            raise BenchError(f"more than {_DEEPEST_FORMULA} operations are nested")
         self._terms += 1
-        if self._terms > MOST_TERMS:
+        if self._terms > _MOST_TERMS:
             raise BenchError("too many chains such as a < b < c are nested; make the inner ones values")
         translated = self._translate(node)
         self._depth -= 1

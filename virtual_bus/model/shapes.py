@@ -20,7 +20,7 @@ from virtual_bus.model.switches import first_switch
 Array = NDArray[np.float64]
 
 NO_CORNERS: Array = np.empty(0)
-MOST_POINTS = 1 << 21
+_MOST_POINTS = 1 << 21
 """The most points of a curve that stands for a function."""
 _TOLERANCE = 1e-6
 """How far such a curve may be from its function, as a share of the function's swing."""
@@ -103,7 +103,7 @@ class Sinusoid(WaveShape):
 def repeated(times: Array, period: float, start: float, end: float) -> Array:
     """Repeat some times of one period, and return those that fall between `start` and `end`."""
     first, last = math.floor(start / period), math.floor(end / period)
-    if (last - first) * len(times) > MOST_POINTS:
+    if (last - first) * len(times) > _MOST_POINTS:
         raise BenchError("it has too many edges in that stretch of time")
     laps = [lap * period + between(times, start - lap * period, end - lap * period) for lap in {first, last}]
     whole = np.add.outer(np.arange(first + 1, last) * period, times)
@@ -240,7 +240,7 @@ def tabulate(
     end: float,
     *,
     repeat: bool = False,
-    most: int = MOST_POINTS,
+    most: int = _MOST_POINTS,
 ) -> Curve:
     """Approximate a function by a curve. `outline` has the function's stride, corners and branches."""
     count = _FIRST_POINTS + (end - start) / outline.stride

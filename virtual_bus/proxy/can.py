@@ -26,7 +26,8 @@ class _SlcanHost(Protocol):
 
     def receive(self, data: bytes) -> None:
         for framed in self._lines.feed(data):
-            # An adapter reports an error with a bell character and no line end, so it precedes the next line.
+            # An adapter reports an error with a bell character and no line end, so the bell turns up at the
+            # start of the next line.
             line = framed.lstrip(b"\n\a") if isinstance(framed, bytes) else b"<too long>"
             if frame := slcan.decode(line) or slcan.decode(line[:-_TIMESTAMP_DIGITS]):
                 self._proxy.send(frame)

@@ -51,15 +51,20 @@ logger = logging.getLogger("otdp_sim")
 class VisaProxy(ByteProxy):
     """A proxy for an instrument that PyVISA opens.
 
-    The proxy takes the instrument's resource name, so the `@otdp` backend could lead the proxy back to
-    itself. To prevent that, the instrument is opened only once, before the backend can find this bench.
+    The proxy is `known_as` the instrument's own resource name, so opening that name through the `@otdp`
+    backend could lead the proxy back to itself. To prevent that, the instrument is opened only once, before
+    the backend can find this bench.
     """
 
     _instruments: ClassVar[WeakKeyDictionary[DeviceRunner, Instrument]] = WeakKeyDictionary()
 
     @classmethod
     def spec_for(cls, url: str) -> DeviceSpec:
-        """The VISA library is chosen here, before a fixture can set PYVISA_LIBRARY for the driver."""
+        """Describe the proxy for this address.
+
+        The VISA library is chosen now, because a pytest fixture may later set PYVISA_LIBRARY to send the
+        driver to the simulated bench.
+        """
         with place(url):
             name = parse_name(resource := _resource_at(url))
             try:
@@ -81,7 +86,7 @@ class VisaProxy(ByteProxy):
         """The bytes of the jobs that the instrument has yet to do."""
         self._caught_up: simpy.Event | None = None
         if runner not in self._instruments:
-            # PyVISA-py takes COM3 only in its full form.
+            # PyVISA-py takes a serial port only by its full name, such as ASRL3::INSTR for COM3.
             spelling = self._name.canonical if self._name.interface == "ASRL" else self._resource
             self._instruments[runner] = Instrument(self._library, self._name, spelling, self._loop)
             cast("Link", runner.link).resources.callback(self._let_go)
@@ -215,7 +220,10 @@ def _has_query(message: bytes) -> bool:
 
 
 class _Messages(Framer):
-    """Cuts input into whole messages, with terminators, since each write to an instrument ends with END."""
+    """Cuts input into whole messages, and keeps their terminators.
+
+    A message must be forwarded in one write, because each VISA write ends with END.
+    """
 
     def __init__(self) -> None:
         self._held = bytearray()

@@ -24,6 +24,7 @@ _MESSAGE_CHUNK = (8 << 20) + 1
 """The chunk size for reading a message.
 
 PyVISA-py cuts a USB reply at this size, and overlooks the end of a reply whose length is a multiple of it.
+The size is large and odd, so that such a reply is unlikely.
 """
 _SOCKET_CHUNK = 1024
 
@@ -46,7 +47,8 @@ class Instrument:
             if name.interface == "ASRL":
                 # A serial read must not stop at a terminator, since the bytes are forwarded as they come.
                 self._resource.set_visa_attribute(ResourceAttribute.asrl_end_in, SerialTermination.none)
-            elif name.is_stream:  # A read then ends when no more has come.
+            # With END not suppressed, a read of a socket returns as soon as no more data is waiting.
+            elif name.is_stream:
                 self._resource.set_visa_attribute(ResourceAttribute.suppress_end_enabled, False)
         except Exception as error:  # Backends raise anything, a bare Exception included.
             raise BenchError(f"cannot open it: {getattr(error, 'strerror', None) or error}") from None

@@ -12,7 +12,7 @@ import psutil
 
 from virtual_bus.system.processes import start_detached
 
-GRACE_S = 5
+_GRACE_S = 5
 """How long a process that is left behind has to act on SIGTERM, before it is killed."""
 _POLL_S = 0.02
 
@@ -51,7 +51,7 @@ class Family:
     def end(self) -> None:
         """Ask every member to end, and kill those that are left after the grace period."""
         self.send(signal.SIGTERM)
-        deadline = time.monotonic() + GRACE_S
+        deadline = time.monotonic() + _GRACE_S
         while self._find_members() and time.monotonic() < deadline:
             time.sleep(_POLL_S)
         self.kill()

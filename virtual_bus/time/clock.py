@@ -9,7 +9,7 @@ from virtual_bus.time.timeline import SECOND, Timeline
 
 EVENTS_PER_TURN = 2000
 """After this many events the links and the control calls get a turn."""
-TOLERATED_LAG = SECOND
+_TOLERATED_LAG = SECOND
 """How far, in wall time, the bench may fall behind before simulated time slips."""
 _FARTHEST_ALARM = 3600 * SECOND
 _SPENT = -1
@@ -84,7 +84,7 @@ class Clock:
 
     def _fall_behind(self, target: int) -> None:
         """If the lag behind `target` is too great, let simulated time slip instead of trying to catch up."""
-        if (target - self._timeline.ns) / self._speed < TOLERATED_LAG:
+        if (target - self._timeline.ns) / self._speed < _TOLERATED_LAG:
             return
         if not self.overloaded:
             logger.warning("the bench cannot keep up with speed %g; simulated time runs slower", self._speed)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import simpy
 
 SECOND = 1_000_000_000
-MOST_STEPS_AT_ONE_INSTANT = 200_000
+_MOST_STEPS_AT_ONE_INSTANT = 200_000
 DEFAULT_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 _EVENT = 3
 """Where the event stands in an entry of SimPy's queue, after its time, priority and number."""
@@ -130,7 +130,7 @@ class Timeline(simpy.Environment):
             self._counted_instant = self._now
             self._steps_at_instant = 0
         self._steps_at_instant += 1
-        return self._steps_at_instant > MOST_STEPS_AT_ONE_INSTANT
+        return self._steps_at_instant > _MOST_STEPS_AT_ONE_INSTANT
 
     def withdraw(self, event: simpy.Event) -> None:
         """Take a scheduled event off the agenda."""

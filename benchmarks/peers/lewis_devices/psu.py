@@ -1,4 +1,4 @@
-"""The least supply that the benchmark needs, for lewis."""
+"""The simplest power supply that the benchmark needs, for lewis."""
 
 from lewis.adapters.stream import StreamInterface, Var
 from lewis.devices import Device

@@ -68,7 +68,7 @@ def review(document: object, folder: Path) -> list[Finding]:
 def _parse(document: object, folder: Path, code_folder: Path | None = None) -> Descriptor:
     """Parse a descriptor, and read the contracts that it pins.
 
-    A contract that can't be read is left out. C01 reports that later, if a profile needs the contract.
+    A contract that can't be read is left out. If a profile needs it, a later check reports rule C01.
     """
     descriptor = Descriptor.parse(document, folder=code_folder)
     for pin in descriptor.contracts or ():

@@ -1,4 +1,7 @@
-"""Checks that a descriptor stays within its package, pins what it needs, and has no secrets (S14, S18)."""
+"""Checks that a descriptor stays within its package, pins what it needs, and has no secrets.
+
+These are OTDP's rules S14 and S18.
+"""
 
 import hashlib
 import json
@@ -41,7 +44,8 @@ def findings(descriptor: Descriptor, folder: Path) -> Iterator[Finding]:
         at = f"$.provenance.test_vectors[{index}].path"
         if why := absence(folder, vectors.path):
             yield _misplaced(at, vectors.path, why)
-        # Only the start is read. JSON that is cut short there does not parse, and so counts as vectors.
+        # Only the start of the file is read. A longer JSON file is thus cut short and does not parse, so
+        # `_is_empty` takes it to hold vectors.
         elif _is_empty(first_bytes(folder, vectors.path, 4096)):
             remedy = "add vectors of success and of failure (§11)"
             yield Finding("S14", at, f"{show(vectors.path)} holds no test vectors", remedy)

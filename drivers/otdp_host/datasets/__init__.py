@@ -1,1 +1,1 @@
-"""The datasets of §14: their manifests, the checks M01-M14, derived variables and conversion to numpy."""
+"""The datasets of OTDP §14: manifests, the rules M01-M14, derived variables and conversion to numpy."""

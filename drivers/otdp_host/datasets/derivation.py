@@ -1,4 +1,4 @@
-"""Computes a dataset's derived variables (S19).
+"""Computes a dataset's derived variables (OTDP rule S19).
 
 An element that can't be computed, as in a division by zero, becomes null. Operands that don't fit together,
 such as volts added to amperes, raise DatasetError.

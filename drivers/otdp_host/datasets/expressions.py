@@ -1,8 +1,8 @@
-"""The grammar of a derived variable's expression (S19)."""
+"""The grammar of a derived variable's expression (OTDP rule S19)."""
 
 import re
 
-MAX_DEPTH = 32
+_MAX_DEPTH = 32
 # The last alternative takes any other character but a space: an operator, a parenthesis or a mistake.
 _TOKEN = re.compile(r"(?P<name>[a-z][a-z0-9_]*)|(?P<number>[0-9]*\.[0-9]+|[0-9]+)|[^ ]")
 _PRECEDENCE = {"(": 0, "+": 1, "-": 1, "*": 2, "/": 2, "+u": 3, "-u": 3}
@@ -30,8 +30,8 @@ def postfix(expression: str) -> list[str]:
             wants_operand = False
         elif wants_operand and text in "(+-":
             pending.append(text if text == "(" else f"{text}u")
-            if pending.count("(") > MAX_DEPTH:
-                raise ValueError(f"parentheses are nested more than {MAX_DEPTH} deep")
+            if pending.count("(") > _MAX_DEPTH:
+                raise ValueError(f"parentheses are nested more than {_MAX_DEPTH} deep")
         elif not wants_operand and text == ")" and "(" in pending:
             flush(_PRECEDENCE["+"])  # This is every operator back to the opening parenthesis.
             pending.pop()

@@ -1,4 +1,4 @@
-"""The datasets that a driver holds, and the draft of a dataset that an action is making (M10, M11)."""
+"""The datasets that a driver holds, and the draft of one that an action is making (OTDP rules M10, M11)."""
 
 import hashlib
 from collections.abc import Callable, Collection
@@ -10,8 +10,8 @@ from otdp_host.datasets import checks
 from otdp_host.datasets.elements import byte_count
 from otdp_host.datasets.manifest import Artifact, Dataset, DatasetError, Encoding
 
-MAX_DATASETS = 1024
-MAX_STORED_BYTES = 2 * MAX_ARTIFACT_BYTES
+_MAX_DATASETS = 1024
+_MAX_STORED_BYTES = 2 * MAX_ARTIFACT_BYTES
 
 
 class QuotaError(RuntimeError):
@@ -40,7 +40,7 @@ class Store:
     def keep(self, dataset: Dataset) -> None:
         self.datasets[dataset.dataset_id] = dataset
         self._sizes[dataset.dataset_id] = byte_count(dataset)
-        while len(self._sizes) > MAX_DATASETS or sum(self._sizes.values()) > MAX_STORED_BYTES:
+        while len(self._sizes) > _MAX_DATASETS or sum(self._sizes.values()) > _MAX_STORED_BYTES:
             oldest = next(iter(self._sizes))
             del self._sizes[oldest]
             for artifact in self.datasets.pop(oldest).artifacts:

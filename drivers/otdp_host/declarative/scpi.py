@@ -106,7 +106,8 @@ class ScpiPlugin(DeclarativePlugin):
                 # the quickest query so far.
                 quickest = min(quickest, clock() - asked_at)
                 last_start = deadline - quickest - interval / 2
-                # The write may have held up the first query, so one mismatch never proves a rejection.
+                # Always poll at least twice. The first query may have been slow only because the device was
+                # still busy with the write, and a second may then be quick enough to finish in time.
                 if polls > 1 and clock() >= last_start:
                     break
                 next_start = min(asked_at + interval, last_start)

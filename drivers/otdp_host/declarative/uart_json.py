@@ -19,9 +19,9 @@ from otdp_host.results import conservative
 from otdp_host.validation import summarise
 
 # A full queue drops its oldest events, and the host reports the break in their sequence as a gap.
-MAX_QUEUED_EVENTS = 1024
+_MAX_QUEUED_EVENTS = 1024
 # How many of the latest operation IDs are remembered, so that none of them is sent a second time.
-REMEMBERED_IDS = 65_536
+_REMEMBERED_IDS = 65_536
 
 
 class UartJsonPlugin(DeclarativePlugin):
@@ -47,14 +47,14 @@ class UartJsonPlugin(DeclarativePlugin):
             sent_id = next(self._fresh_ids)
         request = request | {"operation_id": sent_id}
         if request["verb"] == "stream_subscribe":
-            self._events[request["arguments"]["subscription_id"]] = deque(maxlen=MAX_QUEUED_EVENTS)
+            self._events[request["arguments"]["subscription_id"]] = deque(maxlen=_MAX_QUEUED_EVENTS)
         try:
             await self.send(json.dumps(request, separators=(",", ":")).encode() + b"\n", context)
         finally:
             if context.operation.dispatched_at is not None:
                 self._unanswered.add(operation_id)
                 self._spent_ids[sent_id] = None
-                if len(self._spent_ids) > REMEMBERED_IDS:
+                if len(self._spent_ids) > _REMEMBERED_IDS:
                     self._spent_ids.popitem(last=False)
         envelope = await self._reply_to(sent_id, context) | {"operation_id": operation_id}
         self._unanswered.remove(operation_id)

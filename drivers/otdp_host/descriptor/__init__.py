@@ -173,7 +173,7 @@ class Action(Closed):
 
 
 class Descriptor(Extensible):
-    """What a model of device can do, and how to ask it. Get one from `admit`."""
+    """What one type of device can do, and how to talk to it. `admit` makes a Descriptor from a file."""
 
     otdp_version: Literal["0.1.2", "0.2.0", "0.2.1", "0.2.2", "0.2.3", "0.2.4"]
     descriptor_version: Version

@@ -125,13 +125,13 @@ Connection = Annotated[
 ]
 
 # The bound on one transfer, where the descriptor sets none.
-DEFAULT_LIMIT = 2**20
+_DEFAULT_LIMIT = 2**20
 
 
 def send_limit(connection: Connection) -> int:
     """The most bytes that one transfer may send, framing included."""
     settings = connection.settings
-    return settings.max_frame_bytes if isinstance(settings, SerialSettings) else DEFAULT_LIMIT
+    return settings.max_frame_bytes if isinstance(settings, SerialSettings) else _DEFAULT_LIMIT
 
 
 def receive_limit(connection: Connection) -> int:

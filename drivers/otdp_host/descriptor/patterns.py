@@ -10,7 +10,7 @@ import regex
 
 LIMIT_S = 0.25
 """The processor time that one match may take."""
-LARGEST_UNROLLED = 100_000
+_LARGEST_UNROLLED = 100_000
 """The most elements that a pattern may have once its repeats are written out."""
 
 _ASCII_CLASSES = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[0-9A-Za-z_]", r"\W": "[^0-9A-Za-z_]"}
@@ -47,7 +47,7 @@ def pattern_problem(pattern: str) -> str | None:
 
 
 def too_large(pattern: str) -> bool:
-    return _unrolled_size(_outline(pattern)) > LARGEST_UNROLLED
+    return _unrolled_size(_outline(pattern)) > _LARGEST_UNROLLED
 
 
 def _outline(pattern: str) -> str:
@@ -73,7 +73,7 @@ def _unrolled_size(outline: str) -> int:
         else:
             size = size + 1
             last = 1
-        if size > LARGEST_UNROLLED:
+        if size > _LARGEST_UNROLLED:
             break
     return size
 
@@ -81,4 +81,5 @@ def _unrolled_size(outline: str) -> int:
 @lru_cache(maxsize=32)
 def _compile(pattern: str) -> "regex.Pattern[str]":
     spelt_out = _ESCAPE.sub(lambda escape: _ASCII_CLASSES.get(escape[0], escape[0]), pattern)
-    return regex.compile(spelt_out, regex.VERSION1, cache_pattern=False)  # Version 1 has nested classes.
+    # An escape inside a character class has now become a nested class, which only VERSION1 understands.
+    return regex.compile(spelt_out, regex.VERSION1, cache_pattern=False)

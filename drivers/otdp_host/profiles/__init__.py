@@ -1,1 +1,1 @@
-"""The class profiles of §14: what `invoke` takes and gives, and the checks C01-C12 around it."""
+"""The class profiles of OTDP §14: what `invoke` takes and gives, and the checks of rules C01-C12."""

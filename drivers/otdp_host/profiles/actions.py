@@ -77,7 +77,10 @@ class Actions:
         return arguments
 
     def retained(self, call: Invocation) -> Invoked | None:
-        """The stored answer if `call` repeats a fetch, or else None. The device is not asked again (C07)."""
+        """The stored answer if `call` repeats a fetch, or else None.
+
+        A repeated fetch does not ask the device again (OTDP rule C07).
+        """
         if not isinstance(call.typed, inputs.Fetch) or not (dataset := self._source(call)):
             return None
         measured = [variable for variable in dataset.variables if not variable.derivation]

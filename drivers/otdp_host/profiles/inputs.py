@@ -23,7 +23,7 @@ from otdp_host.shapes import (
 
 SampleCount = Whole[Annotated[int, Field(ge=1, le=1_000_000)]]
 # For each protocol: the lines and the settings that its decoder takes, all of them and no others.
-DECODERS: dict[str, tuple[set[str], set[str]]] = {
+_DECODERS: dict[str, tuple[set[str], set[str]]] = {
     "uart": ({"rx"}, {"baud", "data_bits", "parity", "stop_bits"}),
     "i2c": ({"scl", "sda"}, set()),
     "spi": ({"clk", "cs", "mosi", "miso"}, {"cpol", "cpha", "bit_order", "word_bits"}),
@@ -218,7 +218,7 @@ class Decode(OnAcquisition):
         return list(self.line_map.values())
 
     def conflict(self) -> str | None:
-        lines, settings = DECODERS[self.protocol]
+        lines, settings = _DECODERS[self.protocol]
         if (set(self.line_map), self.settings.model_fields_set) != (lines, settings):
             return f"{self.protocol} takes the lines {sorted(lines)} and the settings {sorted(settings)}"
         if self.settings.word_bits and self.settings.word_bits % 8 != 0:

@@ -1,4 +1,4 @@
-"""The checks of an `invoke` request that need no I/O and don't depend on the instrument's state (C02-C04)."""
+"""The checks of an `invoke` request that need neither I/O nor the instrument's state (OTDP rules C02-C04)."""
 
 from dataclasses import dataclass
 from typing import Any

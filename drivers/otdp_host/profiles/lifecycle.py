@@ -1,4 +1,4 @@
-"""What the host knows of an instrument's state, and which actions that allows (C05-C07).
+"""What the host knows of an instrument's state, and which actions that state allows (OTDP rules C05-C07).
 
 Each ID is used once. A command that may have reached the device is assumed to have done so, until a result
 says otherwise. For example, an output counts as on after an `output` that timed out.
@@ -24,7 +24,7 @@ class State(StrEnum):
     UNKNOWN = "in an unknown state"
 
 
-ACTIVE = (State.ARMED, State.RUNNING, State.UNKNOWN)
+_ACTIVE = (State.ARMED, State.RUNNING, State.UNKNOWN)
 _LONGEST_DURATION_MS = 2**53
 """A longer max_duration_ms is cut to this, so that it fits in a float."""
 
@@ -135,7 +135,7 @@ class Lifecycle:
                 acquisition.dataset_id = answer["dataset_id"]
             case inputs.OnAcquisition() if name in ("trigger", "abort"):
                 acquisition = self.acquisition(call)
-                if acquisition.state in ACTIVE and (answer or result.status == "unknown"):
+                if acquisition.state in _ACTIVE and (answer or result.status == "unknown"):
                     acquisition.state = State(answer["state"]) if answer else State.UNKNOWN
             case _ if name == "open_all":
                 self.invalidate(self._claimed(call))
@@ -198,7 +198,7 @@ class Lifecycle:
 
     def _require_idle(self, rule: str, channels: frozenset[str]) -> None:
         for name, other in self.acquisitions.items():
-            if other.state in ACTIVE and other.configuration.channels & channels:
+            if other.state in _ACTIVE and other.configuration.channels & channels:
                 raise refusal(rule, f"the acquisition {show(name)} is {other.state}; fetch or abort it first")
 
     def _check_progress(self, call: Invocation, acquisition: Acquisition, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Checks that a dataset is what a standard action asked for (C09, with M05, M06 and M09-M13)."""
+"""Checks that a dataset is what a standard action asked for (OTDP rules C09, M05, M06 and M09-M13)."""
 
 import re
 from collections.abc import Iterator

@@ -32,8 +32,8 @@ _STEPPED = {
     "vbw_hz",
 }
 # Any other number must be within one of these two tolerances of the number that was asked for.
-RELATIVE_TOLERANCE = 0.01
-ABSOLUTE_TOLERANCE = 1e-3
+_RELATIVE_TOLERANCE = 0.01
+_ABSOLUTE_TOLERANCE = 1e-3
 # An SMU works with nanoamperes, for which the usual absolute tolerance would be far too wide.
 _FINE_TOLERANCES = {"level": 1e-9, "compliance_abs": 1e-9}
 
@@ -111,8 +111,8 @@ def _is_near(asked: float, found: float, place: Place) -> bool:
     is_scope_offset = place[0] == "channels" and key == "offset_v"
     if key in _STEPPED or is_scope_offset:
         return True
-    tolerance = _FINE_TOLERANCES.get(key, ABSOLUTE_TOLERANCE)
-    return math.isclose(asked, found, rel_tol=RELATIVE_TOLERANCE, abs_tol=tolerance)
+    tolerance = _FINE_TOLERANCES.get(key, _ABSOLUTE_TOLERANCE)
+    return math.isclose(asked, found, rel_tol=_RELATIVE_TOLERANCE, abs_tol=tolerance)
 
 
 def _rejected(problem: str) -> Failure:

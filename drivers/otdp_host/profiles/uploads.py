@@ -1,4 +1,4 @@
-"""Builds and checks the datasets that a function generator's `upload` action takes (C10)."""
+"""Builds and checks the datasets that a function generator's `upload` action takes (OTDP rule C10)."""
 
 import struct
 from collections.abc import Iterable, Mapping

@@ -183,7 +183,10 @@ class CanTransport(Transport):
 class I2cTransport(Transport):
     @abstractmethod
     async def transfer(self, address: int, segments: Sequence[bytes | int]) -> list[bytes]:
-        """Write each `bytes` and read each `int` count, between repeated starts. Return the reads."""
+        """Make one transaction, with a repeated start between its segments. Return the data of each read.
+
+        A segment is either the bytes to write or the number of bytes to read.
+        """
 
 
 class SpiTransport(Transport):

@@ -1,4 +1,4 @@
-"""Opens the transport at a caller's address, after checking that it suits the descriptor (S12)."""
+"""Opens the transport at a caller's address, after checking that it suits the descriptor (OTDP rule S12)."""
 
 from urllib.parse import parse_qsl, urlsplit
 

@@ -11,7 +11,8 @@ from otdp_host.transports import StreamTransport
 from otdp_host.transports.threaded_port import PATIENCE_S, ThreadedPort
 
 if sys.platform == "win32":
-    TerminalError = OverflowError  # Windows has no termios, so this repeats an error that is caught anyway.
+    # Windows has no termios, so the name stands for an error that `open_port` catches anyway.
+    TerminalError = OverflowError
 else:
     from termios import error as TerminalError
 
@@ -22,7 +23,7 @@ def open_port(name: str, settings: SerialSettings) -> StreamTransport:
     """Open a serial port by its path, by a name such as COM3, or by an rfc2217:// URL."""
     line = settings.baud, settings.data_bits, _PARITY[settings.parity], settings.stop_bits
     try:
-        # Exclusive, because two readers of one port would steal each other's replies.
+        # The port is opened exclusively, because two readers would steal each other's replies.
         port = serial.serial_for_url(name, *line, PATIENCE_S, rtscts=settings.rtscts, exclusive=True)
     except (TerminalError, OverflowError, ValueError) as error:
         raise OSError(f"the port refused the descriptor's settings (S12): {error}") from error

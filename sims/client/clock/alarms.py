@@ -14,7 +14,11 @@ _ON_THE_REAL_CLOCK = ("pytest_timeout", "virtual_bus.")
 
 
 def _is_simulated(turn: Turn, module: str) -> bool:
-    """Only the main thread takes signals, so it must be the program's."""
+    """Whether a timer that `module` sets runs on simulated time.
+
+    Only the main thread runs signal handlers, so it must be the thread that put the program on the clock. The
+    timers of pytest-timeout and of `virtual_bus` stay on the real clock.
+    """
     is_main = turn.scheduler.first.thread is threading.main_thread()
     return is_main and not module.startswith(_ON_THE_REAL_CLOCK)
 

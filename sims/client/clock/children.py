@@ -14,7 +14,11 @@ from virtual_bus.time.loop import as_the_bench
 
 
 def note_a_look_outside(turn: Turn) -> None:
-    """Called when a file or a server is not there. A short sleep after that is a wait for any child."""
+    """Note that the thread has looked for a file or a server, and not found it.
+
+    A child process may be about to create it. So if any child is running, the thread's next short wait counts
+    as a wait for the outside, and passes in real time.
+    """
     children = turn.scheduler.children
     children[:] = [is_running for is_running in children if is_running()]
     if children:
@@ -30,7 +34,7 @@ def _stat(turn: Turn, real: Any, *arguments: Any, **named: Any) -> Any:
 
 
 def _has_not_ended(pid: int) -> bool:
-    """This leaves the exit status for the program, or for asyncio, to collect."""
+    """Whether a child is still running. Its exit status is left for the program, or asyncio, to collect."""
     try:
         return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
     except ChildProcessError:
@@ -52,7 +56,10 @@ def _start(turn: Turn, real: Any, child: "subprocess.Popen[Any]", *arguments: An
 
 
 def _fork(turn: Turn, real: Any) -> Any:
-    """The child holds every pipe. A child of `multiprocessing` uses only the pipes of that module."""
+    """Fork, and note that the program's pipes now lead outside, since the child inherits them all.
+
+    A fork by `multiprocessing` is exempt, because its child uses only the pipes that `multiprocessing` made.
+    """
     if not calling_module().startswith("multiprocessing."):
         turn.scheduler.descriptors.share_all()
     return real()

@@ -12,8 +12,10 @@ from sims.client.clock.waiting import give_way, look, times_out
 from virtual_bus.time.timeline import SECOND
 
 _TICKS_PER_SECOND = 1 << 24
-"""A monotonic time is a whole number of these. A float holds that exactly, so differences of such times do
-not depend on how long the machine has been up."""
+"""A monotonic time is rounded down to a whole number of ticks, of which a second has this many.
+
+A float holds such a time exactly, so the difference of two times does not depend on the machine's uptime.
+"""
 _MONOTONIC_CLOCKS = {
     getattr(time, name, None) for name in ("CLOCK_MONOTONIC", "CLOCK_MONOTONIC_RAW", "CLOCK_BOOTTIME")
 }
@@ -48,7 +50,7 @@ def _by_clock_id(of_the_day: Callable[..., float], monotonic: Callable[..., floa
 
 def _sleep(turn: Turn, real: Any, seconds: float) -> None:
     if not 0 <= seconds < math.inf:
-        real(seconds)  # It raises.
+        real(seconds)  # The real `sleep` raises Python's own error for such an argument.
     elif seconds == 0:
         look(turn)
         give_way(turn)

@@ -10,7 +10,7 @@ from typing import Any
 from sims.client.clock.timekeeper import Terms
 
 Peer = Enum("Peer", "BENCH PROGRAM OUTSIDE")
-BENCH, PROGRAM, OUTSIDE = Peer
+BENCH, _PROGRAM, OUTSIDE = Peer
 
 _ANY_HOST = ("0.0.0.0", "::")
 _THIS_HOST = (*_ANY_HOST, "", "localhost")
@@ -23,7 +23,10 @@ class Descriptors:
             self._hosts.setdefault(port, set()).add(host)
         self._ptys = terms.ptys
         self._known: dict[int, tuple[Peer, Callable[[], bool]]] = {}
-        """Each entry has a test of whether it still holds, since a descriptor can be closed in many ways."""
+        """For each descriptor, where it leads and a test of whether that is still true.
+
+        The test is needed because a descriptor can be closed, and its number reused, without our seeing it.
+        """
         self.connections = 0
         """How many times the program has connected to the bench, or opened one of its ptys."""
 
@@ -51,14 +54,18 @@ class Descriptors:
         self._known[_number(end)] = BENCH, _is_open(end)
 
     def add_pair(self, one: socket.socket | int, other: socket.socket | int) -> None:
-        """Note the two ends of a pipe. Once the program has closed one, a child process may hold it."""
+        """Note the two ends of a pipe or a socket pair, which lead back to the program while both are open.
+
+        Once the program has closed one end, the other counts as leading outside, since a child process may
+        still hold the closed end.
+        """
         is_one_open, is_other_open = _is_open(one), _is_open(other)
-        pair = PROGRAM, lambda: is_one_open() and is_other_open()
+        pair = _PROGRAM, lambda: is_one_open() and is_other_open()
         self._known[_number(one)] = self._known[_number(other)] = pair
 
     def share(self, fd: int) -> None:
-        """Note that a child process holds this descriptor. If it is a pipe's, both ends now lead outside."""
-        if self.peer_of(fd) is PROGRAM:
+        """Note that a child process holds `fd`. If it is one end of a pipe, both ends now lead outside."""
+        if self.peer_of(fd) is _PROGRAM:
             pair = self._known[fd]
             self._known = {end: known for end, known in self._known.items() if known is not pair}
 

@@ -63,7 +63,10 @@ def _write(turn: Turn, real: Any, fd: int, data: Any, /) -> Any:
 
 
 def _ioctl(turn: Turn, real: Any, file: Any, *arguments: Any) -> Any:
-    """pyserial's `in_waiting` is an `ioctl`, and programs spin on it."""
+    """Count an `ioctl` on a bench's pty as a `look`, so that time passes in a loop that polls the pty.
+
+    pyserial's `in_waiting` is such an `ioctl`, and programs often poll it without sleeping.
+    """
     fd = file if isinstance(file, int) else file.fileno()
     if _is_to_the_bench(turn, fd):
         look(turn)

@@ -54,5 +54,8 @@ def following(timekeeper: Timekeeper) -> Iterator[None]:
 
 
 def _forget_times_in_the_future() -> None:
-    """minimalmodbus notes when it last read each port, and would sleep until the real clock got there."""
+    """Clear the times at which minimalmodbus last read each port.
+
+    Those times are simulated, and may be far ahead. minimalmodbus would sleep until the real clock got there.
+    """
     getattr(sys.modules.get("minimalmodbus"), "_latest_read_times", {}).clear()

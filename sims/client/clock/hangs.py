@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 _SHOWN_FRAMES = 12
 _HARNESS = ("_pytest", "runpy")
-"""The modules that have called the program. A stack is shown from there inwards."""
+"""The modules that start the program. A stack is shown without their frames, and without their callers'."""
 
 
 class Hung(BaseException):

@@ -29,7 +29,10 @@ Methods = Mapping[tuple[type, str], Replacement]
 _IMMUTABLE_TYPE = 1 << 8
 """Py_TPFLAGS_IMMUTABLETYPE."""
 _swaps: dict[int, FunctionSwap] = {}
-"""By the ID of each built-in function. They are kept, because a call may still be in one as it is undone."""
+"""The swap for each built-in function, by the function's `id`.
+
+A swap is never freed, because another thread may still be inside the replacement when the swap is undone.
+"""
 _stored_methods: list[FunctionSwap] = []
 _seen_methods: set[int] = set()
 """The IDs of the methods in `_stored_methods`, and of their real copies, which must not be replaced."""
@@ -51,7 +54,7 @@ def replaced(functions: Functions, methods: Methods) -> Iterator[None]:
 
 
 def calling_module() -> str:
-    """For a replacement to call: the name of the module that has called the replaced function."""
+    """The name of the module that has called a replaced function. Call this directly from the replacement."""
     frame = sys._getframe(3)  # noqa: SLF001 - above us are the replacement and its wrapper
     return str(frame.f_globals.get("__name__"))
 
@@ -79,7 +82,11 @@ def _replace_function(module: Any, name: str, replacement: Replacement, undo: Ex
 
 
 def _swap(function: Any) -> None:
-    """A swap changes the function's hash, so it must be added again to the sets of features in `os`."""
+    """Put a built-in function's replacement in place, or take it away again.
+
+    That changes the function's hash, so the function is taken out of sets such as `os.supports_fd` first, and
+    then put back.
+    """
     features = os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks
     holders = [feature for feature in features if function in feature]
     for holder in holders:
@@ -136,7 +143,7 @@ def _prepare_to_swap(stored: Any, methods: Methods) -> None:
 
 
 def _keep_pytest_on_the_real_clock(undo: ExitStack, timing: Any) -> None:
-    """Pytest times a test on the test's own thread, through the functions in this module of its own."""
+    """Make `_pytest.timing` read the real clock, or pytest would report simulated durations for tests."""
     for name in ("perf_counter", "time"):
         if hasattr(timing, name):
             replace(undo, timing, name, lambda clock: partial(as_the_bench, clock))

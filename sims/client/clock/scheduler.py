@@ -27,13 +27,22 @@ _IDLE_TICK_S = 0.002
 _BUSY_TICK_S = 0.1
 _BULK_BYTES = 60_000
 _BULK_LAG_S = 0.05
-"""After `_BULK_BYTES` have come, TCP may hold the rest back for a delayed ACK, which takes 40 ms."""
+"""How long to wait for more input, in real time, once the program has read over `_BULK_BYTES` at one instant.
+
+TCP may then be holding the rest back until a delayed ACK, which takes 40 ms.
+"""
 _LONGEST_SILENCE = 3600 * SECOND
 _MOST_SILENT_INSTANTS = 100_000
-"""A wait with no time-out counts as endless once this many events and `_LONGEST_SILENCE` have both passed."""
+"""How many instants with events must pass, waking no thread, before a wait with no time-out is endless.
+
+`_LONGEST_SILENCE` must have passed too.
+"""
 _HUNG_AFTER_S = 0.25
 _HUNG_AMONG_OLDER_THREADS_AFTER_S = 5
-"""A thread that began before the bench is not on its clock, and may yet end a wait."""
+"""How many real seconds pass before a hang is reported, if a thread older than the bench is alive.
+
+Such a thread is not on the bench's clock, and may yet end another thread's wait.
+"""
 
 _threads: dict[int, "Turn"] = {}
 """The program's threads, by their IDs."""
@@ -61,11 +70,14 @@ class Turn:
         self.error: BaseException | None = None
         """What the thread must raise when it is given the turn."""
         self.empty_reads = 0
-        """How often in a row the thread has read from a socket that the other end has closed."""
+        """How many times in a row the thread has read from a socket that the other end has closed."""
         self.looks = 0
-        """How often the thread has looked at the clock or the bench since time last passed in a wait."""
+        """How many times the thread has polled the clock or the bench since time last passed in a wait."""
         self.is_child_running: Callable[[], bool] | None = None
-        """Set when the thread has polled a child process, or looked in vain for what a child may make."""
+        """A test of whether a child process that the thread seems to be waiting for is still running.
+
+        It is set when the thread polls a child, or fails to find a file or a server that a child may create.
+        """
 
 
 class Scheduler:
@@ -77,9 +89,9 @@ class Scheduler:
         """What the monotonic clock shows at the simulated time zero."""
         self.descriptors = Descriptors(terms)
         self.received_bytes = 0
-        """How much the program has read from the bench's sockets since time last moved."""
+        """How many bytes the program has read from its sockets since time last moved."""
         self.calls = 0
-        """Counts the program's calls that we see, so that a thread which makes none can be noticed."""
+        """How many replaced calls the program has made. The pacer watches this to notice a stall."""
         self.alarm = Alarm()
         self.children: list[Callable[[], bool]] = []
         """For each process that the program has started, a test of whether it is still running."""
@@ -88,9 +100,12 @@ class Scheduler:
         self._timekeeper = timekeeper
         self._mutex = threading.Lock()
         self._waits: dict[Turn, Wait] = {}
-        """The longest wait comes first."""
+        """What each waiting thread waits for. The thread that has waited longest comes first."""
         self._unseen: set[Turn] = set()
-        """The threads that have lost the turn without a wait that we know, as in a database's C library."""
+        """The threads that lost the turn because they stalled outside any wait that we have replaced.
+
+        An example is a thread that is blocked in a database's C library.
+        """
         self._pace = Pace()
         self._silent_since = self.now
         self._silent_instants = 0
@@ -123,7 +138,8 @@ class Scheduler:
             self._wait_or_raise(turn, replace(wait, deadline=due))
             if self.now < due:
                 return
-            self.alarm.ring_if_due(self.now)  # The handler runs here. Unless it raises, the wait goes on.
+            # The program's SIGALRM handler runs here. Unless it raises, the wait goes on.
+            self.alarm.ring_if_due(self.now)
         self._wait_or_raise(turn, wait)
 
     def _wait_or_raise(self, turn: Turn, wait: Wait) -> None:
@@ -184,7 +200,7 @@ class Scheduler:
                     self._unseen.add(turn)
             raise
 
-    # The rest is called with the mutex held.
+    # The methods from here to `_release_all` are called with the mutex held.
 
     def _step_aside(self, turn: Turn) -> None:
         self._unseen.discard(turn)
@@ -192,7 +208,7 @@ class Scheduler:
             self.running = None
 
     def _dispatch(self) -> None:
-        """Give the turn to a thread, and move time if that is needed. What takes real time is the pacer's."""
+        """Give the turn to a thread, moving time if need be. If real time must pass first, wake the pacer."""
         if self.running or self._is_closed:
             return
         self._pace.stop_counting()
@@ -247,7 +263,11 @@ class Scheduler:
         return deadline is not None or not progress.is_idle or any(map(Wait.is_met, self._waits.values()))
 
     def _is_reply_on_its_way(self) -> bool:
-        """Wait a moment for what the bench has sent and the system still holds, so that no time-out wins."""
+        """Wait briefly, in real time, and return whether a descriptor that a thread waits on is now ready.
+
+        The system may still hold output that the bench has sent. If time jumped now, the program would time
+        out on a reply that was not late.
+        """
         lag_s = _BULK_LAG_S if self.received_bytes > _BULK_BYTES else LOOPBACK_LAG_S
         if not lag_s:
             return False

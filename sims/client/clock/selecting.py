@@ -82,7 +82,7 @@ def _run_forever(turn: Turn, real: Any, loop: Any) -> None:
 
 FUNCTIONS: Functions = {(select, "select"): _select, (select, "poll"): lambda _, real: _Poll(real())}
 METHODS: Methods = {(asyncio.BaseEventLoop, "run_forever"): _run_forever} | {
-    # The other selectors call the two functions above.
+    # The other selectors call `select.select` or `select.poll`, which are replaced already.
     (getattr(selectors, name), "select"): _select_on_a_selector
     for name in ("EpollSelector", "KqueueSelector")
     if hasattr(selectors, name)

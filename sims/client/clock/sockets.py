@@ -14,7 +14,11 @@ _PIECE_BYTES = 1 << 14
 """The most that is sent to the bench at once. TCP sends this much without waiting for an ACK."""
 _FREE_EMPTY_READS = 10
 _EMPTY_READ_S = 0.05
-"""A client that takes a closed connection for a slow one spins on it. Each further read takes this long."""
+"""The simulated time that each empty read takes, after `_FREE_EMPTY_READS` of them in a row.
+
+A client that mistakes a closed connection for a slow one reads it in a loop, and time must pass for that loop
+to reach its time-out.
+"""
 _DONT_WAIT = int(getattr(socket, "MSG_DONTWAIT", 0))  # A plain number is quicker to test than an enum.
 
 
@@ -30,7 +34,7 @@ def _wait(turn: Turn, link: socket.socket, flags: int, *, to_write: bool) -> Non
 
 
 def _receiving(flags_at: int) -> Callable[..., Any]:
-    """The replacement of a method that reads, and that takes its flags at this place among its arguments."""
+    """Make the replacement of a method that reads. `flags_at` is the index of `flags` among its arguments."""
 
     def receive(turn: Turn, real: Any, link: socket.socket, *arguments: Any, **named: Any) -> Any:
         flags = arguments[flags_at] if len(arguments) > flags_at else named.get("flags", 0)
@@ -51,7 +55,7 @@ _receive = _receiving(flags_at=1)
 
 
 def _recv(turn: Turn, real: Any, link: socket.socket, size: int, flags: int = 0, /) -> Any:
-    """With MSG_WAITALL, the real call would block until the rest has come."""
+    """Replace `recv`. With MSG_WAITALL, read piece by piece, or the real call would block for the rest."""
     if flags != socket.MSG_WAITALL or link.gettimeout() is not None or link.type != socket.SOCK_STREAM:
         return _receive(turn, real, link, size, flags)
     data = bytearray()
@@ -70,9 +74,10 @@ def _is_to_the_bench(turn: Turn, link: socket.socket) -> bool:
 
 
 def _connect_outside(turn: Turn, real: Any, link: socket.socket, address: Any) -> Any:
-    """A child process may be about to listen at this address."""
+    """Connect to an address that is not the bench's. Note a failure, since a child may be about to listen."""
     try:
-        error_number = real(link, address)  # `connect_ex` returns what `connect` raises.
+        # On failure, `connect` raises, whereas `connect_ex` returns an error number.
+        error_number = real(link, address)
     except OSError:
         note_a_look_outside(turn)
         raise
@@ -142,7 +147,10 @@ def _socketpair(turn: Turn, real: Any, *arguments: Any, **named: Any) -> Any:
 
 
 def is_for_another_process(module: str) -> bool:
-    """Whether a pipe that this module makes is shared. `multiprocessing` keeps both ends of such a pipe."""
+    """Whether the pipes that `module` makes lead to another process.
+
+    Those of `multiprocessing` do, although this process may keep both of their ends open.
+    """
     return module.startswith("multiprocessing.")
 
 

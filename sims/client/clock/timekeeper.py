@@ -18,11 +18,14 @@ class Terms(NamedTuple):
 
 class Request(NamedTuple):
     until: int | None
-    """The time to move to. None asks for as long as the bench has events."""
+    """The time to move to. With None, time moves on for as long as the bench has events."""
     stops_at_news: bool
     """Whether to stop early once a link has sent or read something."""
     connections: int
-    """How many connections to the bench the program has made. Any further client cannot be on this clock."""
+    """How many connections to the bench the program has made.
+
+    If the bench has counted more, some other client has connected, which cannot be on this clock.
+    """
 
 
 class Progress(NamedTuple):

@@ -1,4 +1,8 @@
-"""The three things that a replaced call does on the program's thread: look, wait, and deliver."""
+"""The three things that a replaced call does on the program's thread.
+
+`look` notes a call that does not wait, such as a reading of the clock. `times_out` waits on simulated time.
+`deliver` lets the bench take in what the program has sent.
+"""
 
 from collections.abc import Callable, Collection
 
@@ -15,9 +19,12 @@ _ENDLESS_S = 1e9
 _FREE_LOOKS = 1000
 _LOOKS_PER_STEP = 10
 _STEP = SECOND // 1000
-"""A thread that has looked `_FREE_LOOKS` times at one instant is spinning. Its looks then take time."""
+"""A thread that has called `look` more than `_FREE_LOOKS` times at one instant is in a busy loop.
+
+From then on, this much time passes for every `_LOOKS_PER_STEP` calls, so that the loop can end.
+"""
 _LONGEST_POLL_S = 1
-"""A longer wait after a look at a child process is not taken to be a wait for that process."""
+"""After a thread has polled a child process, a wait of up to this long counts as a wait for that child."""
 
 
 def look(turn: Turn) -> None:
@@ -27,7 +34,8 @@ def look(turn: Turn) -> None:
     turn.looks += 1
     if turn.looks > _FREE_LOOKS and turn.looks % _LOOKS_PER_STEP == 0:
         scheduler.wait(turn, Wait(scheduler.now + _STEP))
-    elif scheduler.running is not turn:  # It has lost the turn, and is back.
+    # The turn was taken from this thread while it was stalled, so it must queue for the turn again.
+    elif scheduler.running is not turn:
         give_way(turn)
 
 
@@ -53,7 +61,8 @@ def times_out(
 ) -> bool:
     """Wait until `condition` holds or a descriptor is ready. Return True if the time runs out first.
 
-    After False, the real call will not block, unless the bench has closed. It must then wait in real time.
+    After False, the caller makes the real call, which will not block. The exception is when the bench has
+    closed during the wait. The real call then does the waiting, in real time.
     """
     scheduler = turn.scheduler
     wait = Wait(None, condition, readers, writers, is_for_outside=is_for_outside)

@@ -44,7 +44,10 @@ class Alarm:
 
 
 class Pace:
-    """Counts the real time for which the program has waited for the outside, and simulated time owes it."""
+    """Keeps simulated time in step with real time, while the program waits for something outside.
+
+    The real time spent in such waits is owed. It is paid by moving simulated time on by the same amount.
+    """
 
     def __init__(self) -> None:
         self._owed = 0

@@ -24,11 +24,14 @@ class Stall:
         self._quiet_since = 0
         """When the program was last seen to make a call."""
         self.since = 0
-        """When it was last seen to make a call or to work."""
+        """When the program was last seen to make a call or to use the processor."""
         self._processor_time = 0
 
     def is_blocked(self, thread: threading.Thread, calls: int) -> bool:
-        """Take another look at the program, whose count of calls is now `calls`."""
+        """Whether `thread` has made no replaced call for `_BLOCKED_AFTER`, while the process was idle.
+
+        Call this repeatedly. `calls` is the scheduler's current count of the program's replaced calls.
+        """
         now, processor_time = time.perf_counter_ns(), time.process_time_ns()
         is_idle = processor_time - self._processor_time < _BUSY_SHARE * (now - self.since)
         if calls != self._calls:

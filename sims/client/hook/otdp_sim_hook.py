@@ -112,7 +112,10 @@ def _redirect():
 
 def join_the_bench():
     # type: () -> None
-    """Only the first call joins. The launcher makes a second if `otdp_sim.pth` has led here already."""
+    """Redirect this program to its bench. Only the first call does so.
+
+    `launch.py` makes a second call if `otdp_sim.pth` has run the hook already.
+    """
     global _has_run
     # PYTHONPATH and `otdp_sim.pth` may each have added a hook's folder, and from different installs.
     sys.path[:] = [entry for entry in sys.path if not os.path.abspath(entry).endswith(_END_OF_FOLDER)]

@@ -6,10 +6,16 @@ let reachable = false;
 
 export const setToken = (token) => sessionStorage.setItem(TOKEN, token.trim());
 
-/** While the bench does not answer, calls fail at once. Otherwise they would take effect at some later time. */
+/**
+ * Notes whether the bench answers. While it does not, calls fail at once, since a queued call could take
+ * effect much later.
+ */
 export const setReachable = (now) => (reachable = now);
 
-/** Parses JSON. An integer that a Number would round becomes a BigInt, which is written out again whole. */
+/**
+ * Parses JSON. An integer of 16 digits or more becomes a BigInt, so that no digit is lost when it is sent
+ * back.
+ */
 const parse = (json) => JSON.parse(json, (_, value, at) => (/^-?\d{16,}$/.test(at?.source) ? BigInt(at.source) : value));
 BigInt.prototype.toJSON = function () {
   return JSON.rawJSON(String(this));
@@ -23,7 +29,10 @@ export async function request(method, path, body, signal) {
   throw Object.assign(new Error((await response.json()).error), { status: response.status });
 }
 
-/** Calls the API after the calls before it. Later calls wait for this one, unless it is long and has a `signal` to stop it. */
+/**
+ * Calls the API once all earlier calls have ended. Later calls wait for this one too, unless it has a
+ * `signal`, which marks a long call that can be aborted.
+ */
 export function call(method, path, body, signal) {
   const answer = turn.then(async () => {
     if (!reachable) throw new Error("Not sent, because the bench does not answer.");

@@ -16,7 +16,8 @@ export class Clock {
   constructor(command) {
     this.advances = new Set(); // The AbortController of each advance that is under way.
     this.speed = new Field($("speed"), (text) => command(() => call("PUT", "clock", { speed: number(text) })));
-    $("pause").onmousedown = (event) => event.preventDefault(); // A speed that is being typed waits for the click.
+    // The focus stays in the speed field, so that a half-typed speed is sent by the click and not by a blur.
+    $("pause").onmousedown = (event) => event.preventDefault();
     $("pause").onclick = async () => {
       if (this.advances.size) return this.advances.forEach((advance) => advance.abort());
       const clock = this.status.clock === "real" ? "stepped" : "real";
@@ -28,7 +29,10 @@ export class Clock {
     };
   }
 
-  /** The bench stops an advance when its caller leaves. */
+  /**
+   * Advances the clock. Aborting the request stops the advance, since the bench notices that its caller has
+   * left.
+   */
   async advance(seconds) {
     const advance = new AbortController();
     this.advances.add(advance);
@@ -51,7 +55,8 @@ export class Clock {
     const wasRunning = this.status?.clock === "real" && performance.now() - this.shownAt < LONGEST_REST_MS;
     const { clock, speed, now, seed, utc, overloaded } = (this.status = { ...this.status, ...changes });
     this.shownAt = performance.now();
-    this.jumped = !(wasRunning && clock === "real"); // Whether any time that has passed went by unseen.
+    // `jumped` is true unless the clock has run steadily since the last event. Plots then leave a gap.
+    this.jumped = !(wasRunning && clock === "real");
     write($("now"), `${now.toFixed(3)} s`);
     this.labelPause();
     write($("facts"), `${overloaded ? "cannot keep up · " : ""}${utc.slice(0, 19)}Z · seed ${seed}`);

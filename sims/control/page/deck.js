@@ -1,11 +1,13 @@
-// A liquid handler's deck from above, in place of the values that it is drawn from. One unit is a millimetre.
+// Draws a liquid handler's deck from above. The drawing replaces the rows of the values in DRAWN. One SVG
+// unit is a millimetre.
 
 import { make, shape, tell } from "./dom.js";
 
 const DRAWN = ["deck", "volumes_uL", "contents_uL", "tips", "pipettes", "findings"];
-const LATEST_FINDINGS = 5; // Of errors, and as many of warnings, so that warnings cannot push an error out.
+// This many errors are listed, and as many warnings, so that warnings cannot push an error out.
+const LATEST_FINDINGS = 5;
 const MOST_LISTED_WELLS = 1000;
-const MARGIN_MM = 9; // Below each piece of labware, for its name.
+const MARGIN_MM = 9; // The room below each piece of labware, for its name.
 const SLOTS_PER_ROW = 3;
 const MOST_OUTLINED_WELLS = 1536; // In a finer grid, empty wells are too small to see.
 

@@ -10,7 +10,9 @@ import { Value } from "./value.js";
 
 const FEW_VALUES = 4; // On a card with more values, a plot for each would bury the ones that move.
 const UNFOLDED_VALUES = 8; // If a model names no main values, this many count as such.
-const MANY_SIGNALS = 24; // With more signals, a card is crowded: spare ones fold away too, and are sampled less often.
+// A card with more values driven by signals than this is crowded. Driven values that are not main ones then
+// fold away too, and are sampled less often.
+const MANY_SIGNALS = 24;
 const CROWDED_SAMPLE_MS = 1000;
 const REPLY_BYTES = 300; // The bench gives this much of a reply as text.
 
@@ -65,7 +67,10 @@ export class Device {
     };
   }
 
-  /** Folds away all but the main values, which come first. One that is driven, overridden or searched for still shows. */
+  /**
+   * Folds away all but the main values, which come first. The others get the class "spare". A spare value
+   * still shows if it is overridden or searched for, or if it is driven and the card is not crowded.
+   */
   offerFolding(button, mainCount) {
     const kept = mainCount || UNFOLDED_VALUES;
     const spare = this.values.length > kept + 2 ? this.values.slice(kept) : [];
@@ -79,7 +84,7 @@ export class Device {
     button.onclick();
   }
 
-  /** Shows the card if it has all these words, with the values that any of them names. */
+  /** Shows the card only if it has all these words, and marks each value whose name has any of them. */
   search(words) {
     this.element.hidden = !words.every((word) => this.words.includes(word));
     const found = [];
@@ -130,7 +135,8 @@ export class Device {
     this.reply = form.querySelector("output");
     form.message.placeholder = isCan ? "A frame, such as 1A2#04D2" : "Text, or hexadecimal such as 01 03 00";
     form.querySelector("button").onclick = (event) => event.detail < 2; // A double click counts once.
-    form.onkeydown = (event) => !(event.repeat && event.key === "Enter"); // So does an Enter that is held down.
+    // An Enter that is held down counts once.
+    form.onkeydown = (event) => !(event.repeat && event.key === "Enter");
     form.onsubmit = (event) => {
       event.preventDefault();
       tell(this.reply, null);

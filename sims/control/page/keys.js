@@ -12,7 +12,8 @@ export class KeysForm {
     this.form = form;
     form.kind.onchange = () => this.showKeys();
     form.querySelector("button").onclick = (event) => event.detail < 2; // A double click counts once.
-    form.onkeydown = (event) => !(event.repeat && event.key === "Enter"); // So does an Enter that is held down.
+    // An Enter that is held down counts once.
+    form.onkeydown = (event) => !(event.repeat && event.key === "Enter");
     form.onsubmit = async (event) => {
       event.preventDefault();
       if (this.busy || !this.kinds) return;

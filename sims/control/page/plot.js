@@ -47,7 +47,10 @@ function mark(axis, texts) {
   texts.forEach((text, index) => write(axis.children[index], text));
 }
 
-/** Each sample is held until the next, since a slope between two samples might never have happened. */
+/**
+ * Plots a value over time. The line is drawn in steps, since a slope between two samples might never have
+ * happened.
+ */
 export class History {
   constructor(always) {
     Object.assign(this, frame("history"), { always });

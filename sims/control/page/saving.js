@@ -3,7 +3,7 @@
 import { request } from "./api.js";
 import { make, tell } from "./dom.js";
 
-const KEPT_MS = 60_000; // The browser has long since read the file by then.
+const KEPT_MS = 60_000; // How long a download's URL stays valid. The browser needs far less to read it.
 
 export async function save(path, download) {
   const banner = document.getElementById("saved");

@@ -1,5 +1,6 @@
-// The live traffic. The bench filters its log and folds repeats into one row, and this shows the rows.
-// Held rows are narrowed here, by the same rule, because the log may let go of them meanwhile.
+// The live traffic. The bench filters its log and folds repeats into one row, and this file shows the rows.
+// While "hold" is ticked, the rows on the page are filtered here instead, by much the same rule, because the
+// bench's log may have dropped them.
 
 import { request } from "./api.js";
 import { attempt, make, tell, write } from "./dom.js";
@@ -90,7 +91,7 @@ export class Traffic {
     }
   }
 
-  /** Writes a row's meaning, with its data behind. A row that was cut short gets a button for the rest. */
+  /** Writes a row's meaning, followed by its data. A row that was cut short gets a button for the rest. */
   fill(cell, row) {
     const said = make("span", {}, ...wording(row));
     cell.replaceChildren(said);

@@ -32,7 +32,9 @@ export class Value {
     }
   }
 
-  /** A refusal stays on its row, whatever is done on other rows. */
+  /**
+   * Runs an action, and shows any refusal on this value's row, where actions on other rows do not clear it.
+   */
   async attempt(action) {
     const taken = await attempt(this.error, action);
     if (taken) this.error.remove();
@@ -46,7 +48,11 @@ export class Value {
     return taken;
   }
 
-  /** After a refused edit on the card, the next choice is held back, unless it switches something off. */
+  /**
+   * Sets a checkbox's or a menu's value. If an edit on this card has been refused, the first such change is
+   * not sent, so that an output is not switched on with an old setting. Switching something off is always
+   * sent.
+   */
   async choose(value) {
     await lastEdit;
     const refused = value === false ? [] : [...this.element.parentElement.querySelectorAll(".refused")];
@@ -56,7 +62,8 @@ export class Value {
       if (names) throw new Error(`Not changed, because the edit of ${names} was refused. Try again to go on without it.`);
       return this.put({ value });
     });
-    setTimeout(() => this.show(this.facts), taken ? 250 : 0); // The model may have undone it at once.
+    // Show the bench's value again, since the model may have undone the change at once.
+    setTimeout(() => this.show(this.facts), taken ? 250 : 0);
   }
 
   show(facts) {

@@ -82,7 +82,10 @@ export class Wiring {
   }
 }
 
-/** Each wired device's column, which is one past that of its last source. A loop is cut where it closes. */
+/**
+ * Gives each wired device the column after that of its rightmost source. In a loop of wires, the wire that
+ * closes the loop is ignored.
+ */
 function columnsOf(wires) {
   const columns = new Map();
   const begun = new Set();

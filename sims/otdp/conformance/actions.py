@@ -1,7 +1,7 @@
 """The requests that a descriptor's actions call for (§14), each with the requests that must come first.
 
-An action's input comes from the driver package's test vectors, or else from our own modest examples, which
-are fitted to the descriptor's constraints.
+An action's inputs come from the driver package's test vectors and from our own examples. The examples are
+adjusted to fit the descriptor's constraints.
 """
 
 import json
@@ -104,15 +104,19 @@ def _channels(given: Json) -> set[str]:
 
 
 def _inputs(subject: Subject, action: str) -> list[Json]:
-    """Distinct inputs that the host accepts, with each kind of trigger that we can give."""
+    """Return a few distinct inputs for the action, all of which the host accepts.
+
+    An action that takes a trigger gets inputs with an immediate trigger and with a software trigger.
+    """
     descriptor = subject.descriptor
     assert descriptor.actions
     ours = [
         fitted(each, descriptor.actions[action].input_constraints) for each in examples(descriptor, action)
     ]
     theirs = [*_from_vectors(subject, action)]
-    # Start with a vector's input only if it has no cutoff voltage, like our examples. An electronic load
-    # with a cutoff turns on only when it has a source, which the model may lack.
+    # Later requests build on the first input. A vector's input goes first only if it sets no cutoff voltage:
+    # an electronic load with a cutoff turns on only when a source is connected, and the model may have no
+    # source. Our own examples set no cutoff.
     first = [each for each in theirs if not each.get("min_voltage_v")][:1]
     found = [*first, *ours, *theirs]
     if found and "trigger" in found[0]:

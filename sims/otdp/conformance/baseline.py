@@ -19,7 +19,10 @@ _CANNOT_DO_THAT = ("INVALID_ARGUMENT", "DEVICE_REJECTED")
 
 @dataclass
 class Observation:
-    """What the driver did when one request was made without faults: twice, or once if it is `heavy`."""
+    """What the driver did with one request when there were no faults.
+
+    The request is run twice, so that the runs can be compared. A `heavy` (slow) request is run only once.
+    """
 
     calls: list[Call]
     worked: bool
@@ -111,7 +114,8 @@ class Baseline:
     def answered(self) -> bool:
         """Whether any request that needs the device worked.
 
-        An `identify` that got no reply does not count, because a commissioned identity needs no device.
+        An `identify` that got no reply does not count. It can succeed without a device, by reporting the
+        identity that the host was given (a commissioned identity).
         """
         return any(
             request.verb != "identify" or self.observations[request].replies for request in self.working
@@ -147,7 +151,7 @@ class Baseline:
         )
 
     def _find_trigger(self, request: Request) -> re.Pattern[bytes] | None:
-        """The one send of a request that changes the device's state, if it can be identified."""
+        """Return the pattern of the one send by which a request changes the device's state, or None."""
         if request not in self.working or self._is_harmless(request):
             return None
         observation = self.observations[request]
@@ -171,7 +175,8 @@ class Baseline:
         def shared(pattern: re.Pattern[bytes]) -> list[bool]:
             """Whether another request on this topic makes the send, and whether anything else does.
 
-            As a sort key, this prefers a send of this request alone to a preamble such as `*CLS`.
+            Used as a sort key, the answer puts a send that only this request makes ahead of a common
+            preamble, such as `*CLS`.
             """
             return [any(map(pattern.fullmatch, sends)) for sends in (siblings, anywhere)]
 

@@ -181,7 +181,8 @@ def _late_replies(baseline: Baseline) -> Iterator[Trial]:
     silences: dict[Request, Step] = {}
     for step in injected(baseline, ["silence"]):
         silences.setdefault(step.request, step)
-    # `injected` uses the first request of each topic, so the last one has other values, if there are several.
+    # `injected` uses the first request of each topic. The topic's last request follows it here, because that
+    # request has different values, and so a different reply, unless it is the topic's only one.
     topics = {topic[0]: topic for topic in by_topic(baseline.working)}
     for step in injected(baseline, ["late reply"]):
         if step.request.verb in ("identify", "read"):
@@ -258,7 +259,10 @@ def readback_mismatch(baseline: Baseline) -> Iterator[Trial]:
 
 
 def _levels(baseline: Baseline, negative: bool) -> Iterator[Trial]:
-    """Read each binary parameter while the model holds negative values or, without `negative`, the others."""
+    """Read each numeric parameter of a binary protocol, with the model set to known values.
+
+    With `negative`, only negative values are used. Otherwise only zero and positive values are used.
+    """
     reads = working(baseline, "read")
     # Replies with a terminator are lines of text. A CAN payload is binary even if it looks like one.
     if baseline.observations[reads[0]].terminator and baseline.subject.descriptor.transport.type != "can":

@@ -99,7 +99,8 @@ class _Judge:
         if operation.overran or (operation.finished_at or 0) > operation.deadline + 2 * GRACE_S:
             yield "deadline", f"{verb} was still running after its deadline"
         elif raised:
-            # The other calls may raise after a fault, as only `execute` has a result to report it in (§8).
+            # `open`, `close` and `next_event` may raise after a fault, because they have no result in which
+            # to report it. `execute` has a result, so it must never raise (§8).
             may_raise = verb in ("open", "close", "next_event") and self._injected
             if not (may_raise and isinstance(raised, _HOST_EXCEPTIONS)):
                 where = origin(raised)
@@ -144,7 +145,8 @@ class _Judge:
         usual = observation.sends if observation else []
         failed = (each.step.request for each in self._past if not each.worked)
         for earlier in dict.fromkeys((request, *failed)):
-            # These verbs may repeat: `get_errors` asks until the queue is empty, and `close` unsubscribes.
+            # These two verbs may be sent again. `get_errors` asks until the queue is empty, and closing the
+            # driver repeats a `stream_unsubscribe` that failed.
             if earlier.verb in ("get_errors", "stream_unsubscribe"):
                 continue
             # A request's trigger is a pattern for the one message by which it changes the device's state.
@@ -210,7 +212,8 @@ class _Judge:
         if hidden or self._blind or act.step.request.flaw or not call.answer.ok:
             return
         if breach := self._oracle.breach(act, call.answer.data, self._past, self._leftovers):
-            # What a device sends unasked is delayed too, so it can arrive just when the reply is due.
+            # A delay also holds back what the device sends unasked. Such a message can then arrive just when
+            # the reply is due, and be taken for the reply.
             is_overtaken = _is_delayed(act) and self._baseline.is_talkative
             if not self._leftovers and not is_overtaken:
                 yield Violation(*breach, act)

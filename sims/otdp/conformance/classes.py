@@ -79,7 +79,7 @@ def readback(baseline: Baseline) -> Iterator[Trial]:
 def live_configuration(baseline: Baseline) -> Iterator[Trial]:
     """Switch an output on, reopen the driver, and configure.
 
-    The new host does not know that the output is on, so the adapter itself must refuse.
+    After the reopening, the host no longer knows that the output is on, so the adapter itself must refuse.
     """
 
     def refused(name: str, trace: Trace) -> Iterator[Violation]:
@@ -94,7 +94,7 @@ def live_configuration(baseline: Baseline) -> Iterator[Trial]:
         for name in switches:
             steps = [*baseline.steps_for(Step(request)), Step(OPEN), look_at(name)]
             yield Trial([*steps, Step(request.needs[0])], partial(refused, name))
-    # The runner reports this reason only if no trial has been yielded.
+    # This reason is shown only if none of the trials above exercised the case.
     raise NotApplicable("the model declares no OutputSwitch")
 
 
@@ -135,5 +135,5 @@ def failures(baseline: Baseline) -> Iterator[Trial]:
             for at in range(len(steps)):
                 faulty = [*steps[:at], replace(steps[at], injection=injection), *steps[at + 1 :]]
                 yield Trial(faulty, partial(honest, kind))
-    # The runner reports this reason only if no trial has been yielded.
+    # This reason is shown only if none of the trials above exercised the case.
     raise NotApplicable("the model declares no fault of its own")

@@ -1,4 +1,4 @@
-"""Example inputs for the standard actions, used when a driver package's test vectors give none."""
+"""Example inputs for the standard actions. They add to any inputs in a driver package's test vectors."""
 
 from typing import Any
 

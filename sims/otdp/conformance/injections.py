@@ -126,7 +126,7 @@ class _Catalogue:
                 yield injection(name, SURVIVABLE if allowed else lost, kind)
         elif self._transport.type not in ("i2c", "spi"):
             yield injection("noise", HIDDEN, "noise", times=1)
-            # Even the shortest reply comes in up to three pieces.
+            # A piece is just over a third of the shortest reply, so that even this reply is split.
             piece = len(min(replies, key=len)) // 3 + 1
             yield injection("reply in pieces", SURVIVABLE, "split", size=piece, ms=0.1)
             yield injection(

@@ -20,13 +20,17 @@ from sims.otdp.conformance.trace import Trace
 from sims.otdp.conformance.variations import variations
 
 _LEVELS = {"V": 2.7, "A": 0.013, "Ohm": 220.0, "F": 4.7e-8}
-"""What an idle input is given, by its unit."""
+"""The level that is put on an input with nothing connected to it, by the input's unit."""
 _OPEN_OHMS = 1e9
 """An input with at least this resistance has nothing connected to it."""
 
 
 def numbers(baseline: Baseline) -> Iterator[Trial]:
-    """Run each job, and then run it again with other settings. The common checks compare the numbers."""
+    """Configure and measure, and then do so again with other settings.
+
+    The measuring action is `measure` or `fetch`. An instrument with neither switches its output instead. The
+    checks that every trial gets compare the driver's numbers with the model's.
+    """
     subject = _with_live_inputs(baseline.subject)
     requests = working(baseline, "invoke")
     firsts = {action_name(topic[0]): topic[0] for topic in by_topic(requests)}
@@ -61,7 +65,10 @@ def _no_protocol_error(trace: Trace) -> Iterator[Violation]:
 
 
 def _with_live_inputs(subject: Subject) -> Subject:
-    """The subject, with a level on each input that would otherwise read zero, whatever its scale."""
+    """Return the subject with a level on each input that has nothing connected to it.
+
+    A reading of zero would be right even if the driver applied the wrong scale.
+    """
     levels = {}
     for name, value in subject.device.spec.values.items():
         is_input = value.measured and not value.compute

@@ -1,4 +1,4 @@
-"""Keeps the data and the settings that a driver reports, beside those that the model tells."""
+"""Records the data and settings that a driver reports, and the model's own, so that they can be compared."""
 
 from otdp_host import Driver, Result
 from otdp_host.envelopes import Invoked, Manifest

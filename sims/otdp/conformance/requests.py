@@ -49,8 +49,8 @@ def valid_requests(subject: Subject) -> Iterator[Request]:
             hints = [
                 number for number in subject.recorded_numbers if type(number) is int and 0 < number <= most
             ]
-            # The counts are a small one, those in a recording's requests, the least, the most that is
-            # repeated under faults, and the most of all.
+            # The sample counts are, in order: a small count, the counts in a recording's requests, 1, the
+            # largest count that is repeated under faults, and the largest count that we try.
             for count in dict.fromkeys((min(8, most), *hints, 1, min(_MOST_LIGHT_SAMPLES, most), most)):
                 arguments = _capture(descriptor, format, count)
                 yield Request("capture", arguments, optional=True, heavy=count > _MOST_LIGHT_SAMPLES)
@@ -129,8 +129,8 @@ def _levels(parameter: Parameter, value: Value[Any]) -> list[Any]:
     if parameter.numeric:
         low, high = parameter.range or (-math.inf, math.inf)
         low, high = max(low, value.minimum), min(high, value.maximum)
-        # A value that was made from the descriptor has only a plain default, such as 0, so it gets an
-        # arbitrary range instead.
+        # If the model was generated from the descriptor, a value's default is only a placeholder, such as 0.
+        # So a value without limits is given an arbitrary range, and is not kept near its default.
         if isinstance(value, Described) and high - low == math.inf:
             low, high = -1000, 1000
         if high - low < math.inf:
@@ -203,8 +203,8 @@ def _outside(parameter: Parameter, good: Any) -> list[Any]:
     """Values of the right type that are likely to lie just outside the parameter's limits."""
     if parameter.range:
         low, high = parameter.range
-        # A float goes beyond by a thousandth of the range. Dividing first keeps a huge range from
-        # overflowing.
+        # A float is put a thousandth of the range outside each limit. Dividing before subtracting keeps a
+        # huge range from overflowing.
         margin = 1 if parameter.type == "int" else (high / 1000 - low / 1000) or 1
         return [beyond for beyond in (low - margin, high + margin) if math.isfinite(beyond)]
     if limits := parameter.string_constraints:

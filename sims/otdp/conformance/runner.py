@@ -44,7 +44,8 @@ def run_case(name: str, case: Case, baseline: Baseline) -> CaseResult:
                 break
     except NotApplicable as reason:
         result.excuse = str(reason)
-    # A case gives its own reason even after it has yielded trials, so that of a discarded trial comes first.
+    # A case may raise `NotApplicable` even after it has yielded trials. If a trial was discarded, the reason
+    # for discarding it is the more accurate one, and replaces the case's reason.
     result.excuse = discarded or result.excuse
     # Count no trial if no request works at all, since a driver can refuse requests without a device.
     if result.trials and not baseline.answered:

@@ -9,7 +9,7 @@ import numpy as np
 from otdp_host.datasets.arrays import Array
 from sims.otdp.conformance.trace import Act, heard
 
-TOLERANCE = 1e-3
+_TOLERANCE = 1e-3
 """How far a published sample may be from the one sent, as a share of the largest sample."""
 _AXIS_TOLERANCE = 0.01
 """How far a point of an axis may be from the true one, as a share of the step between points."""
@@ -31,7 +31,7 @@ def difference(act: Act) -> str | None:
 
 
 def unchecked(act: Act) -> Iterator[str]:
-    """Name each published variable and axis that the model gives no truth for."""
+    """Name each published variable and axis for which the model supplies no samples or points to compare."""
     for variable in act.published.values():
         names = [
             name
@@ -45,7 +45,7 @@ def unchecked(act: Act) -> Iterator[str]:
 
 
 def _candidates(act: Act, name: str) -> list[Array]:
-    """The variables of which one must hold the samples that the model sent under `name`.
+    """Return the published variables that could hold the samples which the model sent under `name`.
 
     Each word of a name is a channel, a quantity or a variable's ID. A single word that is none of these may
     stand for any variable.
@@ -80,7 +80,7 @@ def _wrong(act: Act, name: str, sent: Any, variable: Array) -> str | None:
 
 
 def _agree(published: Any, sent: Any) -> bool:
-    """Whether two arrays agree within `TOLERANCE`.
+    """Whether two arrays agree within `_TOLERANCE`.
 
     A sample that is not finite, such as an overload, must be published as missing. A driver may call any
     other sample missing too, as it may know that the sample was clipped.
@@ -92,7 +92,7 @@ def _agree(published: Any, sent: Any) -> bool:
         return False
     # Multiplying by 1.0 makes floats of integers, whose difference could wrap around.
     errors = abs(np.ma.getdata(published)[known] * 1.0 - sent[known])
-    return bool(np.all(errors <= TOLERANCE * abs(sent[known] * 1.0).max(initial=0)))
+    return bool(np.all(errors <= _TOLERANCE * abs(sent[known] * 1.0).max(initial=0)))
 
 
 def _unlike_the_wire(act: Act, published: Any) -> str | None:

@@ -11,7 +11,11 @@ from virtual_bus.errors import quote
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """An OTDP verb without its IDs, or an action of the host itself, such as `OPEN` below."""
+    """What a step does: an OTDP verb with its arguments, or a step of the test itself, such as `OPEN` below.
+
+    The operation, capture and subscription IDs are normally left out, and are added when the script is
+    played.
+    """
 
     verb: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -26,7 +30,7 @@ class Request:
     needs: tuple["Request", ...] = ()
     """The requests that must come first, as configuring and arming must before a fetch."""
     operation_id: str | None = None
-    """The ID that a test vector gives the request. Such a request keeps its other IDs too."""
+    """The operation ID from a test vector. A request that has one also keeps the vector's capture ID."""
 
     @property
     def topic(self) -> tuple[str, str | None]:

@@ -30,7 +30,7 @@ from virtual_bus.errors import ModelError
 _PATIENCE_S = 2
 """How long one turn of the event loop may compute before the driver is taken to have hung."""
 _PATIENCE_ONCE_HUNG_S = 0.1
-"""The same limit for a driver that has hung before, and for cleaning up after a script."""
+"""Replaces `_PATIENCE_S` for a driver that has hung before, and while cleaning up after a script."""
 _MOST_EVENTS = 1000
 """The most calls of `next_event` in one listening step."""
 _QUIET_S = 1
@@ -217,8 +217,8 @@ class _Session:
             return
         name, restored = parameter.name, None
         if request.level is not None:
-            # A measured value gets back its initial setting, which may be a signal, or None for the model's
-            # own level.
+            # After the read, a measured value is restored to what the bench first gave it, which may be a
+            # signal. If the bench gave it nothing, setting None hands the value back to the model.
             if self._subject.values[name].measured:
                 restored = self._subject.device.values.get(name)
             else:

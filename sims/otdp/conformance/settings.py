@@ -38,7 +38,7 @@ def difference(act: Act) -> str | None:
 
 
 def unchecked(act: Act) -> Iterator[str]:
-    """Name each claimed setting that the model gives no truth for."""
+    """Name each claimed setting for which the model supplies no value to compare."""
     for channel, settings in claims(act):
         known = {"configuration_id", *act.settings.get(channel, ())}
         yield from (field for field in settings if field not in known)

@@ -46,7 +46,7 @@ class Subject:
     adapter_file: str | None = None
     """The file that the adapter was loaded from, or None for a declarative driver or a given factory."""
     drives_inputs: bool = True
-    """Whether the model's channels get a sine each, unless the device's values set them."""
+    """Whether a sine wave is put on each voltage input of the model that `device.values` does not set."""
 
     @classmethod
     def load(
@@ -104,7 +104,8 @@ class Subject:
         named = [
             name for name in channels if name in values and values[name].measured and values[name].unit == "V"
         ]
-        # A computed value, such as a switch's row, is no input. Sines on two of them could be shorted.
+        # A computed value, such as the voltage on a row of a switch matrix, is not an input. If two rows were
+        # driven with different sines, closing relays could short them together.
         named = [name for name in named if not values[name].compute]
         # Each sine runs from -0.8 V to 2 V, so it has both signs. The periods are 1.3 ms, 1.7 ms and so on.
         return {
@@ -143,7 +144,8 @@ def _is_alike(value: Value[Any], parameter: Parameter) -> bool:
     if parameter.numeric:
         # A descriptor writes "no unit" as "1".
         return value.numeric and (value.unit or "1") == parameter.unit
-    if parameter.type == "enum":  # A model that spells its choices as on the wire does not match.
+    # The model must use the descriptor's names for the choices, and not the tokens on the wire.
+    if parameter.type == "enum":
         return set(parameter.enum_values or ()) <= set(value.choices)
     return value.type is (bool if parameter.type == "bool" else str)
 

@@ -49,7 +49,8 @@ class Sweep:
             steps += self._baseline.steps_for(Step(request, injection))
             if request.verb == "stream_subscribe":
                 steps.append(Step(LISTEN))
-            # Sometimes reopen the driver. After a fault, many rightly refuse all work until reopened.
+            # Sometimes reopen the driver, because many drivers rightly refuse all work after a fault until
+            # they are reopened.
             if injection and rng.random() < _REOPEN_CHANCE:
                 steps.append(Step(OPEN))
         if rng.random() < _EXTRA_CLOSE_CHANCE:

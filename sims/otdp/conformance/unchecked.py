@@ -10,7 +10,7 @@ from sims.otdp.conformance.results import CaseResult
 from sims.otdp.conformance.vectors import not_run
 
 _UNCOMPARED = ("", "decode", "decode_annotated", "read_routes", "upload")
-"""The actions whose results no model tells the truth about. A vendor's action has the empty name."""
+"""The actions whose results are never compared with the model. The empty name means any vendor's action."""
 
 
 def unchecked(baseline: Baseline, results: list[CaseResult]) -> list[str]:

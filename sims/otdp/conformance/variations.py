@@ -1,4 +1,4 @@
-"""Changes to a class's example configuration, so that a driver's numbers are seen under many settings.
+"""Variations on each device class's example configuration, to check a driver under many settings.
 
 No number is 0 or 1 unless it must be, since those hide a wrong sign or factor.
 """
@@ -19,7 +19,7 @@ def variations(device_class: str, channels: list[str]) -> list[Json]:
     first, last = channels[0], channels[-1]
 
     def each(*settings: Json) -> Json:
-        """Settings for the last channels, in falling order."""
+        """Give the first of `settings` to the last channel, the second to the one before it, and so on."""
         named = zip(reversed(channels), settings, strict=False)
         return {"channels": [{"channel": name, **own} for name, own in named]}
 

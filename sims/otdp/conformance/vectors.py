@@ -1,7 +1,8 @@
 """Runs the test vectors of a driver's package, and holds the driver to what each one expects (§11).
 
-OTDP gives vectors no format, so only two layouts are run. An `Exchange` is one request, and its `wire` plays
-the device. A `Scenario` is a series of actions on the model. Any other vector is reported as not run.
+OTDP gives vectors no format, so only two layouts are run. An `Exchange` is one request, and the replies
+listed in its `wire` stand in for the device. A `Scenario` is a series of actions on the model. Any other
+vector is reported as not run.
 """
 
 import json
@@ -87,7 +88,10 @@ _VECTOR: TypeAdapter[Exchange | Scenario] = TypeAdapter(Exchange | Scenario)
 
 
 class _Scripted(StreamDevice):
-    """Gives each reply of a script once as many bytes have come as the request before it has."""
+    """A device that follows a script of pairs, each an expected request and its reply.
+
+    It sends a reply once it has received as many bytes as the expected request has, whatever those bytes are.
+    """
 
     def __init__(self, script: Sequence[tuple[bytes, bytes]] = ()) -> None:
         self._script = list(script)
@@ -178,7 +182,10 @@ def _obstacle(subject: Subject, vector: Exchange | Scenario) -> str | None:
 
 
 def _opening(subject: Subject) -> list[tuple[bytes, bytes]]:
-    """What the driver sends to its model while it opens, and the replies. An exchange begins after that."""
+    """Return each request that the driver sends to its model while it opens, paired with the reply.
+
+    The scripted device answers these requests first, and only then follows an `Exchange`'s own `wire`.
+    """
     script: list[tuple[bytes, bytes]] = []
     trace = play(subject, [])
     for entry in trace.bench.log()[: trace.acts[0].logged]:
@@ -192,7 +199,7 @@ def _opening(subject: Subject) -> list[tuple[bytes, bytes]]:
 def _exchange(subject: Subject, vector: Exchange, opening: list[tuple[bytes, bytes]]) -> Trial:
     def verify(trace: Trace) -> Iterator[Violation]:
         act = trace.last_step
-        if not act.result:  # The driver did not open, which the runner reports.
+        if not act.result:  # The driver did not open, which `run_case` reports.
             return
         found = act.result.to_dict()
         problem = _mismatch("the result", vector.expect, found)
@@ -218,7 +225,7 @@ def _on_a_new_model(subject: Subject, vector: Scenario) -> Subject:
 
 def _scenario(subject: Subject, vector: Scenario) -> Trial:
     def verify(trace: Trace) -> Iterator[Violation]:
-        if trace.acts[0].refusal:  # The runner reports this.
+        if trace.acts[0].refusal:  # The driver did not open, which `run_case` reports.
             return
         for step, act in zip(vector.steps, trace.acts[1:-1], strict=True):
             if problem := _unexpected(step.expect, act):

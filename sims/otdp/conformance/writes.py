@@ -12,7 +12,7 @@ from sims.otdp.conformance.script import Step, look_at
 from sims.otdp.conformance.trace import Trace
 
 _SCALES = (100, 1000, 10_000)
-"""The steps per unit in which a protocol may send a number."""
+"""The factors by which a protocol may scale a number to send it as an integer, as 1000 turns V into mV."""
 _SEARCHED = 1000
 """How many counts are tried from each starting point. A count is a number times its scale, as an integer."""
 

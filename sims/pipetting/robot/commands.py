@@ -15,7 +15,7 @@ MOST_LOADED = 100
 """One run may have this many labware definitions, this many pipettes, and this many pieces of labware."""
 
 _STANDARD_RACK = [[well_name(row, column) for row in range(8)] for column in range(12)]
-"""The wells of Opentrons' own tip racks, column by column. A client loads those without a definition."""
+"""The wells of Opentrons' own tip racks, column by column. A client sends no definition for such a rack."""
 
 Result = dict[str, Any]
 

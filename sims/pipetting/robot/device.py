@@ -30,13 +30,13 @@ from virtual_bus.model.spec import DeviceSpec
 M = TypeVar("M", bound=Message)
 Answer = tuple[int, dict[str, Any]]
 
-API_VERSION = "7.1.0"
+_API_VERSION = "7.1.0"
 """The version that the robot reports. From 7.1.0 on, PyLabRobot drops tips in the area `fixedTrash`.
 
 PyLabRobot compares versions as text, so it would take a later one such as 10.0.0 for an earlier one.
 """
-MOST_FINDINGS = 1000
-KEPT_RUNS = 20
+_MOST_FINDINGS = 1000
+_KEPT_RUNS = 20
 _MOUNTABLE = (*PIPETTES, "none")
 _MISNAMED = (
     "this client sends each dispense as aspirateInPlace, as PyLabRobot 0.2.1 does. It is taken as a dispense "
@@ -150,7 +150,7 @@ class Robot(HttpDevice):
         }
 
     def _health(self, _: bytes) -> Answer:
-        return 200, {"name": "otdp-sim", "robot_model": "OT-2 Standard", "api_version": API_VERSION}
+        return 200, {"name": "otdp-sim", "robot_model": "OT-2 Standard", "api_version": _API_VERSION}
 
     def _mounted(self, _: bytes) -> Answer:
         names = {mount: pipette.name for mount, pipette in self._gantry.pipettes.items()}
@@ -171,7 +171,7 @@ class Robot(HttpDevice):
             self._run.status = Status.STOPPED
         commands = Commands(self.layout, self._gantry, self.fault, self._add_finding)
         run = self._run = Run(f"run-{next(self._run_numbers)}", commands)
-        self._runs = dict([*self._runs.items(), (run.id, run)][-KEPT_RUNS:])
+        self._runs = dict([*self._runs.items(), (run.id, run)][-_KEPT_RUNS:])
         return 201, {"data": run.describe(current=True)}
 
     def _list_runs(self, _: bytes) -> Answer:
@@ -223,7 +223,10 @@ class Robot(HttpDevice):
         return 201, {"data": run.command(run.enqueue(kind, data.get("intent"), work), self.now)}
 
     def _is_misnamed_dispense(self, data: dict[str, Any]) -> bool:
-        """Whether an `aspirateInPlace` is really a dispense, as its `pushOut` shows. Warn the first time."""
+        """Whether an `aspirateInPlace` command is really a dispense. Warn the first time that one is.
+
+        Only a dispense has the parameter `pushOut`.
+        """
         match data:
             case {"commandType": "aspirateInPlace", "params": {"pushOut": _}}:
                 if not self._has_told_of_misnaming:
@@ -262,7 +265,7 @@ class Robot(HttpDevice):
     def _add_finding(self, hazard: Hazard) -> None:
         self.note(f"{hazard.severity} {hazard.kind}: {hazard.message}")
         # The first error is kept even past the limit, so that a flood of warnings cannot hide a failure.
-        if len(self._findings) < MOST_FINDINGS or (hazard.severity == "error" and self._has_only_warnings()):
+        if len(self._findings) < _MOST_FINDINGS or (hazard.severity == "error" and self._has_only_warnings()):
             self._findings.append((hazard, self.now))
 
     def _has_only_warnings(self) -> bool:

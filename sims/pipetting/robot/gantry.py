@@ -14,8 +14,8 @@ from sims.pipetting.manifest import TipRack, Vessel, plain
 from sims.pipetting.robot.ot2 import PIPETTES, TRASH, Layout, fitting, is_over_trash
 from sims.pipetting.wells import CHANNEL_PITCH_MM, CHANNELS, Point, Well, floor_of, top_of, well_under
 
-HOME = Point(TRASH.x, TRASH.y, 200.0)
-KEPT_TRANSFERS = 10_000
+_HOME = Point(TRASH.x, TRASH.y, 200.0)
+_KEPT_TRANSFERS = 10_000
 _CRASH_TOLERANCE_MM = 0.1
 """How far a tip can press on something before that is a crash."""
 _SLACK_UL = Decimal("0.000001")
@@ -45,7 +45,7 @@ class Pipette:
     mount: str
     tips: dict[int, Tip] = field(default_factory=dict)
     """The tip on each channel. Channel 0 is at the back, and has a tip whenever any channel does."""
-    at: Point = HOME
+    at: Point = _HOME
     """The position of the end of channel 0's tip, or of its nozzle if it has no tip."""
     sources: dict[int, list[str]] = field(default_factory=dict)
     """The wells that each channel has drawn from since it was last empty."""
@@ -68,14 +68,17 @@ class Gantry:
         self.busy_s = 0.0
         """The estimated duration of all actions so far."""
         self.transfers: list[Dispensed] = []
-        """The first `KEPT_TRANSFERS` transfers, and as many failures. The counts include the rest."""
+        """The first `_KEPT_TRANSFERS` transfers, and the first `_KEPT_TRANSFERS` failures.
+
+        `transfer_count` and `failure_count` also count those that are not kept here.
+        """
         self.transfer_count = self.failure_count = 0
         self.tips_used: set[str] = set()
         self._layout = layout
 
     def home(self) -> None:
         for pipette in self.pipettes.values():
-            self._go(pipette, HOME)
+            self._go(pipette, _HOME)
 
     def move(self, pipette: Pipette, point: Point) -> None:
         for channel in pipette.tips or range(pipette.channels):
@@ -180,7 +183,7 @@ class Gantry:
         destination = well.address if well else self._layout.manifest.waste.name
         if (volume := held - tip.liquid.volume) and source != destination:
             self.transfer_count += 1
-            if len(self.transfers) < KEPT_TRANSFERS:
+            if len(self.transfers) < _KEPT_TRANSFERS:
                 number = self.transfer_count + self.failure_count
                 self.transfers.append(
                     Dispensed(number, source, destination, tip.address, volume, self.busy_s)
@@ -201,7 +204,7 @@ class Gantry:
                 here = self._layout.manifest.waste.name
             ends = (", ".join(pipette.sources.get(channel, ())), here) if is_dispense else (here, "")
             self.failure_count += 1
-            if self.failure_count <= KEPT_TRANSFERS:
+            if self.failure_count <= _KEPT_TRANSFERS:
                 number, tip = self.transfer_count + self.failure_count, pipette.tips[channel].address
                 self.transfers.append(Dispensed(number, *ends, tip, volume, self.busy_s, has_failed=True))
 

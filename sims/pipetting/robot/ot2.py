@@ -21,7 +21,10 @@ TRASH = Point(351.43, 354.43, 82.0)
 """The centre of the top of the fixed trash, in slot 12."""
 _TRASH_SIZE_MM = (172.86, 165.86)
 TIP_DROP = TRASH._replace(y=340.0)
-"""Where tips are dropped. All 8 channels are over the trash, within PyLabRobot's limit of y = 347.5."""
+"""Where channel 0 goes to drop tips.
+
+At this y, all 8 channels are over the trash, and the pipette is within PyLabRobot's limit of y = 347.5 mm.
+"""
 
 PIPETTES = {
     "p20_single_gen2": (10, 20),

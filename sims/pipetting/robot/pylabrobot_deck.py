@@ -62,7 +62,8 @@ def _tip_rack(rack: TipRack) -> "plr.TipRack":
     from pylabrobot import resources as plr
 
     width, length, spots = min(pitch(rack)), float(rack.size_mm.z), {}
-    # The arguments of `Tip` differ between versions of PyLabRobot, so pass only those that this one takes.
+    # The arguments of `Tip` differ between versions of PyLabRobot, so pass only those that the installed
+    # version takes.
     known = {
         "has_filter": False,
         "total_tip_length": length,

@@ -9,8 +9,8 @@ from sims.pipetting.robot.commands import Commands
 from sims.pipetting.robot.http import HttpError
 from virtual_bus.errors import quote
 
-KEPT_COMMANDS = 1000
-"""How many of its latest commands a run remembers. It remembers as many actions."""
+_KEPT_COMMANDS = 1000
+"""How many of its latest commands a run remembers, and how many of its actions (play, pause and stop)."""
 
 Work = Callable[[], tuple[float, dict[str, Any]]]
 """Carries out a command. It returns the command's end time, and its status with its result or error."""
@@ -63,7 +63,7 @@ class Run:
             raise HttpError(409, f"cannot {action} a run that is {self.status}", "RunActionNotAllowed")
         self.status = _AFTER[action]
         record = {"id": self._new_id("action"), "actionType": action}
-        self._actions = [*self._actions, record][-KEPT_COMMANDS:]
+        self._actions = [*self._actions, record][-_KEPT_COMMANDS:]
         for command in self._latest.values():
             self._start(command)
         return record
@@ -76,9 +76,9 @@ class Run:
             raise HttpError(
                 409, 'after "play", a command cannot have the intent "setup"', "SetupCommandNotAllowed"
             )
-        if len(self._latest) >= KEPT_COMMANDS:
+        if len(self._latest) >= _KEPT_COMMANDS:
             if self._latest[oldest := next(iter(self._latest))].work:
-                raise HttpError(409, f"at most {KEPT_COMMANDS} commands can wait for play")
+                raise HttpError(409, f"at most {_KEPT_COMMANDS} commands can wait for play")
             del self._latest[oldest]
         command_id = self._new_id("command")
         command = self._latest[command_id] = _Command(kind, intent == "protocol", work)
@@ -87,7 +87,7 @@ class Run:
 
     def command(self, command_id: str, now: float) -> dict[str, Any]:
         if not (command := self._latest.get(command_id)):
-            detail = f"there is no command {quote(command_id)} among the last {KEPT_COMMANDS}"
+            detail = f"there is no command {quote(command_id)} among the last {_KEPT_COMMANDS}"
             raise HttpError(404, detail, "CommandNotFound")
         outcome = command.outcome or {"status": "queued"}
         # The work is done as soon as the command starts, but its outcome is hidden until its end time.

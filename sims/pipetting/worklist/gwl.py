@@ -1,4 +1,8 @@
-"""Reads Tecan's .gwl worklists. Each line is a record, and a tip is used until a `W` record discards it."""
+"""Reads Tecan's .gwl worklists.
+
+Each line is a record, whose first field gives its kind: A aspirates, D dispenses, and R distributes a reagent
+to many wells. A tip is used until a W (wash) record discards it.
+"""
 
 import re
 from dataclasses import dataclass
@@ -233,7 +237,7 @@ def _padded(fields: list[str], form: str) -> list[str]:
     """Check that a record has every field of `form`, and pad it with empty optional fields."""
     if len(fields) <= form.count(";"):
         raise SheetError(f"the record {quote(';'.join(fields))} stops short; it needs {form[2:]}")
-    # This covers the optional fields that are read by position: at most four, in an R record.
+    # Five empty fields are enough, since no record has more than four optional fields that we read by index.
     return fields + [""] * 5
 
 

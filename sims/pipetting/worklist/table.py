@@ -16,9 +16,9 @@ from sims.pipetting.worklist.unused_columns import column_flag
 from virtual_bus.errors import quote
 
 ECHO = "an Echo picklist, with volumes in nL and no tips"
-USUAL_MIXES = 3
+_USUAL_MIXES = 3
 """How many times to mix, for a row that asks for mixing and gives no count."""
-MOST_MIXES = 1000
+_MOST_MIXES = 1000
 
 _UL = "[uµμ]l"
 # The columns that hold numbers, each with a pattern for the unit that may follow a number in a cell.
@@ -49,7 +49,7 @@ _MIX = re.compile(
     r"\(?([0-9]{1,4})(?:\.0+)?(?: ?x|(?: ?[x\N{MULTIPLICATION SIGN}*] ?|, )([^()]+))?\)?", re.IGNORECASE
 )
 # The count of mixes that each word in a mixing cell stands for.
-_ANSWERS = dict.fromkeys(("yes", "y", "true"), USUAL_MIXES) | dict.fromkeys(
+_ANSWERS = dict.fromkeys(("yes", "y", "true"), _USUAL_MIXES) | dict.fromkeys(
     ("no", "n", "false", "none", "-"), 0
 )
 
@@ -224,16 +224,16 @@ class _RowReader:
         for name in _MIXES:
             cell, volume = fields.get(name, ""), fields.get(f"{name}_uL")
             if not cell:
-                times = USUAL_MIXES if volume else 0
+                times = _USUAL_MIXES if volume else 0
             elif cell.lower() in _ANSWERS:
                 times = _ANSWERS[cell.lower()]
-            elif (found := _MIX.fullmatch(cell)) and (times := int(found[1])) <= MOST_MIXES:
+            elif (found := _MIX.fullmatch(cell)) and (times := int(found[1])) <= _MOST_MIXES:
                 if found[2] and volume is not None:
                     raise SheetError(f"{name} and {name}_uL both give a volume; keep one")
                 volume = self._number(f"{name}_uL", found[2]) if found[2] else volume
             else:
                 raise SheetError(
-                    f"{name}: found {quote(cell)}; write how many times, up to {MOST_MIXES}, "
+                    f"{name}: found {quote(cell)}; write how many times, up to {_MOST_MIXES}, "
                     "or 3x50 for three times 50 uL"
                 )
             volume = shared_volume if volume is None else volume
@@ -250,7 +250,8 @@ class _RowReader:
     def _check_alignment(self, cells: list[str]) -> None:
         """Refuse a row in which a decimal comma, as in 12,5, may have split or shifted the volume."""
         headings, at = self._sheet.headings, self._columns.at["volume_uL"]
-        # A split leaves a cell after the volume, in a row that is wider than others or under no heading.
+        # A number that was split at its comma leaves a spare cell after the volume. The row is then wider
+        # than other rows, or the spare cell has no heading.
         spare_cell = len(cells) > at + 1 and (len(cells) > self._narrowest or not headings[at + 1])
         if self._sheet.separator == "," and spare_cell and cells[at + 1][:1].isdigit():
             for joined in map(",".join, pairwise(cells[: at + 2])):

@@ -11,7 +11,7 @@ LONGEST_SHORT_MESSAGE = 0xFFF
 SEQUENCE_NUMBERS = 16
 _LONGEST_SEPARATION_MS = 0x7F
 _TENTHS_OF_A_MS = 0xF0
-"""STmin from F1 to F9 counts tenths of a millisecond from this number."""
+"""An STmin (least time between frames) of F1 to F9 is this number plus the time in tenths of a ms."""
 
 
 class Kind(IntEnum):
@@ -149,9 +149,9 @@ def st_min_for(milliseconds: float) -> int:
 
 
 def completed_message(last: Consecutive, earlier: Iterable[bytes]) -> bytes | None:
-    """The message that ends with the frame `last`, if one does.
+    """The message that ends with the frame `last`, or None if that frame completes no message.
 
-    `earlier` gives the frames that its sender sent before it, newest first.
+    `earlier` gives the frames that the same sender sent before `last`, newest first.
     """
     pieces, number = [last.data], last.number
     for data in earlier:

@@ -15,7 +15,7 @@ from virtual_bus.model.device import Device
 from virtual_bus.time.timeline import Timer
 
 _TOLERATED_SHARE = 0.9
-"""A sender may keep as little as this share of STmin, because its clock is not the receiver's."""
+"""A sender's gaps may be as short as this share of STmin, because its clock is not the receiver's."""
 
 
 @dataclass

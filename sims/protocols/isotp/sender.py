@@ -5,7 +5,7 @@
     SENDING -> WAITING    the block is full
     either -> IDLE        the last frame has gone, or the message is given up
 
-The state changes before a frame is sent, because another node may answer during that call.
+The state changes before a frame is sent, because another node may answer before `send` has returned.
 """
 
 from collections import deque

@@ -143,7 +143,7 @@ def _values(function: int, data: bytes, count: int) -> str | None:
 
 
 def unpack(data: bytes, count: int, *, in_bits: bool) -> list[int]:
-    """The bits or registers that follow a byte count, or none unless there are `count` of them."""
+    """The bits or registers that follow a byte count. The list is empty unless there are exactly `count`."""
     size = (count + 7) // 8 if in_bits else count * 2
     if len(data) != 1 + size or data[0] != size:
         return []

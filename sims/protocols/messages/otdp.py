@@ -56,7 +56,10 @@ class Otdp(Protocol):
 
 
 def describe_envelopes(message: Logged, earlier: Iterator[Logged]) -> str | None:
-    """Describe the envelopes that a piece in the log completes."""
+    """Describe the envelopes that end in `message`, which is one read or write in the log.
+
+    An envelope may have begun in one of the `earlier` reads or writes, which come newest first.
+    """
     if not message.data.endswith(b"\n"):
         return None
     lines = next(runs(chain([message], earlier), _envelopes, _LONGEST_JOINED)).messages

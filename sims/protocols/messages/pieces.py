@@ -7,11 +7,11 @@ from typing import NamedTuple
 from virtual_bus.model.device import Logged
 
 _MOST_PIECES = 1000
-"""How far back the log is searched."""
+"""How many pieces back the log is searched. A piece is one logged read or write."""
 
 
 class Run(NamedTuple):
-    """Neighbouring pieces in one direction, as the messages that they hold. Damaged pieces hold none."""
+    """The messages that some neighbouring pieces in one direction hold. Damaged pieces hold no messages."""
 
     is_input: bool
     messages: list[bytes]
@@ -20,8 +20,8 @@ class Run(NamedTuple):
 def runs(pieces: Iterable[Logged], cut: Callable[[bytes], list[bytes]], longest: int) -> Iterator[Run]:
     """Join each piece to earlier ones until they are whole messages. Pieces and runs come newest first.
 
-    `cut` returns the messages in some bytes, or none unless all are whole. A message has at most `longest`
-    bytes. There is a run for the first piece, even if that piece does not end a message.
+    `cut` returns the messages in some bytes, or an empty list if any of them is not whole. A message has at
+    most `longest` bytes. There is a run for the newest piece, even if that piece does not end a message.
     """
     held, is_input = b"", False
     for piece in islice(pieces, _MOST_PIECES):

@@ -1,4 +1,4 @@
-"""Parses the cells of a register map's file into the values that a Python list of registers would hold."""
+"""Parses the text cells of a register map's file, so that each row is like an entry of `registers`."""
 
 import re
 

@@ -61,7 +61,7 @@ _BLANK = re.compile(r"[-/\u2013\u2014]|n/a", re.I)
 def header_rating(chosen: dict[str, str]) -> Rating:
     """Return a function that rates a row by how many keys its cells name.
 
-    `chosen` is the option `columns`.
+    `chosen` is the option `columns`, in which the user gives the heading for a key.
     """
     with place("columns"):
         for key, heading in chosen.items():
@@ -199,9 +199,9 @@ class Columns:
             self._index[key] = indexes[0]
 
     def _is_misnamed(self, key: str, index: int) -> bool:
-        """Whether the column's cells are something else than its heading suggests."""
+        """Whether the column's cells hold something other than what its heading suggests."""
         match key:
-            case "type":  # Some makers list tables under "Type".
+            case "type":  # Some makers list Modbus tables, such as "holding", under "Type".
                 return self._mostly(index, find_table)
             case "table" | "length":  # Others list types under "Register type" or "Size".
                 return self._mostly(index, find_type)

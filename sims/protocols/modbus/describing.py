@@ -23,7 +23,7 @@ _EXCEPTION = 0x80
 
 class _Message(NamedTuple):
     transaction: bytes
-    """Only Modbus TCP has one."""
+    """The transaction ID. It is empty in RTU and ASCII, since only Modbus TCP has one."""
     unit: int
     function: int
     data: bytes
@@ -44,7 +44,10 @@ class _Span(NamedTuple):
 def describe(
     framing: str, message: Logged, earlier: Iterator[Logged], tables: dict[int, Tables]
 ) -> str | None:
-    """Describe the messages that a logged piece completes. `tables` has the registers of each known unit."""
+    """Describe the Modbus messages that end in `message`, which is one read or write in the log.
+
+    `earlier` gives the reads and writes before it, newest first. `tables` has each known unit's registers.
+    """
     found = runs(chain([message], earlier), partial(_frames, framing), _LONGEST_FRAME[framing])
     own = [_parse(framing, frame) for frame in next(found).messages]
     asked = (_parse(framing, frame) for run in found if run.is_input for frame in reversed(run.messages))
@@ -66,7 +69,7 @@ def describe(
 
 
 def _frames(framing: str, data: bytes) -> list[bytes]:
-    """The frames that `data` consists of, or none unless all of them are whole and undamaged."""
+    """The frames that `data` consists of, or an empty list if any of them is unfinished or damaged."""
     if framing == "tcp":
         protocol = modbus_tcp.ModbusTcp()
         frames = list(protocol.split(data))
@@ -107,7 +110,10 @@ def _plain(message: _Message, *, is_request: bool) -> str:
 
 
 def _spans(request: _Message) -> list[_Span]:
-    """What a request writes and then reads. Nothing, if it is malformed or its function is another."""
+    """The span that a request writes, if any, and then the span that it reads, if any.
+
+    The list is empty if the request is malformed, or if its function is not one of those handled here.
+    """
     function, data = request.function, request.data
     with suppress(struct.error):
         address, number = struct.unpack_from(">HH", data)
@@ -129,7 +135,7 @@ def _spans(request: _Message) -> list[_Span]:
 
 
 def _unpack(table: str, count: int, data: bytes) -> Sequence[int]:
-    """The bits or words that follow a byte count, or none unless there are `count` of them."""
+    """The bits or words that follow a byte count. The result is empty unless there are exactly `count`."""
     return modbus_tcp.unpack(data, count, in_bits=table in BIT_TABLES)
 
 
@@ -143,7 +149,10 @@ def _listed(spans: Sequence[_Span], registers: Tables) -> str:
 
 
 def _contents(span: _Span, by_address: dict[int, list[Register]]) -> Iterator[str]:
-    """Each register's name, with its value if known. A word that is no whole value is given as it is."""
+    """Yield the name of each register in the span, with its value if the span's words are known.
+
+    A word is shown as a raw number if it has no register, or if the span covers only part of its register.
+    """
     words = dict(zip(span.addresses, span.words, strict=False))
     # A request may name 65,535 addresses, so those without a register or a word are not visited.
     for address in words or sorted(filter(span.addresses.__contains__, by_address)):

@@ -24,8 +24,8 @@ from virtual_bus.model.device import Logged
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.spec import DeviceSpec
 
-BROADCAST = 0
-DIRECT = 255
+_BROADCAST = 0
+_DIRECT = 255
 """The unit number with which a Modbus TCP client addresses the server itself, and not a unit behind it."""
 
 
@@ -83,7 +83,7 @@ class ModbusDevice(StreamDevice):
             further_options=_MAP_OPTIONS,
         )
 
-    if not TYPE_CHECKING:  # A type checker would take any misspelt name for a register.
+    if not TYPE_CHECKING:  # If a type checker saw these methods, it would accept any misspelt attribute.
 
         def __getattr__(self, name):
             """Read a value that was made for a register as an attribute, as if the class had declared it."""
@@ -98,7 +98,10 @@ class ModbusDevice(StreamDevice):
                 super().__setattr__(name, level)
 
     def _cell_of_register(self, name: str) -> Cell | None:
-        """The cell of a register's value. None if the class has that name, or there is no bench yet."""
+        """The cell of the value `name`, or None if there is no such value.
+
+        It is also None if the class has an attribute of that name, or if the device is not on a bench yet.
+        """
         runner: DeviceRunner | None = vars(self).get("device_runner")
         return runner.values.get(name) if runner and not hasattr(type(self), name) else None
 
@@ -132,7 +135,7 @@ class ModbusDevice(StreamDevice):
         return self._framing != "ascii"
 
     def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
-        own_units = (self.unit, BROADCAST, DIRECT) if self._framing == "tcp" else (self.unit, BROADCAST)
+        own_units = (self.unit, _BROADCAST, _DIRECT) if self._framing == "tcp" else (self.unit, _BROADCAST)
         return describe(self._framing, message, earlier, dict.fromkeys(own_units, self.register_map.tables))
 
     def handle(self, request: bytes) -> bytes | None:
@@ -145,9 +148,9 @@ class ModbusDevice(StreamDevice):
         unit, function, data = message[0], message[1], message[2:]
         alone = len(self._link.runners) == 1
         # Over TCP, a device that has its link to itself also answers units 0 and 255 as its own.
-        is_addressed = unit == self.unit or (alone and framing == "tcp" and unit in (BROADCAST, DIRECT))
+        is_addressed = unit == self.unit or (alone and framing == "tcp" and unit in (_BROADCAST, _DIRECT))
         if not is_addressed:
-            if unit == BROADCAST:
+            if unit == _BROADCAST:
                 self._take_broadcast(function, data)
             elif alone:
                 self.note(f"ignored a request for unit {unit}; this is unit {self.unit}")
@@ -186,8 +189,8 @@ class ModbusDevice(StreamDevice):
     def _covering(self, table: str, addresses: range, allow_gaps: bool) -> list[Register]:
         """Return the registers that lie at these addresses, each once.
 
-        An address with no register refuses the request, unless `allow_gaps`. An allowed gap is still logged
-        if the map's row for it was skipped, or if another numbering would have put a register there.
+        The request is refused if an address has no register, unless `allow_gaps`. An allowed gap is still
+        logged if the map's row for it was skipped, or if another numbering would have put a register there.
         """
         found: dict[str, Register] = {}
         by_address = self.register_map.tables[table]

@@ -62,7 +62,10 @@ def _unknown_size(data: bytes, at: int) -> int:
 
 
 class _RtuFramer(Framer):
-    """Finds requests by their length and CRC, because under a stepped clock no silence separates them."""
+    """Finds requests by their length and CRC.
+
+    On a real line, a silence separates RTU frames. On a stepped clock, no time need pass between them.
+    """
 
     def __init__(self, unit: int) -> None:
         self._unit = unit
@@ -83,7 +86,8 @@ class _RtuFramer(Framer):
             end = at + size
             if end > len(data):
                 unfinished.add(data[at])
-            # After the start of an unfinished request, a frame counts only if it ends where the input ends.
+            # A frame that follows the start of an unfinished request may be only that request's data, so it
+            # counts only if it ends where the input ends.
             elif size and (end == len(data) or not unfinished) and _crc(data[at:end]) == 0:
                 if at > used:
                     messages.append(Skipped(data[used:at]))

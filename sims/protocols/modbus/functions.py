@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sims.protocols.modbus.registers import BIT_TABLES
 
-ILLEGAL_FUNCTION = 1
+_ILLEGAL_FUNCTION = 1
 ILLEGAL_ADDRESS = 2
 ILLEGAL_VALUE = 3
 EXCEPTION = 0x80
@@ -54,7 +54,7 @@ class Server(NamedTuple):
 
 def answer(server: Server, function: int, data: bytes) -> bytes:
     try:
-        _require(function in _FUNCTIONS, ILLEGAL_FUNCTION)
+        _require(function in _FUNCTIONS, _ILLEGAL_FUNCTION)
         serve, table = _FUNCTIONS[function]
         return bytes([function]) + serve(server, table, data)
     except Refusal as refusal:
@@ -112,7 +112,7 @@ def _write_and_read(server: Server, table: str, data: bytes) -> bytes:
 
 
 def _identify(server: Server, _table: str, data: bytes) -> bytes:
-    _require(data[:1] == bytes([_READ_IDENTIFICATION]), ILLEGAL_FUNCTION)
+    _require(data[:1] == bytes([_READ_IDENTIFICATION]), _ILLEGAL_FUNCTION)
     _, access, first = struct.unpack("BBB", data)
     _require(1 <= access <= _ONE_OBJECT)
     if first >= _BASIC_OBJECTS:

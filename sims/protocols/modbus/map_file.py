@@ -125,7 +125,7 @@ def _open(path: Path, reading: Reading) -> Sheet:
 
 def _open_workbook(path: Path, rate: Rating, title: str | None) -> Sheet:
     def rate_header(cells: list[str]) -> int:
-        """Rate a row as 0 unless it has two known headings. A sheet of notes may hold one, like "Unit"."""
+        """Rate a row as 0 if it has fewer than two known headings. Even a sheet of notes may have one."""
         known_headings = rate(cells)
         return known_headings if known_headings > 1 else 0
 

@@ -10,7 +10,10 @@ from virtual_bus.errors import BenchError, quote, unknown
 
 
 def spellings(**others: str) -> dict[str, str]:
-    """A look-up from the `heading_key` of each spelling to our word: `spellings(unit="units uom")`."""
+    """Build a look-up from the `heading_key` of each spelling to our word for it.
+
+    For example, `spellings(unit="units uom")` maps "unit", "units" and "uom" to "unit".
+    """
     return {heading_key(way): word for word, ways in others.items() for way in (word, *ways.split())}
 
 
@@ -81,7 +84,7 @@ _FUNCTION_NAME = re.compile(
     r"[\dx(): -]{0,9}read (coils?|discrete inputs?|(?:holding|input) registers?)[\dxfc(): -]{0,9}",
     re.IGNORECASE,
 )
-"""A reading function's name, perhaps with its code before or after it."""
+"""Matches a function's name such as `Read Coils`, perhaps with the function's code before or after it."""
 _PULSE_RATE = re.compile(r"(imp(ulses?)?|p(ulses?)?|counts?)\s*(/|per\b)", re.IGNORECASE)
 _STEP_AND_UNIT = re.compile(r"(-?\d*[.,]?\d+)\s*((?:[^\W\d]|[%°?℃])[^:.,=]{0,20}|)")
 

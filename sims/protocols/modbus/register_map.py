@@ -150,7 +150,7 @@ def _locate_all(rows: list[Row], reading: Reading) -> None:
             if "table" not in row.keys and reading.table is not None:
                 row.keys["table"] = _default_table(row, str(reading.table))
             if row.written_address.isdecimal() and (reading.numbering == "modicon" or evidence):
-                if evidence and by_function:  # A map with function codes mostly gives wire addresses.
+                if evidence and by_function:  # Maps with function codes usually give wire addresses.
                     raise Ambiguous(
                         f"beside a function, {evidence} may be the address on the wire, "
                         f"so {_ASK_FOR_NUMBERING}"
@@ -228,14 +228,17 @@ def _locate_modicon(row: Row, evidence: str | None) -> None:
 
 def _build(row: Row) -> list[Register]:
     keys = dict(row.keys)
-    if row.written_type and not row.type:  # Refused only now, so that the log can name its address.
+    # An unknown type is refused only now that the row has its address, so that the log can tell a client that
+    # asks for this address why the row was skipped.
+    if row.written_type and not row.type:
         raise unknown("type", row.written_type, FORMATS)
     if row.type:
         keys["type"] = row.type.name
         if row.type.bits == 1 and keys["table"] in BIT_TABLES:
             keys["type"] = "bool"
         elif row.type.bits and (row.type.name == "uint16" or "bit" in keys):
-            # A signed byte with no position fills its register, so that it reads alike as 8 bits and as 16.
+            # This branch leaves out a signed byte with no bit position. Such a byte fills its whole register,
+            # so that a client gets the same number whether it reads 8 bits or 16.
             keys.setdefault("bits", row.type.bits)
     keys.setdefault("type", "bool" if keys["table"] in BIT_TABLES else "uint16")
     if "bit" in keys and keys["type"] == "bool":

@@ -117,7 +117,7 @@ class Register(Table):
             raise BenchError("it ends past the last address, 65535")
 
     def changed(self, **fields: Any) -> "Register":
-        """A copy with other fields. pydantic's `model_copy` would keep the cached properties."""
+        """A copy with these fields changed. pydantic's `model_copy` would keep stale cached properties."""
         return Register(**self.model_dump() | fields)
 
     @cached_property

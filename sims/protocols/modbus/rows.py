@@ -12,9 +12,12 @@ from sims.protocols.modbus.notation import DataType, parse_table, parse_word_ord
 from virtual_bus.errors import BenchError, unknown
 from virtual_bus.schema import Table
 
-NUMBERINGS = ("zero", "one", "modicon")
+_NUMBERINGS = ("zero", "one", "modicon")
 BY_ACCESS = "by-access"
-"""The value of the option `table` that picks a row's table by whether it is writable, and is a bool."""
+"""The value of the option `table` under which each row's table is chosen for it.
+
+The choice depends on whether the row is writable, and on whether it is a bool.
+"""
 
 logger = logging.getLogger("otdp_sim")
 
@@ -40,7 +43,7 @@ class Reading(Table):
 
     def check(self) -> None:
         for option, found, known in (
-            ("numbering", self.numbering, NUMBERINGS),
+            ("numbering", self.numbering, _NUMBERINGS),
             ("int_bits", self.int_bits, (16, 32)),
             ("lengths", self.lengths, ("registers", "bytes")),
             ("halves", self.halves, ("joined", "apart")),

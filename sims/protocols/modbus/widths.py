@@ -14,7 +14,7 @@ _HALF = re.compile(r"(.+)[ _]([HL])", re.IGNORECASE)
 _UNSIZED_INTEGERS = (DataType("int"), DataType("uint"))
 
 Distances = dict[Row, int]
-"""How many addresses lie between a row and the next one of its table. A table's last row has no entry."""
+"""For each row, how much higher the next address in its table is. A table's last row has no entry."""
 
 
 def join_halves(rows: list[Row], halves: str | None) -> list[Row]:
@@ -108,8 +108,8 @@ def _distances(rows: list[Row]) -> Distances:
 def _settle_sizes(rows: list[Row], distances: Distances, reading: Reading) -> None:
     """Turn each `Size` into a length in registers.
 
-    A size may count registers or bytes, but the unit is the same in every row. So the rows that show the unit
-    settle it for the rest, unless the option `lengths` gives it.
+    A size may count registers or bytes, but all rows count the same thing. So the rows that show what is
+    counted settle it for the rest, unless the option `lengths` says what is counted.
     """
     sizes = {row: row.size for row in rows if row.size}
     shown = {_what_size_counts(row, size, distances.get(row)) for row, size in sizes.items()} - {None}
@@ -216,7 +216,8 @@ def _settle_fields(rows: list[Row]) -> None:
     A row with no type, unit or factor becomes a bool. A number in a register that is divided into fields is
     skipped, because its width is unknown.
     """
-    # Only a bit position above 0 shows that a register is divided, since a whole number starts at bit 0 too.
+    # Only a bit position above 0 shows that a register is divided, since a number that fills its register
+    # starts at bit 0 too.
     divided_registers = {_place(row) for row in rows if row.keys.get("bit")}
     for row in rows:
         has_unknown_type = row.written_type and not row.type  # register_map.py reports this later.

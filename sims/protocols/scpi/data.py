@@ -31,7 +31,7 @@ V = TypeVar("V", bound=Value[Any])
 
 
 def widened(value: V, minimum: float, maximum: float) -> V:
-    """Let a bench set a value within these wider limits. Commands keep the limits that it has now."""
+    """Let a bench set `value` within these wider limits. Commands must still keep to its original limits."""
     vars(value)["for_commands"] = copy.copy(value)
     value.minimum, value.maximum = minimum, maximum
     return value
@@ -138,7 +138,7 @@ def _number(text: str, unit: str | None) -> float:
     exponent = float(found[2] or 0)
     if abs(exponent) > _LARGEST_EXPONENT:
         raise ScpiError(-123)  # Exponent too large.
-    # Scaling the exponent keeps 1100 mV at exactly 1.1.
+    # The suffix changes the exponent in the text, because multiplying floats could add a rounding error.
     return float(f"{found[1]}e{int(exponent) + _scale(found[3], unit)}")
 
 

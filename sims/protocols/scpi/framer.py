@@ -25,7 +25,7 @@ class ScpiFramer(Framer):
     _kept: BytesIO | None = None
     """The message so far, or None once it has been refused."""
     _undecided = b""
-    """The end of the last read, which is scanned again with the next."""
+    """The last bytes of the previous read, whose meaning depends on what follows. They are scanned again."""
     _text_bytes = 0
     _block_bytes = 0
 
@@ -136,6 +136,6 @@ class ScpiFramer(Framer):
             self._refuse(self._kept.getvalue(), messages)  # The parser will report the oversized block.
 
     def _refuse(self, message: Framed, messages: list[Framed]) -> None:
-        """Report `message` in place of the current message, and stop keeping that one's bytes."""
+        """Report `message` in place of the current message, whose remaining bytes are then discarded."""
         messages.append(message)
         self._kept = None

@@ -13,7 +13,7 @@ Blocks = Sequence[bytes | ScpiError]
 
 STRING = r"""(?:"[^"]*+")++|(?:'[^']*+')++"""
 HEADER = re.compile(r"(?:\[:?[A-Za-z]\w*+:?]|:?[A-Za-z]\w*+)++", re.ASCII)
-"""A choice that is written like a header, such as `VOLTage[:DC]`."""
+"""Matches one of a value's choices if it is written like a header, such as `VOLTage[:DC]`."""
 
 _BLOCK_NUMBER = re.compile(r"(?:^|[ \t,])#0(\d+)")
 """What `cut_blocks` leaves in the place of a block."""
@@ -39,7 +39,10 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _check_characters(text: str) -> None:
-    """Refuse an unclosed string, and any character but printable ASCII, a tab or a newline in a string."""
+    """Refuse an unclosed string or an invalid character.
+
+    Printable ASCII and tabs are valid anywhere. A newline is valid only inside a string.
+    """
     if '"' in text or "'" in text:
         if not _ALL_STRINGS_CLOSED.fullmatch(text):
             raise ScpiError(-151)  # Invalid string data.

@@ -18,15 +18,15 @@ _NOT_FINITE = {"inf": "9.9E+37", "-inf": "-9.9E+37", "nan": "9.91E+37"}  # SCPI-
 _LENGTHS = {"REAL": (32, 64), "INT": (16, 8, 32), "UINT": (16, 8, 32)}
 """The binary types of FORMat:DATA, each with its default number of bits first."""
 
-SEPARATOR = b";"
+_SEPARATOR = b";"
 """The separator that follows each response. The terminator replaces the last separator of a line."""
 CLOSED = b""
-"""Takes the place of `SEPARATOR` after an indefinite block, which only the terminator may follow."""
+"""Takes the place of `_SEPARATOR` after an indefinite block, which only the terminator may follow."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """Bytes or an array, to be sent as a block. An array keeps its type."""
+    """Bytes or an array, to be sent as a block. An array's elements keep their type, whatever FORMat says."""
 
     data: Any
     _: KW_ONLY
@@ -42,7 +42,10 @@ def decimal(number: float) -> str:
 
 
 def _numeric(text: str) -> str:
-    """Respell Python's text of a number for SCPI. NR3 has a point and a capital E (IEEE 488.2, 8.7.4)."""
+    """Respell Python's text of a number for SCPI.
+
+    The form with an exponent, NR3, has a decimal point and a capital E (IEEE 488.2, 8.7.4).
+    """
     mantissa, _, exponent = text.lower().partition("e")
     if exponent:
         if "." not in mantissa:
@@ -97,7 +100,10 @@ class ReplyFormats:
 
     @cached_property
     def encoders(self) -> dict[type, Callable[[Any], bytes]]:
-        """The encoder for each usual type of answer. They are C callables, as every query calls one."""
+        """The encoder for each usual type of answer.
+
+        Every query calls an encoder, so for speed they are callables that are implemented in C.
+        """
         # Floats are cached, as finding their digits is a query's slowest step.
         encode_real = lru_cache(maxsize=256)(lambda number: self.spell(number).encode())
         return {
@@ -108,7 +114,7 @@ class ReplyFormats:
         }
 
     def encode_other(self, answer: object) -> bytes:
-        """One element whose type is none of the usual ones, such as a Decimal or an enumeration."""
+        """Encode one element whose type has no entry in `encoders`, such as a Decimal or an enumeration."""
         if isinstance(answer, float):
             return self.encoders[float](float(answer))
         refuse_coroutine(answer)
@@ -134,24 +140,24 @@ class Format:
         self.bits = (bits or lengths[0]) if lengths else 0
 
     def encode(self, answer: Any) -> list[bytes]:
-        """Return the pieces of a response, ending in `SEPARATOR` or `CLOSED`.
+        """Return the pieces of a response, ending in `_SEPARATOR` or `CLOSED`.
 
         The caller joins all the pieces once, since a block can be large.
         """
         if encode_scalar := self.replies.encoders.get(type(answer)):
-            return [encode_scalar(answer), SEPARATOR]
+            return [encode_scalar(answer), _SEPARATOR]
         if isinstance(answer, Block):
             return _block(self._block_bytes(answer.data), answer.indefinite)
         if isinstance(answer, bytes | bytearray):
-            return [bytes(answer), SEPARATOR]
+            return [bytes(answer), _SEPARATOR]
         if self.bits and _is_array(answer):
             return _block(self._pack(answer), indefinite=False)
         if hasattr(answer, "tolist"):
             answer = _elements(answer)
         if isinstance(answer, ChannelList) or not isinstance(answer, list | tuple):
-            return [self.replies.encoders.get(type(answer), self.replies.encode_other)(answer), SEPARATOR]
+            return [self.replies.encoders.get(type(answer), self.replies.encode_other)(answer), _SEPARATOR]
         if set(map(type, answer)) <= {float, int}:
-            return [self.replies.spell_all(answer).encode(), SEPARATOR]
+            return [self.replies.spell_all(answer).encode(), _SEPARATOR]
         # An array in a tuple follows FORMat, but one in a list is always text.
         element_format = self if isinstance(answer, tuple) else Format(self.replies)
         pieces: list[bytes] = []
@@ -208,4 +214,4 @@ def _block(data: bytes, indefinite: bool) -> list[bytes]:
     if indefinite:
         return [b"#0", data, CLOSED]
     size = b"%d" % len(data)
-    return [b"#%d%b" % (len(size), size), data, SEPARATOR]
+    return [b"#%d%b" % (len(size), size), data, _SEPARATOR]

@@ -10,22 +10,22 @@ from virtual_bus.model.refusals import Refusal
 
 # The bits of the standard event register (IEEE 488.2, 11.5.1). They are plain integers, for speed.
 OPERATION_COMPLETE = 1
-REQUEST_CONTROL = 2
-QUERY_ERROR = 4
-DEVICE_ERROR = 8
+_REQUEST_CONTROL = 2
+_QUERY_ERROR = 4
+_DEVICE_ERROR = 8
 EXECUTION_ERROR = 16
 COMMAND_ERROR = 32
-USER_REQUEST = 64
-POWER_ON = 128
+_USER_REQUEST = 64
+_POWER_ON = 128
 
 _EVENTS = {
     -100: COMMAND_ERROR,
     -200: EXECUTION_ERROR,
-    -300: DEVICE_ERROR,
-    -400: QUERY_ERROR,
-    -500: POWER_ON,
-    -600: USER_REQUEST,
-    -700: REQUEST_CONTROL,
+    -300: _DEVICE_ERROR,
+    -400: _QUERY_ERROR,
+    -500: _POWER_ON,
+    -600: _USER_REQUEST,
+    -700: _REQUEST_CONTROL,
     -800: OPERATION_COMPLETE,
 }
 """The bit that each class of error sets, by the first code of the class."""
@@ -113,11 +113,11 @@ class Status:
     def __init__(self, queue_length: int = 32) -> None:
         self._queue_length = queue_length
         self.errors: deque[Queued] = deque()
-        self.standard = Register(event=POWER_ON)
+        self.standard = Register(event=_POWER_ON)
         self.operation = Register()
         self.questionable = Register()
         self.measurement = Register()
-        """A register for a model's own events. Bit 0 of the status byte sums it up."""
+        """A register for a model's own events. Its summary is bit 0 of the status byte."""
         self.service_enable = 0
         self._reasons = 0
         """The enabled bits of the status byte that were set when `needs_service` was last called."""
@@ -139,7 +139,7 @@ class Status:
         else:
             last = self.errors[-1]
             self.errors[-1] = Queued(ScpiError(-350), last.event | error.event, refusal or last.refusal)
-            self.standard.event |= DEVICE_ERROR
+            self.standard.event |= _DEVICE_ERROR
 
     def clear(self) -> None:
         self.errors.clear()

@@ -68,7 +68,8 @@ def plan_read(value: Value[Any], arguments: Sequence[Argument], *, adjustable: b
         return lambda device: tuple(data.show(each, value) for each in value.read(device))
     if value.type is bytes and adjustable:
         return lambda device: Block(value.read(device))
-    return attrgetter(value.attribute) if value.attribute else value.read  # The first runs no Python.
+    # `attrgetter` is used where possible because it is implemented in C, and so is quicker than `value.read`.
+    return attrgetter(value.attribute) if value.attribute else value.read
 
 
 def plan_write(value: Value[Any], arguments: Sequence[Argument]) -> Step:
@@ -89,7 +90,7 @@ def plan_write(value: Value[Any], arguments: Sequence[Argument]) -> Step:
 
 
 def _entry(value: Value[list[Any]]) -> Value[Any]:
-    """A value like one entry of a list. The list's unit, limits and choices hold for each entry."""
+    """A `Value` that describes one entry of a list. Each entry has the list's unit, limits and choices."""
     first = value.default[0] if value.default else 0.0
     return Value(first, unit=value.unit, minimum=value.minimum, maximum=value.maximum, choices=value.choices)
 

@@ -105,7 +105,10 @@ class UartJsonDevice(StreamDevice):
         return data
 
     def _parameter(self, name: str, allowed: Sequence[str], use: str) -> Value[Any]:
-        """Return the value `name`, or refuse it unless `allowed` lists it. `use` is a word for the error."""
+        """Return the value `name`, or refuse the request if `allowed` does not list that name.
+
+        `use`, such as "read" or "written", ends the error's message.
+        """
         if name not in allowed:
             raise Refused("INVALID_ARGUMENT", f"no parameter {name[:40]!a} can be {use}")
         return self.device_runner.values[name].value

@@ -50,8 +50,9 @@ _ARGUMENTS: dict[str, dict[str, Callable[[object], bool]]] = {
     "stream_unsubscribe": {"subscription_id": _is_name},
 }
 """For each verb that a device can serve, its arguments, each with a test of its type."""
-# These are all of OTDP's verbs. A device cannot serve the last two, but a request for one is well formed.
-VERBS = (*_ARGUMENTS, "capture", "invoke")
+# These are all of OTDP's verbs. Our devices serve neither "capture" nor "invoke", but a request for either
+# is well formed.
+_VERBS = (*_ARGUMENTS, "capture", "invoke")
 
 
 class Malformed(ValueError):
@@ -113,7 +114,7 @@ def parse(line: bytes) -> Request:
         raise Malformed(f"it is not strict JSON ({error})") from None
     if not isinstance(envelope, dict) or not _is_name(envelope.get("operation_id")):
         raise Malformed("it has no operation_id")
-    if envelope.get("verb") not in VERBS:
+    if envelope.get("verb") not in _VERBS:
         raise Malformed("its verb is missing, or none of OTDP's")
     return Request(envelope["operation_id"], envelope["verb"], envelope)
 

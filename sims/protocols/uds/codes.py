@@ -5,7 +5,7 @@ from enum import IntEnum
 NEGATIVE = 0x7F
 """The first byte of a negative response."""
 POSITIVE = 0x40
-"""A positive response begins with the service's number plus this."""
+"""The first byte of a positive response is the service's number plus this offset."""
 SUPPRESS = 0x80
 """The bit of a sub-function that asks for no positive response."""
 DEFAULT_SESSION = 1

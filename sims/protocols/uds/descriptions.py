@@ -23,7 +23,7 @@ _SUPPRESSIBLE = (
 
 
 def describe_frame(data: bytes, earlier: Iterable[bytes], identifiers: Mapping[int, Identifier]) -> str:
-    """Describe a frame. `earlier` gives the frames that had its ID before it, newest first."""
+    """Describe a frame. `earlier` gives the preceding frames that have the same CAN ID, newest first."""
     try:
         frame = frames.parse(data)
     except frames.Malformed as problem:

@@ -101,7 +101,10 @@ class UdsDevice(UdsServer):
         return (int.from_bytes(seed) ^ mask).to_bytes(len(seed))
 
     def routine_started(self, name: str, data: bytes) -> bytes | None:
-        """Called as a routine starts, with the request's further bytes. It may return the result."""
+        """Called as a routine starts. `data` is what follows the routine's ID in the request.
+
+        Return the routine's result, or None to use the `result` that the routine was declared with.
+        """
         return None
 
     # Hooks

@@ -9,14 +9,18 @@ from virtual_bus.errors import BenchError, quote
 
 MOST_DTCS = 1000
 """This many codes, of four bytes each, fit in a response of 4,095 bytes."""
-FAILING = 0x2F
+_FAILING = 0x2F
 """The default status. Its bits are: failed, failed this cycle, pending, confirmed, failed since a clear."""
 _SYSTEMS = "PCBU"
 """The letter for the two highest bits: powertrain, chassis, body or network (SAE J2012)."""
 _NOTATION = re.compile(
     r"(?:([PCBU])([0-3][0-9A-F]{3})(?:-?([0-9A-F]{2}))?|0X([0-9A-F]{6}))(?::([0-9A-F]{2}))?"
 )
-"""Its groups are the letter, the digits and the failure type, or else the three bytes; then the status."""
+"""Matches one trouble code.
+
+The first three groups are the letter, the digits and the failure type of `P0301-1C`. The fourth is the three
+bytes of the other notation, `0x03011C`. The fifth is the status, which may follow either notation.
+"""
 
 
 class Dtc(NamedTuple):
@@ -48,7 +52,7 @@ def _parse_dtc(word: str) -> Dtc:
     letter, digits, failure_type, raw, status = found.groups()
     if letter:
         raw = f"{_SYSTEMS.index(letter) << 14 | int(digits, 16):04X}{failure_type or '00'}"
-    return Dtc(bytes.fromhex(raw), int(status, 16) if status else FAILING, word)
+    return Dtc(bytes.fromhex(raw), int(status, 16) if status else _FAILING, word)
 
 
 def as_text(dtcs: Iterable[Dtc]) -> str:

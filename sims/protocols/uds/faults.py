@@ -1,4 +1,4 @@
-"""The faults of an ECU. Each can be aimed at one service, and the ECU carries it out."""
+"""The faults of an ECU. Each can be aimed at one service, and is carried out by the ECU's model."""
 
 from contextlib import suppress
 
@@ -25,7 +25,7 @@ class ServiceFault(Declared):
         return given
 
     def aims_at(self, subject: Message | None) -> bool:
-        """The subject is the frame with which the request began."""
+        """Whether the fault applies to a request. `subject` is the frame with which the request began."""
         is_wanted = self.service is None or _service_in(subject) == _number_of(self.service)
         return is_wanted and super().aims_at(subject)
 
@@ -40,7 +40,7 @@ class Pending(ServiceFault):
 
 class FrameFault(ServiceFault):
     frame: PositiveInt = 1
-    """Which consecutive frame is struck, counted from 1. In a shorter response, the last one is."""
+    """The consecutive frame that the fault acts on, counted from 1, or the last if a response has fewer."""
 
 
 CLASSES = {

@@ -39,7 +39,7 @@ class Identifier(Table):
     id: int = Field(ge=0, le=0xFFFF)
     type: str = "uint16"
     length: int = Field(default=0, ge=0, le=_LONGEST)
-    """The length in bytes. That of text or bytes is by default the length of `value`."""
+    """The length in bytes. For the types `text` and `bytes`, the default is the length of `value`."""
     # The value is the raw number, multiplied by `scale`, plus `offset`.
     scale: float = 1
     offset: float = 0
@@ -78,7 +78,10 @@ class Identifier(Table):
             self.as_value()
 
     def as_value(self) -> Value[Any]:
-        """A `Value` that accepts only what the identifier can hold. It outlasts a reset, as in an EEPROM."""
+        """A `Value` that accepts only what the identifier can hold.
+
+        It is marked as measured so that it keeps its level across a reset, like data in an EEPROM.
+        """
         settings: dict[str, Any] = {"name": self.name, "measured": True}
         make: type[Value[Any]] = Value
         if self.is_string:
@@ -113,7 +116,8 @@ class Identifier(Table):
         if not self.type.startswith("float"):
             return self._scaled(int.from_bytes(data, signed=self.type.startswith("int")))
         (raw,) = self._float.unpack(data)
-        # Take the fewest digits that give the same bytes. Near the largest float32, rounding up overflows.
+        # Take the fewest digits that give the same bytes: 0.1, and not 0.10000000149.
+        # A number near the largest float32 is left as it is, because rounding it up would overflow.
         if self.type == "float32" and abs(raw) < _LARGEST_FLOAT32 / 2:
             shortened = (float(f"{raw:.{digits}g}") for digits in range(1, _FLOAT32_DIGITS + 1))
             raw = next(number for number in shortened if self._float.pack(number) == data)
@@ -145,7 +149,7 @@ class Identifier(Table):
     def _scaled(self, raw: float) -> float:
         if not self._is_scaled or not math.isfinite(raw):
             return raw
-        # Decimals make 3 steps of 0.1 read 0.3.
+        # With `Decimal`, 3 steps of 0.1 give 0.3, where floats would give 0.30000000000000004.
         return float(Decimal(str(raw)) * Decimal(str(self.scale)) + Decimal(str(self.offset)))
 
 

@@ -19,7 +19,7 @@ LISTS = {
     "sessions": "The numbers of the diagnostic sessions.",
     "security_levels": "The odd numbers with which a client asks for a seed.",
 }
-"""The options that make a layout. A class attribute of the same name is each one's default."""
+"""The options that make up a layout. Each defaults to the model's class attribute of the same name."""
 _MOST_ENTRIES = 10_000
 _MOST_BYTES = 16 << 20
 """The most that the identifiers of one ECU may hold together."""

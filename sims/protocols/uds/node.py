@@ -41,7 +41,7 @@ class Request(NamedTuple):
 
 
 class UdsNode(CanDevice):
-    """The transport of an ECU. It is half duplex, and a subclass says what a request does."""
+    """The ISO-TP layer of an ECU, which is half duplex. A subclass says what a request does."""
 
     request_id = Option(0x7E0, minimum=0, maximum=_LARGEST_ID)
     response_id = Option(_USUAL, minimum=0, maximum=_LARGEST_ID)
@@ -86,7 +86,7 @@ class UdsNode(CanDevice):
         raise NotImplementedError
 
     def transfer_ended(self) -> None:
-        """A response has gone, or a long message in either direction has been given up."""
+        """Called when a response has been sent, or a long message in either direction has been given up."""
 
     @cached_property
     def addresses(self) -> Addresses:
@@ -118,7 +118,10 @@ class UdsNode(CanDevice):
             faults.request = outer
 
     def _ignore(self, reason: str) -> None:
-        """Drop a message with no word to the client. That fails the run, unless a fault may be the cause."""
+        """Log why a message was dropped without the client being told.
+
+        The dropped message fails the run's verdict, unless an injected fault may be the cause.
+        """
         self.note(reason)
         self.device_runner.refused(reason, depends_on_state=True)
 
@@ -198,7 +201,10 @@ class UdsNode(CanDevice):
             self._take_stray_frame(frame)
 
     def _take_stray_frame(self, frame: CanFrame) -> None:
-        """Ignore a consecutive frame. It may be a bare request, such as 22 F1 90, that lacks its length."""
+        """Ignore a consecutive frame that comes while no request is being received.
+
+        The client may have left out a request's length byte: 22 F1 90 then looks like a consecutive frame.
+        """
         if self._incoming_was_lost:  # The rest of that request is not a further mistake.
             self.note(f"ignored {frame}: its request has been given up")
         else:

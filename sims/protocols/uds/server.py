@@ -34,7 +34,7 @@ class _Job:
 
     request: Request
     wants_silence: bool = False
-    """Whether the request has the suppress bit."""
+    """Whether the request has the suppress bit, which asks for no positive response."""
     was_pending: bool = False
     """Whether "response pending" has been sent. The client then gets the final response in any case."""
     reminder: Timer | None = None
@@ -105,7 +105,7 @@ class UdsServer(UdsNode):
             if not self._job and not self.is_responding:
                 self._begin(_Job(request))
             elif request.data == _KEEP_ALIVE:
-                pass  # The work in hand keeps the session, so this request has nothing to do.
+                pass  # The session cannot time out while the ECU is busy, so a keep-alive needs no action.
             elif self.is_responding:
                 self._ignore("ignored a request, because the last response is still on its way")
             else:
@@ -136,7 +136,7 @@ class UdsServer(UdsNode):
         self.device_runner.process(self._await_service(job, result), job.request.frame)
 
     def _call_service(self, job: _Job) -> object:
-        """Make the checks that come before any service's own, in the order that ISO 14229-1 gives."""
+        """Make the checks that all services share, in the order of ISO 14229-1, and then call the service."""
         number, data = job.request.data[0], job.request.data[1:]
         if isinstance(fault := self.device_runner.faults.triggered("negative_response"), Refusing):
             raise NegativeResponse(fault.code)
@@ -199,7 +199,8 @@ class UdsServer(UdsNode):
         line = f"{service_name(number)}: {code_name(refusal.code)}"
         if job.request.is_functional and refusal.code in UNSENT_IF_FUNCTIONAL and not job.was_pending:
             line += ", which is not sent in answer to a functional request"
-            # With the suppress bit, silence is also how success looks, so the client is misled.
+            # With the suppress bit, success is silent too. The client is thus misled, which fails the run,
+            # unless the request may have been meant for another device on the bus.
             if job.wants_silence and not self.device_runner.shares_a_line:
                 self._ignore(line)
             else:

@@ -25,10 +25,10 @@ def service(
 ) -> Callable[[Method], Method]:
     """Make a method serve the requests that begin with the byte `number`.
 
-    The method takes the bytes after that one, and returns those after the response's first byte. It may
-    yield to take time, and raises `NegativeResponse` to refuse. If the service has `subfunctions`, the first
-    byte that the method gets is one of them, without the suppress bit. `sessions` are those in which the
-    service works, and `security` is the level that must be unlocked.
+    The method takes the request without its first byte, and returns the response without its first byte. It
+    may yield to take time, and raises `NegativeResponse` to refuse. If the service has `subfunctions`, the
+    first byte that the method gets is one of them, without the suppress bit. `sessions` are those in which
+    the service works, and `security` is the level that must be unlocked.
     """
     if not isinstance(number, int) or not 0 <= number <= 0xFF or number & POSITIVE:
         raise ValueError(f"a service's number is 0x00 to 0x3F or 0x80 to 0xBF, not {number!r}")

@@ -12,7 +12,7 @@ from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.recording import Header, RecordedDevice, Recording
 
-DEVICE = "device"
+_DEVICE = "device"
 _LONGEST_LINE = 64 << 10
 _LONGEST_EVENT = 4096
 
@@ -34,12 +34,12 @@ def read_spy_log(path: Path) -> Recording:
         raise BenchError(f"{path}: it has no TX or RX line with data, if it is a log of pyserial's spy://")
     for warning in problems.lines(f"{path}:"):
         logger.warning("%s", warning)
-    return Recording(path, Header({DEVICE: RecordedDevice(link="pty")}), partial(_events, path), "log line")
+    return Recording(path, Header({_DEVICE: RecordedDevice(link="pty")}), partial(_events, path), "log line")
 
 
 def _events(path: Path) -> Iterator[Entry]:
     """Yield the log's events. Rows close in time are joined, because `readline` logs a row for each byte."""
-    yield Entry(1, 0, DEVICE, "open", 1, "")
+    yield Entry(1, 0, _DEVICE, "open", 1, "")
     held: Entry | None = None
     for row in _rows(path, Problems()):
         if (
@@ -90,4 +90,4 @@ def _rows(path: Path, problems: Problems) -> Iterator[Entry]:
             # Joined as text, the two fields give milliseconds. The time is never allowed to go back.
             ns = max(ns, int(seconds + milliseconds) * 1_000_000)
             kind: Kind = "in" if label == "TX" else "out"
-            yield Entry(number, ns, DEVICE, kind, 1, data)
+            yield Entry(number, ns, _DEVICE, kind, 1, data)

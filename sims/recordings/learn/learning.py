@@ -324,7 +324,9 @@ def _measurement(replies: Sequence[str], learnt: Learnt) -> str | None:
     spec = max(specs, key=lambda spec: sum(format(float(text), spec) == text for text in texts))
     learnt.measurements += 1
     learnt.tolerance = max(learnt.tolerance, most - least)
-    # pyvisa-sim reads a negative bound only if it is a whole number, and reads no exponent.
+    # pyvisa-sim reads a negative bound only if it is a whole number, and reads no exponent. So a range with
+    # no positive number is written as a minus sign before a positive range, and any other negative bound is
+    # rounded up.
     sign = ""
     if least < 0 and most <= 0:
         sign = "-"

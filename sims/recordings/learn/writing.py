@@ -128,7 +128,7 @@ class Lesson:
 
 
 def _terminator(messages: Sequence[str]) -> str:
-    """A bare line feed if any message ends in one, and otherwise the commonest line end."""
+    """Return LF if any message ends in an LF with no CR before it, and otherwise the commonest line end."""
     endings = Counter(
         next(end for end in ("\r\n", "\n", "\r", "") if text.endswith(end)) for text in messages
     )

@@ -1,7 +1,10 @@
 """Finds the recorded answers to the requests that are taken out of a script's order.
 
+A script is one device's part of a recording. A request that is taken out of its order, such as a keep-alive,
+may come at any time in a replay.
+
 A keep-alive comes from a timer, so it can fall between another request and its reply. What follows a
-keep-alive is therefore not always its answer, and the whole recording is consulted for what usually does.
+keep-alive is therefore not always its answer, so the whole recording is searched for what usually follows it.
 """
 
 from collections import Counter, defaultdict
@@ -22,9 +25,9 @@ _MOST_WAITING = 16
 """How many different CAN requests can await their answers at once."""
 
 Script = Callable[[], Iterator[Step]]
-"""Gives the same steps on each call."""
+"""A function that gives a script's steps, from the start, each time that it is called."""
 Chosen = Callable[[bytes], bool]
-"""Says whether a request is taken out of the order."""
+"""A function that says whether a request is to be taken out of the script's order."""
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Taken:
     exchanges: list[list[Step]] = field(default_factory=list)
     """Each request that was taken out, with its answer."""
     changes: dict[int, Step | None] = field(default_factory=dict)
-    """By a step's place in the script, what is left of the step."""
+    """By a step's index in the script, what is left of that step, or None if all of it was taken out."""
 
     def begin(self, place: int, request: Step) -> list[Step]:
         self.changes[place] = None
@@ -81,7 +84,8 @@ def take_frames(script: Script, chosen: Chosen) -> Taken:
                     taken.move(place, step, exchange)
                     break
             continue
-        # An answer may be overtaken by another request, so only a request that has its answer stops waiting.
+        # A new request may come before the answer to an earlier one. So at a new request, only the requests
+        # that already have an answer stop waiting.
         waiting = {request: exchange for request, exchange in waiting.items() if len(exchange) == 1}
         if chosen(data):
             exchange = taken.begin(place, step)
@@ -96,7 +100,10 @@ def take_frames(script: Script, chosen: Chosen) -> Taken:
 def _test_of_answers(
     request: CanFrame, followers: Counter[CanFrame | None]
 ) -> Callable[[CanFrame], bool] | None:
-    """Return a test for the frames that answer a request, or None if it usually has no answer."""
+    """Return a test for the frames that answer `request`, or None if the request usually has no answer.
+
+    `followers` counts the frames that came directly after the request. None stands for another request.
+    """
     if is_service_request(request):
         return lambda frame: answers_service(frame, request)
     ids = Counter(frame and frame.id for frame in followers.elements())
@@ -121,12 +128,15 @@ class _Round:
     has_more_output: bool = False
 
     def pieces(self) -> list[bytes]:
-        """The output as lines of text, or else in the chunks in which it was recorded."""
+        """The output as lines if it is text, or in the chunks in which it was recorded if it is binary."""
         chunks = [step.event.data for _, step in self.output]
         return chunks if as_text(whole := b"".join(chunks)) is None else lines_of(whole)
 
     def follower(self, place: int) -> bytes | None:
-        """The output that follows the request at `place`, and that no earlier query accounts for."""
+        """The first piece of output that is left once each earlier query of the round has had one piece.
+
+        Only the round's last request has such a follower. For a request at any other `place`, this is None.
+        """
         *earlier, (last_place, _) = self.requests
         if place != last_place:
             return None
@@ -151,7 +161,8 @@ def take_bytes(script: Script, chosen: Chosen, protocol: Protocol) -> Taken:
         key = protocol.normalised(request)
         if b"?" in request or usual[key] or protocol.ids(request):
             return True
-        # If a device sends unasked, a line that differs each time is no sign of an answer.
+        # The request has no usual answer. It still counts as answered if output follows it more often than
+        # not, unless the device also sends unasked (`streams`), which would explain that output.
         return not streams and 2 * followers[key][None] < followers[key].total()
 
     taken = Taken()
@@ -175,7 +186,8 @@ def _owners(
 ) -> list[int | None]:
     """For each piece of a round's output, the place of the request that it answers, if that is known.
 
-    `expected` has the chosen requests that get an answer, each with its usual answer if it has one.
+    `requests` has the requests that may have been answered, by their place in the script. `expected` has the
+    places of the requests that are taken out and get an answer, each with its usual answer or None.
     """
     queries = [place for place, data in requests.items() if b"?" in data or place in expected]
     for askers in (list(requests), queries):
@@ -190,7 +202,11 @@ def _owners(
 
 
 def _share_out(round_: _Round, owners: list[int | None], own: dict[int, list[Step]], taken: Taken) -> None:
-    """Give the chosen requests in `own` their pieces of the output, and leave the rest as one reply."""
+    """Move the answers of the requests that are taken out from a round's output into their exchanges.
+
+    `own` has those exchanges, by the request's place. `owners` has the place of the request that each piece
+    of the output answers. The other pieces stay in the script, joined as one reply.
+    """
     if not own.keys() & owners:
         return
     last_place, last = round_.output[-1]

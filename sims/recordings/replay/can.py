@@ -21,7 +21,10 @@ from virtual_bus import CanDevice, CanFrame, Option
 from virtual_bus.core.traffic import Entry
 
 _LONGEST_BURST = 100
-"""How many periodic frames may be sent at once ahead of an early request. A Linux socket holds about 270."""
+"""How many periodic frames may be sent at once to catch up with a request that has come early.
+
+A Linux socket holds about 270 frames.
+"""
 _NEIGHBOURS_FRAMES_KEPT = 256
 
 
@@ -49,7 +52,8 @@ class CanReplay(Replay, CanDevice):
         self._player = self._new_player()
         self._listeners = Client(self.send, lambda: None)
         if self._periodic:
-            self._player.read_ahead()  # A log's lead-in is read now, and not while the driver awaits a reply.
+            # The frames before the first request are read now, and not while the driver awaits a reply.
+            self._player.read_ahead()
         self._seen: Counter[str] = Counter()
         """For each other device on the bus, the serial number up to which its log has been read."""
         self._neighbours_frames: deque[CanFrame] = deque(maxlen=_NEIGHBOURS_FRAMES_KEPT)
@@ -80,7 +84,8 @@ class CanReplay(Replay, CanDevice):
 
     def handle(self, frame: CanFrame) -> None:
         if self.part.expects_requests:
-            # A recording of a bench has the other devices' frames as requests, but a log does not.
+            # In a recording of a bench, the other devices' frames are among this device's requests, so they
+            # are matched. With `host_ids`, only the driver's frames are requests, so the others are skipped.
             if not (self.host_ids and self._is_from_a_neighbour(frame)):
                 self._ask(frame)
         elif (serial := self._played.get((frame.id, frame.extended))) and self._collides(frame):
@@ -93,13 +98,19 @@ class CanReplay(Replay, CanDevice):
             )
 
     def _collides(self, frame: CanFrame) -> bool:
-        """Whether a frame with one of our IDs is a fault. A remote frame only asks for that ID."""
+        """Whether to report a frame that the driver sent with an ID which the replay itself plays.
+
+        Only the first collision is reported. A remote frame is no collision, as it only asks for that ID.
+        """
         if frame.remote or frame.error or self._collided:
             return False
         return not (self._is_ignored(request_of(frame)) or self._is_from_a_neighbour(frame))
 
     def _is_from_a_neighbour(self, frame: CanFrame) -> bool:
-        """Whether another device of the bench sent the frame. Its log has the very same object."""
+        """Whether another device of the bench sent the frame.
+
+        If one did, that device's log holds the very same object, so frames are compared by identity.
+        """
         own = self.device_runner
         for runner in own.neighbours.values():
             is_on_the_bus = runner is not own and runner.link is own.link
@@ -109,9 +120,10 @@ class CanReplay(Replay, CanDevice):
         return any(sent is frame for sent in reversed(self._neighbours_frames))
 
     def _ask(self, frame: CanFrame) -> None:
-        """Match a request. If it is far ahead of its recorded time, the bus jumps ahead to it.
+        """Match a request. If it comes long before its recorded time, the replay skips ahead to it.
 
-        Otherwise the periodic frames that it overtakes would flood the driver, and crowd out the reply.
+        Without that skip, all the periodic frames that were recorded before the request would be sent at
+        once. They would flood the driver, and crowd out the reply.
         """
         request = request_of(frame)
         may_jump = self._periodic and self.order == "strict" and not self.delays
@@ -142,7 +154,9 @@ class CanReplay(Replay, CanDevice):
     @cached_property
     def _taken(self) -> Taken:
         def is_chosen(request: bytes) -> bool:
-            # In a table of requests, a tester present must not be given the reply that it has overtaken.
+            # With the order "any", a request is answered with the frames that followed it in the recording.
+            # UDS's keep-alive, TesterPresent, may have come between another request and its reply, so it is
+            # taken out, or it would be given that reply.
             return self._is_ignored(request) or (self.order == "any" and is_tester_present(frame_of(request)))
 
         if not self.part.expects_requests or (self.order == "strict" and not self.ignore):

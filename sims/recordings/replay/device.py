@@ -53,7 +53,8 @@ class _StreamReplay(Replay, StreamDevice):
 
         if isinstance(self.part.protocol, ModbusTcp):
             return describe("tcp", message, earlier, {})
-        # Modbus on a serial line has no IDs, so a replay need not recognise it. Its checksums give it away.
+        # Modbus RTU and ASCII have no IDs to map, so they are never a part's `protocol`. Both are simply
+        # tried here, and each describes a message only if its checksum is right.
         for_otdp, for_rtu, for_ascii = tee(earlier, 3)
         return (
             describe_envelopes(message, for_otdp)

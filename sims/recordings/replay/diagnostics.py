@@ -5,16 +5,16 @@ from virtual_bus.model.frames import CLASSIC_LENGTH, CanFrame
 # ISO 15765-2: the high half of a frame's first byte is its type.
 _CONSECUTIVE_FRAME = 2
 _FLOW_CONTROL = 3
-# ISO 14229-1
+# ISO 14229-1 (UDS): a service's number, and the marks of a positive and a negative response.
 _TESTER_PRESENT = 0x3E
 _POSITIVE = 0x40
 _NEGATIVE = 0x7F
-# ISO 15765-4
+# ISO 15765-4: the 11-bit IDs, and the format byte of a 29-bit ID that addresses one ECU or all ECUs.
 _REQUEST_IDS = range(0x7DF, 0x7E8)
 _RESPONSE_IDS = range(0x7E8, 0x7F0)
 _PHYSICAL = 0xDA
 _FUNCTIONAL = 0xDB
-# CiA 301
+# CiA 301 (CANopen): the IDs of service data objects. A request's ID is its response's plus the offset.
 _SDO_RESPONSE_IDS = range(0x581, 0x600)
 _SDO_REQUEST_OFFSET = 0x80
 
@@ -55,7 +55,8 @@ def answers_service(response: CanFrame, request: CanFrame) -> bool:
     asked, answer = _payload(request), _payload(response)
     if answer[:2] == bytes([_NEGATIVE, asked[0]]):
         return True
-    # A positive response repeats the sub-function or the identifier, without the bit that suppresses it.
+    # A positive response repeats the request's second byte, which is a sub-function or begins an identifier.
+    # The top bit is not compared, because in a sub-function it asks for no response, and is not repeated.
     repeats = all(sent & 0x7F == echoed & 0x7F for sent, echoed in zip(asked[1:2], answer[1:2], strict=False))
     return bool(answer) and answer[0] == asked[0] + _POSITIVE and repeats
 

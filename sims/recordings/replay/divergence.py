@@ -62,7 +62,7 @@ class History:
         return data
 
     def _in_words(self, expected: object, actual: object) -> list[str]:
-        """What the two messages mean, if their protocol can tell and the difference shows in that."""
+        """The rows that say what the two messages mean. There are none if the two descriptions are equal."""
         recorded = self._meaning(expected, self._compared)
         now = self._meaning(actual, self._compared)
         if recorded == now:

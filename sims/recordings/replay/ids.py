@@ -61,8 +61,9 @@ class Ids:
     def _unmapped(self, value: bytes) -> bytes:
         """Return the ID to send in place of a recorded ID that no recorded request had.
 
-        If a device sends nothing but replies, its client finds each by the ID. So an ID that equals a live ID
-        has its bits inverted, and the reply cannot answer a live request by coincidence.
+        If a device sends nothing but replies, its client pairs each reply with a request by their ID. So a
+        recorded ID that happens to equal a live ID has its bits inverted, to keep the reply from being taken
+        for the answer to that live request.
         """
         if self._protocol.only_answers and value in self._live.values():
             return bytes(byte ^ 0xFF for byte in value)

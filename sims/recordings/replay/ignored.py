@@ -22,7 +22,7 @@ _LONGEST_SUGGESTION = 200
 
 
 class PatternsOption(Option[Sequence[str]]):
-    """A list of regular expressions. One alone needs no list."""
+    """An option that holds a list of regular expressions. A single expression may be given without a list."""
 
     def check(self, found: Any) -> Sequence[str]:
         texts = [found] if isinstance(found, str) else found
@@ -52,7 +52,8 @@ class Ignored:
     def __init__(self, patterns: Sequence[Pattern], taken: Taken, protocol: Protocol) -> None:
         self._patterns = patterns
         self._protocol = protocol
-        # A request that once went unanswered, as at the end of a recording, keeps its other answers.
+        # A request may have gone unanswered once, as at the end of a recording. That exchange is left out if
+        # the same request was answered at another time.
         keys = [protocol.normalised(exchange[0].event.data) for exchange in taken.exchanges]
         answered = {key for key, exchange in zip(keys, taken.exchanges, strict=True) if exchange[1:]}
         self._lookup = Lookup((), protocol)
@@ -91,7 +92,8 @@ def suggestion(script: Iterable[Step], protocol: Protocol, expected: bytes, actu
     suspects = {protocol.normalised(request): request for request in (actual, expected) if request}
     requests = (protocol.normalised(step.event.data) for step in script if step.event.kind == "in")
     counts = Counter(request for request in requests if request in suspects)
-    # No timer explains a request that was never recorded, or the lack of one that was recorded only once.
+    # A keep-alive explains nothing if the live request was never recorded, or if no request came and the
+    # missing request was recorded only once.
     if len(counts) < len(suspects) or (not actual and counts.total() < 2):
         return ""
     repeated = [key for key, count in counts.most_common() if count > 1]

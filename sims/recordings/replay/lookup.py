@@ -22,7 +22,10 @@ class Lookup:
         protocol: Protocol = ASSUMED,
         continues: Callable[[bytes], bool] | None = None,
     ) -> None:
-        """`continues` picks the requests whose answer depends on the exchange before."""
+        """`continues` says whether a request continues the exchange before it, as ISO-TP's flow control does.
+
+        The answer to such a request depends on which exchange came before.
+        """
         self._protocol = protocol
         self.greeting: list[Step] = []
         """What the device sent to the first client before any request."""
@@ -61,7 +64,7 @@ class Lookup:
             if protocol.only_answers and connection not in closed:
                 self._forget_cut_off(batch)
         self._sequels: dict[int, list[Step]] = {}
-        """By the serial number of a request, the exchange that continued its exchange."""
+        """Each exchange that continues an earlier one, under the serial number of the earlier request."""
         self._sequel: list[Step] | None = None
         if continues:
             for earlier, later in pairwise(self.exchanges):
@@ -125,7 +128,10 @@ class Lookup:
 
 
 class _Batch:
-    """Pipelined requests. Their output is attached to the last one until `assign_replies` is called."""
+    """Requests that were sent together, without waiting for replies.
+
+    All their output is attached to the last request, until `assign_replies` shares it out.
+    """
 
     def __init__(self) -> None:
         self.exchanges: list[list[Step]] = []

@@ -15,7 +15,7 @@ from virtual_bus.core.traffic import Entry
 from virtual_bus.model.frames import CanFrame
 
 _MOST = 0.7
-"""The share that counts as most. It leaves room for a logger's jitter, and for lost frames."""
+"""The fraction that counts as "most" in the tests below. It allows for a logger's jitter and lost frames."""
 _GAPS_KEPT = 1000
 
 
@@ -31,9 +31,9 @@ class _Sender:
     requests_so_far: int = 0
     """How many requests the host had sent by this ID's latest frame."""
     prompted: int = 0
-    """How many frames were this ID's first since a request."""
+    """How many of this ID's frames were the first with the ID after some request."""
     prompts: set[CanFrame] = field(default_factory=set)
-    """The requests that came last before those frames."""
+    """For each frame that `prompted` counts, the latest request before that frame."""
 
     def add(self, ns: int, request: CanFrame | None, requests_so_far: int) -> None:
         if not self.frames:
@@ -61,7 +61,9 @@ class _Sender:
             return False
         if self.prompted >= 2 * len(self.prompts):
             asked = sum(requests[prompt] for prompt in self.prompts)
-        else:  # Requests that never repeat prove nothing, so all requests with their IDs are counted.
+        else:
+            # The prompts seldom repeat, so nearly every copy of them is sure to be followed by a frame. That
+            # proves nothing, so all the requests that have the same IDs as the prompts are counted instead.
             asked = sum(request_ids[number] for number in {prompt.id for prompt in self.prompts})
         return self.prompted >= max(1, _MOST * asked)
 

@@ -45,7 +45,10 @@ class Client:
     pending: bytes = b""
     """Input that no recorded request has taken yet."""
     spoke: bool = False
-    """Whether the client has made a request or finished a recorded connection. If so, it gets no greeting."""
+    """Whether the client has made a request or finished a recorded connection.
+
+    If so, it gets no greeting, which is the output that a connection had before its first request.
+    """
 
 
 class Player:
@@ -186,7 +189,7 @@ class Player:
                     client.send(data)
 
     def _is_expected(self, pending: bytes) -> bool:
-        """Whether the input is the next request, even if that begins like an ignored request."""
+        """Whether `pending` begins with the script's next request, which outranks any ignored request."""
         step = self._peek()
         return step is not None and step.event.kind == "in" and pending.startswith(step.event.data)
 
@@ -277,14 +280,15 @@ class Player:
         if self._timer:
             self._timer.cancel()
         if (wait := event.ns + self._shift - now) > 0 and not client.gone:
-            # Even when untimed, output that is no reply waits for its time, unless it holds up a request.
+            # With recorded delays, all output waits for its time. Without them, only unasked output waits,
+            # and only while no live request is waiting behind it.
             if self._timed or not (step.is_reply or asked):
                 self._timer = self._runner.timer(wait, self._play)
                 return False
             if self._unanswered or asked:
                 self._shift -= wait  # This output goes early, and later output keeps its distance from it.
         self._unanswered = False
-        if not step.is_periodic:  # On a busy bus, these would crowd the conversation out of a report.
+        if not step.is_periodic:  # Periodic frames would crowd the requests and replies out of a report.
             self._history.add(event)
         if event.kind == "close":
             self._release(event.connection)

@@ -19,7 +19,11 @@ from virtual_bus.model.frames import CanFrame
 from virtual_bus.recording import Recording
 
 UNMATCHED = (Control.END, Control.UNTERMINATED)
-"""The bus events that a replay ignores: it matches bytes as they come, and replies before a client reads."""
+"""The bus events that a replay ignores.
+
+END marks the end of a message, but a replay matches bytes as they come. UNTERMINATED marks a read with no
+reply waiting, but a replay sends its replies without waiting for the client to read.
+"""
 
 
 class Step(NamedTuple):
@@ -29,7 +33,7 @@ class Step(NamedTuple):
     exchange: int = 0
     """A number that a request shares with its reply, if their protocol pairs them. Otherwise it is 0."""
     is_periodic: bool = False
-    """Whether this is a CAN frame that is sent whatever is asked."""
+    """Whether this is a CAN frame that the device sends unasked, and so is not a reply."""
 
 
 def request_of(event: CanFrame | BusEvent) -> bytes:

@@ -19,7 +19,7 @@ _PROFILE_2_DATA_IDS = 16
 
 class Checksum(NamedTuple):
     compute: Callable[[bytes], int]
-    """It is given the whole payload, with the checksum's own bits at 0."""
+    """Computes the checksum from the whole payload, in which the checksum's own bits are 0."""
     counter: SignalValue | None = None
     """The rolling counter that belongs to an E2E profile."""
 
@@ -74,7 +74,10 @@ def is_code(setting: object) -> bool:
 
 
 def checksum_of(setting: object, layout: Layout, value: SignalValue, folder: Path) -> Checksum:
-    """Make the checksum that an entry of the option `checksums` asks for: a name, or a table with one."""
+    """Make the checksum that an entry of the option `checksums` asks for.
+
+    The entry is a checksum's name, or a table that has the key "name".
+    """
     table = dict(setting) if isinstance(setting, Mapping) else {"name": setting}
     name = table.pop("name", None)
     if not isinstance(name, str):

@@ -1,4 +1,7 @@
-"""Makes a device's spec for each bus of a CAN database. A flaw costs only its own message or signal."""
+"""Makes a device's spec for each bus of a CAN database.
+
+A flaw in the database affects only the message or signal that has it, and the rest is still loaded.
+"""
 
 import logging
 import re
@@ -186,7 +189,11 @@ def _page(tree: Iterable[Any], usable: Mapping[str, SignalValue], reached: dict[
 
 
 def _find_overlaps(page: Page, taken: int, found: dict[SignalValue, None]) -> int:
-    """Add to `found` the values that share bits with an earlier one. Return the bits that may be taken."""
+    """Add to `found` the values that share bits with an earlier value of the same frame.
+
+    `taken` is a mask of the bits that are in use outside this page. The result is that mask, with the bits of
+    this page and of all its branches added.
+    """
     for value, _ in page:
         if taken & value.bits.mask:
             found[value] = None

@@ -25,7 +25,7 @@ from virtual_bus.model.device import Logged
 from virtual_bus.time.timeline import Timer
 
 WATCH_S = 0.01
-"""How often a value with a driving signal is checked for a change, if a change sends its message."""
+"""How often a value with a driving signal is checked for a change, if a change would trigger a frame."""
 
 
 class RestBus(CanDevice):
@@ -51,13 +51,13 @@ class RestBus(CanDevice):
         """How many frames have carried each counter and multiplexer."""
         self._watches: dict[SignalValue, Timer] = {}
         self._last_raws: Raws = {}
-        """The raw number that each value had when it last could have sent its message."""
+        """For each value that can trigger a frame, its raw number when it was last checked for a change."""
         self._heard_counts: dict[tuple[int, SignalValue], int] = {}
         """The last raw number of each counter that was received, by the frame's ID."""
         self._heard_protected: set[str] = set()
         """The messages of a client's whose protection is known to be checked, or reported as unchecked."""
         self._ranks: dict[SignalValue, int] = {}
-        """The values that the user has set. The one that was set last has the highest number."""
+        """The order in which the user has set values. The value that was set last has the highest rank."""
         self._next_rank = count(1)
 
     def start(self) -> None:
@@ -141,7 +141,10 @@ class RestBus(CanDevice):
             self.note(layout.describe(raws))
 
     def _heard_as(self, frame: CanFrame) -> Layout | None:
-        """The message that a client's frame is. Of several, one that this device does not send is chosen."""
+        """Find the database's message that matches a client's frame.
+
+        If several match, a message that this device does not send is preferred.
+        """
         return min(
             self.layouts.matching(frame), key=lambda each: each.message.name in self._played, default=None
         )
@@ -311,7 +314,8 @@ class RestBus(CanDevice):
 
     def _pack(self, layout: Layout, raws: Raws, checksums: list[SignalValue]) -> int:
         if layout.has_overlaps:
-            # What is packed last wins: the latest setting, or else anything but a signal that was left at 0.
+            # Where DBC signals overlap, the one packed last wins. So those that the user has set go last, in
+            # the order of setting. Among the rest, those at 0 go first.
             raws = dict(sorted(raws.items(), key=lambda item: (self._ranks.get(item[0], 0), bool(item[1]))))
         payload = int.from_bytes(layout.empty.data, "little")
         for value, raw in raws.items():

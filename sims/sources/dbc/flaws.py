@@ -1,4 +1,7 @@
-"""Warns of what is wrong in a CAN database, and gives the line. cantools keeps no line numbers."""
+"""Warns of what is wrong in a CAN database, and gives the line.
+
+cantools keeps no line numbers, so the line is found by searching the file's text.
+"""
 
 import logging
 import re
@@ -6,12 +9,12 @@ from pathlib import Path
 
 from cantools.database import Message, Signal
 
-MOST_WARNINGS = 200
+_MOST_WARNINGS = 200
 _MOST_RANGES_LISTED = 10
 EXTENDED_FLAG = 1 << 31
 """A DBC adds this to an extended ID."""
 _SHORTENED_NAME = 27
-"""A DBC keeps this many characters of a long name in its `SG_` line, and numbers them."""
+"""An `SG_` line may hold only this many characters of a long name, followed by a number."""
 
 logger = logging.getLogger("otdp_sim")
 
@@ -25,21 +28,24 @@ class Flaws:
 
     def at_line(self, line: int, problem: str) -> None:
         self._count += 1
-        if self._count <= MOST_WARNINGS:
+        if self._count <= _MOST_WARNINGS:
             logger.warning("%s: line %d: %s", self._path, line, problem)
 
     def add(self, problem: str, message: Message, signal: Signal | None = None) -> None:
-        line = self._line(message, signal) if self._count < MOST_WARNINGS else 0
+        line = self._line(message, signal) if self._count < _MOST_WARNINGS else 0
         name = f"{message.name}.{signal.name}" if signal else message.name
         self.at_line(line, f"{name}: {problem}")
 
     def add_range(self, message: Message, signal: Signal) -> None:
-        """Note a range that the bits contradict. These share one warning, as some files have hundreds."""
+        """Note a signal whose bits cannot carry its stated range.
+
+        All such signals share one warning, because some files have hundreds of them.
+        """
         self._ranges.append((message, signal))
 
     def finish(self) -> None:
-        if self._count > MOST_WARNINGS:
-            logger.warning("%s: %d more flaws are not listed", self._path, self._count - MOST_WARNINGS)
+        if self._count > _MOST_WARNINGS:
+            logger.warning("%s: %d more flaws are not listed", self._path, self._count - _MOST_WARNINGS)
         listed = [
             f"{message.name}.{signal.name} (line {self._line(message, signal)})"
             for message, signal in self._ranges[:_MOST_RANGES_LISTED]

@@ -71,7 +71,10 @@ def _pgn(id: int) -> int:
 
 
 def has_same_source(layout: Layout, frame: CanFrame) -> bool:
-    """Whether the frame claims to come from the message's own sender. Only a J1939 frame may not."""
+    """Whether the frame has the source address of the message's own sender.
+
+    Only a J1939 frame can have another, because it can match a message by its PGN alone.
+    """
     return not (layout.empty.id ^ frame.id) & _SOURCE_ADDRESS
 
 

@@ -1,4 +1,4 @@
-"""Checks a rest bus's options against its database, and applies `cycle_ms` and `checksums`."""
+"""Checks the options of a `RestBus` against its database, and applies `cycle_ms` and `checksums`."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -52,7 +52,11 @@ def configured(
     options: dict[str, Any],
     folder: Path,
 ) -> DeviceSpec:
-    """The spec's `configure`. `described` holds the checksums that the database itself gives."""
+    """Return the spec with the options `cycle_ms` and `checksums` applied, and remove both from `options`.
+
+    This function serves as `DeviceSpec.configure`. `described` holds the checksums that the database itself
+    gives.
+    """
     known = [*spec.options, *FURTHER_OPTIONS]
     for name in options:
         if name not in known:

@@ -14,8 +14,8 @@ from sims.sources.dbc.flaws import Flaws
 from sims.sources.dbc.statements import in_one_line, load_readable_part, refuse_junk
 from virtual_bus.errors import BenchError
 
-LONGEST_MESSAGE = 4095
-MOST_IN_RANGES = 65_536
+_LONGEST_MESSAGE = 4095
+_MOST_IN_RANGES = 65_536
 _MOST_ARXML_BITS = 8 << 20
 """An ARXML file may also describe Ethernet, whose signals are longer than any message on CAN."""
 
@@ -28,7 +28,10 @@ class _Format(NamedTuple):
     bit_counts: str
     """A pattern whose groups find the starts and the lengths of signals."""
     is_utf8: bool = False
-    """Otherwise it is Windows-1252, as cantools takes it, unless it has a byte-order mark."""
+    """Whether the format is always UTF-8.
+
+    If not, a file is read as Windows-1252, as in cantools, unless it has UTF-8's byte-order mark.
+    """
 
 
 _FORMATS = {
@@ -98,11 +101,11 @@ def _line(found: re.Match[str]) -> int:
 
 def _refuse_huge_lengths(text: str, kind: _Format) -> None:
     """Refuse a huge length before parsing, since cantools would make a list of that size."""
-    for pattern, most in (kind.byte_counts, LONGEST_MESSAGE), (kind.bit_counts, 8 * LONGEST_MESSAGE):
+    for pattern, most in (kind.byte_counts, _LONGEST_MESSAGE), (kind.bit_counts, 8 * _LONGEST_MESSAGE):
         for found in re.finditer(pattern, text):
             if max(map(float, found.groups("0"))) > most:
                 raise BenchError(
-                    f"line {_line(found)}: a message may be at most {LONGEST_MESSAGE} bytes long"
+                    f"line {_line(found)}: a message may be at most {_LONGEST_MESSAGE} bytes long"
                 )
     for found in re.finditer(r"<LENGTH>\s*(\d+)", text):
         if float(found[1]) > _MOST_ARXML_BITS:
@@ -116,15 +119,15 @@ def _refuse_huge_ranges(text: str) -> None:
         ends = [float(number) for number in re.findall(r"\d+", found[1])]
         firsts, lasts = ends[::2], ends[1::2]
         span += sum(abs(last - first) for first, last in zip(firsts, lasts, strict=False))
-        if not span <= MOST_IN_RANGES:  # Two ends that are too large for a float give NaN.
+        if not span <= _MOST_IN_RANGES:  # Two ends that are too large for a float give NaN.
             raise BenchError(
-                f"line {_line(found)}: SG_MUL_VAL_ ranges may span {MOST_IN_RANGES} values in all"
+                f"line {_line(found)}: SG_MUL_VAL_ ranges may span {_MOST_IN_RANGES} values in all"
             )
     ids = 0
     for found in _ID_RANGE.finditer(text):
         ids += abs(int(found[2], 16) - int(found[1], 16))
-        if ids > MOST_IN_RANGES:
-            raise BenchError(f"line {_line(found)}: ranges of IDs may span {MOST_IN_RANGES} values in all")
+        if ids > _MOST_IN_RANGES:
+            raise BenchError(f"line {_line(found)}: ranges of IDs may span {_MOST_IN_RANGES} values in all")
 
 
 def attribute(owner: Any, name: str) -> Any:

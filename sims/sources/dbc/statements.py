@@ -15,7 +15,7 @@ from sims.sources.dbc.flaws import EXTENDED_FLAG, Flaws
 from virtual_bus.errors import BenchError
 from virtual_bus.model.frames import EXTENDED_ID_BITS, STANDARD_ID_BITS
 
-MOST_UNREADABLE = 1000
+_MOST_UNREADABLE = 1000
 _LONGEST_STATEMENT = 1 << 20
 _LONGEST_WITHOUT_MESSAGE = 64 << 10
 
@@ -41,7 +41,7 @@ _MESSAGE_ID = re.compile(
 _MULTIPLEXER = re.compile(r"SG_\s+\S+\s+(?:m\d+)?M\s*:")
 _WITHOUT_MEANING = re.compile(r"NS_\s*:[\w\s]*|//.*")
 _SEPARATOR = 'CM_ "";'
-"""An empty comment. Between statements, it keeps one that is cut short from taking words of the next."""
+"""An empty comment, put between statements so that an unfinished statement cannot run on into the next."""
 _ERROR_MARK = ">>!<<"
 """cantools puts this before the word at which it stopped."""
 
@@ -76,7 +76,10 @@ def refuse_junk(text: str) -> None:
 
 
 def load_readable_part(text: str, flaws: Flaws) -> InternalDatabase | None:
-    """Load what can be read, and warn of the rest. If that has no message, return None and do not warn."""
+    """Load the statements that can be read, and warn of the rest.
+
+    If no CAN message can be read, return None and do not warn.
+    """
     statements = list(_split(text))
     sieve = _Sieve()
     statements = sieve.with_wide_ids_extended(statements)
@@ -92,8 +95,8 @@ def load_readable_part(text: str, flaws: Flaws) -> InternalDatabase | None:
 
 
 def _refuse_too_many(unreadable: int) -> None:
-    if unreadable > MOST_UNREADABLE:
-        raise BenchError(f"more than {MOST_UNREADABLE} statements cannot be read")
+    if unreadable > _MOST_UNREADABLE:
+        raise BenchError(f"more than {_MOST_UNREADABLE} statements cannot be read")
 
 
 def _split(text: str) -> Iterator[Statement]:
@@ -154,7 +157,7 @@ class _Sieve:
         return mended
 
     def define(self, definitions: list[Statement]) -> None:
-        # Some definitions are used only with a message, so they are tried with one.
+        # cantools uses some definitions only when it builds a message, so a sample message is loaded too.
         sample = Statement(0, "BO_ 0 Sample: 0 Node")
         self.definitions = self._extend([sample], definitions)[1:]
 
@@ -194,7 +197,7 @@ class _Sieve:
         except Exception as error:  # cantools raises many kinds of exception.
             if f"{_ERROR_MARK}{_SEPARATOR}" in str(error):
                 return "it ends too soon; is a semicolon missing?"
-            # Its line number counts in the part that it was given, and not in the file.
+            # cantools counts lines in the part that it was given, not in the file, so its position is cut.
             return re.sub(r"^Invalid syntax at line \d+, column \d+", "invalid syntax", in_one_line(error))
         return None
 

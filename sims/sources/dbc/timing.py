@@ -1,6 +1,6 @@
 """When a message is sent: its cycle time, its start delay, and its own and its signals' send types.
 
-The names of send types differ from one car maker to the next, so they are told by the words in them.
+The names of send types differ from one car maker to the next, so they are recognised by the words in them.
 """
 
 import re
@@ -38,7 +38,7 @@ class Timing(NamedTuple):
     is_event_only: bool
     """Whether the send type rules a cycle out, as opposed to the cycle time being unknown."""
     triggers: Mapping[str, Trigger]
-    """The DBC signals whose send type, or whose message's, asks for a frame outside the cycle."""
+    """The DBC signals that trigger a frame outside the cycle, by their own or their message's send type."""
     inactive: Mapping[str, float] | None
     """The inactive raw number of each DBC signal, if the cycle runs only while one of them is active."""
     repeated: frozenset[str]
@@ -47,7 +47,11 @@ class Timing(NamedTuple):
     repetition_ms: float
 
     def trigger(self, signal: str) -> Trigger | None:
-        """A message that has no cycle is sent for any of its signals, or it could never be sent."""
+        """What must happen to this DBC signal for its message to be sent at once, if anything.
+
+        In a message that has no cycle, a write triggers a frame by default. Otherwise such a message might
+        never be sent.
+        """
         return self.triggers.get(signal, None if self.cycle_ms else Trigger.WRITE)
 
 

@@ -25,7 +25,7 @@ Level = float | str
 _LARGEST_FLOATS = {16: 65504.0, 32: 3.4028234663852886e38, 64: sys.float_info.max}
 """The largest finite float of each number of bits."""
 _RANGE_TOLERANCE = 1e-5
-"""By what share a stated limit may pass what the bits carry, because it was rounded."""
+"""A DBC's limits are often rounded, so they may exceed what the bits can carry by this fraction."""
 
 
 def raw_range(signal: Signal) -> tuple[float, float]:

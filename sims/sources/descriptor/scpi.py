@@ -25,7 +25,7 @@ from virtual_bus.model.spec import DeviceSpec
 
 _TERMINATORS = {"lf": b"\n", "crlf": b"\r\n", "transport_eom": b"\n"}
 _SCPI_BOOLEAN = {True: "1", False: "0"}
-"""A parameter with these tokens also takes ON and OFF."""
+"""SCPI's own tokens for a Boolean. A parameter that uses them also takes ON and OFF."""
 
 
 class DescribedScpi(Settable, ScpiDevice):

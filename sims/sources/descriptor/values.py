@@ -18,7 +18,7 @@ from virtual_bus.model.spec import DeviceSpec
 class Described(Value[Any]):
     """The model's value for one parameter of a descriptor.
 
-    Its default is the plainest that is allowed, such as zero, false or the first choice.
+    Its default is the plainest level that the parameter allows, such as zero, false or the first choice.
     """
 
     def __init__(

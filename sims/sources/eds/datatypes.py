@@ -35,7 +35,7 @@ class DataType:
         return self.bits // 8
 
     def parse(self, text: str) -> Any:
-        """The level for a data sheet's text, which may be empty. Other text raises ValueError."""
+        """The level for a data sheet's text, which may be empty. Invalid text raises ValueError."""
         raise NotImplementedError
 
     def encode(self, level: Any) -> bytes:

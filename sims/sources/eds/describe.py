@@ -46,7 +46,10 @@ def describe_emergency(data: bytes) -> str | None:
 
 
 def describe_pdo(pdo: Pdo, frame: CanFrame) -> str | None:
-    """The entries are left out if the PDO has had several mappings, since the frame does not tell which."""
+    """Describe a PDO's frame by the PDO's name and the levels of its mapped entries.
+
+    The entries are left out if the PDO has had several mappings, since a frame does not say which it used.
+    """
     mappings = pdo.mappings_used.get(CanFrame(frame.id, extended=frame.extended))
     if not mappings:
         return pdo.name if pdo.fields and pdo.cob_id.matches(frame) else None
@@ -60,7 +63,7 @@ def describe_pdo(pdo: Pdo, frame: CanFrame) -> str | None:
 
 
 def describe_sdo(objects: Dictionary, message: Logged, earlier: Iterator[Logged]) -> str | None:
-    """`earlier` has only the frames of this SDO channel."""
+    """Describe an SDO frame. `earlier` has the earlier frames of the same SDO channel, newest first."""
     data = message.data.data
     if len(data) != sdo.FRAME.size:
         return None
@@ -92,7 +95,11 @@ def describe_sdo(objects: Dictionary, message: Logged, earlier: Iterator[Logged]
 
 
 def _is_block_segment(message: Logged, history: Iterable[Logged]) -> bool:
-    """A block's segments have no command, so only the frames before them, oldest first, tell them apart."""
+    """Whether a frame is a segment of a block transfer.
+
+    Such a segment has no command specifier, so it can be recognised only from the frames before it. `history`
+    gives those frames, oldest first.
+    """
     segments_are_input: bool | None = None
     last_sequence: int | None = None
     for is_input, frame in history:

@@ -1,7 +1,7 @@
 """A CANopen node (CiA 301). This file has its NMT states, and hands each frame to the service that it is for.
 
-The `canopen` library's own node is not used. It accepts much that a real node refuses, and a mistake that it
-shared with the library's client would pass on both sides.
+The `canopen` library's own node is not used. It accepts much that a real node refuses. Also, a program under
+test may use that library's client, and a mistake that the node and the client shared would go unnoticed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +35,10 @@ _STATE_AFTER = {
     Command.ENTER_PRE_OPERATIONAL.value: State.PRE_OPERATIONAL,
 }
 _STATE_ON_ERROR = {0: State.PRE_OPERATIONAL, 2: State.STOPPED}
-"""By sub-index 1 of 0x1029. Any other number leaves the state as it is."""
+"""The NMT state after a loss of contact, by the number in sub-index 1 of 0x1029 (error behaviour).
+
+Any other number leaves the state as it is.
+"""
 _STARTS_ITSELF = 0x08
 """The value of 0x1F80 with which a node that is no NMT master becomes operational at once (CiA 302-2)."""
 
@@ -92,7 +95,8 @@ class CanopenNode(CanDevice):
             raise BenchError("nmt_state cannot be set; send the node an NMT command")
         if self._was_power_cycled:
             self._reset(profile.COMMUNICATION, profile.APPLICATION)
-        else:  # A program expects to find the bench switched on.
+        else:
+            # The first start skips `boot_ms`, because a program expects to find the node already running.
             self._boot()
 
     def _reset(self, *areas: range) -> None:
@@ -153,7 +157,10 @@ class CanopenNode(CanDevice):
     # Frames
 
     def publish(self, frame: CanFrame) -> None:
-        """Send a frame that faults do not count as a reply, so that they are aimed at the frame itself."""
+        """Send a frame that is not a reply, such as a heartbeat or a PDO.
+
+        A fault's conditions are then matched against this frame, and not against the request being handled.
+        """
         self.device_runner.send(frame, may_be_reply=False)
 
     def handle(self, frame: CanFrame) -> None:

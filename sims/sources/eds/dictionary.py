@@ -17,7 +17,7 @@ class ObjectValue(Value[Any]):
             entry.default + node_id if entry.adds_node_id else entry.default,
             minimum=entry.lowest,
             maximum=entry.highest,
-            # What a client cannot write is the node's view of the world, which no reset changes.
+            # A read-only application entry is taken to be a measurement, so no reset changes it.
             measured=entry.index in APPLICATION and not entry.is_writable,
             name=name,
         )
@@ -44,7 +44,8 @@ class ObjectValue(Value[Any]):
         self.check_length(len(data))
         level = self.entry.type.decode(data)
         if self.numeric:
-            # The limits of a REAL32 are compared as the bus carries them, or 0.1 would exceed 0.1.
+            # The limits are rounded to the entry's type. Otherwise 0.1, which is slightly larger as a REAL32,
+            # would exceed a limit of 0.1.
             kind = self.entry.type
             lowest, highest = (kind.decode(kind.encode(limit)) for limit in (self.minimum, self.maximum))
             reason = f"{self.name} takes {self.minimum} to {self.maximum}, not {level}"
@@ -81,7 +82,7 @@ class Dictionary:
         return value.entry.type.encode(value.read(self._device))
 
     def number(self, index: int, subindex: int = 0, *, default: int = 0) -> int:
-        """The level of a communication parameter, or `default` if the node has no such whole number."""
+        """The level of a communication parameter, or `default` if the entry is missing or is no integer."""
         value = self.members(index).get(subindex)
         return max(value.read(self._device), 0) if value and value.type is int else default
 

@@ -12,7 +12,7 @@ PAYLOAD = struct.Struct("<HB5s")
 
 _GENERIC_BIT = 0x01
 _REGISTER_BITS = {"2": 0x02, "3": 0x04, "4": 0x08, "81": 0x10, "82": 0x10, "FF": 0x80}
-"""The further bit of the error register, by the first digits of an error code."""
+"""The error register's bit that an error sets besides the generic bit, by its code's first hex digits."""
 _MOST_WAITING = 64
 
 

@@ -23,7 +23,7 @@ class ErrorControl:
         self._heartbeat = Countdown(node, self._beat)
         self._life = Countdown(node, partial(node.lose_contact, _GUARDING))
         self._watches: dict[int, Countdown] = {}
-        """A watch begins with the first heartbeat of its node."""
+        """The countdown to each watched node's next heartbeat, by node ID. The first heartbeat starts it."""
         self._toggle = 0
 
     def stop(self) -> None:

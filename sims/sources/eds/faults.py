@@ -38,7 +38,7 @@ class Emergency(OneShotFault):
     directions = ("reply",)
 
     def acts_on_output(self, has_output: bool, is_reply: bool) -> bool:
-        """Only a request can set the fault off, or else each emergency could cause the next."""
+        """The fault acts only on replies. Otherwise each emergency message could trigger another."""
         return self.aimed and is_reply
 
     def apply(self, deliveries: list[Delivery], active: ActiveFault) -> list[Delivery]:

@@ -13,12 +13,16 @@ _MOST_BITS = 64
 
 class Field(NamedTuple):
     value: ObjectValue | None
-    """It is None for a dummy, whose bits are skipped."""
+    """The mapped entry, or None for a dummy mapping, whose bits are skipped."""
     bits: int
 
 
 def field_of(objects: Dictionary, mapping_index: int, word: int, *, from_client: bool) -> Field:
-    """Look up one member of a mapping. What the file itself maps need not be marked as mappable."""
+    """Look up the entry that `word`, one member of a mapping, refers to.
+
+    The entry must be marked as mappable only if a client is writing the member (`from_client`). The data
+    sheet's own mappings are not held to that rule.
+    """
     index, subindex, bits = word >> 16, word >> 8 & 0xFF, word & 0xFF
     where = address(index, subindex)
     is_received = mapping_index in RPDO_MAPPINGS

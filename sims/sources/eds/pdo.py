@@ -17,7 +17,10 @@ class Pdo:
         self.fields: tuple[Field, ...] = ()
         """The mapping. It is empty while the PDO is not in use."""
         self.mappings_used: dict[CanFrame, set[tuple[Field, ...]]] = {}
-        """Each mapping that a frame has had, by the frame without its data. It serves to describe the log."""
+        """Every mapping with which this PDO has been sent or received, for describing frames in the log.
+
+        The key is a frame that has the PDO's CAN ID and no data.
+        """
         self._type: int = Transmission.ON_PROFILE_EVENT
 
     def configure(self) -> None:
@@ -35,7 +38,7 @@ class Pdo:
             self._node.note(f"{self.name} is off, because of its mapping: {abort}")
 
     def mapped_fields(self) -> tuple[Field, ...]:
-        """What the dictionary maps to the PDO, if that is valid. A broken mapping raises `Abort`."""
+        """The PDO's mapping, which is empty if its COB-ID is not valid. A broken mapping raises `Abort`."""
         objects = self._node.objects
         if not objects.cob_id(self.index, PdoParameter.COB_ID).is_valid:
             return ()

@@ -65,7 +65,7 @@ class PdoParameter(IntEnum):
 
 
 class Transmission(IntEnum):
-    """The types from 1 to `LAST_SYNCHRONOUS` send a PDO at every so many SYNCs."""
+    """A PDO's transmission type. A type n from 1 to `LAST_SYNCHRONOUS` sends the PDO at every nth SYNC."""
 
     ACYCLIC = 0
     LAST_SYNCHRONOUS = 240
@@ -105,7 +105,10 @@ class CobId(NamedTuple):
 
     @property
     def is_valid(self) -> bool:
-        """ID 0 is NMT's. A data sheet has it where nobody has chosen an ID."""
+        """Whether the COB-ID is in use: its bit 31 is clear, and its CAN ID is not 0.
+
+        The ID 0 belongs to NMT, and a data sheet gives 0 where nobody has chosen an ID.
+        """
         return not self.word & INVALID and self.id != NMT_ID
 
     @property

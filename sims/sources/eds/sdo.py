@@ -15,21 +15,21 @@ from sims.sources.eds.aborts import Abort, Code, require
 from sims.sources.eds.dictionary import ObjectValue
 from virtual_bus.time.timeline import Timer
 
-LARGEST_DOWNLOAD = 1 << 20
-TIMEOUT_S = 2.0
+_LARGEST_DOWNLOAD = 1 << 20
+_TIMEOUT_S = 2.0
 """How long the server waits for the client's next frame of a transfer."""
 
 FRAME = struct.Struct("<BHBI")
 """The command, the index, the sub-index, and a size or an abort code."""
-SEGMENT_SIZE = 7
+_SEGMENT_SIZE = 7
 EXPEDITED_SIZE = 4
 _LARGEST_BLOCK = 127
 
 # The flags in a frame's first byte.
 EXPEDITED = 0x02
 HAS_SIZE = 0x01
-TOGGLE = 0x10
-LAST_SEGMENT = 0x01
+_TOGGLE = 0x10
+_LAST_SEGMENT = 0x01
 LAST_OF_BLOCKS = 0x80
 _HAS_CRC = 0x04
 _BLOCK_HAS_SIZE = 0x02
@@ -88,7 +88,7 @@ def begins_transfer(request: bytes) -> bool:
 
 
 def _segments(data: bytes) -> list[bytes]:
-    return [data[start : start + SEGMENT_SIZE] for start in range(0, len(data), SEGMENT_SIZE)] or [b""]
+    return [data[start : start + _SEGMENT_SIZE] for start in range(0, len(data), _SEGMENT_SIZE)] or [b""]
 
 
 def _expect(request: bytes, command: int, mask: int = SPECIFIER) -> None:
@@ -107,7 +107,8 @@ class SdoServer:
     def receive(self, request: bytes) -> None:
         transfer = self._transfer
         self.forget()
-        # Amid a block's segments, only this exact byte is an abort. It would be the sequence number 0.
+        # The whole byte is compared, because a block transfer's last segment also has the top bit set. No
+        # segment begins with exactly 0x80, since that would mean the sequence number 0.
         if request[0] == ABORT:
             return
         try:
@@ -123,7 +124,7 @@ class SdoServer:
             return
         else:
             self._transfer = transfer
-            self._timeout = self._node.after(TIMEOUT_S, lambda: self._abort(Abort(Code.TIMED_OUT)))
+            self._timeout = self._node.after(_TIMEOUT_S, lambda: self._abort(Abort(Code.TIMED_OUT)))
         for reply in replies:
             self._send(reply.ljust(FRAME.size, b"\0"))
 
@@ -162,12 +163,12 @@ class SdoServer:
             return [self._headed(command, int.from_bytes(data, "little"))]
         reply = self._headed(Response.UPLOAD | HAS_SIZE, len(data))
         segments = _segments(data)
-        for (number, segment), toggle in zip(enumerate(segments, 1), cycle((0, TOGGLE))):
+        for (number, segment), toggle in zip(enumerate(segments, 1), cycle((0, _TOGGLE))):
             request = yield [reply]
             _expect(request, Request.UPLOAD_SEGMENT)
-            require(request[0] & TOGGLE == toggle, Code.TOGGLE_BIT_NOT_ALTERNATED)
-            last = LAST_SEGMENT if number == len(segments) else 0
-            unused = SEGMENT_SIZE - len(segment)
+            require(request[0] & _TOGGLE == toggle, Code.TOGGLE_BIT_NOT_ALTERNATED)
+            last = _LAST_SEGMENT if number == len(segments) else 0
+            unused = _SEGMENT_SIZE - len(segment)
             reply = bytes([Response.UPLOAD_SEGMENT | toggle | unused << 1 | last]) + segment
         return [reply]
 
@@ -184,15 +185,15 @@ class SdoServer:
         size = number if command & HAS_SIZE else None
         _check_announced(value, size)
         data = bytearray()
-        for toggle in cycle((0, TOGGLE)):
+        for toggle in cycle((0, _TOGGLE)):
             request = yield [reply]
             _expect(request, Request.DOWNLOAD_SEGMENT)
-            require(request[0] & TOGGLE == toggle, Code.TOGGLE_BIT_NOT_ALTERNATED)
+            require(request[0] & _TOGGLE == toggle, Code.TOGGLE_BIT_NOT_ALTERNATED)
             unused = request[0] >> 1 & 7
             data += request[1 : FRAME.size - unused]
-            require(len(data) <= LARGEST_DOWNLOAD, Code.OUT_OF_MEMORY)
+            require(len(data) <= _LARGEST_DOWNLOAD, Code.OUT_OF_MEMORY)
             reply = bytes([Response.DOWNLOAD_SEGMENT | toggle])
-            if request[0] & LAST_SEGMENT:
+            if request[0] & _LAST_SEGMENT:
                 break
         _check_received(data, size)
         self._node.download(value, bytes(data))
@@ -212,7 +213,7 @@ class SdoServer:
             if sequence == received + 1:  # After a gap, the client has to send the rest again.
                 received = sequence
                 data += segment[1:]
-                require(len(data) < LARGEST_DOWNLOAD + SEGMENT_SIZE, Code.OUT_OF_MEMORY)
+                require(len(data) < _LARGEST_DOWNLOAD + _SEGMENT_SIZE, Code.OUT_OF_MEMORY)
                 is_complete = bool(is_last)
             if is_last or sequence == _LARGEST_BLOCK:
                 replies = [bytes([Response.BLOCK_DOWNLOAD | Block.ACKNOWLEDGE, received, _LARGEST_BLOCK])]
@@ -249,7 +250,7 @@ class SdoServer:
             received, block_size = request[1:3]
             require(received <= len(block), Code.INVALID_SEQUENCE_NUMBER)
             confirmed += received
-        unused = SEGMENT_SIZE - len(segments[-1])
+        unused = _SEGMENT_SIZE - len(segments[-1])
         request = yield [struct.pack("<BH", Response.BLOCK_UPLOAD | unused << 2 | Block.END, crc)]
         _expect(request, Request.BLOCK_UPLOAD | Block.END, step_mask)
         return []
@@ -258,7 +259,7 @@ class SdoServer:
 def _check_announced(value: ObjectValue, size: int | None) -> None:
     if size is not None:
         value.check_length(size)
-        require(size <= LARGEST_DOWNLOAD, Code.OUT_OF_MEMORY, "a download may take at most 1 MiB")
+        require(size <= _LARGEST_DOWNLOAD, Code.OUT_OF_MEMORY, "a download may take at most 1 MiB")
 
 
 def _check_received(data: bytearray, size: int | None) -> None:

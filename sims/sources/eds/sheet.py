@@ -1,4 +1,7 @@
-"""Reads an EDS or a DCF (CiA 306). A flaw costs only its own entry, with a warning that gives the line."""
+"""Reads an EDS or a DCF (CiA 306).
+
+A flaw affects only the entry that has it, and causes a warning that gives the line.
+"""
 
 import logging
 import re
@@ -15,14 +18,14 @@ from sims.sources.eds.datatypes import DATA_TYPES, DOMAIN, UNSIGNED8, DataType, 
 from sims.sources.eds.profile import NODE_IDS, Index
 from virtual_bus.errors import BenchError, quote
 
-LARGEST_FILE = 8 << 20
-MOST_ENTRIES = 65_536
+_LARGEST_FILE = 8 << 20
+_MOST_ENTRIES = 65_536
 _MOST_INHERITED = 32 << 20
 """The most characters that all members together may take over from the sections of their objects."""
 _MOST_WARNINGS = 100
 
 _DOMAIN_OBJECT = 2
-_SIMPLE_OBJECTS = (_DOMAIN_OBJECT, 5, 7)  # The others are DEFTYPE and VAR.
+_SIMPLE_OBJECTS = (_DOMAIN_OBJECT, 5, 7)  # These are DOMAIN, DEFTYPE and VAR.
 _COMPOUND_OBJECTS = (6, 8, 9)  # These are DEFSTRUCT, ARRAY and RECORD.
 _ACCESS_TYPES = ("ro", "wo", "rw", "rwr", "rww", "const")
 _OBJECT = re.compile("[0-9a-f]{4}")
@@ -99,7 +102,7 @@ class _Section:
 
 
 def read_sheet(path: Path) -> Sheet:
-    data = read_limited(path, LARGEST_FILE, "a data sheet")
+    data = read_limited(path, _LARGEST_FILE, "a data sheet")
     if b"\0" in data:
         raise BenchError("it is binary or UTF-16; save it as UTF-8")
     text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", "replace"))
@@ -214,7 +217,7 @@ class _Reader:
                 self._sheet.entries.append(entry)
 
     def _compact_members(self, section: _Section, count: int) -> dict[int, _Section]:
-        """Write out the members of an array that describes them all at once."""
+        """Make a section for each member of an array that uses CompactSubObj to describe them all at once."""
         if not 0 < count < 255:
             raise ValueError(f"its CompactSubObj is {count}, which is not from 1 to 254")
         index = int(section.name, 16)
@@ -237,8 +240,8 @@ class _Reader:
     def _count(self, section: _Section, entries: int) -> None:
         """Count an object's entries against the limits, before they are read."""
         self._entries += entries
-        if self._entries > MOST_ENTRIES:
-            raise BenchError(f"a data sheet may have at most {MOST_ENTRIES:,} entries")
+        if self._entries > _MOST_ENTRIES:
+            raise BenchError(f"a data sheet may have at most {_MOST_ENTRIES:,} entries")
         self._inherited += entries * sum(len(key) + len(text) for key, text in section.keys.items())
         if self._inherited > _MOST_INHERITED:
             raise BenchError(
@@ -275,7 +278,8 @@ class _Reader:
     def _data_type(self, section: _Section) -> DataType:
         code = section.number("DataType")
         if code not in DATA_TYPES:
-            # CanFestival's editor defines a type for each range, whose first member gives the basic type.
+            # CanFestival's editor defines a data type of its own for each range of values. Sub-index 1 of
+            # that definition gives the basic type.
             definition = self._sections.get(f"{code:04x}sub1") or self._section(f"{code:x}sub1")
             code = definition.number("DefaultValue", code)
         if code not in DATA_TYPES:

@@ -47,7 +47,10 @@ def _with_node_id(sheet: Sheet, spec: DeviceSpec, options: dict[str, Any], folde
 
 
 def _with_objects(spec: DeviceSpec, sheet: Sheet, node_id: int) -> DeviceSpec:
-    """An entry's value has the entry's name. If that is not unique, its address is added."""
+    """Add a value to the spec for each entry of the data sheet.
+
+    The value has the entry's name. If that name is not unique, the entry's index and sub-index are appended.
+    """
     uses = Counter([*CanopenNode.device_spec().values, *(entry.name for entry in sheet.entries)])
     values = []
     for entry in sheet.entries:

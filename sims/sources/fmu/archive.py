@@ -11,10 +11,10 @@ from sims.sources.fmu.variables import Variable, variables_of
 from virtual_bus.errors import BenchError
 
 MOST_BYTES = 2 << 30
-"""The size of an archive's files, once they are unpacked."""
-MOST_FILES = 100_000
-LARGEST_DESCRIPTION = 64 << 20
-MOST_MARKUP = 2_000_000
+"""The limit on the total size of an archive's files, once they are unpacked."""
+_MOST_FILES = 100_000
+_LARGEST_DESCRIPTION = 64 << 20
+_MOST_MARKUP = 2_000_000
 """How many tags and attributes a model description may have. Each takes over 100 bytes once it is parsed."""
 _DESCRIPTION = "modelDescription.xml"
 
@@ -58,21 +58,21 @@ def _checked_names(path: Path) -> list[str]:
     """The names of the archive's files, if it is within the limits."""
     with zipfile.ZipFile(path) as archive:
         files = archive.infolist()
-        if len(files) > MOST_FILES or sum(file.file_size for file in files) > MOST_BYTES:
-            raise BenchError(f"an FMU may unpack to at most {MOST_BYTES >> 30} GiB and {MOST_FILES} files")
+        if len(files) > _MOST_FILES or sum(file.file_size for file in files) > MOST_BYTES:
+            raise BenchError(f"an FMU may unpack to at most {MOST_BYTES >> 30} GiB and {_MOST_FILES} files")
         if _DESCRIPTION not in archive.namelist():
             raise BenchError(f"it is not an FMU, because it has no {_DESCRIPTION} at its top")
-        if archive.getinfo(_DESCRIPTION).file_size > LARGEST_DESCRIPTION:
-            raise BenchError(f"its {_DESCRIPTION} may take at most {LARGEST_DESCRIPTION >> 20} MiB")
+        if archive.getinfo(_DESCRIPTION).file_size > _LARGEST_DESCRIPTION:
+            raise BenchError(f"its {_DESCRIPTION} may take at most {_LARGEST_DESCRIPTION >> 20} MiB")
         return archive.namelist()
 
 
 def _check_markup(path: Path) -> None:
     with zipfile.ZipFile(path) as archive, archive.open(_DESCRIPTION) as file:
-        xml = file.read(LARGEST_DESCRIPTION)
-    if xml.count(b"<") + xml.count(b"=") > MOST_MARKUP:
+        xml = file.read(_LARGEST_DESCRIPTION)
+    if xml.count(b"<") + xml.count(b"=") > _MOST_MARKUP:
         raise BenchError(
-            f"its {_DESCRIPTION} may have at most {MOST_MARKUP} tags and attributes;"
+            f"its {_DESCRIPTION} may have at most {_MOST_MARKUP} tags and attributes;"
             " hide the model's internal variables"
         )
 

@@ -67,8 +67,8 @@ class FmuPlant(Unlinked):
             self._process = FmuProcess(self._archive, self.device_runner.name)
             self._take_results(self._process.call("initialise", settings, batches))
         step = nanoseconds(self.step_s)
-        # The inputs are sampled a nanosecond into each step. By then they show all that happened at its
-        # start, such as a client's command or another FMU's step, in whatever order that came.
+        # The inputs are sampled a nanosecond into each step. By then they show every event at the step's
+        # start, such as a client's command or another FMU's step, whatever the order of those events.
         timer = self.device_runner.timer
         self._timers = [timer(1, self._sample_inputs, step), timer(step, self._step, step)]
 
@@ -127,7 +127,7 @@ class FmuPlant(Unlinked):
                 value.write(self, level)
         for value in self._outputs:
             if not math.isfinite(level := value.read(self)):
-                value.write(self, value.default)  # An instrument that follows it can still answer.
+                value.write(self, value.default)  # Instruments that follow this value need a finite level.
                 raise BenchError(f"its output {value.name} is {level}; try a shorter step_s")
 
 

@@ -56,11 +56,11 @@ class Instance:
         self._archive = archive
         self._is_running = False
         self._is_corrupt = False
-        """After the status "fatal", FMI allows no further call."""
+        """Whether the FMU has returned the status "fatal", after which FMI allows no further call."""
         self._batches: Sequence[Batch] = ()
         kind = fmi2.FMU2Slave if archive.is_fmi2 else fmi3.FMU3Slave
         try:
-            # FMPy moves to the binary's folder, and stays there if the binary cannot be loaded.
+            # FMPy changes the working directory, and does not restore it if the binary fails to load.
             with chdir(os.getcwd()):
                 self._fmu = kind(
                     guid=archive.token,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from virtual_bus.errors import BenchError
 from virtual_bus.model.values import Value
 
-MOST_VALUES = 100_000
+_MOST_VALUES = 100_000
 
 
 class Access(Enum):
@@ -55,8 +55,8 @@ def variables_of(description: Any) -> tuple[list[Variable], list[str]]:
     enumeration = "Integer" if description.fmiVersion.startswith("2.") else "Int64"
     found = [each for each in description.modelVariables if each.causality != "independent"]
     # An empty dimension counts as 1, so that it cannot hide a huge one beside it.
-    if sum(math.prod(max(size, 1) for size in each.shape or ()) for each in found) > MOST_VALUES:
-        raise BenchError(f"an FMU may have at most {MOST_VALUES} variables; hide its internal ones")
+    if sum(math.prod(max(size, 1) for size in each.shape or ()) for each in found) > _MOST_VALUES:
+        raise BenchError(f"an FMU may have at most {_MOST_VALUES} variables; hide its internal ones")
     variables, left_out = [], []
     for each in found:
         if each.type in ("Binary", "Clock"):
@@ -102,7 +102,7 @@ def _values(variable: Any, fmi_type: str) -> list[Value[Any]]:
 
 
 def _range_of(fmi_type: str) -> tuple[float, float]:
-    """The numbers that a type can hold. A whole number outside them would wrap round on its way in."""
+    """The range that a type can hold. An integer outside it would wrap round when passed to the FMU."""
     if not (match := re.fullmatch(r"(U?)Int(\d+)", "Int32" if fmi_type == "Integer" else fmi_type)):
         return -math.inf, math.inf
     count = 1 << int(match[2])

@@ -22,9 +22,9 @@ from virtual_bus.model.device import Reply
 from virtual_bus.model.framing import Framed, Framer
 from virtual_bus.model.spec import DeviceSpec
 
-CYCLE_S = 0.1
-"""How often the device is processed. It is lewis's default."""
-LONGEST_REQUEST = 65_536
+_CYCLE_S = 0.1
+"""How often the lewis device's `process` method is called. This is lewis's default cycle delay."""
+_LONGEST_REQUEST = 65_536
 _COPIED_FROM_LEWIS = ("lewis.devices.", "lewis.examples.", "lewis.utils")
 """The parts of lewis that hold state: its own devices, and `timed_reply`, which keeps a time in a class."""
 
@@ -116,7 +116,7 @@ class LewisDevice(StreamDevice):
         for name in filter(self.is_set, self.device_runner.values):
             self.value_was_set(name)
         self._cycle(0)
-        self.every(CYCLE_S, self._cycle)
+        self.every(_CYCLE_S, self._cycle)
 
     def stop(self) -> None:
         self._code.close()
@@ -125,8 +125,8 @@ class LewisDevice(StreamDevice):
         terminator = _encoded(self.interface.in_terminator)
         gap_s = self.interface.readtimeout / 1000
         if not terminator:
-            return Bursts(gap_s, LONGEST_REQUEST) if gap_s else Framer()
-        lines = _TimedLines(terminator, LONGEST_REQUEST)
+            return Bursts(gap_s, _LONGEST_REQUEST) if gap_s else Framer()
+        lines = _TimedLines(terminator, _LONGEST_REQUEST)
         lines.gap_s = gap_s or None
         return lines
 
@@ -190,9 +190,9 @@ class LewisDevice(StreamDevice):
             self.note(f"no reply: the interface gave {quote(reply)}, which is neither text nor bytes")
         return None
 
-    def _cycle(self, seconds: float = CYCLE_S) -> None:
-        # A value that has noise but no signal is not driven here, because the device would compute each new
-        # state from a noisy one, and the noise would add up.
+    def _cycle(self, seconds: float = _CYCLE_S) -> None:
+        # `with_signals` also lists the values that have only noise. They are not driven here, because the
+        # device would compute each new state from a noisy one, and the noise would add up.
         values = self.device_runner.values
         with self._driven(name for name in values.with_signals if "signal" in values[name].setting):
             self.simulated.process(seconds)

@@ -17,7 +17,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-MOST_POSTED = 1000
+_MOST_POSTED = 1000
 """A thread that has this many messages waiting for the bench is held up, as by a full socket."""
 _GRACE_S = 1.0
 """How long a power-off waits for the threads to end."""
@@ -46,7 +46,7 @@ class DeviceThreads:
 
         Any thread may call this.
         """
-        while len(self._posted) >= MOST_POSTED and threading.current_thread() in self._threads:
+        while len(self._posted) >= _MOST_POSTED and threading.current_thread() in self._threads:
             self.sleep(_PAUSE_S)
         self._exit_if_ended()
         self._posted.append(bytes(output) if isinstance(output, bytearray) else output)

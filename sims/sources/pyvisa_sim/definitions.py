@@ -21,7 +21,7 @@ from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.visa_names import VisaName, parse_name
 
-NEWEST_SPEC = (1, 1)
+_NEWEST_SPEC = (1, 1)
 _LONGEST_NAME = 56
 """The length to which a device's name is cut, which leaves room to append a number."""
 
@@ -96,7 +96,7 @@ def _top(root: Node) -> Table:
     top = root.table("devices", "resources", needs=("spec",))
     spec = top["spec"].text
     is_version = re.fullmatch(r"1(\.\d{1,3})*", spec)
-    if not is_version or tuple(map(int, spec.split("."))) > NEWEST_SPEC:
+    if not is_version or tuple(map(int, spec.split("."))) > _NEWEST_SPEC:
         top["spec"].refuse(f'expected the spec "1.0" or "1.1", found {quote(spec)}')
     return top
 

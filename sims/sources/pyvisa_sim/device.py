@@ -71,7 +71,7 @@ class Component:
 
     ids: list[str]
     selected_by: Property | None = None
-    """The property that says which channel a command means, where commands name no channel."""
+    """The property that holds the selected channel's ID, if this group's commands name no channel."""
     queries: dict[tuple[str, bytes], Query] = field(default_factory=dict)
     """The key is the selected channel's ID and the query. The ID is "" if the query names the channel."""
     setters: list[Setter] = field(default_factory=list)
@@ -110,7 +110,11 @@ class Definition(NamedTuple):
 
 
 class _Queries(Lines):
-    """Lines that say when END changes nothing, which spares a new framer for each message on a bus."""
+    """A line framer that is `settled` whenever it holds no unfinished line.
+
+    The session then ignores the END mark that follows each message on an instrument bus, and so need not make
+    a new framer for every message.
+    """
 
     @property
     def settled(self) -> bool:  # type: ignore[override]

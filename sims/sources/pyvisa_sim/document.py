@@ -16,10 +16,10 @@ from sims.files.reading import read_limited
 from virtual_bus.errors import BenchError, place
 
 LARGEST_FILE = 2 << 20
-MOST_ENTRIES = 500_000
+_MOST_ENTRIES = 500_000
 _DEEPEST_VALUE = 20
 _CHARACTERS_PER_ENTRY = 100
-"""This many characters of text count as one of `MOST_ENTRIES`, since an alias can repeat a long text."""
+"""This many characters of text count as one of `_MOST_ENTRIES`, since an alias can repeat a long text."""
 
 
 @dataclass
@@ -42,20 +42,23 @@ class Reading:
 
     @contextmanager
     def entry(self) -> Iterator[list[str]]:
-        """Read one entry. An error ends only the block, and goes in `unusable` and in the list yielded."""
+        """Guard the reading of one entry.
+
+        A `BenchError` ends only the `with` block. Its text is added to `unusable`, and to the yielded list.
+        """
         problems: list[str] = []
         try:
             yield problems
         except BenchError as error:
-            if self.entries > MOST_ENTRIES:
+            if self.entries > _MOST_ENTRIES:
                 raise
             problems.append(str(error))
             self.unusable[str(error)] = None
 
     def count(self, entries: int, node: "Node") -> None:
         self.entries += entries
-        if self.entries > MOST_ENTRIES:
-            node.refuse(f"with its aliases and channels written out, the file passes {MOST_ENTRIES} entries")
+        if self.entries > _MOST_ENTRIES:
+            node.refuse(f"with its aliases and channels written out, the file passes {_MOST_ENTRIES} entries")
 
 
 def _compose(path: Path) -> yaml.Node:

@@ -79,7 +79,7 @@ class _ComponentReader:
         for name, node in subtable(table, "properties").items():
             with self._reading.entry():
                 self._add_property(name, node)
-        for node in table.get("dialogues", ()):  # Dialogues are read second, so they replace any getters.
+        for node in table.get("dialogues", ()):  # A dialogue replaces a getter that has the same query.
             with self._reading.entry():
                 self._add_dialogue(node)
         # Where a query names no channel, the first channel answers, so its entries are written last.

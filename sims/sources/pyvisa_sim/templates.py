@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.patterns import Pattern
 
-MOST_RANDOM = 100_000
+_MOST_RANDOM = 100_000
 _LONGEST_RANDOM_REPLY = 10_000_000
 _RANDOM = re.compile(r"RANDOM\(([^,()]+), ?([^,()]+), ?(\d+)\)")
 _RANDOM_FIELD = re.compile(r"\{" + _RANDOM.pattern)
@@ -19,13 +19,20 @@ _REPLY_SPEC = re.compile(r"(?:.?[<>=^])?[-+ ]?z?#?0?\d{0,3}[,_]?(?:\.\d{1,3})?[a
 _SETTER_SPEC = re.compile(
     r"(?:.?[<>=^])?(?P<sign>[-+ ])?(?P<prefix>#)?\d*,?(?:\.\d+)?(?P<type>[bcdeEfFgGnosxX%]*)"
 )
-"""The format of a setter's field. pyvisa-sim ignores whatever follows it, so `{:i}` takes any text."""
+"""Matches the start of the format in a setter's field.
+
+pyvisa-sim ignores the rest of the format. So `{:i}`, whose letter is unknown, takes any text, as `{}` does.
+"""
 _DECIMAL = r"[0-9]+\.?[0-9]+"
 """As in pyvisa-sim, `{:f}` needs at least two digits."""
 
 
 def _whole(text: str, base: int) -> int:
-    """Parse an integer. It goes through `str` so that a number too long to print raises ValueError here."""
+    """Parse an integer.
+
+    Python refuses to print an integer of very many digits. The call of `str` raises that ValueError here, and
+    not later when a reply shows the number.
+    """
     return int(str(int(text, base)))
 
 
@@ -90,8 +97,8 @@ class Response:
             except (IndexError, ValueError):
                 raise BenchError("write a random reply as {RANDOM(MIN, MAX, COUNT):.2f}") from None
             numbers = self._draws.numbers
-            if numbers > MOST_RANDOM or numbers * len(template) > _LONGEST_RANDOM_REPLY:
-                raise BenchError(f"a random reply may hold at most {MOST_RANDOM} numbers")
+            if numbers > _MOST_RANDOM or numbers * len(template) > _LONGEST_RANDOM_REPLY:
+                raise BenchError(f"a random reply may hold at most {_MOST_RANDOM} numbers")
         _check_fields(self._template)
 
     def render(self, value: object, source: random.Random) -> bytes:

@@ -9,7 +9,7 @@ from virtual_bus.model.frames import CanFrame
 from virtual_bus.time.timeline import SECOND, Timeline
 
 MOST_QUEUED_BYTES = 4 * QUEUE_BYTES
-"""This is room for 190,000 classic frames."""
+"""How much output may wait for one client. It is room for 190,000 classic frames."""
 _RECEIVE_OVERFLOW = CanFrame(0x04, bytes([0, 0x01, 0, 0, 0, 0, 0, 0]), error=True)
 """CAN_ERR_CRTL with CAN_ERR_CRTL_RX_OVERFLOW, from linux/can/error.h."""
 

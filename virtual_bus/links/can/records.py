@@ -23,7 +23,10 @@ ERROR_STATE_INDICATOR = 0x20
 ECHO = 0x40
 """The client wants this record back, with the time at which it was on the bus."""
 NO_FRAME = 0x80
-"""The record holds no frame. A client has one echoed to make its socket readable."""
+"""The record holds no frame.
+
+A client sends such a record with `ECHO` to make its own socket readable, which wakes whoever watches it.
+"""
 
 Fields = tuple[float, int, int, int, bytes]
 """The fields of `HEAD`, but with all the frame's data and no padding."""
@@ -49,7 +52,7 @@ def pack(time: float, frame: CanFrame, flags: int = 0) -> bytes:
 
 
 def to_frame(fields: Fields) -> CanFrame:
-    """Raises ValueError if a bus cannot carry the frame."""
+    """Make a frame from a record's fields. Raise ValueError if a bus cannot carry the frame."""
     _, number, flags, length, data = fields
     if flags & REMOTE:
         if length > CLASSIC_LENGTH:

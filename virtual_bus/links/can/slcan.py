@@ -1,7 +1,8 @@
 """`slcan://HOST:PORT`: a CAN bus over TCP, in the text protocol of serial CAN adapters.
 
 Queries are answered, but commands are never acknowledged: python-can's `recv(0)` would take the
-acknowledgement for "no frame". python-can's interface `otdp` switches its connection to `records`.
+acknowledgement for "no frame". A client that uses python-can's interface `otdp` switches its connection to
+the binary framing of `records.py`.
 """
 
 import re
@@ -182,7 +183,8 @@ class SlcanLink(TcpLink):
                 runner.failed(BenchError(_NO_ERROR_FRAMES))
 
     def describe(self, host: str, port: int, netloc: str) -> Endpoint:
-        # This does not name `otdp`, because the client's environment may lack otdp-sim.
+        # The endpoint names python-can's interface `slcan` and not `otdp`, because the client's environment
+        # may lack otdp-sim.
         python_can = {"interface": "slcan", "channel": f"socket://{netloc}", "sleep_after_open": 0}
         return Endpoint(f"slcan://{netloc}", python_can=python_can)
 

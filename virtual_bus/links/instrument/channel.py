@@ -28,7 +28,7 @@ _PACKET_BYTES = 64
 
 
 class Channel(MessageExchange):
-    """An exchange of messages over a connection, whose waiting handler is woken by what the device does."""
+    """An exchange of messages over a TCP connection. Whatever the device does wakes the waiting handlers."""
 
     def __init__(self, connection: "Connection", runner: DeviceRunner) -> None:
         self.connection = connection
@@ -105,7 +105,8 @@ class Connection(Protocol):
 
     def _handle_packets(self) -> None:
         if self._handler and self._handler.gi_running:  # type: ignore[attr-defined]
-            return  # The handler's own work has led back here.
+            # This call comes from within the running handler, which cannot be resumed from inside itself.
+            return
         while self.is_open and (self._handler or (self._packets and self.transport.queued < QUEUE_BYTES)):
             if not self._handler:
                 packet = self._packets.popleft()

@@ -13,7 +13,7 @@ SERVICE_REQUESTED = 64
 # A global is quicker to read than an enum's member, and every message needs these.
 _END = Control.END
 _NOTHING = Interruption.NOTHING
-_QUESTION_MARK = ord("?")  # A number is found in bytes several times as quickly as other bytes are.
+_QUESTION_MARK = ord("?")  # Searching bytes for an int is several times as quick as for b"?".
 
 
 class MessageExchange(Transport):

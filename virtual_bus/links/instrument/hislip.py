@@ -17,7 +17,7 @@ from virtual_bus.links.query import true_or_false
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framed, Packets
 
-LARGEST_MESSAGE = 1 << 20
+_LARGEST_MESSAGE = 1 << 20
 _HEADER = struct.Struct(">2sBBIQ")
 """The prologue, the type, the control code, the parameter and the length of the payload."""
 _PROLOGUE = b"HS"
@@ -67,7 +67,7 @@ class _Session(Channel):
     clearing = False
     """Whether a device clear has begun and is not yet complete. Messages are dropped meanwhile."""
     message_id = _ANY_MESSAGE
-    largest = LARGEST_MESSAGE
+    largest = _LARGEST_MESSAGE
     """The size of the largest message that the client accepts."""
     _held = b""
     """The latest output, which is held back until we know whether it ends its message."""
@@ -76,7 +76,10 @@ class _Session(Channel):
 
     @property
     def queued(self) -> int:  # type: ignore[override]
-        """How many bytes are unsent, plus one if any output is unconfirmed, so that it shows as unread."""
+        """How many bytes are unsent, plus one while the client has yet to confirm that it has read a reply.
+
+        The extra one makes the session count an unconfirmed reply as unread.
+        """
         unsent = self.connection.transport.queued
         return unsent + 1 if self._undelivered else unsent
 
@@ -138,7 +141,7 @@ class _Client(Connection):
 
     def __init__(self, link: "HislipLink", transport: Transport) -> None:
         super().__init__(
-            link, transport, Packets(_HEADER.size, _message_size, _HEADER.size + LARGEST_MESSAGE)
+            link, transport, Packets(_HEADER.size, _message_size, _HEADER.size + _LARGEST_MESSAGE)
         )
 
     def send(self, kind: Type, code: int = 0, parameter: int = 0, payload: bytes = b"") -> None:
@@ -146,7 +149,7 @@ class _Client(Connection):
 
     def handle(self, packet: Framed) -> Waiting[None]:
         if not isinstance(packet, bytes):
-            self._error(Error.MESSAGE_TOO_LARGE, f"a message may take at most {LARGEST_MESSAGE} bytes")
+            self._error(Error.MESSAGE_TOO_LARGE, f"a message may take at most {_LARGEST_MESSAGE} bytes")
             return
         prologue, kind, code, parameter, _ = _HEADER.unpack_from(packet)
         payload = packet[_HEADER.size :]
@@ -187,7 +190,8 @@ class _Client(Connection):
             self._fatal(Fatal.INVALID_INITIALIZATION, f"{name!r} is none of {', '.join(self.link.devices)}")
             return
         sessions = self.link.sessions
-        # A session's ID has 16 bits. It is sent below the version in the response's parameter.
+        # The response's parameter holds the version in its upper 16 bits, and the session's ID in the lower
+        # 16.
         self._number = next(number for number in range(1, 1 << 16) if number not in sessions)
         self.send(Type.INITIALIZE_RESPONSE, 0, _VERSION << 16 | self._number)
         self._session = sessions[self._number] = _Session(self, runner)
@@ -236,8 +240,8 @@ class _Client(Connection):
                 self.send(Type.ASYNC_DEVICE_CLEAR_ACKNOWLEDGE)
             case Type.ASYNC_MAXIMUM_MESSAGE_SIZE:
                 # A message must have room for at least one byte after its header.
-                session.largest = max(_HEADER.size + 1, min(int.from_bytes(payload[:8]), LARGEST_MESSAGE))
-                self.send(Type.ASYNC_MAXIMUM_MESSAGE_SIZE_RESPONSE, payload=LARGEST_MESSAGE.to_bytes(8))
+                session.largest = max(_HEADER.size + 1, min(int.from_bytes(payload[:8]), _LARGEST_MESSAGE))
+                self.send(Type.ASYNC_MAXIMUM_MESSAGE_SIZE_RESPONSE, payload=_LARGEST_MESSAGE.to_bytes(8))
             case Type.ASYNC_LOCK if code == LockCode.REQUEST:
                 result = yield from self._lock(session, lock, key=payload, timeout_ms=parameter)
                 self.send(Type.ASYNC_LOCK_RESPONSE, result)

@@ -157,7 +157,8 @@ class UsbDevice:
         strings = (chr(_US_ENGLISH), "otdp-sim", product, serial)  # String 0 lists the languages.
         string_indexes = 1, 2, 3  # The manufacturer, the product and the serial number.
         usb = _USB_2_0, _CONTROL_PACKET_BYTES
-        # The last field of both is bNumConfigurations: 1 at high speed, and 0 at the other speed.
+        # The device descriptor and the qualifier both end with bNumConfigurations. There is 1 at high speed,
+        # and the qualifier says that there are 0 at the other speed.
         device = _descriptor(
             Descriptor.DEVICE, "H3xB3H4B", *usb, vid, pid, DEVICE_RELEASE, *string_indexes, 1
         )

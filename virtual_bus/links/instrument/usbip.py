@@ -17,9 +17,9 @@ from virtual_bus.links.instrument.usb import DEVICE_RELEASE, IN, Identity, Setup
 from virtual_bus.links.net.tcp import TcpStream
 from virtual_bus.model.framing import Framed, Packets
 
-MOST_URB_BYTES = 16 << 20
+_MOST_URB_BYTES = 16 << 20
 """The most bytes in one URB from the host, or in all waiting URBs. It is Linux's default limit for libusb."""
-MOST_URBS = 4096
+_MOST_URBS = 4096
 
 _VERSION = 0x0111
 _OPERATION = struct.Struct(">HHI")
@@ -28,7 +28,11 @@ _BUS_ID_BYTES = 32
 _EXPORT = struct.Struct(">256s32s3I3H6B")
 """The description of a device that can be imported."""
 _COMMAND = struct.Struct(">II4xIIII4xi4x8s")
-"""The command, its number, direction, endpoint, flags (or the URB to unlink), length, packets and setup."""
+"""The header of a command.
+
+Its fields are the command, its sequence number, the direction, the endpoint, the flags (or the number of the
+URB to unlink), the length, the number of isochronous packets, and the setup packet.
+"""
 _RETURN = struct.Struct(">II12xiI20x")
 """The answer to a command: its kind, the command's number, the status and the length."""
 _HIGH_SPEED = 3  # Linux's USB_SPEED_HIGH.
@@ -100,7 +104,7 @@ class UsbipConnection(Connection):
 
     def handle(self, packet: Framed) -> Waiting[None]:
         if not isinstance(packet, bytes):
-            self.hang_up(f"a URB may take at most {MOST_URB_BYTES} bytes")
+            self.hang_up(f"a URB may take at most {_MOST_URB_BYTES} bytes")
         elif self._device is None:
             self._operate(packet)
         else:
@@ -158,7 +162,7 @@ class UsbipConnection(Connection):
             return
         header = _OPERATION.pack(_VERSION, Operation.REP_IMPORT, OperationStatus.OK)
         self.transport.write(header + self._export(bus_id))
-        self._framer = Packets(_COMMAND.size, _command_size, _COMMAND.size + MOST_URB_BYTES)
+        self._framer = Packets(_COMMAND.size, _command_size, _COMMAND.size + _MOST_URB_BYTES)
         self._runner = runner
         hosts[runner] = self
         self.link.waiting[self] = None  # From now on, anything that the device does may complete a URB.
@@ -211,15 +215,18 @@ class UsbipConnection(Connection):
         else:
             self._urbs[address][number] = urb
             self._urb_bytes += len(urb.data)
-            if self._urb_bytes > MOST_URB_BYTES or sum(map(len, self._urbs.values())) > MOST_URBS:
-                self.hang_up(f"at most {MOST_URBS} URBs may wait, with {MOST_URB_BYTES} bytes")
+            if self._urb_bytes > _MOST_URB_BYTES or sum(map(len, self._urbs.values())) > _MOST_URBS:
+                self.hang_up(f"at most {_MOST_URBS} URBs may wait, with {_MOST_URB_BYTES} bytes")
 
     def _find(self, number: int) -> int | None:
         """The endpoint on which the URB with this number waits, if it does."""
         return next((endpoint for endpoint, urbs in self._urbs.items() if number in urbs), None)
 
     def _unlink(self, device: UsbDevice, number: int, victim: int) -> None:
-        """Cancel the URB numbered `victim`, and answer the command `number`. OK means it was too late."""
+        """Cancel the URB numbered `victim`, and answer the unlink command numbered `number`.
+
+        The status is UNLINKED if the URB was cancelled, and OK if it had already completed.
+        """
         if endpoint := self._find(victim):
             self._urb_bytes -= len(self._urbs[endpoint].pop(victim).data)
             device.unlinked(endpoint)
@@ -251,7 +258,7 @@ class UsbipConnection(Connection):
         return True
 
     def _return(self, number: int, status: int, data: bytes = b"", taken: int = 0) -> None:
-        """Complete a URB. `data` goes to the host, and `taken` is how many of its bytes the device took."""
+        """Complete a URB. An IN URB returns `data`, and an OUT URB reports that `taken` bytes were taken."""
         self.transport.write(_RETURN.pack(Command.RET_SUBMIT, number, status, taken or len(data)) + data)
 
 

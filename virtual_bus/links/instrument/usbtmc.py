@@ -1,7 +1,7 @@
 """`usbtmc://HOST:PORT[?vid=&pid=&serial=]`: a USBTMC 1.0 device of the subclass USB488, exported over USB/IP.
 
-Output leaves the channel only when the host has both asked for it and has a URB waiting for it. So a reply
-that comes after its read has timed out stays unread, as on the other instrument buses.
+A device's output is sent only when the host has asked for it, and also has a USB request block (URB) waiting
+for it. So a reply that comes after its read has timed out stays unread, as on the other instrument buses.
 """
 
 import re
@@ -24,7 +24,7 @@ from virtual_bus.model.spec import Interruption
 
 _TEST_VID = 0x1209
 _TEST_PID = 0x0001
-"""pid.codes keeps this pair of IDs for tests."""
+"""The registry pid.codes reserves this vendor ID and product ID for tests."""
 _BULK_OUT = 1
 _BULK_IN = IN | 2
 _INTERRUPT_IN = IN | 3
@@ -161,7 +161,8 @@ class _Usb488(UsbDevice):
             self._in = _Transfer(tag, min(size, QUEUE_BYTES), in_progress=True, terminator=terminator)
             self._channel.address_to_talk()
         elif kind == MsgId.TRIGGER and len(data) == _HEADER.size:
-            self._channel.interrupt_query(by_trigger=True)  # An unread reply may have paused the channel.
+            # Interrupt before testing `paused`, because dropping an unread reply may end the pause.
+            self._channel.interrupt_query(by_trigger=True)
             if self._channel.paused:
                 return False
             self._channel.trigger()

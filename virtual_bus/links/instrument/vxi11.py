@@ -19,7 +19,7 @@ from virtual_bus.links.instrument.rpc import Results
 from virtual_bus.links.instrument.vxi11_numbers import Error, Flag, Procedure, Program, Reason
 from virtual_bus.links.net.tcp import MOST_CLIENTS, TcpStream
 
-PORTMAPPER_PORT = 111
+_PORTMAPPER_PORT = 111
 _LONGEST_HANDLE = 40
 _CONNECT_S = 1
 
@@ -261,7 +261,7 @@ class _Client(rpc.RpcConnection):
                 Procedure.DEVICE_LOCK: ("III", lock),
                 Procedure.DEVICE_UNLOCK: ("I", unlock),
                 Procedure.DEVICE_ENABLE_SRQ: ("IIs", enable_service_requests),
-                # This would send raw commands to a gateway's own interface.
+                # device_docmd sends raw commands to a gateway's own interface, which is not simulated.
                 Procedure.DEVICE_DOCMD: ("", lambda _: (Error.OPERATION_NOT_SUPPORTED, b"")),
                 Procedure.DESTROY_LINK: ("I", destroy_link),
                 Procedure.CREATE_INTR_CHAN: ("IIIII", create_interrupt_channel),
@@ -280,7 +280,7 @@ class Vxi11Link(InstrumentLink):
         server = super().server(url)
         after_ipv6_host = server.partition("//")[2].rpartition("]")[2]
         has_port = ":" in after_ipv6_host
-        return server if has_port else f"{server}:{PORTMAPPER_PORT}"
+        return server if has_port else f"{server}:{_PORTMAPPER_PORT}"
 
     def open(self) -> None:
         super().open()
@@ -291,7 +291,7 @@ class Vxi11Link(InstrumentLink):
     def endpoint_of(self, runner: DeviceRunner) -> Endpoint:
         host, _, port = self.listener.netloc.rpartition(":")
         name = self.names[runner]
-        if self.listener.port == PORTMAPPER_PORT:
+        if self.listener.port == _PORTMAPPER_PORT:
             url = f"vxi11://{host}/{name}"
             visa = f"TCPIP::{host}::{name}::INSTR"
         else:

@@ -1,4 +1,4 @@
-"""The numbers of Telnet's COM-PORT-OPTION, named after RFC 2217."""
+"""The numbers of Telnet's COM-PORT-OPTION, with the names that RFC 2217 gives them."""
 
 from enum import IntEnum
 

@@ -41,7 +41,7 @@ _private_paths = count(1)
 _sweep_once = cache(sweep)
 
 State = Enum("State", "CLOSED OPENING CONNECTED UNPLUGGED")
-CLOSED, OPENING, CONNECTED, UNPLUGGED = State
+_CLOSED, _OPENING, _CONNECTED, _UNPLUGGED = State
 
 logger = logging.getLogger("otdp_sim")
 
@@ -79,18 +79,19 @@ class _Terminal:
     def __init__(self, link: "PtyLink") -> None:
         self.link = link
         self._watcher = link.loop.watcher
-        self._state = CLOSED
+        self._state = _CLOSED
         self._openers = 0
         self.pty = Pty(owner_only=link.owner_only)
         self._watch = self._watcher.watch(self.pty.name, self._noticed)
 
     @property
     def _open(self) -> bool:
-        return self._state in (OPENING, CONNECTED)
+        return self._state in (_OPENING, _CONNECTED)
 
     def drain(self) -> None:
         drained = None
-        while self._open and self._opening is not drained:  # A drain can end one opening and find the next.
+        # Draining a connection may end it and start the next client's, which must be drained too.
+        while self._open and self._opening is not drained:
             drained = self._opening
             drained.drain()
         if drained:
@@ -107,10 +108,10 @@ class _Terminal:
             self.end_opening()
             return 0
         self._watcher.poll()  # These bytes may come from a client that we have not heard of yet.
-        if packet and (self._state is CONNECTED or self._state is OPENING):
+        if packet and (self._state is _CONNECTED or self._state is _OPENING):
             opening = self._opening
             if packet[0] == DATA:
-                if self._state is OPENING:
+                if self._state is _OPENING:
                     self._connect(opening)
                 opening.deliver(packet[1:])
             elif packet[0] & FLUSHED:
@@ -126,7 +127,7 @@ class _Terminal:
         if not self._open:
             return
         opening = self._opening
-        self._state = CLOSED
+        self._state = _CLOSED
         self._openers = 0
         rest = self._remaining_input() if with_input else b""
         self.pty.discard_output(keep_settings=reopened)
@@ -135,12 +136,12 @@ class _Terminal:
             opening.deliver(rest)
         self.link.loop.clock.sync()
         opening.abandon()
-        if self._state is CLOSED and not reopened:
+        if self._state is _CLOSED and not reopened:
             self._unlock()
 
     def unplug(self) -> None:
         was_open = self._open
-        self._state = UNPLUGGED
+        self._state = _UNPLUGGED
         self._watcher.forget(self._watch)
         if was_open:
             self._opening.abandon()
@@ -164,19 +165,19 @@ class _Terminal:
         if not opened:
             self._openers = max(0, self._openers - 1)
             return
-        if self._open and not self._openers:  # Closed and reopened before we saw the hang-up.
+        if self._open and not self._openers:  # The port was closed and reopened before we saw the hang-up.
             # If reading was paused, the waiting input is the old client's. Otherwise it is the new one's.
             self.end_opening(with_input=self._opening.throttled, reopened=True)
         self._openers += 1
-        if self._state is CLOSED:
+        if self._state is _CLOSED:
             self._opening = _Connection(self)
-            self._state = OPENING
+            self._state = _OPENING
             self.link.loop.events.call_later(_OPENING_S, partial(self._connect, self._opening))
             self.link.loop.connections += 1
 
     def _connect(self, opening: _Connection) -> None:
-        if self._state is OPENING and opening is self._opening:
-            self._state = CONNECTED
+        if self._state is _OPENING and opening is self._opening:
+            self._state = _CONNECTED
             self.pty.allow_parity()
             opening.attach(self.link.connect)
 

@@ -130,7 +130,7 @@ class _Port(Transport, Protocol):
         """Connect the client to the device, unless that has been done."""
         if self._device is None:
             self._device = self._link.connect_port(self)
-            if self._lost:  # The device hung up as it met the client.
+            if self._lost:  # The device hung up while it was being connected.
                 self._device.lost()
             elif self._asserted:
                 self._device.receive(ModemLines(self._asserted))

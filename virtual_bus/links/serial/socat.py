@@ -129,7 +129,7 @@ class SocatLink(TcpLink):
     def _claim(self, path: Path) -> None:
         if not claim_path(path, self.resources):
             raise BenchError(f"{path} belongs to a running bench; stop it, or name another path")
-        if os.path.lexists(path):  # socat would replace it without a word.
+        if os.path.lexists(path):  # socat would silently replace the existing file.
             raise BenchError(f"{path} exists; remove it or name another path")
 
     def _launch(self, socat: Callable[..., Any], address: str) -> socket.socket:

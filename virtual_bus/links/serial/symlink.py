@@ -1,4 +1,4 @@
-"""A stable path to a pty. It never replaces a file that is not ours, or the link of a running bench."""
+"""A stable path to a pty. It never replaces a file that is not ours, or the symlink of a running bench."""
 
 import os
 import re

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-LONGEST_SUBNEGOTIATION = 1024
+_LONGEST_SUBNEGOTIATION = 1024
 """The most bytes that may stand on the wire between IAC SB and IAC SE."""
 
 _DATA = re.compile(rb"(?:[^\xff]+|\xff\xff)*")
@@ -77,8 +77,8 @@ class Parser:
             command = wire[start + 1]
             if command == Code.SB:
                 body, end = _data_at(wire, start + 2)
-                if end - start - 2 > LONGEST_SUBNEGOTIATION:
-                    raise TelnetError(f"a subnegotiation is longer than {LONGEST_SUBNEGOTIATION} bytes")
+                if end - start - 2 > _LONGEST_SUBNEGOTIATION:
+                    raise TelnetError(f"a subnegotiation is longer than {_LONGEST_SUBNEGOTIATION} bytes")
                 if len(wire) < end + 2:
                     break
                 if wire[end + 1] != Code.SE:

@@ -59,7 +59,10 @@ class LineSettings:
 
 
 class _Shifter:
-    """Paces one direction of a line. A byte is due at its last stop bit; a batch spans up to 1 ms."""
+    """Paces one direction of a serial line.
+
+    A byte arrives at the end of its last stop bit. For speed, up to 1 ms of bytes is delivered in one batch.
+    """
 
     def __init__(
         self, timeline: Timeline, byte_ns: Fraction, deliver: Callable[[bytes], None], free_at: int = 0

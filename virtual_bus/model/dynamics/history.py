@@ -26,8 +26,8 @@ from virtual_bus.time.timeline import SECOND, Timeline
 
 T = TypeVar("T")
 
-MOST_STATES = 500
-KEPT_STEPS = 5000
+_MOST_STATES = 500
+_KEPT_STEPS = 5000
 """How many steps are kept for instruments that look back, besides those that a delay needs."""
 _USUAL_SHARE = 0.25
 """By what share a state's slope may differ from its mean slope, and not count as sudden."""
@@ -58,8 +58,8 @@ class History:
     # Which states there are
 
     def add(self, state: State) -> None:
-        if len(self._states) >= MOST_STATES:
-            raise BenchError(f"a bench holds at most {MOST_STATES} values with state")
+        if len(self._states) >= _MOST_STATES:
+            raise BenchError(f"a bench holds at most {_MOST_STATES} values with state")
         shape = _Delayed if isinstance(state, Delay) else _Solved
         state.waveform = Waveform(shape=shape(self, state))
         self._states[state] = None
@@ -156,8 +156,8 @@ class History:
         while epoch.reached <= target:
             epoch.go_on()
             needed_from = min(epoch.reached, target) - 2 * longest_delay
-            epoch.forget(needed_from, KEPT_STEPS)
-            while self._past_steps > KEPT_STEPS and self._epochs[1].start < needed_from:
+            epoch.forget(needed_from, _KEPT_STEPS)
+            while self._past_steps > _KEPT_STEPS and self._epochs[1].start < needed_from:
                 self._past_steps -= self._epochs.pop(0).step_count
 
     def _give_up(self, error: Exception) -> None:

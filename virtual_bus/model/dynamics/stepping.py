@@ -16,7 +16,7 @@ from virtual_bus.model.shapes import Array, hair
 from virtual_bus.model.switches import first_switch
 from virtual_bus.time.timeline import SECOND
 
-LARGEST_STATE = 1e30
+_LARGEST_STATE = 1e30
 _START = attrgetter("start")
 _FIRST_SIZE = SECOND / 1024
 _LARGEST_SIZE = SECOND * 2.0**20
@@ -114,7 +114,7 @@ class Stepper:
             self._size = min(max(self._size, shortest) * growth, _LARGEST_SIZE)
         states = tried.cubic.sum(axis=0)
         magnitudes = np.abs(states)
-        if not magnitudes.max() < LARGEST_STATE:
+        if not magnitudes.max() < _LARGEST_STATE:
             raise self._diverges(int(magnitudes.argmax()))
         self._floors.reach(magnitudes)
         self._states = states

@@ -73,7 +73,8 @@ class CaptureAdapter:
         else:
             return {**envelope, "status": "ok", "data": data}
 
-        # A capture starts when CAP? is sent, and only ERR tells us that it didn't (§12).
+        # Once CAP? has been sent, the device may have started a capture (§12). So the outcome of a failed
+        # capture is unknown, unless the device answered ERR.
         if verb == "capture" and self._dispatch_state != "not_dispatched" and code != "DEVICE_REJECTED":
             status = "unknown"
         else:
@@ -161,7 +162,8 @@ class CaptureAdapter:
         limit = self._descriptor["transport"]["settings"]["max_frame_bytes"]
         transaction = {"kind": "stream_receive", "max_bytes": limit, "termination": "lf", "exact_bytes": None}
         line = b""
-        while not line:  # Some hosts report a quiet moment as no data, well before the deadline.
+        # Some hosts return empty data when nothing has arrived yet, well before the deadline, so read again.
+        while not line:
             self._require_time(context)
             line = (await self._services.transfer(transaction, context))["data"]
         return line

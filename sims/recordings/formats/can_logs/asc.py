@@ -87,7 +87,8 @@ class Asc:
         length = min(self._dlc(cells[0] if cells else ""), 8)
         data = b"" if remote else payload(cells[1:], length, self._base)
         details = " ".join(cells[1 + len(data) :])
-        stated = _STATED_ID.search(details) if name[0].isalpha() else None  # A name can look like a number.
+        # A message's name, such as ABC, can look like a hexadecimal ID, so an `ID = ` in the details wins.
+        stated = _STATED_ID.search(details) if name[0].isalpha() else None
         identifier, extended = (int(stated[1]), bool(stated[2])) if stated else self._identifier(name)
         # A doubt is a warning about a frame that could still be read.
         doubt = "" if _DETAILS.fullmatch(details) else SURPLUS

@@ -26,7 +26,7 @@ from sims.recordings.formats.can_logs.items import (
 from sims.recordings.formats.can_logs.packing import check_expansion
 from virtual_bus.model.frames import CanFrame
 
-LARGEST_BLOCK = 16 << 20
+_LARGEST_BLOCK = 16 << 20
 
 _FILE = struct.Struct("<4sL8xQ8xL36x")  # Signature, header size, file size, count of objects.
 _OBJECT = struct.Struct("<4sHHLL")  # Signature, header size and version, size, type.
@@ -58,7 +58,7 @@ def read_blf(file: IO[bytes]) -> Iterator[Item]:
     if len(head) < _FILE.size or not head.startswith(b"LOGG"):
         raise ValueError("it has no BLF header")
     _, header_size, file_size, promised = _FILE.unpack(head)
-    if not _FILE.size <= header_size <= LARGEST_BLOCK:
+    if not _FILE.size <= header_size <= _LARGEST_BLOCK:
         raise ValueError("its header is damaged")
     file.read(header_size - _FILE.size)
     decoder = BLFReader(io.BytesIO(head))
@@ -97,9 +97,9 @@ def _size(head: bytes) -> int:
     if not head.startswith(b"LOBJ"):
         raise ValueError("no object begins where one should")
     _, _, _, size, _ = _OBJECT.unpack(head)
-    if not _OBJECT.size <= size <= LARGEST_BLOCK:
+    if not _OBJECT.size <= size <= _LARGEST_BLOCK:
         raise ValueError(
-            f"an object takes {_OBJECT.size} bytes to {LARGEST_BLOCK >> 20} MiB, not {size} bytes"
+            f"an object takes {_OBJECT.size} bytes to {_LARGEST_BLOCK >> 20} MiB, not {size} bytes"
         )
     return int(size)
 
@@ -131,11 +131,11 @@ def _unpacked(block: bytes, *, whole: bool) -> bytes:
         if not compression:
             return block[_CONTAINER.size :]
         unpacker = zlib.decompressobj()
-        content = unpacker.decompress(block[_CONTAINER.size :], LARGEST_BLOCK + 1)
+        content = unpacker.decompress(block[_CONTAINER.size :], _LARGEST_BLOCK + 1)
     except (zlib.error, struct.error):
         raise ValueError("its container is damaged") from None
-    if len(content) > LARGEST_BLOCK:
-        raise ValueError(f"a container may hold at most {LARGEST_BLOCK >> 20} MiB")
+    if len(content) > _LARGEST_BLOCK:
+        raise ValueError(f"a container may hold at most {_LARGEST_BLOCK >> 20} MiB")
     # A whole container must hold all of its compressed data. An object's signature after that data means that
     # the container's size is wrong, and has taken in the next object.
     if whole and (not unpacker.eof or b"LOBJ" in unpacker.unused_data):

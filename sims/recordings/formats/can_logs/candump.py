@@ -42,7 +42,10 @@ _ESI = 2
 class Candump:
     def __init__(self) -> None:
         self._directions = False
-        """Whether the previous frame was followed by R or T. If so, a last line with neither is torn."""
+        """Whether the previous frame was followed by R or T.
+
+        If it was, a last line that has neither must have been cut short.
+        """
 
     def read(self, line: str) -> Item | None:
         if found := _LOG.fullmatch(line):
@@ -55,7 +58,7 @@ class Candump:
             return NoFrame("detail of an error")
         if line.lstrip().startswith("("):
             raise ValueError("expected a line as candump -l writes it, like (1.500000) can0 1A2#04D2")
-        return not_understood(line)  # canplayer takes it for a comment.
+        return not_understood(line)  # This is no error, since canplayer takes such a line for a comment.
 
     def _logged(self, found: re.Match[str], *, ended: bool) -> Item:
         time, channel, identifier, body, direction, rest = found.groups()

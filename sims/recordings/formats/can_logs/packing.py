@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
-MOST_EXPANSION = 200
+_MOST_EXPANSION = 200
 """The limit on unpacked size over packed size. Timestamps vary, so no real log packs nearly that well."""
 _ALWAYS_ALLOWED_BYTES = 1 << 20
 
@@ -20,12 +20,15 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 
 def check_expansion(unpacked: int, packed: int) -> None:
-    if unpacked > MOST_EXPANSION * packed + _ALWAYS_ALLOWED_BYTES:
-        raise ValueError(f"it unpacks to more than {MOST_EXPANSION} times its size, which is the limit")
+    if unpacked > _MOST_EXPANSION * packed + _ALWAYS_ALLOWED_BYTES:
+        raise ValueError(f"it unpacks to more than {_MOST_EXPANSION} times its size, which is the limit")
 
 
 def check_gzip(path: Path) -> None:
-    """Check the size before parsing, which is much slower. The reader reports a truncated file."""
+    """Refuse a gzipped file that expands too much. This is done first, because parsing is much slower.
+
+    A truncated file passes this check, and is reported when it is parsed.
+    """
     with path.open("rb") as packed, gzip.open(packed) as file, suppress(EOFError):
         while file.read(1 << 20):
             check_expansion(file.tell(), packed.tell())

@@ -33,7 +33,7 @@ class Damaged(BenchError):
 def format_of(path: Path) -> tuple[str, bool]:
     """Return the format as a suffix, and whether the file's first bytes show it.
 
-    If they do not, the file's name decides. If that shows no format either, it is taken for a candump log.
+    If they do not, the file's name decides. If the name shows no format either, candump's is assumed.
     """
     if not path.is_file():
         raise BenchError(f"cannot read {path}: a CAN log is read more than once, so save it as a file first")

@@ -26,7 +26,7 @@ _BYTES = [f"d{number}" for number in range(1, 65)]
 _LARGEST_STANDARD_ID = 0x7FF
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
 _ROUNDED_DATE = re.compile(r"\d{10}|[\d.,]+E\+09", re.I)
-"""What a spreadsheet leaves of the seconds since 1970. python-can always writes a fraction."""
+"""Matches seconds since 1970 that a spreadsheet has rounded. python-can itself always writes a fraction."""
 _ROUNDED = "this time has no fraction of a second, so a spreadsheet may have rounded it"
 
 HEADERS = f"python-can's columns ({', '.join(_PYTHON_CAN)}) or SavvyCAN's ({', '.join(_SAVVYCAN)}, ...)"

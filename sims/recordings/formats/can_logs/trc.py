@@ -35,7 +35,7 @@ _SETTING = re.compile(r";\s*\$(FILEVERSION|COLUMNS)\s*=(.*)")
 _NEXT_LINE = re.compile(r"\d[.,]\d+ .*\b[RT]x\b")
 """A time and then a direction, which show that a frame's line has been joined to the line before it."""
 _WORDS_SEARCHED = 66
-"""How far into a line `_NEXT_LINE` is looked for. The limit keeps a very long line quick."""
+"""How many words into a line `_NEXT_LINE` is looked for. Without a limit, a very long line would be slow."""
 
 
 class Trc:

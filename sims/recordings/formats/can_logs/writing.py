@@ -58,7 +58,7 @@ class CanLogWriter:
         self._writer.stop()
 
     def cut_short(self) -> None:
-        """Mark the log as incomplete with one zero byte at its end, which our readers refuse."""
+        """Mark the log as incomplete by ending it with one zero byte. Our readers refuse such a log."""
         with suppress(OSError), open(os.dup(self._writer.file.fileno()), "wb", buffering=0) as file:
             with suppress(OSError), self._writer.file:
                 self._writer.stop()

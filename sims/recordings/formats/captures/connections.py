@@ -16,7 +16,7 @@ DEVICE = "device"
 
 
 class Connection:
-    """One client's connection to one device. Its first event opens it, as does the first after a gap."""
+    """One client's connection to one device. It opens at its first event, and opens again after a gap."""
 
     def __init__(self, device: str, opened: Counter[str]) -> None:
         """`opened` counts each device's connections so far.
@@ -40,7 +40,7 @@ class Connection:
             self._number = 0
 
     def request(self, piece: Piece, data: bytes, *, end: bool) -> Iterator[Entry]:
-        """Yield a request and, if `end`, the end of its message. A line end already implies that end."""
+        """Yield a request and, if `end`, an END event. No END is needed after data that ends in a newline."""
         if data:
             yield from self.event(piece, "in", data)
         if end and not data.endswith(b"\n"):

@@ -8,7 +8,7 @@ from sims.recordings.formats.captures.flows import Conversation, Piece
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.formatting import printable
 
-MOST_CONVERSATIONS = 10_000
+_MOST_CONVERSATIONS = 10_000
 _LISTED = 20
 _TITLES = {"vxi11": "VXI-11 at ", "can": "CAN on "}
 
@@ -29,14 +29,15 @@ class Conversations:
         """Find the conversations, their sizes and their links."""
         for _, _, flow, kind, data in pieces:
             each = flow.conversation
-            is_full = len(self._sizes) >= MOST_CONVERSATIONS and each not in self._sizes
+            is_full = len(self._sizes) >= _MOST_CONVERSATIONS and each not in self._sizes
             if kind in ("open", "close") or (is_full and not self.is_chosen(each)):
                 continue
             self._sizes[each] += 0 if kind == "gap" else len(data.data if each.protocol == "can" else data)
             link = self.links.setdefault(each, each.protocol)
             if kind == "in" and link != "vxi11":
                 flow.head = (flow.head + data[: vxi11.HEAD])[: vxi11.HEAD]
-                # A connection that is older than the capture may begin in the middle of a call.
+                # A connection that is older than the capture may begin in the middle of a call, so each later
+                # piece is tested as well as the flow's first bytes.
                 if each.protocol == "tcp" and any(map(vxi11.is_core_channel, (flow.head, data))):
                     self.links[each] = "vxi11"
                 elif vxi11.is_side_channel(flow.head, each.protocol):

@@ -119,9 +119,10 @@ class Reassembly:
         packets: Iterator[tuple[int, int, Segment | BusFrame]],
         is_chosen: Callable[[Conversation], bool],
     ) -> None:
-        """Prepare to reassemble `packets`, each of which comes after its number and its time in nanoseconds.
+        """Prepare to reassemble `packets`, which gives each packet's number, time in nanoseconds and content.
 
-        `is_chosen` tells whether the user named a conversation. It only helps to tell the device's end.
+        `is_chosen` tells whether the user named a conversation. It filters nothing, and only helps to decide
+        which end of a flow is the device.
         """
         self._packets = packets
         self._is_chosen = is_chosen
@@ -237,8 +238,8 @@ class Reassembly:
                 yield Piece(number, due.ns, due.flow, way, data)
                 continue
             direction.finished = True
-            # Only the device's FIN closes the flow, as a host that has finished may still be listening. The
-            # close is put down to the host if its FIN came first.
+            # Only the device's FIN closes the flow, as a host that has finished may still be listening. If
+            # the host's FIN came first, the host is recorded as the end that closed.
             if way == "out":
                 yield from _close(due, "in" if due.flow.directions["in"].finished else "out")
 

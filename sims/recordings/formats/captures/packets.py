@@ -21,7 +21,7 @@ from sims.recordings.problems import Problems
 from virtual_bus.errors import BenchError
 from virtual_bus.time.timeline import SECOND
 
-LARGEST_BLOCK = 16 << 20
+_LARGEST_BLOCK = 16 << 20
 
 ByteOrder = Literal["big", "little"]
 _LINK_TYPE_MASK = 0xFFFF
@@ -83,8 +83,8 @@ def _cause(error: Exception) -> str:
 
 
 def _read(file: IO[bytes], size: int) -> bytes:
-    if not 0 <= size <= LARGEST_BLOCK:
-        raise ValueError(f"it claims a length of {size} bytes, and the limit is {LARGEST_BLOCK >> 20} MiB")
+    if not 0 <= size <= _LARGEST_BLOCK:
+        raise ValueError(f"it claims a length of {size} bytes, and the limit is {_LARGEST_BLOCK >> 20} MiB")
     if len(data := file.read(size)) < size:
         raise EOFError
     return data

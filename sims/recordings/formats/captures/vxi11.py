@@ -27,9 +27,9 @@ from virtual_bus.links.instrument.rpc_records import (
 from virtual_bus.links.instrument.vxi11_numbers import Error, Flag, Procedure, Program, Reason
 from virtual_bus.model.events import Control, StatusByte
 
-LARGEST_RECORD = 256 << 20
+_LARGEST_RECORD = 256 << 20
 _CALL_START = struct.Struct(">8xIII")
-"""After the record mark and the transaction: the message type, the version of RPC and the program."""
+"""Skips a call's record mark and transaction ID, and reads its message type, RPC version and program."""
 HEAD = _CALL_START.size
 """How many bytes at the start of a call are needed to tell its program."""
 _MOST_CALLS = 64
@@ -116,7 +116,7 @@ class CoreChannel(Plain):
 
     def feed(self, piece: Piece) -> Iterator[Entry]:
         if piece.kind == "open" and piece.flow.from_start:
-            self._records = {"in": Records(LARGEST_RECORD), "out": Records(LARGEST_RECORD)}
+            self._records = {"in": Records(_LARGEST_RECORD), "out": Records(_LARGEST_RECORD)}
         elif piece.kind in ("gap", "close"):
             yield from self.finish()
             closed_by = "host" if piece.kind == "gap" else piece.data
@@ -124,7 +124,7 @@ class CoreChannel(Plain):
                 yield from link.connection.event(piece, "close", closed_by)
         elif piece.kind in self._records or self._begins_record(piece):
             if piece.kind not in self._records:
-                self._records[piece.kind] = Records(LARGEST_RECORD)
+                self._records[piece.kind] = Records(_LARGEST_RECORD)
             try:
                 for record in self._records[piece.kind].feed(piece.data):
                     if not isinstance(record, bytes):
