@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypeVar
 
 from sims.bench.config import BenchConfig
+from sims.bench.last_requests import carry_out_last_requests
 from sims.bench.plants import with_given_values
 from sims.bench.verdict import judge
 from sims.bench.wiring import Wiring, warn_of_lone_nodes, wire
@@ -198,10 +199,16 @@ class Engine:
             # since been set to follow A. The devices are switched on even then.
             self._switch_on(runners)
 
+    def carry_out_last_requests(self) -> None:
+        """Call this once the program has ended. It does nothing with hardware, which cannot be hurried."""
+        if not (self.closed or self._stuck or self.reaches_hardware):
+            carry_out_last_requests(self.runners.values(), self.timeline)
+
     def finish(self) -> None:
         """Add what the run has left undone to `failures`. If there are no failures, finish the recording."""
         if self._stuck:
             return
+        self.carry_out_last_requests()
         for runner in self.runners.values():
             runner.guard(runner.device.check_finished)
         if false_pass := judge(self.runners.values(), self.config.allowed):

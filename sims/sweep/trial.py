@@ -151,6 +151,7 @@ class Trial:
     def end(self, bench: Bench) -> None:
         """Move the bench's state and failures into the result. Only a run without faults gets a verdict."""
         engine, result = bench.engine, self.result
+        engine.inspect(engine.carry_out_last_requests)  # They may be what makes the bench safe.
         try:
             bench.check(finished=self.is_faultless and result.ending is Ending.WELL)
         except Hang as hang:

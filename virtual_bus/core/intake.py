@@ -12,6 +12,7 @@ from virtual_bus.time.timeline import Timer, nanoseconds
 
 NOTED_BYTES = 80
 """How much of a client's input a note in the log quotes."""
+_BLANK = bytes(range(0x21))
 
 
 class Intake:
@@ -80,6 +81,21 @@ class Intake:
         except BaseException as error:
             self._runner.failed(error)
             return b""
+
+    def refuse_unterminated(self) -> None:
+        """Drop a request that lacks its terminator, and record for the verdict that it had no effect.
+
+        Spaces and control characters are no request, as when a client ends its lines with CR LF and the
+        device needs only CR. On a shared line, the bytes may have been a whole request to another device.
+        """
+        pending = self.unterminated()
+        if not pending.strip(_BLANK) or self._runner.shares_a_line:
+            return
+        reason = "it has no terminator"
+        if not pending.isascii():
+            reason += "; on a serial port, check the baud rate and the parity"
+        self._runner.refused(reason, depends_on_state=True, request=pending)
+        self.restart()
 
     def _stop_awaiting_silence(self) -> None:
         if self._silence:

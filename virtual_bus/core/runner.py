@@ -10,10 +10,12 @@ from functools import partial
 from itertools import count
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import simpy
 
 from virtual_bus.core.traffic import Entry, Kind, Log, Traffic, spelt
+from virtual_bus.core.transport import Protocol
 from virtual_bus.errors import BenchError, ModelError, Stuck, place, quote, unknown
 from virtual_bus.faults.selection import Faults
 from virtual_bus.model.device import Client, Delivery, Device, Logged, Process, refuse_coroutine
@@ -78,6 +80,8 @@ class DeviceRunner:
         self.faults = Faults(self, spec)
         self.refusals = Refusals()
         self.clients: tuple[Client, ...] = ()
+        self.inputs: WeakKeyDictionary[Protocol, None] = WeakKeyDictionary()
+        """The sessions and serial lines that may hold requests, in order. They may outlast their clients."""
         self.client_numbers = count(1)
         self.lines = READY
         """The modem lines that the device asserts."""
@@ -256,15 +260,19 @@ class DeviceRunner:
         self._report(error)
         return error
 
-    def refused(self, answer: str, *, depends_on_state: bool = False) -> Refusal | None:
-        """Record for the verdict that the device refused the current request, unless a fault is the cause.
+    def refused(
+        self, answer: str, *, depends_on_state: bool = False, request: Message = b""
+    ) -> Refusal | None:
+        """Record for the verdict that the device refused a request, unless a fault is the cause.
+
+        By default, the request is the one that is being handled.
 
         `depends_on_state` says that the device's state caused the refusal. Any earlier fault, such as a lost
         request, may have changed that state, so the refusal is not recorded once a fault has fired.
         """
         if self.faults.spoilt_the_request or (depends_on_state and self.faults.any_has_fired):
             return None
-        request = self.faults.request or self.log.latest_input() or ""
+        request = request or self.faults.request or self.log.latest_input() or b""
         return self.refusals.add(self.timeline.ns / SECOND, spelt(request).removesuffix(r"\r"), answer)
 
     def cannot(self, fault: str) -> str | None:

@@ -78,6 +78,7 @@ class Session(Protocol):
         self.offer = self._output.offer
         self._intake = Intake(runner, self._end_message, marks_ends=transport.marks_ends)
         runner.clients += (self,)
+        runner.inputs[self] = None
         if number:
             self._log("open", "", number)
             # A new client is told of the device's modem lines only if they are not in their usual state.
@@ -171,6 +172,9 @@ class Session(Protocol):
 
     def lost(self) -> None:
         self._end(_GONE)
+
+    def refuse_unterminated(self) -> None:
+        self._intake.refuse_unterminated()
 
     # For the runner and its faults. `Client` describes these too.
 
@@ -447,6 +451,7 @@ class Session(Protocol):
         runner.clients = tuple(client for client in runner.clients if client is not self)
         if pending := self._intake.unterminated():
             self._note(f"discarded {pending!r}, which had no terminator")
+            self._intake.refuse_unterminated()
         self._log("close", self.closer or "host", self.number)
         self._serve()
         if self.lines.asserted:  # Closing a port drops its lines.

@@ -52,6 +52,11 @@ class Protocol:
         """Take all the bytes of one read, a CAN frame or a bus event."""
         raise NotImplementedError
 
+    @property
+    def at_work(self) -> bool:
+        """Whether some of the client's input has yet to take its full effect."""
+        return False
+
     def resume(self) -> None:
         """The transport's queue has shrunk."""
 
@@ -63,6 +68,9 @@ class Protocol:
 
     def lost(self) -> None:
         """The transport is gone."""
+
+    def refuse_unterminated(self) -> None:
+        """No more input will come, so count a request that still lacks its terminator as refused."""
 
 
 Connect = Callable[[Transport], Protocol]

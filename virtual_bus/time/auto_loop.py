@@ -86,6 +86,7 @@ class _PolledEvents:
 
 class AutoLoop(Loop):
     events: _PolledEvents
+    answers_at_once = True
 
     def __init__(self, timeline: Timeline) -> None:
         super().__init__(_PolledEvents(timeline), Clock(timeline, _NoAlarm()))

@@ -51,6 +51,9 @@ class Events(Protocol):
 
 
 class Loop:
+    answers_at_once = False
+    """Whether the bench handles what a program writes before that write returns."""
+
     def __init__(self, events: Events, clock: Clock) -> None:
         self.events = events
         self.clock = clock

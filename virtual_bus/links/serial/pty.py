@@ -22,6 +22,7 @@ from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint, Link, Site
 from virtual_bus.links.serial.symlink import Symlink, sweep
+from virtual_bus.links.serial.turnaround import connect_unpaced
 from virtual_bus.links.serial.uart import LineSettings, Uart
 from virtual_bus.links.stream import READ_BYTES, READING, Stream
 from virtual_bus.system.files import runtime_directory
@@ -230,7 +231,7 @@ class PtyLink(Link):
         settings = self._settings
         terminal = self._terminal
         if settings is None or terminal is None:
-            return super().connect(transport)
+            return connect_unpaced(self, transport)
 
         def mismatch() -> str | None:
             """Return the device's baud rate, in words, if the client has set another, or else None."""

@@ -24,6 +24,7 @@ from virtual_bus.links.serial.com_port import (
     Rts,
 )
 from virtual_bus.links.serial.telnet import Code, Negotiation, Option, Subnegotiation, TelnetError
+from virtual_bus.links.serial.turnaround import connect_unpaced
 from virtual_bus.links.serial.uart import LineSettings, Uart
 from virtual_bus.model.events import BusEvent, ModemLines
 from virtual_bus.model.modem import READY
@@ -256,6 +257,6 @@ class Rfc2217Link(TcpLink):
 
     def connect_port(self, port: _Port) -> Protocol:
         if self.settings is None:
-            return self.connect(port)
+            return connect_unpaced(self, port)
         self._uart = Uart(port, self, self.settings, port.mismatch, self._uart)
         return self._uart

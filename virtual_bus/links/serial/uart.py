@@ -132,6 +132,11 @@ class Uart(Transport, Protocol):
         self._outbound = _Shifter(runner.timeline, settings.byte_ns, self._sent)
         self._paused = self._lost = self._explained = False
         self._protocol = shared_line.connect(link.runners, self)
+        runner.inputs[self] = None
+
+    @property
+    def at_work(self) -> bool:
+        return bool(self._inbound.waiting)
 
     def input_ends_at(self) -> int:
         """When all that the client has written will have arrived."""

@@ -1,0 +1,75 @@
+"""The verdict and the recording cover a program's last requests, however late they reach the device."""
+
+import json
+
+import pytest
+import pyvisa
+import serial
+
+from sims import Bench, ModelError
+from tests.clients import Socket
+
+PACED = {"psu": "pty:?baud=9600"}
+
+
+def send_and_leave(bench, data, baud=9600):
+    with serial.Serial(bench["psu"].endpoint.path, baud) as port:
+        port.write(data)
+
+
+@pytest.mark.parametrize("clock", ["auto", "stepped", "real"])
+def test_a_mistake_that_is_still_on_the_serial_line_fails_the_run(clock):
+    with Bench("reference-psu", links=PACED, clock=clock) as bench:
+        send_and_leave(bench, b"VOLT 5\n" * 20 + b"OUTPP 0\n")
+        with pytest.raises(ModelError, match="OUTPP 0  ->  -113"):
+            bench.check(finished=True)
+
+
+def test_a_mistake_that_waits_behind_a_slow_command_fails_the_run():
+    with Bench("dmm", known_as={"dmm": "GPIB0::22::INSTR"}, clock="virtual") as bench:
+        with pyvisa.ResourceManager("@otdp").open_resource("GPIB0::22::INSTR") as meter:
+            meter.write("VOLT:NPLC 10;:INIT;*WAI")
+            meter.write("DISPP ON")
+        with pytest.raises(ModelError, match="DISPP ON  ->  -113"):
+            bench.check(finished=True)
+
+
+def test_a_recording_has_the_request_that_was_still_on_the_line(tmp_path):
+    with Bench("reference-psu", links=PACED, clock="auto", record=tmp_path / "r.jsonl") as bench:
+        send_and_leave(bench, b"OUTP 1\n")
+        bench.check(finished=True)
+        assert bench.now == pytest.approx(7 * 10 / 9600, abs=1e-5)  # Seven bytes of ten bits each.
+    events = map(json.loads, (tmp_path / "r.jsonl").read_text().splitlines())
+    assert "".join(event.get("in", "") for event in events) == "OUTP 1\n"
+
+
+def test_a_device_that_waits_for_ever_does_not_hold_up_the_verdict():
+    with Bench("dmm", "reference-can", clock="virtual") as bench:
+        bench["dmm"].connect().write(b"TRIG:SOUR BUS;:INIT;*WAI\n")
+        bench.check(finished=True)
+        assert 9.9 < bench.now <= 10
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_a_last_request_without_its_terminator_fails_the_run(start, closing, closes):
+    bench = start("reference-psu")
+    client = closing(Socket(bench["psu"].endpoint))
+    client.write(b"OUTP 1\nOUTP 0")
+    if closes:
+        client.close()
+    with pytest.raises(ModelError, match="OUTP 0  ->  it has no terminator"):
+        bench.check(finished=True)
+
+
+def test_a_stray_line_end_is_no_request(start, closing):
+    bench = start("reference-psu")
+    closing(Socket(bench["psu"].endpoint)).write(b"OUTP 1\n\r")
+    bench.check(finished=True)
+    assert bench["psu"].get("output_enabled")
+
+
+def test_commands_at_a_wrong_baud_rate_fail_the_run():
+    with Bench("reference-psu", links=PACED, clock="auto") as bench:
+        send_and_leave(bench, b"OUTP 1\n", baud=19200)
+        with pytest.raises(ModelError, match="check the baud rate"):
+            bench.check(finished=True)
