@@ -11,7 +11,7 @@ from sims.instruments.base import Commands, Instrument, terminal
 from sims.instruments.input_watch import InputWatch
 from sims.protocols.scpi import ScpiError
 from virtual_bus import Value, command
-from virtual_bus.model.device import Process
+from virtual_bus.model.surroundings import Process
 from virtual_bus.time.timeline import SECOND
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from virtual_bus.core.delay_queue import DelayQueue
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Transport
-from virtual_bus.model.device import Action, Client, Delivered, Delivery, unfinished
 from virtual_bus.model.events import BusEvent, Control, ServiceRequest
 from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.surroundings import Action, Client, Delivered, Delivery, unfinished
 
 _END = Control.END  # Every reply needs END, and a global is quicker to read than an enum's member.
 

@@ -18,13 +18,14 @@ from virtual_bus.core.traffic import Entry, Kind, Log, Traffic, spelt
 from virtual_bus.core.transport import Protocol
 from virtual_bus.errors import BenchError, ModelError, Stuck, place, quote, unknown
 from virtual_bus.faults.selection import Faults
-from virtual_bus.model.device import Client, Delivery, Device, Logged, Process, refuse_coroutine
+from virtual_bus.model.device import Device, Logged, refuse_coroutine
 from virtual_bus.model.events import Message, ModemLines
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.modem import READY
 from virtual_bus.model.refusals import Refusal, Refusals
 from virtual_bus.model.spec import DeviceSpec
 from virtual_bus.model.store import DeviceValues
+from virtual_bus.model.surroundings import Client, Delivery, Process
 from virtual_bus.time.timeline import SECOND, Timeline, Timer
 
 if TYPE_CHECKING:  # These modules need pydantic or an event loop, which not every bench loads.

@@ -23,11 +23,12 @@ from virtual_bus.core.intake import NOTED_BYTES, Intake
 from virtual_bus.core.output import Output
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
-from virtual_bus.model.device import Action, Process, StreamDevice, refuse_coroutine
+from virtual_bus.model.device import StreamDevice, refuse_coroutine
 from virtual_bus.model.events import BusEvent, Control, Event, Message, ModemLines
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.framing import Framed, Overrun, Skipped
 from virtual_bus.model.modem import READY
+from virtual_bus.model.surroundings import Action, Process
 from virtual_bus.time.timeline import Timer
 
 Request = Framed | CanFrame | BusEvent
@@ -86,7 +87,7 @@ class Session(Protocol):
                 self.signal(runner.lines)
             self._tell(runner.device.connected)
 
-    # For the model. `Client`, in model/device.py, describes these.
+    # For the model. `Client`, in model/surroundings.py, describes these.
 
     @property
     def gone(self) -> bool:

@@ -13,10 +13,10 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 
 from virtual_bus.errors import BenchError, place
 from virtual_bus.faults.conditions import INTERVAL, Condition
-from virtual_bus.model.device import Client, Delivery
 from virtual_bus.model.events import Message
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.store import DeviceValues
+from virtual_bus.model.surroundings import Client, Delivery
 from virtual_bus.patterns import Pattern
 from virtual_bus.schema import Table
 from virtual_bus.time.timeline import Timeline, Timer, nanoseconds

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds
 from virtual_bus.faults.messages import Drop
-from virtual_bus.model.device import Delivery
 from virtual_bus.model.events import Message
 from virtual_bus.model.frames import CLASSIC_LENGTH, EXTENDED_ID_BITS, FD_LENGTHS, STANDARD_ID_BITS, CanFrame
+from virtual_bus.model.surroundings import Delivery
 
 _PROTOCOL_VIOLATION = 0x08  # CAN_ERR_PROT in linux/can/error.h
 _LARGEST_STANDARD_ID = (1 << STANDARD_ID_BITS) - 1

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pydantic import Field, NonNegativeInt
 
 from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds, OneShotFault, first_delay
-from virtual_bus.model.device import Delivery
 from virtual_bus.model.events import Message
 from virtual_bus.model.frames import CanFrame
+from virtual_bus.model.surroundings import Delivery
 from virtual_bus.time.timeline import nanoseconds
 
 _MOST_DOUBLED = 1000

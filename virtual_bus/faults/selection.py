@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from virtual_bus.errors import BenchError, unknown
-from virtual_bus.model.device import Delivery
 from virtual_bus.model.events import Message
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.spec import DeviceSpec
+from virtual_bus.model.surroundings import Delivery
 
 if TYPE_CHECKING:  # These classes need pydantic, which a bench with no faults never loads.
     from virtual_bus.faults.base import ActiveFault, Fault, Target

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from virtual_bus.errors import BenchError
 from virtual_bus.faults.base import ActiveFault, Fault, Milliseconds, OneShotFault, Payload, first_delay
-from virtual_bus.model.device import Client, Delivery, unfinished
+from virtual_bus.model.surroundings import Client, Delivery, unfinished
 from virtual_bus.time.timeline import nanoseconds
 
 _LARGEST = 1 << 20

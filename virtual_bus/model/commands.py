@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
-from virtual_bus.model.device import Process, Reply, StreamDevice, refuse_coroutine
+from virtual_bus.model.device import Reply, StreamDevice, refuse_coroutine
 from virtual_bus.model.framing import Framer, Lines
+from virtual_bus.model.surroundings import Process
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,9 +9,10 @@ import simpy
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError, place
 from virtual_bus.links.net.tcp import parse_address
-from virtual_bus.model.device import Device, Process, Reply, StreamDevice
+from virtual_bus.model.device import Device, Reply, StreamDevice
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.spec import DeviceSpec
+from virtual_bus.model.surroundings import Process
 from virtual_bus.time.loop import Loop
 
 _CONNECT_S = 5

@@ -9,9 +9,10 @@ import simpy
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol
 from virtual_bus.errors import BenchError
 from virtual_bus.links.stream import READ_BYTES, Stream
-from virtual_bus.model.device import Client, Reply
+from virtual_bus.model.device import Reply
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framer
+from virtual_bus.model.surroundings import Client
 from virtual_bus.proxy.base import ByteProxy
 from virtual_bus.system.native import peer_has_closed
 

@@ -19,10 +19,11 @@ from virtual_bus.core.transport import QUEUE_BYTES
 from virtual_bus.errors import BenchError, place
 from virtual_bus.extras import needs_extra
 from virtual_bus.links.base import Link
-from virtual_bus.model.device import Client, Process, Reply
+from virtual_bus.model.device import Reply
 from virtual_bus.model.events import BusEvent, Control, StatusByte
 from virtual_bus.model.framing import Framed, Framer, Overrun
 from virtual_bus.model.spec import DeviceSpec, Interruption
+from virtual_bus.model.surroundings import Client, Process
 from virtual_bus.proxy.base import ByteProxy
 from virtual_bus.scpi_blocks import BLOCK_BYTES, BlockSpan, find_blocks
 from virtual_bus.visa_names import parse_name

@@ -16,7 +16,7 @@ from sims.protocols.scpi.table import Table
 from virtual_bus import Value, command
 from virtual_bus.model.commands import Command, marked_commands
 from virtual_bus.model.declarations import inherited_table
-from virtual_bus.model.device import Process
+from virtual_bus.model.surroundings import Process
 from virtual_bus.model.values import NOTHING
 
 _STATUS_BITS = 0x7FFF

@@ -17,10 +17,11 @@ from sims.protocols.scpi.responses import CLOSED, Format, ReplyFormats
 from sims.protocols.scpi.status import OPERATION_COMPLETE, REQUESTING_SERVICE, ScpiError, Status
 from sims.protocols.scpi.steps import Step, failing
 from sims.protocols.scpi.table import Table
-from virtual_bus.model.device import Process, Reply, StreamDevice
+from virtual_bus.model.device import Reply, StreamDevice
 from virtual_bus.model.events import BusEvent, Control, ServiceRequest, StatusByte
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.spec import DeviceSpec, Interruption
+from virtual_bus.model.surroundings import Process
 
 _REMEMBERED_LINES = 1024
 _REMEMBERED_LENGTH = 128

@@ -6,7 +6,8 @@ from typing import Any
 import simpy
 
 from sims.protocols.scpi.status import ScpiError
-from virtual_bus.model.device import Device, Process
+from virtual_bus.model.device import Device
+from virtual_bus.model.surroundings import Process
 
 _MOST_OPERATIONS = 1024
 

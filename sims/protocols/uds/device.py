@@ -26,8 +26,9 @@ from sims.protocols.uds.server import UdsServer
 from sims.protocols.uds.services import service
 from virtual_bus import Option, Value
 from virtual_bus.errors import BenchError, unknown
-from virtual_bus.model.device import Logged, Process
+from virtual_bus.model.device import Logged
 from virtual_bus.model.spec import DeviceSpec
+from virtual_bus.model.surroundings import Process
 from virtual_bus.time.timeline import Timer
 
 _ANY = range(0x80)

@@ -22,7 +22,7 @@ from sims.protocols.uds.faults import Pending, Refusing
 from sims.protocols.uds.node import Request, UdsNode
 from sims.protocols.uds.services import Service, services_of
 from virtual_bus import Option, Value
-from virtual_bus.model.device import Process
+from virtual_bus.model.surroundings import Process
 from virtual_bus.time.timeline import Timer
 
 _KEEP_ALIVE = bytes([Sid.TesterPresent, SUPPRESS])

@@ -15,12 +15,12 @@ from sims.recordings.replay.player import Client, Player
 from sims.recordings.replay.script import request_of
 from virtual_bus import Reply, StreamDevice
 from virtual_bus.errors import BenchError
-from virtual_bus.model.device import Client as Connection
 from virtual_bus.model.device import Logged
 from virtual_bus.model.events import BusEvent, Control
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.modem import READY
 from virtual_bus.model.spec import DeviceSpec
+from virtual_bus.model.surroundings import Client as Connection
 from virtual_bus.recording import Recording
 
 

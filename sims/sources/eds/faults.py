@@ -10,8 +10,8 @@ from virtual_bus import CanFrame
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.faults.base import ActiveFault, OneShotFault
 from virtual_bus.faults.messages import Declared
-from virtual_bus.model.device import Delivery
 from virtual_bus.model.events import Message
+from virtual_bus.model.surroundings import Delivery
 
 
 class SdoAbort(Declared):
