@@ -11,7 +11,7 @@ from sims.protocols.modbus import functions
 from sims.protocols.modbus.describing import describe
 from sims.protocols.modbus.framing import FRAMINGS
 from sims.protocols.modbus.functions import ILLEGAL_ADDRESS, ILLEGAL_VALUE, Refusal
-from sims.protocols.modbus.register_map import ASK_FOR_WORD_ORDER, RegisterMap, read_map
+from sims.protocols.modbus.register_map import RegisterMap, read_map
 from sims.protocols.modbus.registers import TABLE_SIZE, Register
 from sims.protocols.modbus.rows import Reading
 from virtual_bus import Option, StreamDevice
@@ -66,7 +66,6 @@ class ModbusDevice(StreamDevice):
     device_runner: DeviceRunner
     register_map = RegisterMap([], {}, {})
     """The map built from the class's `registers`. The option `registers` replaces it for one device."""
-    _has_guessed_word_order = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -181,9 +180,7 @@ class ModbusDevice(StreamDevice):
         """Return the words at these addresses. Each value is read once, so that its words are consistent."""
         if address + count > TABLE_SIZE:
             raise Refusal(ILLEGAL_ADDRESS)
-        registers = self._covering(table, range(address, address + count), self.fill_gaps)
-        words = self._image(registers)
-        self._check_word_order(registers, words)
+        words = self._image(self._covering(table, range(address, address + count), self.fill_gaps))
         return [words.get(at, 0) for at in range(address, address + count)]
 
     def _covering(self, table: str, addresses: range, allow_gaps: bool) -> list[Register]:
@@ -225,26 +222,10 @@ class ModbusDevice(StreamDevice):
                 words[address] = words.get(address, 0) | word
         return words
 
-    def _check_word_order(self, registers: list[Register], words: dict[int, int]) -> None:
-        """Fail the run, once, if these words would differ in the other word order, and the map states none.
-
-        The request is still served, with the high word first.
-        """
-        if self._has_guessed_word_order or not self.register_map.unordered:
-            return
-        for register in registers:
-            own = [words[at] for at in register.addresses]
-            if (register.table, register.address) in self.register_map.unordered and own != own[::-1]:
-                self._has_guessed_word_order = True
-                problem = f"the client used {quote(register.name)}, for which the map gives no word order"
-                self.device_runner.failed(BenchError(f"{problem}; {ASK_FOR_WORD_ORDER}"))
-                return
-
     def _store(self, table: str, address: int, words: Sequence[int]) -> None:
         """Write the words, changing all the affected values or none. A write may cover part of a value."""
         registers = self._covering(table, range(address, address + len(words)), allow_gaps=False)
         draft = self._image(registers) | dict(enumerate(words, address))
-        self._check_word_order(registers, draft)
         cells = self.device_runner.values
         try:
             levels = {

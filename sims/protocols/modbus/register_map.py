@@ -34,9 +34,6 @@ _ASK_FOR_NUMBERING = (
     'the numbering is ambiguous; set the option "numbering" to "zero" if the first register is 0, '
     'to "one" if it is 1, or to "modicon" if it is 40001'
 )
-ASK_FOR_WORD_ORDER = (
-    'set the option word_order = "big" if the manual puts the high word first, or else word_order = "little"'
-)
 # This is enough to fill each of the four tables.
 _MOST_REGISTERS = 4 * TABLE_SIZE
 _USUAL_START = 100
@@ -52,8 +49,6 @@ class RegisterMap:
     """By table and address, why the row that belongs there was skipped."""
     renumbered: dict[int, str]
     """The name of each register whose written address differs from its wire address, by written address."""
-    unordered: frozenset[tuple[str, int]] = frozenset()
-    """The table and address of each number of several words whose word order a maker's file does not give."""
 
     @cached_property
     def tables(self) -> Tables:
@@ -88,13 +83,12 @@ def read_map(given: object, folder: Path, reading: Reading) -> RegisterMap:
     if isinstance(given, str | Path):
         entries = _without_overlaps(entries)
         _report(rows, most_bad=len(rows) // 2)
-        unordered = _without_word_order(entries, folder / given)
+        _warn_of_unstated_word_order(entries, folder / given)
         registers = _named_apart([register for _, register in entries], folder / given)
     else:
         _report(rows, most_bad=0)
-        unordered = frozenset()
         registers = [register for _, register in entries]
-    return RegisterMap(registers, _skipped(rows), _renumbered(entries), unordered)
+    return RegisterMap(registers, _skipped(rows), _renumbered(entries))
 
 
 def _respell(row: Row) -> None:
@@ -309,21 +303,16 @@ def _named_apart(registers: list[Register], path: Path) -> list[Register]:
     return renamed
 
 
-def _without_word_order(entries: list[Entry], path: Path) -> frozenset[tuple[str, int]]:
-    """The map is served all the same, since many programs use none of these numbers."""
-    unordered = [
-        register
-        for row, register in entries
-        if register.size > 1 and register.type != "text" and "word_order" not in row.keys
-    ]
-    if unordered:
-        logger.warning(
-            "%s: no word order is given for values such as %s, so a run that depends on it will fail; %s",
-            path,
-            quote(unordered[0].name),
-            ASK_FOR_WORD_ORDER,
-        )
-    return frozenset((register.table, register.address) for register in unordered)
+def _warn_of_unstated_word_order(entries: list[Entry], path: Path) -> None:
+    for row, register in entries:
+        if register.size > 1 and register.type != "text" and "word_order" not in row.keys:
+            logger.warning(
+                "%s: no word order is given for values such as %s, so the high word comes first; "
+                'set the option word_order = "big" if the manual agrees, or else word_order = "little"',
+                path,
+                quote(register.name),
+            )
+            return
 
 
 def _report(rows: list[Row], most_bad: int) -> None:

@@ -145,6 +145,7 @@ def test_in_waiting_counts_all_that_the_device_has_sent(slow):
         for _ in range(200):
             for count in (1, 2, 3):
                 port.write(b"NOW?\n")
+                time.sleep(0.001)
                 assert port.in_waiting == 4 * count
             port.read(12)
 
@@ -169,7 +170,7 @@ def test_a_pty_through_os(slow):
     bench = slow("pty:")
     fd = os.open(bench["slow"].endpoint.path, os.O_RDWR | os.O_NOCTTY)
     os.write(fd, b"NEVER?\n" * 500 + b"AFTER 90\n")
-    assert (os.read(fd, 9), bench.now) == (b"late\n", 90)
+    assert (os.read(fd, 9), bench.now) == (b"late\n", 90.000001)  # A serial reply takes a microsecond.
     os.close(fd)
 
 

@@ -7,12 +7,11 @@ import pytest
 from pymodbus.client import ModbusTcpClient
 
 from sims import Bench, BenchError
-from virtual_bus.errors import ModelError
 
 
 class Served:
-    def __init__(self, bench, client):
-        self.bench, self.device, self.client = bench, bench["m"], client
+    def __init__(self, device, client):
+        self.device, self.client = device, client
 
     def holding(self, address, count=1):
         return self.client.read_holding_registers(address, count=count).registers
@@ -31,16 +30,14 @@ def serve(tmp_path, closing):
             '[devices.m]\nmodel = "modbus"\nlink = "tcp://127.0.0.1:0"\n'
             f'[devices.m.options]\nregisters = "{file}"\n{options}'
         )
-        bench = closing(Bench(path, **settings))
-        device = bench["m"]
+        device = closing(Bench(path, **settings))["m"]
         client = closing(ModbusTcpClient("127.0.0.1", port=int(device.endpoint.url.rpartition(":")[2])))
         assert client.connect()
-        return Served(bench, client)
+        return Served(device, client)
 
     return serve
 
 
-BIG = 'word_order = "big"'
 GAIN = "Name,Table,Address,Scalefactor,Value\nbattery,holding,0,10,50\n"
 HALVES = "name,address,unit,value\nPower H,40001,0.1W,\nPower L,40002,0.1W,\n"
 DECIMALS = "name,address,type,Decimals,value\na,40001,U16,1,230\nb,40002,float,2,1\n"
@@ -76,13 +73,15 @@ def test_the_option_that_a_refusal_names_serves_the_map(serve, text, option, wor
     with pytest.raises(BenchError) as refusal:
         serve(text)
     assert option in str(refusal.value)
-    assert serve(text, f"{option}\n{BIG}").holding(0, len(words)) == words
+    assert serve(text, option).holding(0, len(words)) == words
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         ("Variable Name,Register,Data Type,Value\nvolts,40001,USHORT,7\n", [7]),
+        ("name,address,type,value\na,40001,INT,-2\nb,40002,DINT,65536\nc,40004,WORD,9\n", [0xFFFE, 1, 0, 9]),
+        ("name,address,type,value\na,40001,UINT,65536\nb,40003,SHORT,-1\n", [1, 0, 0xFFFF]),
         ('name,address,unit,value\na,40001,"0,1V",230.1\nb,40002,1/min,30\n', [2301, 30]),
         ("name,address,type,unit,value\na,40001,S16,-0.1A,1.5\n", [0xFFF1]),
         ("name,address,scale,unit,value\na,40001,0.1,0.1V,23\n", [230]),
@@ -94,29 +93,18 @@ def test_the_option_that_a_refusal_names_serves_the_map(serve, text, option, wor
         ("name,address,type,value\na,40001,S8,\u22122\n", [0xFFFE]),
         ("name,address,type,Signed,value\na,40001,,yes,-2\nb,40002,INT16,no,65535\n", [0xFFFE, 0xFFFF]),
         ("name,address,Offset,Decimals,value\na,40001,0,0,1\nb,40002,1,0,2\n", [1, 2]),
+        ("name,address,type,Size,value\na,40001,INT,2,1\nb,40002,INT,4,2\n", [1, 0, 2]),
+        ("name,address,type,Size,value\na,40001,INT,2,1\nb,40003,INT,2,2\n", [0, 1, 0, 2]),
         ("name,address,type,Size,value\na,40001,U16,2,1\nb,40002,INT,2,2\n", [1, 2]),
+        ("name,address,type,Words,value\na,40001,INT,2,1\n", [0, 1]),
         ("name,address,Bit,value\na,40001,0,1\nb,40001,1,0\nc,40001,bit 2,1\nd,40001,4-7,9\n", [0x95]),
         ("name,address,unit,value\na,40001,1000 imp/kWh,3\n", [3]),
         ("name,address,scale,unit,value\na,40001,,100ms,5\nb,40002,1,100ms,6\n", [5, 6]),
+        ("name,address,type,Byte order,value\na,40001,U32,Big endian,1\n", [0, 1]),
     ],
 )
 def test_usual_notations_need_no_option(serve, text, words):
     assert serve(text).holding(0, len(words)) == words
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("name,address,type,value\na,40001,INT,-2\nb,40002,DINT,65536\nc,40004,WORD,9\n", [0xFFFE, 1, 0, 9]),
-        ("name,address,type,value\na,40001,UINT,65536\nb,40003,SHORT,-1\n", [1, 0, 0xFFFF]),
-        ("name,address,type,Size,value\na,40001,INT,2,1\nb,40002,INT,4,2\n", [1, 0, 2]),
-        ("name,address,type,Size,value\na,40001,INT,2,1\nb,40003,INT,2,2\n", [0, 1, 0, 2]),
-        ("name,address,type,Words,value\na,40001,INT,2,1\n", [0, 1]),
-        ("name,address,type,Byte order,value\na,40001,U32,Big endian,1\n", [0, 1]),
-    ],
-)
-def test_usual_notations_of_wide_numbers_need_only_their_word_order(serve, text, words):
-    assert serve(text, BIG).holding(0, len(words)) == words
 
 
 @pytest.mark.parametrize(
@@ -258,7 +246,7 @@ def test_rows_do_not_stay_in_a_table_past_a_heading_that_mentions_another(serve)
 
 def test_a_column_gives_the_width_of_a_field(serve):
     text = "name,address,type,bit,bits,value\na,40001,U16,0,4,1\nb,40001,U16,4,4,2\nc,40002,U32,,32,3\n"
-    assert serve(text, BIG).holding(0, 3) == [0x21, 0, 3]
+    assert serve(text).holding(0, 3) == [0x21, 0, 3]
 
 
 def test_a_function_may_be_given_by_its_name(serve):
@@ -327,33 +315,9 @@ def test_a_word_order_that_nothing_states_is_reported_once(serve, caplog, text, 
     assert caplog.text.count("no word order is given") == warnings
 
 
-UNORDERED = "name,address,type,value\nmode,40001,U16,7\nidle,40002,U32,0\nenergy,40004,U32,65538\n"
-
-
-def test_a_map_with_no_word_order_serves_what_does_not_depend_on_one(serve):
-    served = serve(UNORDERED)
-    assert served.holding(0, 3) == [7, 0, 0]
-    served.bench.close()
-
-
-@pytest.mark.parametrize(
-    ("use", "name"),
-    [
-        (lambda client: client.read_holding_registers(3, count=2), "energy"),
-        (lambda client: client.read_holding_registers(4, count=1), "energy"),
-        (lambda client: client.write_registers(1, [0, 5]), "idle"),
-    ],
-)
-def test_a_run_that_depends_on_an_unstated_word_order_fails(serve, use, name):
-    served = serve(UNORDERED)
-    assert not use(served.client).isError()
-    with pytest.raises(ModelError, match=f'"{name}", for which the map gives no word order; set the option'):
-        served.bench.close()
-
-
-@pytest.mark.parametrize(("order", "words"), [("big", [1, 2]), ("little", [2, 1])])
-def test_the_option_settles_the_word_order(serve, order, words):
-    assert serve(UNORDERED, f'word_order = "{order}"').holding(3, 2) == words
+def test_ignoring_decimals_does_not_settle_a_number_in_a_unit(serve):
+    with pytest.raises(BenchError, match='the number in the unit "10W" may be a scale'):
+        serve("name,address,unit,decimals\na,40001,10W,1\n", 'columns = { decimals = "" }')
 
 
 def test_a_gain_beside_a_scale_is_refused_where_it_is_a_rows_only_factor(serve):
@@ -363,8 +327,3 @@ def test_a_gain_beside_a_scale_is_refused_where_it_is_a_rows_only_factor(serve):
         serve(text + "b,40002,1,100,5\n")
     assert serve(None, 'columns = { divisor = "Gain" }').holding(1) == [500]
     assert serve(None, 'columns = { scale = "Scale" }').holding(1) == [5]
-
-
-def test_ignoring_decimals_does_not_settle_a_number_in_a_unit(serve):
-    with pytest.raises(BenchError, match='the number in the unit "10W" may be a scale'):
-        serve("name,address,unit,decimals\na,40001,10W,1\n", 'columns = { decimals = "" }')
