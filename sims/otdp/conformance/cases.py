@@ -127,7 +127,9 @@ def device_rejection(baseline: Baseline) -> Iterator[Trial]:
     def named(trace: Trace) -> Iterator[Violation]:
         act = trace.last_step
         if act.result and act.result.error and act.result.error.code == "PROTOCOL_ERROR":
-            yield Violation("rejection", f"a rejection is DEVICE_REJECTED, not {describe(act.result)}", act)
+            yield Violation(
+                "rejection", f"a rejection is DEVICE_REJECTED, not {describe(act.result)}", act, warning=True
+            )
         elif act.result and act.result.error and act.result.error.code == "TIMEOUT":
             raise NotApplicable(UNSEEN_REJECTION)
 

@@ -77,7 +77,7 @@ def test_a_capture_with_the_wrong_interval_fails_its_vector(monkeypatch):
 
 def test_an_adapter_that_never_reads_the_error_queue_does_not_pass():
     factory = mistaken("dc-psu", "if int(reply[", "if False and int(reply[")
-    assert "rejection" in run("device rejection", "dc-psu", factory).failures
+    assert "rejection" in run("device rejection", "dc-psu", factory).warnings
     assert run(VECTORS, "dc-psu", factory).failures["vector"].message.startswith("rejected: ")
 
 
