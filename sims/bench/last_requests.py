@@ -10,7 +10,7 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.time.timeline import SECOND, Timeline
 
 _LONGEST_WAIT = 10 * SECOND
-"""A device may wait for something that never comes, such as a trigger, while other events go on."""
+"""The limit on the wait, since a request may be waiting for a trigger that never comes."""
 
 
 def carry_out_last_requests(runners: Collection[DeviceRunner], timeline: Timeline) -> None:

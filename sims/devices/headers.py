@@ -23,15 +23,17 @@ _OPTIONAL_NODES = {
     "ERR|QUE": "NEXT",
     "OPER|QUES": "EVEN",
 }
-"""The nodes that may be left out, by the node before them. Elsewhere they count: `CURR:PROT:STAT` is a
-switch, and `CURR:PROT` is a level."""
+"""The nodes that may be left out, keyed by the node that they follow.
+
+After any other node they are part of the meaning: `CURR:PROT:STAT` is a switch, and `CURR:PROT` is a level.
+"""
 _PATTERNS = [
     re.compile(rf"\b((?:{parent})\d*)(?::(?:{optional}))+\b")
     for parent, optional in reversed(_OPTIONAL_NODES.items())  # DISP:WIND:STAT loses WIND first.
 ]
 _DEFAULT_SUFFIX = re.compile(r"(?<=[A-Z]{3})1\b")
 _ROOTS = ("SOUR", "SENS")
-"""An instrument lets one of these be left out. Which one depends on the instrument."""
+"""An instrument lets a client leave out one of these two root nodes. Instruments differ in which."""
 _LONGEST_HEADER = 200
 
 
@@ -49,7 +51,7 @@ def without_optional_nodes(header: str) -> str:
 
 @lru_cache(maxsize=256)
 def _root_and_rest(header: str) -> tuple[str, str]:
-    """The root is SOUR, SENS or empty."""
+    """Split a header into its root (SOUR, SENS or empty) and the rest, without optional nodes."""
     header = without_optional_nodes(header)
     root, _, rest = header.partition(":")
     return (root, rest) if root in _ROOTS and rest else ("", header)
@@ -79,7 +81,7 @@ class Headers:
         self._spellings.setdefault(_root_and_rest(longer), [header])
 
     def meanings(self, header: str) -> list[str]:
-        """The known headers for which this one could stand."""
+        """The known headers for which `header` could stand."""
         if header in self._known:
             return [header]
         if len(header) > _LONGEST_HEADER:
@@ -91,7 +93,7 @@ class Headers:
         return [known for other in other_roots for known in self._spellings.get((other, rest), ())]
 
     def resolve(self, header: str) -> str | None:
-        """The one known header for which this one stands, or None if there is none."""
+        """The known header for which `header` stands, or None. Raise `AmbiguousHeader` if several fit."""
         meanings = self.meanings(header)
         if not meanings:
             return None

@@ -25,12 +25,12 @@ COMMON_REPLIES = {"*OPC?": "1", "*TST?": "0", "*OPT?": "0", "*ESR?": "0", "*STB?
 
 _MOST_HEADERS = 10_000
 _MOST_CHARACTERS = 16 << 20
-"""The most that the memory may hold, and the most that one message may ask for."""
+"""The most characters that the memory may hold, and that the answers to one message may have."""
 _LONGEST_PATH = 256
 _LONGEST_CACHED = 256
 _OUT_OF_MEMORY = '-225,"Out of memory"'
 _MOST_CHANNELS = 1000
-"""A longer range in a channel list is not taken apart."""
+"""The most single channels into which a channel list is expanded. A range that goes over is skipped."""
 _KEPT_ERRORS = 100
 _LISTED_UNSET = 50
 _EXECUTION_ERROR = 16

@@ -24,7 +24,7 @@ Data = TypeVar("Data", bound=Sized)
 EXTERNAL_LEVEL_V = 1.5
 """The external trigger fires when its input rises to this level."""
 _LOOKAHEAD_S = 0.02
-"""How far ahead an edge is sought, or samples are worked out. A change of an input starts that anew."""
+"""How far ahead an edge is sought, or samples are worked out. The work is redone if an input changes."""
 _MOST_PIECES = 256
 """A long acquisition is worked out in at most this many pieces."""
 _TRACE_POINTS = 500

@@ -32,7 +32,7 @@ class _Input:
         self._reader = reader
         self._kept_s = kept_s
         self.clean = reader.at(now_ns, cell.waveform)
-        """The present waveform without its noise, in which form it can be compared."""
+        """The present waveform without its noise. Only waveforms without noise are compared."""
         self.stretches: Stretches = [(-math.inf, cell.waveform())]
         self._last_level = self.clean.level_at(now_ns)
 
@@ -99,7 +99,11 @@ class InputWatch:
         return since(self._inputs[name].stretches, start_s)
 
     def _find_epoch(self) -> object:
-        """A state keeps its waveform when its source changes. Such a change shows as a new epoch."""
+        """The solver's present epoch, or None if no input depends on an integrator, a filter or a delay.
+
+        Such an input keeps the same waveform object when its source changes. The change shows only as a new
+        epoch.
+        """
         has_state = any(each.clean.has_memory for each in self._inputs.values())
         return self._store.upcoming_epoch() if has_state else None
 

@@ -25,7 +25,10 @@ _LEAST_SWEPT_POINTS = 101
 _FASTEST_HZ_PER_S = 100e9
 _SHORTEST_SWEEP_S = 4e-3
 _SETTLING = 2.5
-"""For the filters to settle, a sweep must take this many times 1 / min(RBW, VBW) to cross one RBW."""
+"""For the filters to settle, a sweep must take this many times 1 / min(RBW, VBW) to cross one RBW.
+
+VBW is the video bandwidth.
+"""
 _TRACE_MODES = ("WRITe", "MAXHold", "MINHold", "VIEW", "BLANk")
 HERTZ: dict[str, Any] = {"unit": "Hz", "minimum": 0, "maximum": _TOP_HZ}
 
@@ -151,7 +154,10 @@ class SpectrumSettings(Acquirer):
             setattr(self, other, changed.read(self))
 
     def value_was_set(self, name: str) -> None:
-        """A bench that gives one of these settings turns its AUTO off, unless it sets the AUTO too."""
+        """Turn AUTO off for a video bandwidth, sweep time or attenuation that the bench has set.
+
+        AUTO returns when the bench clears that setting. An AUTO that the bench has set itself is left alone.
+        """
         super().value_was_set(name)
         if name in ("vbw", "sweep_time", "attenuation") and not self.is_set(f"{name}_auto"):
             setattr(self, f"{name}_auto", not self.is_set(name))

@@ -12,7 +12,10 @@ _TICK_S = 0.1
 
 
 class RealTimeLimit:
-    """One thread watches every run of a sweep. It reads the clock, since the program's own is simulated."""
+    """Uses one thread of its own to time every run of a sweep.
+
+    Only that thread reads the clock, because the program's thread sees simulated time.
+    """
 
     def __init__(self) -> None:
         self._running: tuple[int, float] | None = None

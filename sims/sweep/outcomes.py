@@ -1,4 +1,4 @@
-"""What became of a run with a fault, judged against the run without."""
+"""Judges a run that had a fault, by comparing it with the run that had none."""
 
 import math
 from dataclasses import dataclass

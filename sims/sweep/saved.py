@@ -21,9 +21,12 @@ _LARGEST_FILE = 16 << 20
 _NUMBER = re.compile(rb"(?<![\w.-])(?<!\d:)[-+]?\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?(?![\d.]|:\d)")
 """A number that is not part of a name, a version or a time of day."""
 _FLAGS = (0, 1)
-"""Replies such as that to `*OPC?`. They are not counted, since these numbers are in almost any file."""
+"""Numbers that are flags, like the reply to `*OPC?`. They are not counted, as almost any file has them."""
 _FEWEST_ROUNDED_DIGITS = 3
-"""A shorter number, such as 25 or 0.2, must equal a reading. Many others would round to it by chance."""
+"""A number in a file needs this many digits to count as a rounded reading.
+
+A shorter one, such as 25 or 0.2, must equal the reading, since many readings would round to it by chance.
+"""
 
 
 class _Stamp(NamedTuple):

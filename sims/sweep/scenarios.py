@@ -17,7 +17,10 @@ LATE = "late"
 USUAL_FAULTS = ("drop", LATE, "truncate", "disconnect")
 _MOST_SIMILAR_MESSAGES = 50
 _SAMPLED_MESSAGES = 12
-"""From a larger group, this many are tried: the first two, the last, and others at random."""
+"""How many messages are tried from a group of more than `_MOST_SIMILAR_MESSAGES`.
+
+They are the first two, the last, and others at random.
+"""
 _MOST_KINDS_OF_BYTE = 8
 """Among binary messages of one length, a byte that takes more values than this counts as a number."""
 

@@ -22,7 +22,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _SPARE_TIME = 3600 * SECOND
 """A program is hung once it has taken twice its time without faults, and this much more."""
 _SPARE_REAL_S = 20
-"""It is also hung once it has taken ten times its real time without faults, and this much more."""
+"""A program is also hung once it has taken ten times its real time without faults, plus these seconds."""
 _MILLISECOND = SECOND // 1000
 _LONGEST_DELAY = 86_400 * SECOND
 _CLOSE_ENOUGH = 0.02
@@ -53,7 +53,10 @@ class Sweep:
     _real_limit_s: float = 0
     _dropped: dict[Scenario, Result] = field(default_factory=dict)
     _time_outs: dict[tuple[str, int], int] = field(default_factory=dict)
-    """The delays that were found to be just too long. A key is a device and the client's silence, in ms."""
+    """The delays, in nanoseconds, that were found to be just too long for the client.
+
+    The key is a device's name, and for how many milliseconds the client was silent after a lost reply.
+    """
     _folder: Folder | None = None
     """The program's folder, unless the runs without faults have saved no reading there."""
 
@@ -122,7 +125,10 @@ class Sweep:
         return trial.result, self._folder.end_run() if self._folder else {}
 
     def findings(self, each: Map = map) -> Iterator[Finding | None]:
-        """Run the scenarios through `each`, which may be parallel. One that does not apply gives None."""
+        """Run the scenarios through `each`, a `map` that may be parallel.
+
+        A `late` scenario gives None if the client has no time-out to exceed.
+        """
         if self._folder:  # Runs at the same time would write into each other's files.
             each = map
         late = [scenario for scenario in self.scenarios if scenario.fault == LATE]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ENTRIES_BEFORE = 3
 _ENTRIES_AFTER = 9
 _NEVER = 1 << 60
-"""A fault that waits for this many messages never strikes, and so only lists them."""
+"""A fault that waits for this many messages never strikes. It only lists those that it could have struck."""
 
 Ending = Enum("Ending", "WELL ERROR ASSERTION HUNG")
 
@@ -82,7 +82,10 @@ class Trial:
         self._strike = strike
         self._time_limit = time_limit
         self.real_limit_s = real_limit_s
-        """After this much real time the program is hung. It may be spinning with no look at the clock."""
+        """After this much real time, the program counts as hung.
+
+        This catches a busy loop that never reads the clock, in which simulated time stands still.
+        """
         self.keeps_replies = False
         self._fault: ActiveFault | None = None
         self._earlier: deque[Entry] = deque(maxlen=_ENTRIES_BEFORE)
@@ -131,7 +134,8 @@ class Trial:
         if len(result.traffic) < _ENTRIES_BEFORE + _ENTRIES_AFTER:
             result.traffic.append(self._with_meaning(entry))
         has_moved_on = is_request or entry.kind == "close" or entry.data is Control.CLEAR
-        has_hung = self._engine.aborted.done()  # A hung program is cut off. That is not its time-out.
+        # The bench closes a hung program's links, which must not be taken for the client's time-out.
+        has_hung = self._engine.aborted.done()
         if (
             has_moved_on
             and not has_hung
@@ -151,7 +155,8 @@ class Trial:
     def end(self, bench: Bench) -> None:
         """Move the bench's state and failures into the result. Only a run without faults gets a verdict."""
         engine, result = bench.engine, self.result
-        engine.inspect(engine.carry_out_last_requests)  # They may be what makes the bench safe.
+        # The program's last requests may be the ones that make the bench safe.
+        engine.inspect(engine.carry_out_last_requests)
         try:
             bench.check(finished=self.is_faultless and result.ending is Ending.WELL)
         except Hang as hang:

@@ -12,14 +12,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 _VANISHING = -30
-"""Below this power, `exp` counts as switched off. So the solver stops at the foot of a bell-shaped pulse."""
+"""An argument of `exp` below this counts as another branch, in which the result is practically zero.
+
+So the solver stops where a bell-shaped pulse begins to rise, and cannot step over the pulse.
+"""
 
 
 class Branch(NamedTuple):
     side: object
     """Which way the calculation has gone."""
     margin: float = 0
-    """How far it was from going another way. This is 0 if there is no such measure."""
+    """How far the calculation was from going another way. This is 0 if there is no such measure."""
 
 
 def _sign(number: float, *_: float) -> Branch:
@@ -104,7 +107,10 @@ class Branches:
     def __init__(
         self, tree: ast.expr, functions: Mapping[str, Any], build: Callable[..., Callable[..., Any]]
     ) -> None:
-        """`tree` is a translated formula. `build` makes a function of a tree and its `functions`."""
+        """`tree` is a formula's syntax tree, as `formulas.py` has rebuilt it.
+
+        `build` compiles such a tree, given the functions that the tree may call.
+        """
         tree = _OperatorsAsCalls().visit(tree)
         self.exist = any(isinstance(node, ast.Name) and node.id in BRANCH_OF for node in ast.walk(tree))
         self._taken: list[Branch] = []

@@ -19,9 +19,9 @@ from virtual_bus.model.waveforms import Derived, Known, Waveform
 from virtual_bus.time.timeline import SECOND
 
 BLIND_STRIDE = SECOND / 4
-"""The stride of a formula or a computed value whose fastest change is not known."""
+"""The stride (longest safe gap between samples) of a value whose fastest change is not known."""
 _MOST_BEATS = 100
-"""Two periods have a common one if their ratio is a fraction with no greater denominator than this."""
+"""Two periods have a common multiple if their ratio is a fraction whose denominator is at most this."""
 _MEMORY_POINTS = 6
 """How many earlier levels stand for the memory of a filter that has no closed form."""
 
@@ -149,7 +149,10 @@ class FormulaShape(Combination):
 
 
 class FormulaOutline(FormulaShape):
-    """Stands for a formula whose inputs are not at hand. It has only the corners that its `t` gives."""
+    """Stands for a formula whose inputs are not at hand.
+
+    Its only corners are the times at which a comparison of `t` with a number may make the formula jump.
+    """
 
     has_branches = False
 

@@ -113,7 +113,8 @@ class Points(Course):
     def waveform(self) -> "Waveform":
         from virtual_bus.model.combinations import Pieces
 
-        # Of several steps, one at time 0 gives the level to start from. A lone one can only mean a step.
+        # If the first of several steps is at time 0, it is the starting level, and the source plays no part.
+        # A lone step at time 0 is a jump from the source's level.
         gives_first_level = self.times[0] == 0 and len(self.times) > 1
         if gives_first_level or not self.after_source:
             return self._own_waveform
@@ -123,7 +124,8 @@ class Points(Course):
         return self._through([0, *self.times], [source.level_at(0), *self.levels])
 
     def outline(self) -> "Waveform":
-        if self.setup.type is str:  # Text has no waveform, so any levels stand for it.
+        # Text has no waveform. Only the corners matter here, so the times serve as levels.
+        if self.setup.type is str:
             return self._through(self.times, self.times)
         return self._own_waveform
 

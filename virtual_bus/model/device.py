@@ -107,7 +107,7 @@ class Device:
         return Framer()
 
     def handle(self, request: Any, /) -> object:
-        """Take one message. `StreamDevice` and `CanDevice` say of which type, and what may be returned."""
+        """Take one message. `StreamDevice` and `CanDevice` define its type, and what may be returned."""
         raise NotImplementedError
 
     def connected(self) -> None:
@@ -218,7 +218,7 @@ class Device:
         self.device_runner.note(str(text))
 
     def note_refusal(self, reason: str) -> None:
-        """Log that the request is ignored with no word to the client. That fails the test when it ends."""
+        """Log that a request is ignored without telling the client. The test will then fail at its end."""
         self.note(reason)
         self.device_runner.refused(str(reason))
 

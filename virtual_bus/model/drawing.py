@@ -66,7 +66,7 @@ class _Sampled(Combination):
     knows_the_time: bool
     """Whether a model has read `self.now`. The value then has no period that we can know."""
     depends_on: list[object] = field(hash=False)
-    """The settings that the value may depend on. While they stay equal, so does its function of time."""
+    """The settings that the value may depend on. While they are unchanged, so is the value's waveform."""
     read: Callable[[float], float] = field(compare=False)
     read_branches: BranchesAt = field(compare=False)
 
@@ -126,7 +126,7 @@ class _Upstream(NamedTuple):
 
     settings: list[object]
     waveforms: tuple[Waveform, ...]
-    """The waveforms that bring the time in."""
+    """The waveforms, of the value or of the values that it reads, that vary with time."""
     inputs: dict[Drawable, list[Drawable]]
     """For the value and each value on the way to it, the values that it may read."""
 
@@ -160,7 +160,11 @@ class Drawer:
         return Waveform(float(level))
 
     def emitted(self, draw: Callable[[], Waveform]) -> Waveform:
-        """An output's own waveform, which is right only if the settings that it has read are steady."""
+        """The waveform that a model gives for one of its outputs, by calling `draw`.
+
+        That waveform is right only if the settings that `draw` reads are steady. If one varies with time,
+        this raises `Tangled`, so that the output is sampled instead.
+        """
         timeline = self._timeline
 
         def traced() -> Waveform:
@@ -235,7 +239,8 @@ class Drawer:
     def _branches_of_code(self, cell: Drawable, inputs: list[Drawable], ns: float) -> list[Branch]:
         watch = Watch()
         numbers = [each for each in inputs if each.value.type is float and each.held is NOTHING]
-        # The code may refuse a watched number, as a cache does. The branches up to that point still count.
+        # The model's code may raise on a watched number: a cache, for one, cannot hash it. The branches up to
+        # that point still count.
         with suppress(Exception):
             levels = self._reader.at(ns, lambda: [each.level() for each in numbers])
             try:

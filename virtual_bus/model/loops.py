@@ -20,13 +20,17 @@ _EXACT = 1e-13
 _GOOD_ENOUGH = 1e-9
 """By what share a guess may differ from what comes back, once no better guess can be found."""
 _LEAST_SIZE = 1e-9
-"""A smaller level is allowed the same error as this one, because its exact solution may be zero."""
+"""A level below this size is allowed the same error as one of this size, as its solution may be zero."""
 _PLAIN_ROUNDS = 8
 _NEWTON_ROUNDS = 40
 _NUDGE = 1e-6
 _MOST_NESTED_SEARCHES = 2
 _MOST_STRIDES = 20
-"""A longer walk would get so far that rounding hides the miss, which would look like a solution."""
+"""The most strides that `_walk` takes, each four times as long as the last.
+
+With more, a guess would be so large that rounding hides its miss (the result minus the guess), and it would
+look like a solution.
+"""
 _OTHER_STARTS = (1.0, 0.0, 1e-3, 1e3, 1e-6, 1e6, -1.0, 1e-9, 1e9)
 
 
@@ -135,7 +139,8 @@ def _search(miss: Callable[[float], float | None], value: Value[Any]) -> float |
     start, first_miss = next(((at, missed) for at in starts if (missed := miss(at)) is not None), (0.0, None))
     if not first_miss:
         return None if first_miss is None else start
-    # If the loop runs away from its solution, as an op-amp's equations do, that lies in the other direction.
+    # An unstable loop, such as an op-amp's equations, moves away from its solution. So the opposite direction
+    # is tried too.
     for step in (first_miss, -first_miss):
         near, near_miss = start, first_miss
         for far in _walk(start, step, value):
@@ -159,7 +164,7 @@ def _walk(start: float, step: float, value: Value[Any]) -> Iterator[float]:
 def _narrow(
     miss: Callable[[float], float | None], near: float, near_miss: float, far: float, far_miss: float | None
 ) -> float | None:
-    """Close in on a zero. A level that the loop cannot take counts as lying beyond it."""
+    """Close in on a zero of `miss`. A level that the loop cannot take counts as lying beyond the zero."""
     is_secant_due = True
     while far_miss != 0 and (middle := _halfway(near, far)) not in (near, far):
         if is_secant_due and far_miss is not None:
@@ -179,7 +184,10 @@ def _narrow(
 
 
 def _halfway(one: float, other: float) -> float:
-    """The float with as many floats on one side as on the other. So 64 halvings reach any of them."""
+    """The float that has equally many floats between it and each of the two arguments.
+
+    Halving in this way narrows any interval to neighbouring floats in at most 64 rounds.
+    """
     if one * other < 0:
         return 0.0
     ranks = struct.unpack("2q", struct.pack("2d", abs(one), abs(other)))

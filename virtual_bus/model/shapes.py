@@ -21,9 +21,9 @@ Array = NDArray[np.float64]
 
 NO_CORNERS: Array = np.empty(0)
 _MOST_POINTS = 1 << 21
-"""The most points of a curve that stands for a function."""
+"""The most points of a curve that approximates a function."""
 _TOLERANCE = 1e-6
-"""How far such a curve may be from its function, as a share of the function's swing."""
+"""How far an approximating curve may be from its function, as a share of the function's swing."""
 _ROUNDING = 1e-11
 """The share of a level that is put down to rounding."""
 _FIRST_POINTS = 33
@@ -45,7 +45,7 @@ class WaveShape:
 
     @property
     def stride(self) -> float:
-        """Samples that are this close together, with the corners, miss no feature of the shape."""
+        """The longest gap between samples that misses no feature, if the corners are sampled too."""
         return self.period / 8 if self.period else math.inf
 
     @property
@@ -96,7 +96,10 @@ class Sinusoid(WaveShape):
         return math.sin(math.tau / self.cycle * ns + self.phase)
 
     def branches(self, ns: float) -> list[Branch]:
-        """A sine may pass a threshold only at its very peak, so each half between two peaks is a branch."""
+        """Each half cycle, from a peak to a trough or back, is one branch.
+
+        So the solver stops at every peak, and notices a threshold that the sine passes only there.
+        """
         return [Branch((ns / self.cycle + self.phase / math.tau + 0.25) // 0.5)]
 
 
@@ -228,7 +231,10 @@ class Filtered(WaveShape):
 
 
 def _behind(spans: Array, lag: float, followed: Array) -> Array:
-    """A filter's response to a ramp of slope 1. For a short span, the exact form would be all rounding."""
+    """A filter's response to a ramp of slope 1.
+
+    A short span uses a series, because rounding error would swamp the exact formula.
+    """
     shares = spans / lag
     return np.where(shares < 1e-5, spans * shares / 2 * (1 - shares / 3), spans - lag * followed)
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 GetHistory = Callable[[], "History"]
-"""The history is made on first use, because it needs numpy."""
+"""Returns the bench's `History`, which is made on first use because it needs numpy."""
 Seconds = Annotated[float, Field(ge=1e-9, le=1e9)]
 Instant = Annotated[float, Field(ge=0, le=1e9)]
 FormulaText = Annotated[
@@ -318,7 +318,10 @@ class Signal:
         return not timeline.is_quiet
 
     def _as_follower(self, read: Callable[[], T]) -> T:
-        """Read with this value's own random streams, so that the noise of what it reads does not change."""
+        """Call `read` with this value's own random streams.
+
+        So following a noisy value does not change the noise that the value's other readers see.
+        """
         timeline = self._setup.timeline
         outer = timeline.follower
         # In a chain of followers, the one that began the read keeps its streams throughout.

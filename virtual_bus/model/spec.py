@@ -12,7 +12,7 @@ from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.values import Option, Value
 
 NO_LINK = "none:"
-"""The URL of a plant, which no client can reach."""
+"""The link URL of a plant, which no client can reach."""
 
 
 class Interruption(Enum):

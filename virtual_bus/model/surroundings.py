@@ -78,7 +78,10 @@ Delivery = tuple[int, Delivered]
 
 
 def unfinished(client: Client) -> None:
-    """An action that does nothing. As a message's last delivery, it withholds the bus's END."""
+    """An action that does nothing.
+
+    A fault puts it last among a message's deliveries, so that the bytes before it are sent without END.
+    """
 
 
 class ArmedFaults(Protocol):

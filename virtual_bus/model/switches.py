@@ -8,7 +8,7 @@ BranchesAt = Callable[[float], list[Branch]]
 """Gives the branches that are taken at a time."""
 
 _CLOSER_LOOKS = 4
-"""How often the search moves towards the time at which a margin is least."""
+"""How many times `brief_switch` refines its guess at when a branch comes closest to changing."""
 
 
 def first_switch(branches: BranchesAt, start: float, end: float, precision: float) -> float | None:

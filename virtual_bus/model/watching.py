@@ -1,8 +1,9 @@
 """Tells which branches a model's own Python code takes as it computes a value.
 
-The code is run once more, with its time and its inputs as numbers that note each comparison, `%`, `//`, `abs`
-and `int` that they take part in. Arithmetic on such a number gives another, and `math.sin` gives a plain one.
-The result of that run is thrown away: its branches only tell the solver where to look.
+The code is run once more, with its time and its inputs replaced by *watched* numbers. These note each `<`,
+`<=`, `>`, `>=`, `%`, `//`, `**`, `abs` and `int` that they take part in. Arithmetic on a watched number gives
+a watched number, but a function such as `math.sin` gives a plain float. The result of that run is thrown
+away: its branches only tell the solver where to look.
 """
 
 import math
@@ -32,7 +33,10 @@ class Watch:
         return number
 
     def note(self, branch: Branch) -> None:
-        """Note a branch, unless a loop has begun. An iteration's last branches would be all rounding."""
+        """Note a branch, unless the model's code has entered a loop.
+
+        In a loop that converges, the last comparisons depend only on rounding error.
+        """
         caller = sys._getframe(2)  # noqa: SLF001
         place = caller.f_code, caller.f_lasti
         self._visits[place] += 1
@@ -67,7 +71,8 @@ def _whole(operation: Callable[[float], int]) -> Any:
 class _Watched(float):
     watch: Watch
 
-    __hash__ = None  # type: ignore[assignment]  # So no cache can keep one and hand it to a real reading.
+    # A watched number cannot be hashed, so that no cache keeps it and returns it in a real reading.
+    __hash__ = None  # type: ignore[assignment]
 
     __add__ = __radd__ = _method(operator.add)
     __mul__ = __rmul__ = _method(operator.mul)

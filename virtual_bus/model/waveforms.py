@@ -35,7 +35,7 @@ _UNLIMITED = (-math.inf, math.inf)
 _FINE = 1 << 16
 """How many points are sampled over one period, or any other stretch, for a mean or a spectrum."""
 _COARSE = 61
-"""How many points do for a stretch in which the waveform is nearly straight."""
+"""How many points are enough for a stretch in which the waveform is nearly straight."""
 _NEGLIGIBLE = 1e-6
 """The weight below which an earlier sample of noise no longer counts in a filter's output."""
 
@@ -57,12 +57,12 @@ class Derived(WaveShape):
 
     @property
     def has_memory(self) -> bool:
-        """Whether it depends on a state, so that its past is what really happened."""
+        """Whether the shape depends on a state (integrator, filter or delay), whose past is recorded."""
         raise NotImplementedError
 
     @property
     def is_fleeting(self) -> bool:
-        """Whether its past can be worked out only for as long as nothing on the bench is changed."""
+        """Whether the shape's past can be worked out only until something on the bench is changed."""
         raise NotImplementedError
 
     def mapped(self, change: "Callable[[Waveform], Waveform]") -> "Waveform":
@@ -132,7 +132,7 @@ class Waveform:
         # Each level becomes two points, so every time except the first and the last is needed twice.
         return cls.through(np.repeat(times_s, 2)[1:-1], np.repeat(levels, 2), repeat=repeat)
 
-    # What is known of it
+    # What is known of the waveform
 
     @property
     def period_s(self) -> float | None:
@@ -162,7 +162,7 @@ class Waveform:
     def branches(self, ns: float) -> list[Branch]:
         return self.shape.branches(ns - self.origin_ns) if self.shape else []
 
-    # Other waveforms from it
+    # Waveforms that are made from this one
 
     def delayed(self, ns: float) -> Self:
         return replace(self, origin_ns=self.origin_ns + ns)
@@ -236,7 +236,7 @@ class Waveform:
         outer = inner.scaled(self.gain, self.offset).sensed(*self.limits, self.resolution)
         return replace(outer, origin_ns=outer.origin_ns + self.origin_ns, noises=outer.noises + self.noises)
 
-    # Its levels
+    # The waveform's levels
 
     def at(self, ns: Array) -> Array:
         """The levels at these rising times. If there is noise, they must be evenly spaced."""

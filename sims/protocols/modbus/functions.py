@@ -47,7 +47,7 @@ class Server(NamedTuple):
     """What the functions need of a device. `fetch_words` and `store_words` may raise `Refusal`."""
 
     fetch_words: Callable[[str, int, int], list[int]]
-    """It takes a table, an address and a count."""
+    """Reads words, given a table's name, an address and a count."""
     store_words: Callable[[str, int, Sequence[int]], None]
     identity: str
 

@@ -24,7 +24,7 @@ _ARGUMENTS_HELP = "A table of the keyword arguments that the program gives to th
 _FUNCTION_HELP = 'What a query such as READ? measures until the program chooses, such as "voltage".'
 
 STUDIED: "dict[str, Table | str]" = {}
-"""The result of each study so far, by the `repr` of its request, so that a test suite pays for it once."""
+"""The result of each study so far, by its request's `repr`, so that a test suite runs each study once."""
 
 
 class Driver(Loader):

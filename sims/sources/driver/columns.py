@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sims.sources.driver.table import Entry, Writing
 
 Match = tuple[Entry, Writing, str]
-"""A setting whose form a command has, and the field that the command gives it."""
+"""A setting that a command matches, and the command's field: the text that carries the value."""
 
 
 class SharedCommands:
@@ -25,7 +25,7 @@ class SharedCommands:
             if commas != len(columns) - 1:
                 continue
             _, example = next(iter(group.values()))
-            # The first column has the header, and perhaps the channel. It tells the groups apart.
+            # The first column has the header, and perhaps the channel, so it tells the groups apart.
             if 0 not in group and columns[0] != example.before.partition(",")[0]:
                 continue
             found = []

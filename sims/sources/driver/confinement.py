@@ -14,7 +14,10 @@ _NEVER = {"socket.connect", "socket.bind", "socket.sendto", "socket.sendmsg", "s
 _NEVER |= {"socket.gethostbyname", "socket.gethostbyaddr", "fcntl.ioctl", "_winapi.CreateFile"}
 _NEVER |= {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.fork"}
 _ONLY_IN_IMPORTS = {"ctypes.dlopen", "ctypes.dlsym", "os.remove", "os.rename", "os.rmdir", "os.mkdir"}
-"""Libraries load C code and keep caches while they are imported. A driver could reach a device that way."""
+"""Audit events that are allowed only during imports, when libraries load C code and write caches.
+
+Later they are refused, because a driver could use them to reach a device.
+"""
 _DEVICE_PATHS = ("/dev/", "/sys/class/gpio", "\\\\.\\")
 _HARMLESS_PATHS = ("/dev/null", "/dev/urandom")
 
@@ -26,7 +29,7 @@ class Confinement:
         if sys.platform == "linux":
             from virtual_bus.system.namespace import isolate
 
-            # This also stops C libraries. Where namespaces are not allowed, the audit hook remains.
+            # A namespace confines C libraries too. If none is allowed, only the audit hook protects.
             with suppress(BenchError):
                 isolate()
         setattr(serial.Serial, "open", lambda port: _refuse(f"the serial port {port.port}"))  # noqa: B010

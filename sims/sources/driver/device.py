@@ -1,4 +1,4 @@
-"""The device that a driver's table describes. What the table lacks, it handles as `scpi-memory` does."""
+"""The device for a driver's `Table`. It handles commands that are not in the table as `scpi-memory` does."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ from virtual_bus.model.framing import Framer
 _GAP_S = 0.01
 """The silence that ends a request of a driver that sends no terminator."""
 _OWN_QUERIES = {*ERROR_QUERIES, "*ESR?", "*STB?"}
-"""The queries that report the device's own errors, so that no value may answer them."""
+"""The queries that report the device's own errors. They are never answered from a driver's value."""
 _SERIAL_SCHEMES = ("pty", "rfc2217", "serial", "socat")
 
 
@@ -67,7 +67,10 @@ class DriverDevice(ScpiMemory):
         self._changed: dict[str, int] = {}
         """When each value was last set. Where several values share a query, the latest one answers."""
         self._words: dict[str, str] = {}
-        """A word such as AUTO that was set in the place of a number. It reads back, and the value stays."""
+        """By value, a word such as AUTO that was set in place of a number.
+
+        A query returns the word, and the value keeps its last number.
+        """
         self._function = self._first_function = function
         """The measuring function that is in force. It is empty if none has been chosen."""
         self._followed: set[str] = set()
@@ -92,7 +95,8 @@ class DriverDevice(ScpiMemory):
                 self.headers.add(header)
             if isinstance(entry.default, bool):
                 switches += headers
-        for header in switches:  # These come last, so that they take no header from another entry.
+        # Switches come last, so that their `:STAT` spellings cannot take another entry's header.
+        for header in switches:
             self.headers.add_switch(header)
 
     def list_commands(self) -> list[str]:
@@ -131,7 +135,10 @@ class DriverDevice(ScpiMemory):
         return "".join(line + ending for line in lines).encode("latin-1", "replace") if lines else None
 
     def with_path(self, path: str, command: str) -> str:
-        """Many drivers leave out the colon that returns to the root, so the path counts only if it fits."""
+        """Put the previous header's path before a command, but only if that makes a known command.
+
+        Many drivers leave out the colon that returns to the root after a semicolon.
+        """
         if not path:
             return command
         header = _header_of(path + command)
@@ -217,7 +224,10 @@ class DriverDevice(ScpiMemory):
         return [line.replace(ECHO, query) for line in lines]
 
     def _chosen(self, query: str) -> list[str]:
-        """The measurements that the measuring function picks. It has no say if the query reads a setting."""
+        """Of the measurements that share `query`, those that the present measuring function selects.
+
+        The list is empty if only one value has this query, or if the query also reads a setting.
+        """
         readers = self._readers[query]
         if len(readers) == 1 or any(entry.writing for entry, _ in readers):
             return []
@@ -274,7 +284,11 @@ class DriverDevice(ScpiMemory):
         return [] if bad and may_refuse and self._refuse_field(*bad) else None
 
     def _refuse_field(self, entry: Entry, writing: Writing, text: str) -> bool:
-        """Refuse a field that has no level, unless the driver sends it. False means nothing was done."""
+        """Deal with a field that stands for no level of the setting. Return whether it was dealt with.
+
+        A message that the driver was seen to send is left to the caller. If the message is a string in the
+        driver's source, the field is kept as a word. Any other field is refused with a SCPI error.
+        """
         if self._message in self._table.opening or self._message in self._table.fixed:
             return False
         if self._message in self._table.literals:  # A method may know a word that the property does not.

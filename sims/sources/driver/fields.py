@@ -77,7 +77,7 @@ def _choice(writing: Writing, text: str, number: float | None) -> Level | None:
 
 
 def _number(entry: Entry, writing: Writing, text: str) -> float | None:
-    """A number, with or without a unit, as the driver would have written it."""
+    """The number in a field, converted to the unit that the driver uses on the wire, or None."""
     if NUMBER.fullmatch(text):
         return float(text)
     if not _NUMBER_WITH_UNIT.fullmatch(text):

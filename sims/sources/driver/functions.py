@@ -13,12 +13,15 @@ _CHOICE = re.compile(
 )
 _FURTHER_FUNCTION = re.compile(r""",\s*["']""")
 _STAND_INS = {"VOLT:AC": "VOLT", "CURR:AC": "CURR", "FRES": "RES", "CONT": "RES", "DIOD": "VOLT"}
-"""A driver that has no measurement for one of these functions takes it with that of the other."""
+"""If a driver has no measurement named for a key's function, the one named for its value answers."""
 _QUERIES_OF_ANY_FUNCTION = ("READ?", "FETC?", "MEAS?")
 
 
 def function_after(message: str, function: str) -> str:
-    """The function that is in force after a message, such as "VOLT:AC". It is empty if there are several."""
+    """The measuring function that is in force after a message, such as "VOLT:AC".
+
+    `function` was in force before. The result is empty if the message selects several functions at once.
+    """
     for choice in _CHOICE.finditer(short_form(message)):
         if choice["command"].startswith("MEAS"):
             if choice["function"].removesuffix(":AC") in _QUANTITIES and "?" in choice["rest"]:

@@ -45,7 +45,7 @@ class Knob:
     separator: str | None = None
     """The text between the columns of the reply, if the driver expects several."""
     is_declared: bool = True
-    """Whether the driver gives the commands as text, and not in functions of its own."""
+    """Whether the driver declares the commands as strings, rather than sending them from its code."""
 
 
 def library_of(driver: object) -> str:

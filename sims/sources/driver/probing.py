@@ -31,7 +31,10 @@ class Probe:
         self, wire: Wire, knob: Knob, framing_words: list[str], hopeless: set[tuple[str, bool]]
     ) -> None:
         self._hopeless = hopeless
-        """The searches that have failed, each as a name without its channel and whether it was a read."""
+        """The failed searches for replies, each as the knob's name and whether it was being read.
+
+        The name has no channel and no digits, so that one entry covers all channels.
+        """
         self._wire = wire
         self._knob = knob
         self._words = list(dict.fromkeys([*knob.hints, *guesses.words_in(knob.code), *framing_words]))
@@ -49,7 +52,7 @@ class Probe:
         else:
             entry = self._with_any_level(writing, samples)
         if entry and self._knob.set and (first := self.first_read).reads and not first.error:
-            # A setting may change the driver's other commands, so put it back.
+            # A setting may change the driver's other commands, so restore its first value.
             self._wire.run(partial(self._knob.set, first.result))
         return entry
 
@@ -97,7 +100,11 @@ class Probe:
         return samples
 
     def _writing(self, samples: list[Sample]) -> Writing | None:
-        """Find the command's form. `samples` has the driver's choices, and gains any that are found here."""
+        """Find the form of the command that sets the value.
+
+        `samples` has one sample for each of the driver's choices. If the value turns out to be a switch,
+        samples for False and True are appended.
+        """
         domain = self.domain
         if domain.span or not samples:
             is_number = domain.span or not isinstance(plain(self.first_read.result), bool | str)
@@ -152,7 +159,8 @@ class Probe:
             echoed = [writing.before + FIELD + writing.after, FIELD + writing.after] if writing else []
             others = guesses.shapes(slot[0], self._words[:8]) if first != "0" and len(slots) < 3 else ()
             shapes = [*found, FIELD] if self._knob.separator else [FIELD, *found]
-            # A value may be the whole reply to *IDN?, but never a part of it, which would spoil the rest.
+            # A value may be the whole reply to *IDN?, but not one part: setting that part would spoil the
+            # identity that the driver checks.
             for shape in [FIELD] if "*IDN?" in slot[0] else dict.fromkeys([*shapes, *echoed, *others]):
                 yield slot, shape
 
@@ -285,7 +293,7 @@ def _spellings(value: Any, sent: str, index: int, words: list[str]) -> Iterator[
 
 
 def _commands(samples: list[Sample]) -> list[str]:
-    """Each sample's command that carries the value. It is the last one that not all samples send."""
+    """For each sample, the command that carries its value: its last command that not every sample sent."""
     shared = set.intersection(*(set(outcome.writes) for _, outcome in samples)) if len(samples) > 1 else set()
     own = [[each for each in outcome.writes if each not in shared] for _, outcome in samples]
     if len(samples) == 1:

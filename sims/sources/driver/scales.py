@@ -58,7 +58,10 @@ def _last_digit(number: str) -> float:
 
 
 def scale_of(read: Callable[[str], Any]) -> tuple[Scale, Level] | None:
-    """The linear conversion that the driver applies to a reply, if it has one, and a zero of its type."""
+    """The linear conversion that the driver applies to a reply, or None if there is none.
+
+    With it comes a default level: 0 if the driver returns integers, and otherwise 0.0.
+    """
     levels: dict[float, float] = {}
     for number in (1, 2, 13, 0, 1013):
         level = plain(read(str(number)))

@@ -25,7 +25,10 @@ class Settings:
         self._longest_beginning = max(map(len, self._by_beginning), default=0) + 1
 
     def matches(self, command: str) -> list[Match]:
-        """The settings whose form a command has, each with its field. The longest beginnings come first."""
+        """The settings that a command matches, each with the command's field (the text of the value).
+
+        Settings with the longest text before the field come first.
+        """
         found = []
         for text, settings in ((command, self._by_beginning), (shortened(command), self._by_short_beginning)):
             for length in range(min(len(text), self._longest_beginning), -1, -1):
@@ -46,6 +49,9 @@ def shortened(command: str) -> str:
 
 
 def _is_same_command(one: str, other: str) -> bool:
-    """Whether two beginnings with one short form are one command. `OUTPUTA` and `OUTPUTB` are two."""
+    """Whether two beginnings of commands, which have the same short form, spell the same command.
+
+    `OUTP` and `OUTPUT` do. `OUTPUTA` and `OUTPUTB` do not.
+    """
     pairs = zip(*(re.findall("[A-Z]+", each.upper()) for each in (one, other)), strict=True)
     return all(first == second or short_form(first) in (first, second) for first, second in pairs)

@@ -50,7 +50,7 @@ class Wire:
         self._given = {canonical(query): reply for query, reply in given.items()}
         self._standard = COMMON_REPLIES | dict.fromkeys(ERROR_QUERIES, NO_ERROR)
         self._lucky = deque[str](maxlen=1)
-        """The guess that last worked, which is tried first."""
+        """The guess that last worked, which is tried first in the next search."""
         self._effort_left = 0
         self._begin({})
         self._replace_visa()
@@ -192,7 +192,11 @@ class Wire:
 
 
 def _progress(outcome: Outcome) -> tuple[int, int]:
-    """How far the driver got: by the requests that it made, and then by the line of its code that failed."""
+    """How far the driver got, as a key by which to compare outcomes.
+
+    The first item counts its distinct requests and the lines that it read. The second is the line number at
+    which its constructor failed, or 0.
+    """
     if isinstance(outcome.error, _Endless):
         return 0, 0
     lines, trace = [], outcome.error and outcome.error.__traceback__

@@ -43,7 +43,8 @@ def _fmi2_callbacks() -> Any:
     callbacks[0].logger = fmi2.fmi2CallbackLoggerTYPE(lambda where, _name, *rest: _log(where, *rest))
     callbacks[0].allocateMemory = fmi2.fmi2CallbackAllocateMemoryTYPE(fmpy.calloc)
     callbacks[0].freeMemory = fmi2.fmi2CallbackFreeMemoryTYPE(fmpy.free)
-    with suppress(OSError):  # Without the formatter, a message keeps its placeholders.
+    # FMPy's proxy fills in the printf placeholders of log messages. If it cannot load, they stay.
+    with suppress(OSError):
         from fmpy.logging import addLoggerProxy
 
         addLoggerProxy(callbacks)
@@ -77,7 +78,7 @@ class Instance:
             self._call(self._fmu.instantiate, logMessage=_log)
 
     def initialise(self, settings: Sequence[Setting], batches: Sequence[Batch]) -> list[list[Any]]:
-        """Return the levels of each batch, as every later step does."""
+        """Apply `settings` and initialise the FMU. Return the levels of `batches`, as `step` does later."""
         self._batches = batches
         fmu, archive = self._fmu, self._archive
         experiment = {"tolerance": archive.tolerance, "startTime": archive.start_s}

@@ -30,7 +30,7 @@ class FmuProcess:
         with ExitStack() as resources:
             folder = resources.enter_context(TemporaryDirectory(prefix="otdp-sim-fmu-"))
             archive.unpack(folder)
-            # It is detached so that Ctrl-C reaches only the bench, which then closes it.
+            # The worker is detached so that Ctrl-C reaches only the bench, which then closes the worker.
             self._worker = start_detached(
                 [sys.executable, "-P", "-c", _START_WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
             )

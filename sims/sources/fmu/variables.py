@@ -54,7 +54,7 @@ def variables_of(description: Any) -> tuple[list[Variable], list[str]]:
     """The variables in FMPy's model description, and the names of those that no value can hold."""
     enumeration = "Integer" if description.fmiVersion.startswith("2.") else "Int64"
     found = [each for each in description.modelVariables if each.causality != "independent"]
-    # An empty dimension counts as 1, so that it cannot hide a huge one beside it.
+    # A dimension of size 0 counts as 1, or the product would hide a huge dimension of the same array.
     if sum(math.prod(max(size, 1) for size in each.shape or ()) for each in found) > _MOST_VALUES:
         raise BenchError(f"an FMU may have at most {_MOST_VALUES} variables; hide its internal ones")
     variables, left_out = [], []

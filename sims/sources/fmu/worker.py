@@ -14,7 +14,7 @@ _ORPHAN_CHECK_S = 1
 
 
 def serve() -> None:
-    """Answer each request with a result and a problem, until the bench closes the pipe."""
+    """Answer each request with a result and an error message or None, until the bench closes the pipe."""
     requests = sys.stdin.buffer
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What the FMU prints must not get among the answers.

@@ -14,7 +14,7 @@ from virtual_bus.model.events import BusEvent
 from virtual_bus.time.timeline import Timeline, Timer
 
 _DELAY_NS = 1000
-"""Any delay makes the program wait. One this short leaves the program's timing as it was."""
+"""Any delay forces the program to wait for its reply. One microsecond hardly alters its timing."""
 
 
 def connect_unpaced(link: Link, transport: Transport) -> Protocol:

@@ -26,7 +26,7 @@ class Remembering(Course):
         return replace(self.state.waveform, noises=noises) if noises else self.state.waveform
 
     def _noises(self) -> tuple[Noise, ...]:
-        """The source's noise, as it is passed on. White noise has no integral."""
+        """The source's noise, as a filter or a delay passes it on. An integrator passes on none."""
         state = self.state
         if isinstance(state, Integrator) or self.setup.timeline.is_quiet or self._is_reading_noise:
             return ()

@@ -57,7 +57,10 @@ class Epoch:
         inputs: Mapping[Source, Waveform],
         previous: "Epoch | None",
     ) -> None:
-        """`inputs` has the sources of all the states. A state that `previous` lacks is at its first level."""
+        """`inputs` has the waveform of each source that the states read.
+
+        Each state goes on from its level in `previous`. A new state begins at its `first_level`.
+        """
         self.start = start
         self.states = states
         self.inputs = inputs
@@ -101,7 +104,8 @@ class Epoch:
         for state, settled in self._settled.items():
             index = self._indexes[state]
             states[index] -= settled.level_at(self.start)
-            # A filter's remainder dies away, so its error is measured against the closed form.
+            # Only the filter's difference from its closed form is solved for. That difference dies away, so
+            # its error is measured against the size of the closed form.
             sizes[index] = _size(settled, self.start)
         # A delay's source must be known for a whole step before the step is taken.
         longest = math.inf
@@ -194,7 +198,7 @@ class Epoch:
 
     @property
     def known_until(self) -> float:
-        """How far the states can be asked for. While a step is being taken, that is up to its start."""
+        """The latest time for which the states can be read. During a step, this is the step's start."""
         return self._stepper.reached if self._stepper and self.is_stepping else math.inf
 
     def closed_form(self, state: State) -> Waveform:

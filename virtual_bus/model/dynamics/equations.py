@@ -14,13 +14,20 @@ from virtual_bus.model.waveforms import Waveform
 from virtual_bus.time.timeline import SECOND
 
 Term = tuple[Callable[[float, Sequence[float]], float], Callable[[list[float]], Sequence[float]], float]
-"""One state's rate: its function, a function that picks out the levels it reads, and when its `t` is 0."""
+"""One state's rate, as three things.
+
+They are the rate's function, a function that picks its inputs out of the list of levels, and the time in
+seconds at which the rate's `t` is 0.
+"""
 Inputs = Mapping[Source | Filter, Waveform]
-"""The waveform of each source. For each filter with a closed form, what its source settles on."""
+"""The waveform of each source.
+
+A filter that has a closed form is a key too. Its entry is the waveform on which its source settles.
+"""
 
 
 class Equations:
-    """One set serves epoch after epoch, while only the levels of steady inputs change between them."""
+    """The equations are reused in later epochs, as long as only the levels of steady inputs change."""
 
     def __init__(self, states: Sequence[State], inputs: Inputs) -> None:
         self.states = states
@@ -49,7 +56,11 @@ class Equations:
         return states == self.states and _varying(inputs) == self._varying_inputs
 
     def rates(self, ns: float, levels: list[float]) -> list[float]:
-        """`levels` holds the states, and then the level of each steady input, or anything for the others."""
+        """Each state's rate per second, at the time `ns`.
+
+        `levels` holds the states, and then a slot for each input. The caller fills in the steady inputs, and
+        this method fills in those that vary.
+        """
         for slot, waveform in self._varying.items():
             levels[slot] = waveform.level_at(ns)
         t = ns / SECOND
@@ -100,7 +111,7 @@ class Equations:
         if not self._inputs[source].has_memory:
             return lambda _, x: -x[0] * per_second, itemgetter(own, own), 0
         # The closed form covers what the source settles on. The remainder follows the rest of the source.
-        # The edges of a source that repeats are left to the closed form, or a fast one would cost many steps.
+        # The solver does not stop at a periodic source's edges, as a fast source would cost many steps.
         repeats = bool(self._inputs[state].period_s)
         whole, covered = (self._slot(key, has_features=not repeats) for key in (source, state))
         return lambda _, x: (x[0] - x[1] - x[2]) * per_second, itemgetter(whole, covered, own), 0
@@ -111,5 +122,8 @@ def _varying(inputs: Inputs) -> list[tuple[object, Waveform | None]]:
 
 
 def _unrounded(waveform: Waveform) -> Waveform:
-    """A state without a sensor's rounding, which would make the solver stop at every code."""
+    """Remove a sensor's rounding from a waveform that depends on a state.
+
+    Otherwise the solver would stop each time that the rounded level changes.
+    """
     return replace(waveform, resolution=None) if waveform.resolution and waveform.has_memory else waveform

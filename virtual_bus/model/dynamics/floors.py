@@ -1,7 +1,7 @@
-"""The error that a step may have in each state, however close to zero that state is.
+"""A state's *floor*: the error that a step may have in that state, however close to zero the state is.
 
-Elsewhere an error is measured against the state itself. A floor is taken from the state's own history and
-equation, and so a charge is as accurate in coulombs as in picocoulombs.
+Away from zero, the allowed error is a share of the state itself. A floor is derived from the state's own
+history and equation, and not fixed, so a charge is as accurate in coulombs as in picocoulombs.
 """
 
 from collections import Counter
@@ -19,15 +19,21 @@ _MOST_CONCESSION = 1e-12
 """The most that a floor is raised because the solver cannot keep to it."""
 _ROUNDING_MARGIN = 1e4
 _TIMING_MARGIN = 100
-"""By what factors the error may exceed what the rounding of numbers, and that of the time, would explain."""
+"""The factors by which an error may exceed the measured rounding: of the rates, and of the time."""
 _RELENTING = 100
 """By what factor a floor rises when even the shortest step cannot keep to it."""
 _COUNTED_ATTEMPTS = 400
 _STAIRS_SHARE = 1e-4
-"""The share of a small state that its floor becomes, if it spoils a quarter of that many attempts."""
+"""The floor of a small state, as a share of that state, once it keeps spoiling attempts at a step.
+
+That means that its error has failed more than a quarter of `_COUNTED_ATTEMPTS` attempts.
+"""
 _GOLDEN = (5**0.5 - 1) / 2
 _PROBES = np.cumsum(np.sqrt([2, 3, 5, 6, 7, 10, 11]))
-"""Where along a line the rates are taken. At even distances, all could be rounded alike."""
+"""The points at which `measure_rounding` takes the rates.
+
+They are unevenly spaced, because evenly spaced points could all have the same rounding error.
+"""
 
 
 class Floors:
@@ -41,7 +47,7 @@ class Floors:
         """By how much each rate may be off, once its rounding has been measured."""
         self._attempts = 0
         self._spoilt: Counter[int] = Counter()
-        """How many of those attempts each state has spoilt, by its index."""
+        """By the state's index, how many of the counted attempts have failed because of its error."""
 
     def reach(self, magnitudes: Array) -> None:
         """Note how large the states have become, or are about to."""
@@ -63,9 +69,9 @@ class Floors:
         self.lasting[index] = min(_RELENTING * self.lasting[index], _MOST_CONCESSION)
 
     def count(self, tried: Attempt, states: Array) -> None:
-        """Count an attempt, and raise the floor of a small state that keeps spoiling them.
+        """Count an attempt at a step, and raise the floor of a small state whose error keeps failing them.
 
-        Such a state's rate climbs by one rounding at a time, as `exp(x) - 1` does while `x` leaves zero.
+        Such a state's rate is a staircase of rounding steps, as `exp(x) - 1` is while `x` leaves zero.
         """
         self._attempts += 1
         if not tried.error <= 1:
@@ -83,12 +89,13 @@ class Floors:
         self._spoilt.clear()
 
     def measure_rounding(self, rates: Rates, start: float, size: float, states: Array) -> None:
-        """Find how much of each rate is rounding, as all of `a - b` is while `a` and `b` are equal.
+        """Measure the rounding error in each rate. A rate `a - b` is nothing else while `a` equals `b`.
 
-        The rates are taken along a line so short that they should be straight. What bends them is rounding.
+        The rates are taken at times and states so close together that they should lie on a straight line. Any
+        bend in that line is rounding error.
         """
         interval = max(hair(start), 1e-7 * size)
-        # Each state moves by another share, or two equal states would be rounded alike.
+        # Each state moves by a different share, or two equal states would be rounded alike.
         shares = 1e-10 * (1 + np.arange(len(states)) * _GOLDEN % 1)
         nudges = shares * np.maximum(np.abs(states), self._sizes)
         try:
@@ -98,6 +105,6 @@ class Floors:
         slopes = np.diff(found, axis=0) / np.diff(_PROBES)[:, None]
         # A real jump bends the line at two points, so the third largest bend is taken.
         bends = np.sort(np.abs(np.diff(slopes, axis=0)), axis=0)[-3]
-        # The time itself is only known to a hair.
+        # The time is only exact to within `hair(start)`, so a rate may be off by its change in that time.
         drifts = np.median(np.abs(slopes), axis=0) * hair(start) / interval
         self._rounding = _ROUNDING_MARGIN * bends + _TIMING_MARGIN * drifts

@@ -129,7 +129,7 @@ class History:
         return self._proposed
 
     def _within(self, epoch: Epoch, action: Callable[[], T]) -> T:
-        """Work within an epoch, so that what it reads of the states does not look for a newer one."""
+        """Run `action` within `epoch`, so that reading a state does not start a search for a newer epoch."""
         outer, self._working = self._working, self._working or epoch
         try:
             return action()
@@ -187,7 +187,8 @@ class History:
 
     def level(self, state: State, ns: float) -> float:
         """The level of an integrator or a filter, or that of a delay's source."""
-        if state.first_level is None:  # Until it has been settled, it passes its source on.
+        # Until `settle` has given a new state its first level, the state equals its source.
+        if state.first_level is None:
             return float(state.sources[0].level())
         epoch = self._working
         if ns < state.start or (ns == state.start and not isinstance(state, Delay)):
@@ -204,7 +205,7 @@ class History:
         )
 
     def stretch(self, state: State, start: float, end: float) -> Waveform:
-        """As `level`, for a stretch of time."""
+        """The waveform of an integrator, a filter or a delay's source, from `start` to `end`."""
         pieces = []
         if start < state.start or state.first_level is None:
             pieces.append((start, Waveform(self.level(state, -math.inf))))
@@ -230,7 +231,8 @@ class History:
         epoch = self._working
         if epoch is None:
             return self.stretch(state, start, end).corners(start, end)
-        # The solver is asking. It cannot know its later steps, and reads its earlier ones through a delay.
+        # The caller is the solver, whose later steps do not exist yet. It needs corners from its earlier
+        # steps only when a delay makes it read the past.
         known = min(end, epoch.known_until - hair(end))
         corners = epoch.closed_form(state).corners(max(start, epoch.start), end)
         if start < known:

@@ -1,7 +1,7 @@
 """Solves ordinary differential equations by Radau IIA of order 5, which suits stiff ones too.
 
-A step is the cubic that meets the equations at three points. Its error is estimated from how far it misses
-them at two others, so the estimate holds between the ends of a step as well.
+A step is the cubic that satisfies the equations at three points. Its error is estimated from how far it
+misses the equations at two other points, so the estimate holds between the ends of a step as well.
 """
 
 import math
@@ -97,7 +97,7 @@ class Step(NamedTuple):
 class Attempt(NamedTuple):
     cubic: Array
     error: float
-    """Up to 1, the step is good enough. It is infinite if Newton's method has not converged."""
+    """The error, as a share of what is allowed. It is infinite if Newton's method has not converged."""
     worst: int
     """The index of the state that has the greatest error."""
 
@@ -143,7 +143,10 @@ def attempt(
 
 
 def _has_converged(moves: Array, previous: Array, allowed: Array) -> bool:
-    """Whether all later moves would add up to little. Each state is judged alone, as one may be stuck."""
+    """Whether all further corrections by Newton's method would add up to little.
+
+    Each state is judged alone, because one may have stopped converging while the others go on.
+    """
     is_negligible = moves <= 1e-5 * allowed
     return bool(
         is_negligible.all() or (is_negligible | (moves**2 <= 0.03 * allowed * (previous - moves))).all()

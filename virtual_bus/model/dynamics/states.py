@@ -1,4 +1,4 @@
-"""The three kinds of state, as they were set up. What becomes of them in time is an epoch's job."""
+"""The settings of the three kinds of state. `epoch.py` works out their levels over time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,14 +11,14 @@ from virtual_bus.model.waveforms import Known, Waveform
 @dataclass(eq=False)
 class State:
     name: str
-    """The value that it drives, as DEVICE.VALUE."""
+    """The value that the state drives, as DEVICE.VALUE."""
     sources: Sequence[Source]
     start: int
-    """The time at which it was set up."""
+    """The time at which the state was set up."""
     first_level: float | None
-    """Its level at `start`. This is None until the bench has settled it."""
+    """The state's level at `start`. For a filter or a delay, this is None until `History.settle` runs."""
     waveform: Waveform = field(init=False)
-    """Its level at any time, without noise."""
+    """The state's level at any time, without noise."""
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""Chooses the solver's steps through one epoch, and gives up by name where it cannot follow."""
+"""Chooses the solver's steps through one epoch. If it cannot follow a state, its error names that state."""
 
 import math
 from bisect import bisect_right
@@ -63,7 +63,7 @@ class Stepper:
         self._size = before.size if before else _FIRST_SIZE
         self._jacobian = before.jacobian if before else None
         self._forced_rates: list[Array] = []
-        """The rates at the start of each step in the present run of forced ones."""
+        """The rates at the start of each of the latest steps that `_forced` has taken in a row."""
         self._culprit = 0
         """The index of the state whose error last spoilt a step."""
         self._attempts = self._rejections = self._slow_reviews = 0
@@ -122,7 +122,7 @@ class Stepper:
         self.steps.append(Step(start, self.reached, tried.cubic, self._size, jacobian))
 
     def _adjust_floors(self, tried: Attempt, size: float) -> None:
-        """Learn from an attempt what no step could achieve for a state that is close to zero."""
+        """Raise the floor (least allowed error) of a state near zero, if no step could keep to that floor."""
         self._floors.count(tried, self._states)
         self._attempts_until_rounding -= 1
         if tried.error < _SMALL_ERROR or not self._floors.may_rise(tried.worst, self._states):
@@ -137,7 +137,8 @@ class Stepper:
     def _smooth_part(self, cubic: Array, size: float, margin: float) -> float:
         """The time into a step at which a branch changes, or else `size`. `margin` is skipped at each end."""
         start = self.reached
-        # A state that moves by less than its error counts as still, since it may be resting on a switch.
+        # A state that moves by less than its allowed error counts as still. It may be resting on a threshold,
+        # where that error alone would flip the branch.
         moves = np.abs(cubic[1:]).sum(axis=0) > self._floors.lasting + TOLERANCE * np.abs(cubic[0])
         rises = cubic[1:] * moves
 
