@@ -38,7 +38,8 @@ class Adapter(AcquisitionAdapter):
         else:
             trigger_source = self.SOURCES[trigger["kind"]]
         return settings | {
-            f"WAV:SOUR {node}": None,  # Select the last channel given, and do not read that back.
+            # Select the last channel given. That is not read back, since `read_out` changes the selection.
+            f"WAV:SOUR {node}": None,
             "WAV:FORM": "ASC",
             "WAV:POIN:MODE": "RAW",
             "WAV:POIN": given["sample_count"],

@@ -22,7 +22,7 @@ class Subscription:
     confirmed: bool
     """Whether the device confirmed the subscription. If not, it may or may not be streaming."""
     asked_at: float
-    """When the subscription was requested. A reading that was acquired since then counts as new."""
+    """When the subscription was requested. A reading acquired since then is never dropped as too old."""
     active: bool = True
     """Whether the device may still be sending."""
     ended: bool = False

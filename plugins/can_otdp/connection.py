@@ -2,6 +2,9 @@
 
 It starts no thread, and it waits only through `socket`, `selectors`, `threading` and `time`, so its
 time-outs follow whichever clock the program is on.
+
+After a greeting in slcan's text, both ends send only records: binary packets that each hold one CAN frame, or
+none if they have the flag NO_FRAME.
 """
 
 import asyncio

@@ -83,7 +83,7 @@ def sim_bench(request: pytest.FixtureRequest) -> "Bench":
 def _marked_bench(item: pytest.Item) -> "Bench":
     require_simulator()
     if _MARKED_BENCH not in item.stash:
-        if "sim_driver" in getattr(item, "fixturenames", ()):  # The two fixtures share one bench.
+        if "sim_driver" in getattr(item, "fixturenames", ()):  # It shares this bench, and needs virtual time.
             item.stash[_MARKED_BENCH] = start_bench(item, clock="virtual")
         else:
             item.stash[_MARKED_BENCH] = start_bench(item)

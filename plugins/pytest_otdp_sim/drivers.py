@@ -142,7 +142,9 @@ def sim_case(request: pytest.FixtureRequest) -> Callable[[], None]:
 
 @cache
 def _baseline_of(descriptor: Any, model: Any, factory: Any, working_folder: str) -> "Baseline":
-    """Load the driver and the model that `sim_conform` names, and return their `Baseline`.
+    """Load the driver and the model that `sim_conform` names, and observe the driver with no faults.
+
+    The cases share these observations, as a `Baseline`.
 
     `working_folder` is used only as part of the cache's key, because relative paths depend on it.
     """

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 _FAILURE = pytest.StashKey[str]()
 _PROPERTY = "otdp-sim sweep"
-"""The property of a test's report that holds its counts and remarks. A worker of xdist passes it on."""
+"""The property of a test's report that holds the results of its sweep. A worker of xdist passes it on.
+
+Its `counts` say how many scenarios had each outcome, such as "hung". Its `remarks` are lines for the summary.
+"""
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # Being first keeps the sweep out of pytest-timeout's limit.
@@ -131,7 +134,7 @@ def _run_phase(
     action = partial(limit.call, partial(hook, item=item, **more), item.stash[TRIAL].real_limit_s)
     call = pytest.CallInfo.from_call(action, phase, reraise=(KeyboardInterrupt, pytest.exit.Exception))
     report = item.ihook.pytest_runtest_makereport(item=item, call=call)
-    if call.excinfo and not report.failed:  # The test has skipped itself, and so has not ended well.
+    if call.excinfo and not report.failed:  # The test has skipped itself, which counts as a failed run.
         _note(item, call.excinfo)
     return call.excinfo is None
 

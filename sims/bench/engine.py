@@ -60,12 +60,15 @@ class Engine:
         self.aborted: Future[None] = Future()
         """Done when the bench cannot go on as it was asked to. `failures` says why."""
         self.reaches_hardware = False
-        """Whether the bench has a proxy, or a link onto a real port. It then serves only its own user."""
+        """Whether the bench has a proxy, or a link onto a real port.
+
+        If so, its links admit only clients that run under the same user account as the bench.
+        """
         self.time_limit: int | None = None
         """On the clock `auto`, a program that is still running at this simulated time counts as hung."""
         self.closed = False
         self.watchdog: Watchdog | None = None
-        """There is no watchdog if all models are built in."""
+        """It halts the bench if a call into a user's model does not return. None if all are built in."""
         self._stuck: ModelError | None = None
         self._shutting_down = threading.Lock()
         self.open_links: list[Link] = []
@@ -200,7 +203,10 @@ class Engine:
             self._switch_on(runners)
 
     def carry_out_last_requests(self) -> None:
-        """Call this once the program has ended. It does nothing with hardware, which cannot be hurried."""
+        """Once the program has ended, move time on until the devices have finished its last requests.
+
+        This does nothing if the bench reaches hardware, which cannot be hurried.
+        """
         if not (self.closed or self._stuck or self.reaches_hardware):
             carry_out_last_requests(self.runners.values(), self.timeline)
 

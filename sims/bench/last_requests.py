@@ -14,7 +14,11 @@ _LONGEST_WAIT = 10 * SECOND
 
 
 def carry_out_last_requests(runners: Collection[DeviceRunner], timeline: Timeline) -> None:
-    """Move time on while a device has a request to finish. Then refuse any request that is incomplete."""
+    """Move time on while a device has a request to finish.
+
+    If all finish in time, a request that still lacks its terminator is then dropped. The verdict may report
+    it as an error that the client never read, which fails the run.
+    """
     inputs = [each for runner in runners for each in runner.inputs]
     deadline = timeline.ns + _LONGEST_WAIT
     while any(each.at_work for each in inputs) and (due := timeline.peek()) <= deadline:

@@ -1,4 +1,8 @@
-"""Gives a plant the values that its settings name, and keeps plants off links."""
+"""Gives a plant the values that its settings name, and keeps plants off links.
+
+A plant is a device that stands for what the instruments act on and measure, such as an oven. It has no link,
+and has whichever values the user gives it.
+"""
 
 from collections.abc import Mapping
 from typing import Any

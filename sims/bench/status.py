@@ -17,7 +17,7 @@ def of_device(runner: DeviceRunner, endpoint: Endpoint) -> dict[str, Any]:
         "values": {name: of_value(runner, name) for name in runner.values},
         "faults": [armed.describe() for armed in runner.faults.armed],
         "failure": runner.failure,
-        # A subclass may lack some of the values that its base class names.
+        # The live page shows these first. A model may inherit the list, yet lack some of the values in it.
         "main_values": [name for name in runner.spec.main_values if name in runner.values],
         "options_fed_by": runner.device.sources_of_options(),
     }
@@ -37,7 +37,7 @@ def of_value(runner: DeviceRunner, name: str) -> dict[str, Any]:
         level, failure = None, str(error)
     except (TypeError, ValueError, RecursionError):  # The value has a key that JSON forbids, or a cycle.
         level = repr(runner.get(name))
-    # A plant has no level of its own for a constant to override.
+    # A device with no link, such as a plant, is there to be given values, so none counts as overridden.
     can_be_overridden = value.measured and runner.spec.has_link
     facts = {
         "failure": failure,

@@ -51,7 +51,11 @@ class BenchTimekeeper:
         self.run(Request(self._engine.timeline.ns, False, 0))
 
     def count_from_here(self) -> None:
-        """Note the connections so far, as a program ends. The next program counts its own from zero."""
+        """Note the connections so far, as a program ends, so that they are not held against the next one.
+
+        Each program reports how many connections it has made. If the bench has seen more since this call,
+        another client has connected, which fails the run.
+        """
         self._earlier_connections = self._loop.connections
 
     def _run(self, request: Request) -> Progress:

@@ -55,9 +55,10 @@ def wire(
     taken: set[str] = set()
 
     def has_stand_in(name: str) -> bool:
-        """Whether the device needs a `StandInLink`, a link in memory that behaves like a real one.
+        """Whether the device needs a `StandInLink`, a link in memory that takes the place of a real one.
 
-        In virtual time, a program that opens the device by a `known_as` name expects that behaviour.
+        In virtual time, a device with a `known_as` name gets one. It allows the same faults as the real link,
+        and a recording names the real link.
         """
         return virtual and leaders[name] in names and not devices[name].spec.is_can
 

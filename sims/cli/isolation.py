@@ -25,7 +25,11 @@ _PORTMAPPER_PORT = 111
 
 
 def serve_known_names(engine: Engine) -> None:
-    """Serve each device under its names. Call this on the thread that will start the user's command."""
+    """Serve each device under its names.
+
+    Call this on the thread that will start the user's command. Only that thread, and the programs that it
+    starts, see the private /dev and /etc/hosts that hold the names.
+    """
     names = _Names(engine)
     engine.call(names.open_links)
     hardware_allowed = Allowance.HARDWARE in engine.config.allowed

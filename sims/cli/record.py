@@ -131,7 +131,7 @@ def replay(
 
         loader, devices = file_loader(file), {}
         with read_by("replay"):
-            if isinstance(loader, Log):  # For a CAN log, the channel is an option of the model.
+            if isinstance(loader, Log):  # The device that replays a CAN log takes --channel as an option.
                 log = loader.open()
                 if not options["channel"]:
                     log.refuse_to_merge()

@@ -27,7 +27,7 @@ _PASSED_SIGNALS = (*_STOP_SIGNALS, "SIGUSR1", "SIGUSR2")
 MARK = "OTDP_SIM_JSON_FILE"
 """The environment variable that identifies this run's command and its descendants, by its unique value."""
 _PATIENCE_WHEN_STOPPING_S = 2
-"""How long one call into a model may take, once the user has asked for a stop."""
+"""Once the user has asked for a stop, a call into a model that takes longer than this aborts the bench."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the addresses as one line of JSON.")
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show the traffic, and explain silence.")
@@ -176,7 +176,8 @@ def serve(
                 _show_traffic(bench, stack)
             if command:
                 status = _run(command, addresses, signals, bench, is_isolated=isolate)
-                # A command that a stop signal has cut short is not blamed for what it left undone.
+                # If a stop signal has cut the command short, the checks for the end of a run are skipped,
+                # such as the one for errors that the command never read.
                 bench.check(finished=status == 0 or not signals.caught)
             else:
                 signals.wait(lambda: signals.caught)

@@ -57,7 +57,10 @@ class Directory:
     further: dict[str, Mapping[str, Any]] = field(default_factory=dict)
     """The fields of an endpoint for each name that the device's own link cannot serve."""
     is_isolated: bool = False
-    """Whether the program runs under `--isolate`, where the bench itself is at each host and path."""
+    """Whether the program runs under `--isolate`, where each `known_as` address and /dev path really exists.
+
+    They then lead to the simulated devices with no redirection.
+    """
 
     @cached_property
     def targets(self) -> list[Target[Any]]:
@@ -76,7 +79,10 @@ class Directory:
 
     @cached_property
     def visa_hosts(self) -> dict[str, Target[VisaName]]:
-        """The hosts in names such as `TCPIP::HOST::INSTR`. A socket would find the real instrument there."""
+        """The hosts in names such as `TCPIP::HOST::INSTR`.
+
+        A plain socket would reach the real instrument there, so it is refused unless hardware is allowed.
+        """
         if self.is_isolated:
             return {}
         on_the_lan = [target for target in self.of_kind(VisaName) if "host" in target.name.parts]

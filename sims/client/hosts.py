@@ -15,7 +15,7 @@ STAND_INS: dict[str, str] = {}
 def address_of(host: str, written: str = "") -> str:
     """Return `host` if it is an IP address, or else the address that stands in for that name.
 
-    A new stand-in address is chosen so that it does not occur in the text `written`.
+    `written` is the text of the bench's links and `known_as` names. A new stand-in avoids any address in it.
     """
     if host in STAND_INS:
         return STAND_INS[host]

@@ -57,7 +57,8 @@ class NetworkPort(SerialBase):
         self._reconfigure_port()
         self._update_dtr_state()
         self._update_rts_state()
-        self.reset_output_buffer()  # This tells the device that the set-up is over.
+        # The bench's RFC 2217 link takes this purge as the end of the set-up, and then connects the device.
+        self.reset_output_buffer()
 
     def close(self) -> None:
         if self.is_open:

@@ -26,7 +26,10 @@ from virtual_bus.schema import Table
 ID = web.AppKey("id", str)
 """A random ID, by which an open page notices that the bench has been restarted."""
 _LONGEST_REMARKS = 600
-"""How many characters of a file's remarks go into a header, whose size clients limit."""
+"""The most characters in the header `Remarks`, which says what a downloaded recording or bench file lacks.
+
+Clients limit the size of a header.
+"""
 
 
 class Call(NamedTuple):

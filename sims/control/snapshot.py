@@ -168,7 +168,9 @@ def _link(name: str, device: DeviceConfig) -> str | None:
 
 def _options(device: DeviceConfig) -> dict[str, Any]:
     options = plain(device.options)
-    if device.spec.configure:  # Only such a model is told the folder, so only its options can name files.
+    # Only a model with a `configure` hook is told the folder of relative paths, so only its options can name
+    # files. Those paths are made absolute.
+    if device.spec.configure:
         for key, option in options.items():
             if isinstance(option, str | Path) and os.path.isfile(device.folder / option):
                 options[key] = os.path.abspath(device.folder / option)

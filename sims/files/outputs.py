@@ -88,10 +88,10 @@ class Output:
             draft.write_bytes(content)
 
     def successor(self) -> Path:
-        """An unused path beside the old file, for a new file that will replace the old one if the run passes.
+        """An unused path for a recording that will replace the old file only if the recorded command passes.
 
-        Unlike a draft, the new file stays if the work fails. If the old file's folder is read-only, the path
-        is in a temporary folder.
+        Unlike a draft, the new file stays if the command fails. The path is beside the old file, or in a
+        temporary folder if the old file's folder is read-only.
         """
         target = self._target
         folder = target.parent if os.access(target.parent, os.W_OK) else Path(tempfile.mkdtemp())

@@ -83,7 +83,7 @@ class Sheet:
         return rows
 
     def read_rows(self) -> None:
-        """Read the rows now, while the file is open and their errors can be explained."""
+        """Read the rows now, and not on first use, when a workbook may be closed. May raise `SheetError`."""
         _ = self.rows
 
 

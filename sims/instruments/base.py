@@ -59,6 +59,9 @@ def padded_block(data: bytes, digits: int) -> bytes:
 class Instrument(ScpiDevice):
     """A SCPI device with inputs and noise, which implements `Auto`, `Coupled` and `Range` settings.
 
+    An `Auto` is a switch, such as auto-range, that lets the instrument choose a setting. A `Coupled` is
+    another view of some settings, as a period is of a frequency. A `Range` rounds up to one of a few ranges.
+
     A subclass's `identity` string becomes the default of an option that is also named `identity`.
     """
 

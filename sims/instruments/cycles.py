@@ -12,7 +12,7 @@ _HARMONICS = 8192
 _GATES_S = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1)
 """A waveform with no known period is watched for each of these times, until it has shown enough cycles."""
 _LONG_GATES_S = (10, 100)
-"""A formula of time is also watched for these longer times. A state is not, since that would be slow."""
+"""Further times to watch for, unless that would be slow, as it is for the output of an integrator."""
 _GATE_POINTS = 1 << 14
 _LEAST_CYCLES = 3
 _HYSTERESIS = 0.1

@@ -40,7 +40,7 @@ def _resolution_of(function: str, timing: str) -> Coupled:
     """A function's resolution, as a view of the value `timing`, which says how long a reading takes."""
 
     def write(meter: Any, resolution: float) -> dict[str, float]:
-        if meter.is_set(timing):  # A time that the bench gives outright must hold.
+        if meter.is_set(timing):  # If the bench has set `timing` itself, a resolution does not change it.
             return {}
         return dict(meter.settings_for_resolution(function, repr(resolution), meter.full_scale(function)))
 
@@ -95,7 +95,7 @@ class FormerMeterValues(FormerValues):
     temperature_resolution = _resolution_of("TEMPerature", "temperature_nplc")
     frequency_resolution = _resolution_of("FREQuency", "gate_time")
 
-    # The product has one fixed range or resolution in place of each of these settings.
+    # The real 34410A has one fixed range or resolution in place of each of these settings.
     frequency_range = Value(20e6, unit="Hz", minimum=0, maximum=20e6)
     temperature_range = Value(1000.0, unit="K", minimum=0, maximum=1000)
     temperature_range_auto = Value(True)

@@ -40,7 +40,7 @@ class MeterConfiguration(MeterReadings):
         self._expected_input = None
 
     def write_setting(self, name: str, setting: Any) -> None:
-        """Write a setting as an entry of `commands` would, which means not under the fault `ignore_write`."""
+        """Write a setting that a SCPI command has given. Under the fault `ignore_write`, do nothing."""
         if not self.fault("ignore_write"):
             self.take_setting(self.declared_value(name), setting)
 

@@ -49,8 +49,8 @@ class MeterReadings(MeterSettings):
     @command("FETCh?")
     def fetch(self) -> Readings:
         yield self.operations_complete()
-        # OTDP reports continuity as true or false, and a temperature only in kelvins. Readings in another
-        # form cannot be compared with a dataset, so they are left out of `sent_samples`.
+        # The `conform` command compares an adapter's dataset with `sent_samples`. A dataset has continuity
+        # as true or false, and a temperature only in kelvins, so readings in another form are left out.
         is_in_other_units = self.function == "TEMPerature" and getattr(self, "temperature_unit", "") != "K"
         is_plain = self.function != "CONTinuity" and not is_in_other_units
         self.sent_samples = {"reading": [*self.readings]} if is_plain else {}

@@ -81,7 +81,11 @@ class Trigger(Sources):
         return self._level_value("").read(self)
 
     def trigger_in_force(self) -> dict[str, Any]:
-        """The trigger in the words of OTDP's `configure`. What OTDP has no word for keeps ours."""
+        """The present trigger settings, as the `trigger` field of OTDP's `configure` action.
+
+        The `conform` command compares them with what an adapter claims to have configured. A choice that
+        OTDP has no name for, such as the slope EITHer, keeps its SCPI name.
+        """
         source, slope = self.trigger_source, self.trigger_slope
         if source not in CHANNELS:
             return {"kind": {"IMMediate": "immediate", "BUS": "software"}.get(source, source.lower())}

@@ -129,7 +129,7 @@ class Smu(Ranging):
         self.trigger_source = self.point_source = "IMMediate"
 
     def _reset_measurement_of(self, functions: tuple[str, ...]) -> None:
-        """The product puts a function's settings back as after *RST, and its compliance is one of them."""
+        """Reset the functions' measurement settings, compliance included, as a real 2400's CONFigure does."""
         for function in functions:
             for name in _MEASUREMENT_SETTINGS[function]:
                 setattr(self, name, self.declared_value(name).default)

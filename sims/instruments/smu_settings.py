@@ -54,7 +54,7 @@ class SmuSettings(LoadedSource, Sweeper, Sensing):
     source_sweep_ranging = Value("BEST", choices=("BEST", "AUTO", "FIXed"))
     output_smode = Value("NORMal", choices=("HIMPedance", "NORMal", "ZERO", "GUARd"))
     route_terminals = Value("FRONt", choices=("FRONt", "REAR"))
-    """The load is across both pairs of terminals."""
+    """Which pair of terminals is in use. The load is across both, so either gives the same levels."""
     offset_compensated = Value(False)
 
     # These settings are stored and read back, but have no effect.

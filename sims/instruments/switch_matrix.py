@@ -25,7 +25,7 @@ _SETTLING_S = 0.005
 _UNDEFINED_LEVEL = 9.9e37
 """The level of a line that has no source, or several. It overloads every instrument."""
 _UNDEFINED_RIPPLE = (1e24, 1e-9)
-"""The amplitude and period of a ripple on `UNDEFINED_LEVEL`, added to overload AC and frequency readings."""
+"""The amplitude and period of a ripple on `_UNDEFINED_LEVEL`, added to overload AC and frequency readings."""
 
 
 @cache

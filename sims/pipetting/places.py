@@ -25,7 +25,8 @@ class Places:
         self._labels = Labels(manifest, worklist)
         self._defaults = {side: _parse_default(getattr(worklist.reading, side)) for side in SIDES}
         self._transfers = worklist.transfers
-        # An Echo shoots from below, at a plate that lies above its source.
+        # An acoustic dispenser, such as an Echo, shoots drops up into a plate that lies above the source. So
+        # for its worklists, no well counts as covered.
         self._raised = (
             [] if worklist.is_acoustic else [each for each in manifest.resources if each.location_mm.z]
         )

@@ -74,7 +74,8 @@ class Loader:
     def runs_code(self) -> bool:
         """Whether loading runs the user's code.
 
-        If so, `otdp-sim check` does not load the source, and a recording is not trusted to name it.
+        If so, `otdp-sim check` does not load the source. `verify` refuses to load it merely because a
+        recording names it as a device's model.
         """
         return False
 

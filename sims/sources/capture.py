@@ -29,7 +29,8 @@ class PacketCapture(Traffic):
         from sims.recordings.recognition import protocols_of
 
         try:
-            protocols_of(self.recording(channel))  # This warns of replies that a replay leaves out.
+            # This warns of replies whose requests were not recorded, which a replay leaves out.
+            protocols_of(self.recording(channel))
         except UnknownFormat:
             raise
         except BenchError as error:

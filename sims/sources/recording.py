@@ -57,7 +57,8 @@ class Traffic(Loader):
 
         recording = self.recording(channel)
         deque(recording.events(), maxlen=0)  # Reading every event finds any damage.
-        protocols_of(recording)  # This warns of replies that a replay leaves out.
+        # This warns of replies whose requests were not recorded, which a replay leaves out.
+        protocols_of(recording)
         return []
 
 
@@ -108,8 +109,9 @@ class Vectors(Traffic):
         from otdp_host.admission.findings import Finding
         from sims.recordings.formats.vectors import names_descriptors
 
-        # Vectors in OTDP's reference layout must be fit to replay. Those of a descriptor's package have no
-        # fixed layout, so they need only be valid JSON.
+        # Vectors are OTDP's example requests and replies. A file whose vectors name their descriptors has
+        # OTDP's reference layout, and must be fit to replay. Any other, such as one that comes with a
+        # descriptor, has no fixed layout, so it need only be valid JSON.
         if names_descriptors(self.path):
             return super().check(channel)
         read_document(self.path)

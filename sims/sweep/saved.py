@@ -1,7 +1,8 @@
 """Counts how many of the devices' readings a program has saved in files.
 
 The files themselves cannot be compared from run to run: a retry changes their names, their time stamps and
-any noisy reading. But a run that saves fewer of its own readings has lost one, or has saved one twice.
+any noisy reading. But if a run with a fault saves fewer of its own readings than a run without, it has lost
+one, or has saved one twice in place of another.
 """
 
 import math

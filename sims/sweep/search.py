@@ -1,4 +1,7 @@
-"""Decides which runs to make: two without faults, and then one for each scenario."""
+"""Decides which runs of a program a sweep makes: two without faults, and then one for each scenario.
+
+A scenario is one fault that strikes one message of one device.
+"""
 
 import logging
 import time

@@ -37,7 +37,7 @@ class Result:
     output: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     unmet: list[str] = field(default_factory=list)
-    """The requirements that were false at the end, each with the levels that it read."""
+    """The user's `require` formulas that were false at the end, each with the levels that it read."""
     duration: int = 0
     """Simulated nanoseconds."""
     seed: int = 0
@@ -155,7 +155,7 @@ class Trial:
     def end(self, bench: Bench) -> None:
         """Move the bench's state and failures into the result. Only a run without faults gets a verdict."""
         engine, result = bench.engine, self.result
-        # The program's last requests may be the ones that make the bench safe.
+        # The program's last requests, such as one that turns an output off, may make a requirement true.
         engine.inspect(engine.carry_out_last_requests)
         try:
             bench.check(finished=self.is_faultless and result.ending is Ending.WELL)

@@ -74,7 +74,10 @@ def _has_output(path: Path) -> bool:
 
 
 def _fail_for_unread_errors(bench: Bench) -> None:
-    """Apply the verdict, but allow faults that never fired, since the recorded test has judged them."""
+    """Apply the verdict, but allow faults that never fired.
+
+    Those faults were armed by the run that was recorded, whose own verdict has already dealt with them.
+    """
     allowed = {*bench.engine.config.allowed, Allowance.UNUSED_FAULTS}
     if false_pass := judge(bench.engine.runners.values(), allowed):
         raise false_pass

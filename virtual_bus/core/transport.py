@@ -70,7 +70,10 @@ class Protocol:
         """The transport is gone."""
 
     def refuse_unterminated(self) -> None:
-        """No more input will come, so count a request that still lacks its terminator as refused."""
+        """No more input will come, so drop a request that still lacks its terminator.
+
+        It counts as a refusal whose error the client never read, for which the verdict fails the run.
+        """
 
 
 Connect = Callable[[Transport], Protocol]

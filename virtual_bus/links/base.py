@@ -57,13 +57,13 @@ class Site(NamedTuple):
     """What a link needs to know about its bench to fill in the defaults of an address."""
 
     name: str
-    """The name that a default path ends in."""
+    """The device's name, which names the symlink of a `pty:` link that has no path."""
     folder: Path
     """The folder that relative paths start from."""
     private: bool
     """Whether a default address must be one that no other bench has."""
     vcan: bool
-    """Whether `can:` must be vcan0."""
+    """Whether the link `can:` must use the kernel interface vcan0, and may not fall back to slcan."""
     default: bool
     """Whether the address is the model's default, because the user gave no address."""
     host: str = LOOPBACK
@@ -122,12 +122,15 @@ class Link:
 
     @classmethod
     def is_hardware(cls, url: str) -> bool:
-        """Whether the far end is real hardware, which the system might forbid other users to open."""
+        """Whether the far end is real hardware. If so, the bench's links are all made `owner_only`."""
         return False
 
     @classmethod
     def needs_real_time(cls, url: str) -> bool:
-        """Whether messages pass through something that the clock `auto` cannot hold still."""
+        """Whether messages pass through hardware or another program that runs in real time.
+
+        Such a link cannot be used on the clock `auto`.
+        """
         return cls.is_hardware(url)
 
     def endpoint_of(self, runner: DeviceRunner) -> Endpoint:

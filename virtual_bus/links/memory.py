@@ -178,8 +178,9 @@ class MemoryLink(Link):
 
 
 class StandInLink(MemoryLink):
-    """In virtual time, this takes the place of the link that `url` names, for devices with a `known_as`.
+    """In virtual time, this takes the place of the link that `url` names.
 
+    It serves devices that a program opens by a hard-coded name (their `known_as`), such as a VISA address.
     A recording names the real link, and the same faults are allowed as on the real link.
     """
 

@@ -1,4 +1,7 @@
-"""What a plant has in place of a link. It opens nothing, so no client can reach it."""
+"""What a plant has in place of a link. It opens nothing, so no client can reach it.
+
+A plant is a device that stands for the physical thing between instruments, such as an oven.
+"""
 
 from types import NoneType
 

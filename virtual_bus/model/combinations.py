@@ -149,7 +149,7 @@ class FormulaShape(Combination):
 
 
 class FormulaOutline(FormulaShape):
-    """Stands for a formula whose inputs are not at hand.
+    """A formula without its inputs, which gives no levels and only says where to sample.
 
     Its only corners are the times at which a comparison of `t` with a number may make the formula jump.
     """

@@ -65,7 +65,10 @@ class Course:
         raise NotImplementedError
 
     def outline(self) -> "Waveform | None":
-        """A waveform with the period and the corners that the course itself adds to those of its sources."""
+        """A waveform that says where to sample the course, or None if its sources alone decide that.
+
+        It has the period and the corners (times of a jump or a bend) that the course itself adds.
+        """
         return None
 
     def branches(self) -> list[Branch]:

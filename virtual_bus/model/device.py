@@ -131,7 +131,7 @@ class Device:
         return None
 
     def check_finished(self) -> None:
-        """Called when the test is over. Fail if the test has left something undone."""
+        """Called when the test is over. If it has left something undone, raise an error to fail the run."""
 
     def why_fault_is_impossible(self, fault: str) -> str | None:
         """Why one of the model's own kinds of fault would do nothing on this link, if that is so."""
@@ -206,7 +206,8 @@ class Device:
     def fault(self, kind: str) -> bool:
         """Whether a fault of one of the model's own kinds triggers now.
 
-        A true answer counts as a hit, so ask only where the model would carry the fault out.
+        A true answer counts as one firing of the fault, which may have a limited number of them. So ask only
+        where the model would carry the fault out.
         """
         faults = self.device_runner.faults
         if not faults.live:  # This is the usual case, and costs no further call.
@@ -225,8 +226,8 @@ class Device:
     def _note_unknown(self, reason: str, *, answered: bool = False) -> None:
         """Log a request that the device does not understand.
 
-        The request counts as refused, unless it was `answered` or the device shares a line, on which the
-        request may be meant for another device.
+        The test will then fail at its end, unless the request was `answered` or the device shares a line, on
+        which the request may be meant for another device.
         """
         if answered or self.device_runner.shares_a_line:
             self.note(reason)

@@ -60,7 +60,10 @@ def state_of(device: object) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class _Sampled(Combination):
-    """A value that is read at each moment. Its `inputs` only tell its period, corners and branches."""
+    """A value that is read at each moment.
+
+    Its `inputs` give no levels. They only tell its period, and when it may jump or bend.
+    """
 
     name: str
     knows_the_time: bool

@@ -1,4 +1,7 @@
-"""Keeps each request that a device has refused, until the client has been told of the refusal."""
+"""Keeps each request that a device has refused, until the client has been told of the refusal.
+
+A refusal that is still kept at the end fails the run, unless the bench allows it.
+"""
 
 from typing import NamedTuple
 
@@ -40,7 +43,7 @@ class Refusals:
     def mark_read(self, refusal: Refusal | None) -> None:
         """Forget a refusal of which the client has been told.
 
-        None stands for an error that never counted against the client.
+        None is ignored. It stands for an error that was never kept here, such as one that a fault caused.
         """
         if refusal:
             self._unread.pop(refusal.number, None)

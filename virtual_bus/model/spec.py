@@ -12,7 +12,7 @@ from virtual_bus.model.frames import CanFrame
 from virtual_bus.model.values import Option, Value
 
 NO_LINK = "none:"
-"""The link URL of a plant, which no client can reach."""
+"""The link URL of a plant: a device that stands for a physical thing, such as an oven, and has no clients."""
 
 
 class Interruption(Enum):
@@ -71,7 +71,7 @@ class DeviceSpec:
     If so, a read that finds no reply (`Control.UNTERMINATED`) is queued like a request, and is not logged.
     """
     modules: tuple[str, ...] = ()
-    """The modules whose code the device runs. The watchdog looks for the user's modules among them."""
+    """The modules whose code the device runs. Those that are the user's are watched for a call that hangs."""
     configure: "Callable[[DeviceSpec, dict[str, Any], Path], DeviceSpec] | None" = None
     """Makes a new spec from options that name a file or that change the device's values.
 

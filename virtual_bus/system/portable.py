@@ -28,7 +28,10 @@ def peer_has_closed(link: socket.socket) -> bool:
 
 
 def claim(thing: str, resources: ExitStack) -> bool:
-    """Return False, because the things that benches contend for, such as vcan0, exist only on Linux."""
+    """Reserve nothing, and return False, which tells the caller that it has not got `thing`.
+
+    On Linux, this reserves a CAN interface such as vcan0 for one bench. Other systems have no such interface.
+    """
     return False
 
 

@@ -75,7 +75,8 @@ def _axis(axis: Axis) -> Array:
 
 def _flat(variable: Variable, artifacts: Mapping[str, bytes]) -> NDArray[Any]:
     """A variable's elements as a flat array. A null becomes NaN if the type has NaN, and is masked if not."""
-    data = elements(variable, artifacts) or [None]  # A variable with no elements becomes a single null.
+    # A derived variable whose operand is missing has no elements. It becomes a single null.
+    data = elements(variable, artifacts) or [None]
     dtype = DATATYPES[variable.dtype].numpy
     if isinstance(data, bytes):
         return np.frombuffer(data, dtype).copy()

@@ -21,7 +21,7 @@ class QuotaError(RuntimeError):
 class Store:
     """The datasets that passed their checks.
 
-    Past MAX_DATASETS or MAX_STORED_BYTES, the oldest are dropped with their artifacts.
+    Past `_MAX_DATASETS` or `_MAX_STORED_BYTES`, the oldest are dropped with their artifacts.
     """
 
     def __init__(self, channels: Collection[str], artifacts: dict[str, bytes]) -> None:

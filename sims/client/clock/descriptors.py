@@ -1,4 +1,7 @@
-"""Knows where each of the program's file descriptors leads: to the bench, back to the program, or outside."""
+"""Knows where each of the program's file descriptors leads: to the bench, back to the program, or outside.
+
+While a thread waits on a descriptor that leads outside, simulated time cannot jump, and follows real time.
+"""
 
 import os
 import socket

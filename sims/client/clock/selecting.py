@@ -74,7 +74,10 @@ def _select_on_a_selector(
 
 
 def _run_forever(turn: Turn, real: Any, loop: Any) -> None:
-    """Note the sockets by which a loop wakes itself, since the loop may be older than the bench."""
+    """Note that the socket pair by which an event loop wakes itself leads back to the program.
+
+    If the loop is older than the bench, the pair is unknown, and every wait on it would pass in real time.
+    """
     if waker := getattr(loop, "_ssock", None):
         turn.scheduler.descriptors.add_pair(waker, loop._csock)  # noqa: SLF001
     real(loop)

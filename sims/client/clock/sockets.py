@@ -74,7 +74,11 @@ def _is_to_the_bench(turn: Turn, link: socket.socket) -> bool:
 
 
 def _connect_outside(turn: Turn, real: Any, link: socket.socket, address: Any) -> Any:
-    """Connect to an address that is not the bench's. Note a failure, since a child may be about to listen."""
+    """Connect to an address that is not the bench's.
+
+    If that fails while a child process runs, the child may be about to listen there. So the thread's next
+    short wait passes in real time.
+    """
     try:
         # On failure, `connect` raises, whereas `connect_ex` returns an error number.
         error_number = real(link, address)

@@ -24,7 +24,7 @@ class Request(NamedTuple):
     connections: int
     """How many connections to the bench the program has made.
 
-    If the bench has counted more, some other client has connected, which cannot be on this clock.
+    If the bench has counted more, a client that is not on this clock has connected, and the bench aborts.
     """
 
 

@@ -14,7 +14,10 @@ _LONGEST_WORK = 5 * SECOND
 
 
 def is_harness(thread: threading.Thread) -> bool:
-    """Whether a thread is ours, pytest-timeout's, or one that C code has started, as xdist's are."""
+    """Whether a thread is not the program's, and so stays on the real clock.
+
+    Such a thread is ours, pytest-timeout's, or one that C code has started, as xdist's are.
+    """
     return thread.name.startswith(("otdp-sim", "pytest_timeout", "Dummy-"))
 
 

@@ -1,4 +1,4 @@
-"""The requests that a descriptor's actions call for (§14), each with the requests that must come first.
+"""The requests that a descriptor's actions call for (OTDP §14), each with the requests that must come first.
 
 An action's inputs come from the driver package's test vectors and from our own examples. The examples are
 adjusted to fit the descriptor's constraints.
@@ -142,7 +142,9 @@ def _from_vectors(subject: Subject, action: str) -> Iterator[Json]:
     also describes a failure.
     """
     if standard_name(action) in ("arm", "fetch", "output"):
-        return  # Our own inputs for these actions ask for just what the cases need.
+        # These use only our own examples: a 10 s limit for `arm`, a complete dataset for `fetch`, and both on
+        # and off for `output`. A vector's input might time out, accept partial data, or crowd those out.
+        return
     for file in subject.descriptor.provenance.test_vectors:
         with suppress(ValueError):
             nodes = dict(walk(json.loads(first_bytes(subject.folder, file.path, MOST_VECTOR_BYTES))))

@@ -175,8 +175,8 @@ class Baseline:
         def shared(pattern: re.Pattern[bytes]) -> list[bool]:
             """Whether another request on this topic makes the send, and whether anything else does.
 
-            Used as a sort key, the answer puts a send that only this request makes ahead of a common
-            preamble, such as `*CLS`.
+            Requests on one topic differ only in their values. Used as a sort key, the answer puts a send that
+            only this request makes ahead of a common preamble, such as `*CLS`.
             """
             return [any(map(pattern.fullmatch, sends)) for sends in (siblings, anywhere)]
 

@@ -2,6 +2,8 @@
 
 Each case gives its trials, or raises `NotApplicable` to say why it has none. A case may also raise that after
 yielding trials. The reason is then shown only if none of those trials exercised the case.
+
+A topic is a group of requests that differ only in their values, such as all the writes of one parameter.
 """
 
 from collections.abc import Iterator

@@ -100,7 +100,7 @@ class _Judge:
             yield "deadline", f"{verb} was still running after its deadline"
         elif raised:
             # `open`, `close` and `next_event` may raise after a fault, because they have no result in which
-            # to report it. `execute` has a result, so it must never raise (§8).
+            # to report it. `execute` has a result, so it must never raise (OTDP §8).
             may_raise = verb in ("open", "close", "next_event") and self._injected
             if not (may_raise and isinstance(raised, _HOST_EXCEPTIONS)):
                 where = origin(raised)

@@ -1,4 +1,4 @@
-"""Checks that a subscription's events are valid, numbered from zero, and not too frequent (§7)."""
+"""Checks that a subscription's events are valid, numbered from zero, and not too frequent (OTDP §7)."""
 
 from collections.abc import Iterator
 

@@ -1,6 +1,8 @@
 """The faults that can be injected into a request, and what each allows us to expect of the driver.
 
-An injection is fatal only if it spoils every reply, whatever the protocol, so that not even a retry helps.
+An injection is FATAL only if it spoils every reply, whatever the protocol, so that not even a retry helps.
+The driver must then not claim success. Under a SURVIVABLE one, it may fail, or succeed with a true result.
+The protocol may be unable to reveal a HIDDEN one, so a wrong value is not held against the driver.
 """
 
 from collections.abc import Iterator

@@ -120,7 +120,7 @@ class Oracle:
         return check, message
 
     def _only_sent(self, act: Act) -> bool:
-        """Whether the driver sent data and read nothing back, which is no acknowledgement (§6.1).
+        """Whether the driver sent data and read nothing back, which is no acknowledgement (OTDP §6.1).
 
         This is never so on I²C, where the chip acknowledges every byte.
         """

@@ -1,4 +1,7 @@
-"""Runs a seeded sweep in several processes, with the same result as in a single process."""
+"""Runs a seeded sweep in several processes, with the same result as in a single process.
+
+A seeded sweep tests a driver with random requests under random faults, in one scenario for each seed.
+"""
 
 import sys
 from collections.abc import Callable

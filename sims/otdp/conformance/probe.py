@@ -1,4 +1,4 @@
-"""Records how an adapter uses the host's services, and offers it only the interface of §8 and §14."""
+"""Records how an adapter uses the host's services, and offers it only the interface of OTDP §8 and §14."""
 
 import inspect
 from typing import Any, Literal, cast

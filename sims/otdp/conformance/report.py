@@ -1,4 +1,4 @@
-"""Formats conformance results as JSON, JUnit XML and explanatory text, labelled as simulated (§2)."""
+"""Formats conformance results as JSON, JUnit XML and explanatory text, labelled as simulated (OTDP §2)."""
 
 import json
 import shlex
@@ -55,7 +55,8 @@ class Report:
     def details(self) -> Iterator[str]:
         """Yield an explanation of each warning and each failed check.
 
-        One mistake can fail many cases, so a check is explained once, and once more if it fails in the sweep.
+        One mistake can fail many cases, so a check is explained once. It is explained once more if it fails
+        in the seeded sweep, which tries random requests under random faults.
         """
         warned = set()
         for result in self.results:

@@ -1,6 +1,6 @@
 """Plays a script of steps against a driver on a new bench, and records what happens in a trace.
 
-An adapter must check requests itself (§8), so a request that the host would refuse bypasses the host.
+An adapter must check requests itself (OTDP §8), so a request that the host would refuse bypasses the host.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""The cases of §11 for subscriptions (§7). Sequence, shape and rate are checked in every trace."""
+"""The conformance cases of OTDP §11 for subscriptions (§7).
+
+These cases need not check the events' validity, numbering or rate, since `check_events` does so in all cases.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress

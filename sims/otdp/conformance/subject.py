@@ -40,7 +40,7 @@ class Subject:
     identifies: bool = True
     """Whether opening the driver identifies the device. False if a recording lacks that exchange."""
     firmware: str | None = None
-    """The commissioned firmware version, for a descriptor whose policy asks for one."""
+    """The firmware version that the host is told to expect, if the `firmware_policy` is "commissioned"."""
     has_hung: bool = False
     """Whether the driver has hung in an earlier session. The watchdog then interrupts it sooner."""
     adapter_file: str | None = None

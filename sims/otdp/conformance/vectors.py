@@ -1,4 +1,4 @@
-"""Runs the test vectors of a driver's package, and holds the driver to what each one expects (§11).
+"""Runs the test vectors of a driver's package, and holds the driver to what each one expects (OTDP §11).
 
 OTDP gives vectors no format, so only two layouts are run. An `Exchange` is one request, and the replies
 listed in its `wire` stand in for the device. A `Scenario` is a series of actions on the model. Any other

@@ -33,7 +33,7 @@ _UNIT = re.compile(r"(?:(?<![a-z/])|(?<=vol)|(?<=volume))([umn])l(?![a-z/])")
 """Matches ul, ml or nl, alone or straight after "vol" or "volume", but not beside a slash, as in ng/ul."""
 _SPELT_UNITS = {"micro": "ul", "milli": "ml", "nano": "nl"}
 _OTHER_UNIT = re.compile(r"\b([munp]g|[munp]m|[munpf]?mol|p?l|lit(er|re)s?)\b")
-"""Matches a unit of mass, molarity or amount of substance, or a volume unit that `--column` lacks."""
+"""Matches a unit of mass, molarity or amount of substance, or of volume other than uL, nL and mL."""
 _IDENTIFIES = re.compile(
     r"\b(source|src|dest\w*|dst)\b.*\b(id|name|no|number|label|type|grid|pos|position|loc|location)\b"
 )
@@ -43,7 +43,7 @@ _WELL = re.compile(r"(.*: ?)?[A-Za-z]{1,2}[0-9]{1,3}")
 
 
 class UnusedColumns:
-    """The columns of `sheet` that are neither in use (`at`) nor ignored by a flag (`dismissed`).
+    """The columns of `sheet` that are neither in use (`at`) nor named by `--column ignore=` (`dismissed`).
 
     `at` gives the index of each column in use by its role, such as `source_well`. The column whose role is
     just `source` or `destination` may hold a whole address, such as `plate:A1`.
@@ -104,7 +104,10 @@ class UnusedColumns:
                 )
 
     def wells_told_apart(self) -> Iterator[str]:
-        """Yield a cause of refusal for each unused column whose wells vary while a flag fixes the well."""
+        """Yield a cause of refusal for each unused column whose wells vary, on a side with no well column.
+
+        On such a side, `--source` or `--destination` gives every row the same well.
+        """
         for side in SIDES:
             if self._has_well_column(side):
                 continue

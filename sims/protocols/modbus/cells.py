@@ -1,4 +1,7 @@
-"""Parses the text cells of a register map's file, so that each row is like an entry of `registers`."""
+"""Parses the text cells of a register map's file.
+
+Each row then has the form of a register that the user lists directly in the option `registers`.
+"""
 
 import re
 

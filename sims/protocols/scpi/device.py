@@ -156,8 +156,8 @@ class ScpiDevice(MessageExchange):
     def _take_events(self) -> int:
         """Read and clear the standard event register.
 
-        A queued error whose bit the client sees here counts as read, as if the client had read the error
-        queue.
+        An error that the client never reads fails the run. A queued error whose bit the client sees here
+        counts as read, though it stays in the queue.
         """
         events = self._status.standard.take()
         for error in self._status.errors:

@@ -1,6 +1,8 @@
 """IEEE 488.2's message exchange (section 6): messages, responses, bus events and service requests.
 
 Errors are queued, never sent. The link keeps the output queue, since only it knows what has been read.
+
+A step is a function that carries out one command on the device, and returns the command's response or None.
 """
 
 import re

@@ -66,12 +66,18 @@ class ScpiError(Exception):
 
     @property
     def is_refusal(self) -> bool:
-        """Whether this is a real error. Codes from -500 to -899 report events, such as power-on."""
+        """Whether this is a real error, which fails the run if the client never reads it.
+
+        Codes from -500 to -899 only report events, such as power-on.
+        """
         return self._generic_code > -500
 
     @property
     def depends_on_state(self) -> bool:
-        """Whether the same request could have been right at another moment."""
+        """Whether the same request could have been right at another moment.
+
+        Once an injected fault has fired, such an error does not fail the run, as the fault may be its cause.
+        """
         return self.event != COMMAND_ERROR and self.code not in _BAD_DATA
 
     @property

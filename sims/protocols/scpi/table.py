@@ -1,4 +1,8 @@
-"""A model's command table, and the plan that it makes of a line: one step for each command."""
+"""A model's command table, and the plan that it makes of a line: one step for each command.
+
+A step is a function that carries out one command on the device. Each entry of the table has a planner, which
+parses a command's arguments and returns the step.
+"""
 
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -15,7 +19,10 @@ from virtual_bus.model.commands import Command
 from virtual_bus.model.values import Value
 
 TextPlanner = Callable[[str], Step]
-"""Makes a step from the text that stands in the place of `{value}`, or after a query."""
+"""Makes a step for a command that is declared as plain text, such as `SP={value} C`.
+
+It is given what the client sent in the place of `{value}`, or after a query.
+"""
 
 _REMEMBERED_HEADERS = 1024
 _LONGEST_REMEMBERED_HEADER = 256

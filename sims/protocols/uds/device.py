@@ -310,7 +310,11 @@ class UdsDevice(UdsServer):
 
 
 def _with_layout(bare: DeviceSpec, lists: Mapping[str, Any]) -> DeviceSpec:
-    """Add a layout and its values to a spec. Any list that is not in `lists` comes from the model's class."""
+    """Add a layout and its values to a spec.
+
+    A layout is made of four lists: the ECU's identifiers, routines, sessions and security levels. Any list
+    that is not in `lists` comes from the model's class.
+    """
     layout = read_layout({name: lists.get(name, getattr(bare.model, name)) for name in LISTS})
 
     def make_device() -> UdsDevice:

@@ -1,4 +1,8 @@
-"""What the replays of a byte stream and of a CAN bus share: their options, script and verdict."""
+"""What the replays of a byte stream and of a CAN bus share: their options, script and verdict.
+
+A script is one device's recorded requests and output, in order. A `Player` checks a client's requests against
+the script, and sends the output.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property

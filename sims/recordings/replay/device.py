@@ -99,7 +99,7 @@ class _StreamReplay(Replay, StreamDevice):
                 self._players.remove(player)
 
     def _attach(self, connection: Connection) -> tuple[Player, Client]:
-        """Give a connection its player.
+        """Give a connection a `Player`, which checks its requests and sends it the recorded output.
 
         The connection may be closed already, if a fault delayed its request.
         """
@@ -127,7 +127,10 @@ def spec_of_log(log: CanLog) -> DeviceSpec:
 
 
 def specs_of(recording: Recording) -> list[DeviceSpec]:
-    """A spec for each device but the plants, whose effects are in the other devices' recorded replies."""
+    """Return a spec for each recorded device that has a link.
+
+    A plant (a simulated physical process) has none. Its effects are in the other devices' recorded replies.
+    """
     devices = recording.header.devices
     specs = [_spec_of(part) for part in parts_of(recording) if devices[part.device].has_link]
     if not specs:

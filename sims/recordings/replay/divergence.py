@@ -56,7 +56,7 @@ class History:
         return Divergence("\n".join(lines) + hint)
 
     def _as_on_the_bus(self, data: object) -> object:
-        """A script holds a frame or a bus event as a line of text, but no line end was sent."""
+        """Remove the line end that a replay adds to a frame or a bus event, to match it as a line of text."""
         if isinstance(data, bytes) and (self._is_can or is_bus_event(data)):
             return data.removesuffix(b"\n")
         return data

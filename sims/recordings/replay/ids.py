@@ -12,7 +12,7 @@ _MOST_IDS = 10_000
 
 class _Recorded(NamedTuple):
     exchange: int
-    """The exchange that the ID belongs to, or 0 if it holds for all of the device's traffic."""
+    """The number of the request and reply that the ID belongs to, or 0 if it holds for all the traffic."""
     name: str
     value: bytes
     is_lasting: bool
@@ -40,7 +40,7 @@ class Ids:
             self._live.pop(key, None)  # Removing the key first keeps the table in order of age.
             self._live[key] = new
         if len(self._live) > _MOST_IDS:
-            # Forget the older half, but keep lasting IDs for as long as possible.
+            # Forget the older half, but keep lasting IDs, such as a subscription's, for as long as possible.
             first_to_forget = sorted(self._live.items(), key=lambda item: item[0].is_lasting)
             self._live = dict(first_to_forget[_MOST_IDS // 2 :])
         return True

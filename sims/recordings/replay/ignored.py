@@ -1,4 +1,7 @@
-"""The requests that a replay takes out of its order, such as a keep-alive that a timer sends."""
+"""The requests that match a replay's option `ignore`, such as a keep-alive that a timer sends.
+
+They are exempt from the recorded order, so they may come at any time, or not at all.
+"""
 
 import re
 import shlex

@@ -1,4 +1,7 @@
-"""Splits a replay's script into exchanges, for a driver that may ask in any order and any number of times."""
+"""Splits a replay's script into exchanges, for a driver that may ask in any order and any number of times.
+
+A script is one device's recorded requests and output, in order.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

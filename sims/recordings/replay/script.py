@@ -141,7 +141,10 @@ def _without_early_interruptions(events: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _lines(event: Entry, protocol: Protocol) -> list[Entry]:
-    """Split a request into one entry for each line. Output is split only if it has IDs to be mapped."""
+    """Split a request into one entry for each line.
+
+    Output is split only if it has IDs, which a replay replaces with those that the live client has used.
+    """
     if protocol.ids(event.data):
         lines = event.data.splitlines(keepends=True)
     elif event.kind == "in":

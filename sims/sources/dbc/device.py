@@ -55,7 +55,7 @@ class RestBus(CanDevice):
         self._heard_counts: dict[tuple[int, SignalValue], int] = {}
         """The last raw number of each counter that was received, by the frame's ID."""
         self._heard_protected: set[str] = set()
-        """The messages of a client's whose protection is known to be checked, or reported as unchecked."""
+        """The ARXML messages received so far. `_require_check_of_protection` runs only once for each."""
         self._ranks: dict[SignalValue, int] = {}
         """The order in which the user has set values. The value that was set last has the highest rank."""
         self._next_rank = count(1)

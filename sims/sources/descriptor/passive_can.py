@@ -1,4 +1,4 @@
-"""A CAN node that keeps sending the one frame that a descriptor lays out (§6.3)."""
+"""A CAN node that keeps sending the one frame that a descriptor lays out (OTDP §6.3)."""
 
 import math
 from fractions import Fraction

@@ -1,4 +1,4 @@
-"""A UART JSON device with a descriptor's verbs, parameters and limits (§6.2)."""
+"""A UART JSON device with a descriptor's verbs, parameters and limits (OTDP §6.2)."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,8 @@
-"""The device for a driver's `Table`. It handles commands that are not in the table as `scpi-memory` does."""
+"""The device for a driver's `Table`, which says how the driver reads and sets each of its values.
+
+A command that is not in the table goes to `ScpiMemory`, which answers `HEADER?` with whatever `HEADER value`
+last set. A "field" is the part of a command or a reply that carries a value.
+"""
 
 import itertools
 import math
@@ -95,7 +99,8 @@ class DriverDevice(ScpiMemory):
                 self.headers.add(header)
             if isinstance(entry.default, bool):
                 switches += headers
-        # Switches come last, so that their `:STAT` spellings cannot take another entry's header.
+        # An on/off setting's header may also be written with `:STAT` at its end. Those spellings are added
+        # last, so that none can take the header of another entry.
         for header in switches:
             self.headers.add_switch(header)
 

@@ -209,5 +209,8 @@ def _domain_of_parameter(parameter: Any) -> Domain:
 
 
 def _order(choice: Any) -> tuple[bool, Any]:
-    """An order for choices that the driver keeps in a set, so that each run has the same default."""
+    """A sort key for choices that the driver keeps in a set, whose own order may differ from run to run.
+
+    The first choice becomes the simulated value's default, unless a read through the driver gives another.
+    """
     return (False, abs(choice)) if isinstance(choice, Real) else (True, str(choice))

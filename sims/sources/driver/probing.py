@@ -1,6 +1,7 @@
 """Works out how one property or parameter uses the wire, by calling it with values and with replies.
 
-Nothing is taken on trust: a conversion is kept only if the driver has been seen to follow it.
+Nothing is taken on trust: a conversion is kept only if the driver has been seen to follow it. A "field" is
+the part of a command or a reply that carries the value.
 """
 
 import math

@@ -22,7 +22,7 @@ def plain(value: Any) -> Level | None:
 
 
 def numbers_to_set(domain: Domain) -> list[float]:
-    """Numbers to set: some inside the span, and then its ends."""
+    """Numbers to set through the driver, to see what it sends: some within its limits, then the limits."""
     low, high = domain.span or (-math.inf, math.inf)
     start = low if abs(low) < 1e12 else min(0, high - 100)
     width = high - start if abs(high) < 1e12 else max(100, 10 * abs(start))
@@ -34,7 +34,10 @@ def numbers_to_set(domain: Domain) -> list[float]:
 
 
 def fit_scale(levels: list[float], fields: list[str]) -> Scale | None:
-    """The simplest scale that explains the fields, given that the driver rounds them."""
+    """The simplest scale that fits, allowing for the driver's rounding, or None if none fits.
+
+    `levels` are the numbers that were set through the driver, and `fields` the text that it sent for each.
+    """
     pairs = sorted(zip(map(float, fields), levels, strict=True))
     (first, first_level), (last, last_level) = pairs[0], pairs[-1]
     gain = (last_level - first_level) / (last - first)

@@ -29,9 +29,10 @@ class PyvisaFile(Loader):
         return [resource.spec() for resource in resources]
 
     def spec(self, name: str) -> DeviceSpec:
-        """Describe one device. If a resource was left out, `name` must match the device's name.
+        """Describe one device.
 
-        The user may have meant the missing resource, so no other device may stand in for it.
+        If one of the file's resources was left out because it has a mistake, `name` must match the device's
+        name. The user may have meant the missing resource, so no other device may stand in for it.
         """
         spec = super().spec(name)
         if self._lost_resources and spec.name != name:

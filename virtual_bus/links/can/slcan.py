@@ -127,7 +127,8 @@ class Adapter(Protocol):
                 self._note("ignored a line that is too long for slcan")
             elif (line := line.lstrip(b"\n")) in (_OPEN, _LISTEN_ONLY, _CLOSED):
                 self._mode = line
-                # Tell the devices only now, because pyserial discards what comes while it connects.
+                # Tell the devices of the client only now, and not when it connects. They may send frames at
+                # once, and pyserial discards what comes while it connects.
                 if line != _CLOSED:
                     self._bus.announce_client()
             elif line == HELLO:

@@ -100,7 +100,8 @@ class SocketcanLink(Link):
     def open(self) -> None:
         self._interface = Socketcan(self.url, CanBus(self.runners), self.loop, self.resources)
         for runner in self.runners:
-            # SocketCAN does not tell whether a client is there, so one is assumed.
+            # SocketCAN does not tell whether a client is there, so one is assumed. A replay then starts at
+            # once, and does not fail the run for lack of a client.
             runner.listened_to = True
         channel = self.url.removeprefix("socketcan:")
         self.endpoint = Endpoint(self.url, python_can={"interface": "socketcan", "channel": channel})
@@ -118,7 +119,8 @@ class AnyCanLink(SocketcanLink):
             raise BenchError('"can:" takes no address; name an interface with socketcan:NAME')
         if site.vcan:
             return "socketcan:vcan0"
-        # Use slcan for a private address, and for clients on another host, which could not reach vcan0.
+        # Use slcan if the bench must not share its bus with other benches (`site.private`), and for clients
+        # on another host, which could not reach vcan0.
         return f"slcan://{site.host}:0" if site.private or site.host != LOOPBACK else url
 
     @classmethod

@@ -78,7 +78,7 @@ class _Session(Channel):
     def queued(self) -> int:  # type: ignore[override]
         """How many bytes are unsent, plus one while the client has yet to confirm that it has read a reply.
 
-        The extra one makes the session count an unconfirmed reply as unread.
+        The extra one makes an unconfirmed reply count as unread, so a new message can still interrupt it.
         """
         unsent = self.connection.transport.queued
         return unsent + 1 if self._undelivered else unsent

@@ -1,7 +1,7 @@
 """The records of ONC RPC (RFC 5531), and the XDR types that VXI-11 needs (RFC 4506). There is no I/O here.
 
-The VXI-11 link and the reader of captures both use this file. A *layout* describes XDR data with one letter
-for each item: `I` for a 32-bit number, and `s` for bytes that follow their length.
+The VXI-11 link and the reader of packet captures both use this file. A *layout* describes XDR data with one
+letter for each item: `I` for a 32-bit number, and `s` for bytes that follow their length.
 """
 
 import re

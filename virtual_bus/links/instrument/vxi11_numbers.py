@@ -1,4 +1,4 @@
-"""The numbers of VXI-11, by the names in its specification. The link and the reader of captures share them.
+"""VXI-11's numbers, named as in its specification. The link and the reader of packet captures share them.
 
 Flags and reasons are `IntEnum`s, since arithmetic on an `IntFlag` would slow every read and write.
 """

@@ -22,7 +22,8 @@ seconds at which the rate's `t` is 0.
 Inputs = Mapping[Source | Filter, Waveform]
 """The waveform of each source.
 
-A filter that has a closed form is a key too. Its entry is the waveform on which its source settles.
+A filter is a key too, if its steady-state response is known without solving (its *closed form*). Its entry is
+the waveform on which its source settles. Its state is then only its difference from the closed form.
 """
 
 
@@ -44,7 +45,7 @@ class Equations:
             for index, state in enumerate(states)
         ]
         self.outline = Combination(tuple(dict.fromkeys(self._outlines)))
-        """A shape with the corners, the stride and the branches of all that the rates read."""
+        """A shape that tells the solver when the rates' inputs may jump or bend, and its longest step."""
         self._branching_rates = [
             (state.rate.branches, pick, start)
             for state, (_, pick, start) in zip(states, self._terms, strict=True)

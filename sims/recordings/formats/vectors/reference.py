@@ -84,7 +84,8 @@ def _steps(vector: _Vector) -> Iterator[Step]:
     yield OPEN
     for request, reply in earlier:
         yield from exchange(request, reply)
-    if vector.fault and last_reply is None:  # Inject a fault, so that a model loses this reply too.
+    # The vector's last reply is lost. This fault makes a model lose it too, when `verify` plays the vector.
+    if vector.fault and last_reply is None:
         yield Step("control", {"inject": {"kind": "drop", "times": 1}})
     yield from exchange(last_request, last_reply)
     if vector.event and vector.enveloped and vector.request:
