@@ -9,6 +9,7 @@ import ipaddress
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from virtual_bus.errors import BenchError, place, quote, unknown
@@ -30,8 +31,7 @@ class SerialName:
     """The serial number of the USB adapter."""
 
 
-@dataclass(frozen=True)
-class SocketName:
+class SocketName(NamedTuple):
     scheme: str
     """Either "tcp" or "udp"."""
     host: str
@@ -39,8 +39,7 @@ class SocketName:
     port: int
 
 
-@dataclass(frozen=True)
-class CanName:
+class CanName(NamedTuple):
     channel: str
     """The channel in lower case. An empty one stands for any channel."""
 

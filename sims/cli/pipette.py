@@ -1,6 +1,5 @@
 """`otdp-sim pipette` dry-runs a worklist on a manifest's deck, and prints what it leaves in the wells."""
 
-import gc
 import json
 import re
 import stat
@@ -22,6 +21,7 @@ from sims.pipetting.review import review
 from sims.pipetting.worklist import read_worklist
 from sims.pipetting.worklist.transfers import Reading
 from virtual_bus.errors import quote
+from virtual_bus.system.garbage import collection_paused
 
 _MOST_WARNINGS = 20
 _MOST_WELLS = 120
@@ -93,9 +93,7 @@ def pipette(manifest: Path, worklist: Path, as_json: bool, report: Path | None, 
     source, destination and volume_uL, such as "plate:A1,plate:A2,50". The run stops at the first transfer
     that can't be done, with exit status 1.
     """
-    if gc.isenabled():  # A run keeps nearly every object that it makes, so collecting only costs time.
-        gc.disable()
-        click.get_current_context().call_on_close(gc.enable)
+    click.get_current_context().with_resource(collection_paused())
     refused = partial(render_refusal, str(worklist))
     with reporting(report, PAGE, [manifest, worklist], refused) as output:
         run, flaws = _dry_run(manifest, worklist, Reading(**reading))

@@ -133,8 +133,8 @@ def _files(path: Path, *, can_logs: bool) -> Iterator[Path]:
         if file.suffix.lower() == ".jsonl":
             return True
         loader = file_loader(file)
-        # A file of vectors is taken only if it names its descriptors, as OTDP's reference vectors do. Any
-        # other such file is part of one descriptor's package.
+        # A file of vectors is taken only if it names its descriptors, as OTDP's reference vectors do.
+        # Without a descriptor, there is no device to play it at. `conform` runs such a file with its driver.
         if isinstance(loader, Vectors):
             return names_descriptors(file)
         return isinstance(loader, Log) and can_logs

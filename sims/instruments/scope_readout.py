@@ -142,7 +142,7 @@ class Readout(Sources):
             name = f"ch{CHANNELS[self.source]}"
             step_s = record.duration_s / (2 * points if pairs else points)
             self.sent_samples[name] = volts
-            self.sent_axes[name] = "s", record.origin_s + step_s * np.arange(len(volts))
+            self.sent_axes[name] = "s", np.arange(len(volts), dtype=float) * step_s + record.origin_s
         if self.encoding == "ASCii":
             text = ",".join(map("{: .5e}".format, self.transfer(volts).tolist()))
             return padded_block(text.encode(), _LENGTH_DIGITS)

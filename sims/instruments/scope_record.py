@@ -75,8 +75,10 @@ class Record:
         return self._readings[points, pairs]
 
     def volts(self, points: int, *, pairs: bool = False) -> Array:
-        codes = self.codes(points, pairs=pairs)
-        return np.asarray((codes - float(MIDDLE)) * self.step_v + self.offset_v)
+        volts = np.subtract(self.codes(points, pairs=pairs), MIDDLE, dtype=np.float64)
+        volts *= self.step_v
+        volts += self.offset_v
+        return np.asarray(volts)
 
     def _convert(self, points: int, pairs: bool) -> Codes:
         width = 2 if pairs else 1

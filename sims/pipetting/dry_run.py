@@ -256,7 +256,8 @@ class DryRun:
             name = rack.unused.popleft()
             taken[channel] = rack, name
             tip = self.ledger.racked[f"{rack.labware.name}:{name}"]
-            self._places.require_uncovered(tip.address, rack.mouths.of(name))
+            if self._places.has_stacks:
+                self._places.require_uncovered(tip.address, rack.mouths.of(name))
         return Move(tip, source, draw, destination, release, row.air_gap_uL, before, after)
 
     def _check_constraints(self, row: Transfer) -> None:
@@ -284,7 +285,7 @@ class DryRun:
     def _stroke(
         self, well: Well[Vessel] | None, volume: Decimal, rate: Decimal | None, height: Decimal
     ) -> Stroke:
-        if well and volume:
+        if self._places.has_stacks and well and volume:
             self._places.require_uncovered(well.address, well.mouth)
         if well and not 0 <= height <= well.labware.grid.well_depth_mm:
             where = "below the bottom" if height < 0 else "above the top"

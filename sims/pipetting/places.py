@@ -31,6 +31,8 @@ class Places:
             [] if worklist.is_acoustic else [each for each in manifest.resources if each.location_mm.z]
         )
         """The resources that may cover another."""
+        self.has_stacks = bool(self._raised)
+        """If this is false, nothing can be covered, and a long run saves the time of `require_uncovered`."""
         self._trough_rows = dict(worklist.reading.trough_rows)
         troughs = [vessel.name for vessel in manifest.vessels if is_trough(vessel)]
         for name in self._trough_rows:

@@ -151,6 +151,10 @@ class Log:
         self.listeners: list[Callable[[Entry], None]] = []
         """Each listener gets every new entry, with no meaning, and hears of output before a client can."""
 
+    @property
+    def length(self) -> int:
+        return len(self._rows)
+
     def add(self, kind: Kind, data: Any, connection: int = 0) -> None:
         serial = next(self._serials)
         ns = self._timeline.ns

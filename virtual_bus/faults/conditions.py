@@ -8,7 +8,7 @@ from virtual_bus.model.store import Store
 from virtual_bus.time.timeline import SECOND, Timeline
 
 INTERVAL = SECOND // 100
-"""How often the condition of a fault that needs no message is tested, in nanoseconds."""
+"""How often, in nanoseconds, `when` is tested for a fault that needs no message, such as a power cycle."""
 
 
 class Condition:

@@ -90,7 +90,8 @@ class Sinusoid(WaveShape):
         return -1, 1
 
     def at(self, ns: Array) -> Array:
-        return np.sin(math.tau / self.cycle * ns + self.phase)
+        angles = ns * (math.tau / self.cycle) + self.phase
+        return np.sin(angles, out=angles)
 
     def level(self, ns: float) -> float:
         return math.sin(math.tau / self.cycle * ns + self.phase)

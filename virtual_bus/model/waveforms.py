@@ -1,6 +1,7 @@
 """A value as a function of simulated time, which is sampled as a whole array.
 
-A waveform is a shape, scaled and with noise added. No result depends on the rate at which it is sampled.
+A waveform is a shape, scaled and with noise added. Noise aside, its level at a time is the same at any
+rate of sampling.
 Instruments count seconds, and the names of those arguments end in `_s`. Other times are nanoseconds.
 """
 

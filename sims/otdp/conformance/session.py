@@ -154,7 +154,8 @@ class _Session:
             act.outlived = [operation.verb for operation in outlived]
             outlived.clear()
         act.ended = self._loop.time()
-        act.logged = len(self._trace.bench.log())
+        engine = self._trace.bench.engine
+        act.logged = engine.inspect(lambda: sum(runner.log.length for runner in engine.runners.values()))
 
     def _timeout(self, verb: str) -> float:
         policy = self._descriptor.policies.get(verb)

@@ -28,7 +28,7 @@ class _Channel:
     is_fresh: bool = True
     """Whether no A record has used this tip yet."""
     is_wet: bool = False
-    """Whether the tip has drawn liquid. An A record of 0 uL is skipped, so it does not pick up the tip."""
+    """Whether the tip has drawn liquid. The dry run skips a transfer of 0 uL, so that one takes no tip."""
     holds: Decimal = ZERO
     source: Place = WASTE
     waiting: int | None = None

@@ -13,6 +13,8 @@ from sims.protocols.modbus.rows import Row, logger, usable
 from virtual_bus.errors import BenchError, place, quote
 
 _MOST_DECIMALS = 20
+_LENGTH_IN_BYTES = re.compile(r"(\d{1,3})\s*bytes?", re.IGNORECASE)
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}", re.IGNORECASE)
 
 
 def interpret_cells(rows: list[Row], columns: Columns, separator: str) -> None:
@@ -44,7 +46,7 @@ def _read_layout(row: Row, numbers: Numbers, columns: Columns) -> None:
             raise BenchError(f"word swap: expected TRUE or FALSE, found {quote(swap)}")
         keys.setdefault("word_order", "little" if TRUTH[swap.lower()] else "big")
 
-    if found := re.fullmatch(r"(\d{1,3})\s*bytes?", keys.get("length", ""), re.IGNORECASE):
+    if found := _LENGTH_IN_BYTES.fullmatch(keys.get("length", "")):
         keys["length"] = registers_for_bytes(int(found[1]))
     elif "length" in keys:
         _read_numbers(row, numbers, "length")
@@ -148,7 +150,7 @@ def _read_numbers(row: Row, numbers: Numbers, *keys: str) -> None:
 
 
 def _number(numbers: Numbers, cell: str) -> float:
-    if re.fullmatch(r"0x[0-9a-f]{1,16}", cell, re.IGNORECASE):
+    if _HEXADECIMAL.fullmatch(cell):
         return int(cell, 16)
     try:
         number = numbers.read(cell.replace("\N{MINUS SIGN}", "-"))

@@ -57,7 +57,7 @@ def _register_rows(path: Path, sheet: Sheet, columns: Columns, encoding: str) ->
                     f"{row.where}: this heading may end the {section} table; leave only a table's name "
                     'in it, such as "Input registers", or delete it'
                 )
-        elif any("\ufffd" in cell for cell in row.keys.values()):  # U+FFFD replaces undecodable bytes.
+        elif "\ufffd" in "".join(row.keys.values()):  # U+FFFD replaces undecodable bytes.
             raise BenchError(
                 f"{row.where}: this is not {encoding.upper()} text; "
                 f"save the file as CSV UTF-8, {_OR_ENCODING}"
@@ -68,7 +68,7 @@ def _register_rows(path: Path, sheet: Sheet, columns: Columns, encoding: str) ->
 
 
 def _filled(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if cell]
+    return list(filter(None, cells))
 
 
 def _section(cells: list[str]) -> str | None:

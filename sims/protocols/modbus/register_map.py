@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from sims.protocols.modbus import notation
@@ -27,6 +28,7 @@ from sims.protocols.modbus.registers import (
 from sims.protocols.modbus.rows import BY_ACCESS, Ambiguous, Reading, Row, logger, usable
 from sims.protocols.modbus.widths import join_halves, settle_widths
 from virtual_bus.errors import BenchError, quote, unknown
+from virtual_bus.system.garbage import collection_paused
 
 # A Modicon number, such as 40001, names the table with its first digit. The rest counts from 1.
 _MODICON_TABLES = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
@@ -36,6 +38,8 @@ _ASK_FOR_NUMBERING = (
 )
 # This is enough to fill each of the four tables.
 _MOST_REGISTERS = 4 * TABLE_SIZE
+_shape_of = attrgetter(*(field for field in Register.model_fields if field not in ("name", "unit")))
+"""Gives all the fields of a register that a client can notice."""
 _USUAL_START = 100
 """A map in Modicon numbers usually has a register below this address on the wire."""
 
@@ -55,6 +59,7 @@ class RegisterMap:
         return lay_out(self.registers)
 
 
+@collection_paused()
 def read_map(given: object, folder: Path, reading: Reading) -> RegisterMap:
     reading.check()
     if isinstance(given, str | Path):
@@ -267,9 +272,9 @@ def _array(first: Register, span: int) -> list[Register]:
 
 def _without_overlaps(entries: list[Entry]) -> list[Entry]:
     """If two rows overlap, skip both. If they differ only in name or unit, keep the first."""
-    taken: dict[tuple[str, int], dict[str, Entry]] = {}
+    taken: dict[tuple[str, int], dict[object, Entry]] = {}
     for row, register in entries:
-        shape = register.model_dump_json(exclude={"name", "unit"})
+        shape = _shape_of(register)
         for address in register.addresses:
             sharers = taken.setdefault((register.table, address), {})
             if shape in sharers:

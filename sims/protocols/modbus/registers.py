@@ -5,7 +5,7 @@ import struct
 import sys
 from collections.abc import Iterable
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 from pydantic import Field
@@ -72,9 +72,9 @@ class Register(Table):
     # This is the starting value. Without one, the registers start as zeros.
     value: Any = None
 
-    @cached_property
+    @property
     def _struct(self) -> struct.Struct:
-        return struct.Struct(f">{2 * self.length}s" if self.type == "text" else f">{FORMATS[self.type]}")
+        return _struct_of(self.type, self.length)
 
     @cached_property
     def size(self) -> int:
@@ -164,20 +164,30 @@ class Register(Table):
             raw = next(number for number in shortened if self._struct.pack(number) == data)
         return self._scaled(raw)
 
-    @cached_property
+    @property
     def _raw_limits(self) -> tuple[float, float]:
-        """The least and the greatest number that the registers can hold, before scaling."""
-        if "float" in self.type:
-            most = _LARGEST_FLOAT32 if self.size == 2 else sys.float_info.max
-            return -most, most
-        values = 2 ** (self.bits * self.size)
-        return (-values // 2, values // 2 - 1) if self.type.startswith("int") else (0, values - 1)
+        return _limits_of(self.type, self.bits * self.size)
 
     def _scaled(self, raw: float) -> float:
         if self._step == 1 or not math.isfinite(raw):
             return raw
         scaled = Decimal(str(raw)) * Decimal(str(self.scale)) / Decimal(str(self.divisor))
         return float(scaled) if raw else 0.0  # A negative scale would give -0.0.
+
+
+@cache
+def _struct_of(type_name: str, length: int) -> struct.Struct:
+    return struct.Struct(f">{2 * length}s" if type_name == "text" else f">{FORMATS[type_name]}")
+
+
+@cache
+def _limits_of(type_name: str, bits: int) -> tuple[float, float]:
+    """The least and the greatest number that this many bits can hold, before scaling."""
+    if "float" in type_name:
+        most = _LARGEST_FLOAT32 if type_name == "float32" else sys.float_info.max
+        return -most, most
+    values = 2**bits
+    return (-values // 2, values // 2 - 1) if type_name.startswith("int") else (0, values - 1)
 
 
 def _words(data: bytes) -> list[int]:

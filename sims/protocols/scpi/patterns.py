@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from sims.protocols.scpi.grammar import forms
 
@@ -27,8 +28,7 @@ _PIECE_OF_TEXT = re.compile(r"(?P<value> \{value}$|\{value})|(?P<mnemonic>\b[A-Z
 _TEXT_ARGUMENTS = r"(?:\s(.*))?"
 
 
-@dataclass(slots=True)
-class Match:
+class Match(NamedTuple):
     suffixes: dict[str, int]
     """The numbers that the command gives for named suffixes, such as `{channel}`."""
     has_wrong_suffix: bool

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from decimal import Decimal
 from functools import cached_property, lru_cache
-from numbers import Real
+from numbers import Number, Real
 from operator import methodcaller
 from typing import Any
 
@@ -118,7 +117,7 @@ class ReplyFormats:
         if isinstance(answer, float):
             return self.encoders[float](float(answer))
         refuse_coroutine(answer)
-        text = _numeric(str(answer)) if isinstance(answer, Real | Decimal) else str(answer)
+        text = _numeric(str(answer)) if isinstance(answer, Number) else str(answer)
         return self.encoders[str](text)
 
 

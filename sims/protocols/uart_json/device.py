@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
-from sims.protocols.messages.otdp import describe_envelopes
 from sims.protocols.uart_json.envelopes import Malformed, Refused, Request, encode, parse
 from virtual_bus import Lines, StreamDevice, Value
 from virtual_bus.errors import BenchError
@@ -69,6 +68,8 @@ class UartJsonDevice(StreamDevice):
         return Lines(limit=self.max_frame_bytes)
 
     def describe_message(self, message: Logged, earlier: Iterator[Logged]) -> str | None:
+        from sims.protocols.messages.otdp import describe_envelopes  # It is needed only once a log is read.
+
         return describe_envelopes(message, earlier)
 
     def handle(self, line: bytes) -> bytes | None:

@@ -113,7 +113,7 @@ def _refuse_huge_lengths(text: str, kind: _Format) -> None:
 
 
 def _refuse_huge_ranges(text: str) -> None:
-    """Refuse a huge range of a DBC's pages or of a SYM file's IDs, which cantools would spell out."""
+    """Refuse a huge range of a DBC's multiplexer values or a SYM file's IDs, which cantools would list."""
     span = 0.0
     for found in _PAGE_RANGES.finditer(text):
         ends = [float(number) for number in re.findall(r"\d+", found[1])]

@@ -4,7 +4,6 @@ The driver's code runs only in a confined child process, which calls each of its
 a wire with nothing behind it (`study.py`). The result is a table of plain data, which the device follows.
 """
 
-import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -100,6 +99,8 @@ def _link_for(table: "Table") -> str:
 
 
 def _study(request: "Request") -> "Table | str":
+    import pickle  # Every bench loads this module, and few need pickle.
+
     if repr(request) not in STUDIED:
         try:
             child = subprocess.run(

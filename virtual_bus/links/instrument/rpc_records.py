@@ -93,11 +93,13 @@ class Records(Framer):
             end = MARK_BYTES + size
             if len(self._unparsed) < end:
                 break
-            self._fragments += self._unparsed[MARK_BYTES:end]
+            with memoryview(self._unparsed)[MARK_BYTES:end] as fragment:  # A view spares a copy.
+                if mark & _LAST_FRAGMENT:
+                    records.append(b"".join((self._fragments, fragment)))
+                    self._fragments.clear()
+                else:
+                    self._fragments += fragment
             del self._unparsed[:end]
-            if mark & _LAST_FRAGMENT:
-                records.append(bytes(self._fragments))
-                self._fragments.clear()
         return records
 
     def _is_one_record(self, data: bytes) -> bool:

@@ -1,11 +1,9 @@
 """Serial line settings, and a simulated line that paces bytes and garbles them if the two ends disagree."""
 
-import math
 import random
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Self
 
 from virtual_bus.core import shared_line
@@ -52,10 +50,15 @@ class LineSettings:
         return cls(**parse_query(query, _SETTING_PARSERS))
 
     @property
-    def byte_ns(self) -> Fraction:
+    def bits_per_byte(self) -> int:
         start_bits = 1
         parity_bits = 0 if self.parity == "N" else 1
-        return Fraction((start_bits + self.data_bits + parity_bits + self.stop_bits) * SECOND, self.baud)
+        return start_bits + self.data_bits + parity_bits + self.stop_bits
+
+    def duration_ns(self, count: int) -> int:
+        """How long this many bytes take, rounded up to a nanosecond."""
+        whole, rest = divmod(count * self.bits_per_byte * SECOND, self.baud)
+        return whole + 1 if rest else whole
 
 
 class _Shifter:
@@ -65,11 +68,11 @@ class _Shifter:
     """
 
     def __init__(
-        self, timeline: Timeline, byte_ns: Fraction, deliver: Callable[[bytes], None], free_at: int = 0
+        self, timeline: Timeline, settings: LineSettings, deliver: Callable[[bytes], None], free_at: int = 0
     ) -> None:
         self._timeline = timeline
-        self._byte_ns = byte_ns
-        self._batch = max(1, int(_BATCH_NS / byte_ns))
+        self._settings = settings
+        self._batch = max(1, _BATCH_NS * settings.baud // (settings.bits_per_byte * SECOND))
         self._deliver = deliver
         self._start = free_at
         """When the current unbroken run of bytes began."""
@@ -79,7 +82,7 @@ class _Shifter:
 
     def due(self, count: int) -> int:
         """The time at which the first `count` waiting bytes will have arrived."""
-        return self._start + math.ceil((self._shifted + count) * self._byte_ns)
+        return self._start + self._settings.duration_ns(self._shifted + count)
 
     def put(self, data: bytes) -> None:
         idle = not self.waiting
@@ -128,8 +131,8 @@ class Uart(Transport, Protocol):
         self._held: deque[tuple[int, BusEvent]] = deque()
         """The client's events, each with the number of bytes that must have arrived before it."""
         self._garbage = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
-        self._inbound: _Shifter = _Shifter(runner.timeline, settings.byte_ns, self._received, free_at)
-        self._outbound = _Shifter(runner.timeline, settings.byte_ns, self._sent)
+        self._inbound: _Shifter = _Shifter(runner.timeline, settings, self._received, free_at)
+        self._outbound = _Shifter(runner.timeline, settings, self._sent)
         self._paused = self._lost = self._explained = False
         self._protocol = shared_line.connect(link.runners, self)
         runner.inputs[self] = None
