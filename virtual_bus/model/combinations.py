@@ -149,9 +149,10 @@ class FormulaShape(Combination):
 
 
 class FormulaOutline(FormulaShape):
-    """A formula without its inputs, which gives no levels and only says where to sample.
+    """Tells a sampler or the solver at which times to look at a formula.
 
-    Its only corners are the times at which a comparison of `t` with a number may make the formula jump.
+    It is made with no `inputs`, so nobody may ask it for a level. Its only corners are the times at which a
+    comparison of `t` with a number may make the formula jump.
     """
 
     has_branches = False
@@ -207,7 +208,10 @@ class Pieces(Combination):
 
 
 def band_limited(signal: Waveform, cutoff_hz: float) -> Waveform:
-    """A waveform through a first-order filter that is far faster than any change on the bench."""
+    """A waveform as it leaves a first-order low-pass filter, such as an oscilloscope's bandwidth limit.
+
+    The filter is taken to have settled, so use this only where it settles between one command and the next.
+    """
     lag = SECOND / (math.tau * cutoff_hz)
     filtered = signal.filtered(lag)
     if filtered is None:  # Gauss-Laguerre quadrature of the filter's convolution.

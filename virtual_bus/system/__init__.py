@@ -1,4 +1,4 @@
-"""The calls that depend on the operating system. No other package makes such calls itself.
+"""The calls that depend on the operating system. Outside this package, only the clock `auto` makes any.
 
 `native.py` chooses between Linux's calls and portable ones. With OTDP_SIM_PORTABLE set, Linux takes the
 portable ones too, and so runs the code that macOS runs.
