@@ -37,7 +37,8 @@ def check(files: tuple[str, ...], channel: str | None) -> None:
     """Check bench files, recordings, and the files that devices come from. No code is imported.
 
     A bench file is started in memory, with no link opened, and without the devices that are code.
-    A descriptor is held to its schema and rules S01-S19, and a manifest to its schema, rules and geometry.
+    A descriptor is held to OTDP's schema and rules S01-S19. A liquid handler's manifest is held to its schema
+    and rules, and its labware must fit on the deck.
     A recording, a capture, a CAN log or a file of OTDP vectors is read through, up to the first damage.
     A FILE can also be a built-in model's name. Errors fail the check; warnings and notes don't.
     """

@@ -30,7 +30,10 @@ from virtual_bus.time.timeline import SECOND
 __all__ = ["Array", "Derived", "Known", "Noise", "Waveform"]
 
 Known = dict[Any, "Waveform | None"]
-"""What each filter settles on, as far as one call of `settled` has found out."""
+"""A memo for one call of `settled`.
+
+For each `lowpass` state met so far, it holds the settled waveform, or None if that has no closed form.
+"""
 
 _UNLIMITED = (-math.inf, math.inf)
 _FINE = 1 << 16
@@ -54,7 +57,7 @@ def _ns(seconds: ArrayLike) -> Array:
 
 
 class Derived(WaveShape):
-    """A shape that is worked out from other waveforms, or from the bench as it is."""
+    """A shape that is worked out from other waveforms, or by reading the bench anew at each sample."""
 
     @property
     def has_memory(self) -> bool:
