@@ -157,8 +157,7 @@ class Engine:
 
     def _call_on(self, loop: "Loop", action: Callable[[], T]) -> T:
         def settled() -> T:
-            for link in self.open_links:
-                link.drain()
+            self._drain()
             loop.clock.sync()
             try:
                 return action()
@@ -166,6 +165,10 @@ class Engine:
                 loop.clock.sync()
 
         return loop.call(settled)
+
+    def _drain(self) -> None:
+        for link in self.open_links:
+            link.drain()
 
     def change(self, action: Callable[[], T]) -> T:
         """Run `action` as `call` does, but raise `BenchError` if the bench is closed."""
@@ -207,8 +210,12 @@ class Engine:
 
         This does nothing if the bench reaches hardware, which cannot be hurried.
         """
-        if not (self.closed or self._stuck or self.reaches_hardware):
-            carry_out_last_requests(self.runners.values(), self.timeline)
+        if self.closed or self._stuck or self.reaches_hardware:
+            return
+        began = self.timeline.ns
+        carry_out_last_requests(self.runners.values(), self.timeline, self._drain)
+        if self.timeline.ns > began:
+            self.run_clock()  # A real clock goes on from the new time.
 
     def finish(self) -> None:
         """Add what the run has left undone to `failures`. If there are no failures, finish the recording."""

@@ -9,15 +9,45 @@ from typing import Any
 
 Wrap = Callable[[Any], Any]
 """Takes an original, and returns its replacement."""
+_INHERITED = object()
+
+
+class _Layer:
+    """One replacement of a member. The redirection and the clock can both replace the same one."""
+
+    def __init__(self, owner: Any, name: str, wrap: Wrap) -> None:
+        self._owner = owner
+        self._name = name
+        self._wrap = wrap
+
+    def put_on(self) -> None:
+        self._covered = vars(self._owner).get(self._name, _INHERITED)
+        setattr(self._owner, self._name, self._wrap(getattr(self._owner, self._name)))
+        _layers.setdefault((self._owner, self._name), []).append(self)
+
+    def take_off(self) -> None:
+        """Undo this replacement, and keep any later ones. A test may close its bench before its end."""
+        layers = _layers.pop((self._owner, self._name))
+        at = layers.index(self)
+        if at:
+            _layers[self._owner, self._name] = layers[:at]
+        if self._covered is _INHERITED:
+            delattr(self._owner, self._name)
+        else:
+            setattr(self._owner, self._name, self._covered)
+        for later in layers[at + 1 :]:
+            later.put_on()
+
+
+_layers: dict[tuple[Any, str], list[_Layer]] = {}
+"""The replacements in force for each member, oldest first."""
 
 
 def replace(undo: ExitStack, owner: Any, name: str, wrap: Wrap) -> None:
     """Replace a member of a class or a module. The class may have inherited the member."""
-    if name in vars(owner):
-        undo.callback(setattr, owner, name, vars(owner)[name])
-    else:
-        undo.callback(delattr, owner, name)
-    setattr(owner, name, wrap(getattr(owner, name)))
+    layer = _Layer(owner, name, wrap)
+    layer.put_on()
+    undo.callback(layer.take_off)
 
 
 def replace_everywhere(undo: ExitStack, *functions: tuple[Any, Wrap]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sims.sweep.outcomes import Finding, differences, judge
-from sims.sweep.saved import MOST_ENTRIES, Folder, Written, count_saved
+from sims.sweep.saved import MOST_ENTRIES, Folder, Written, count_saved, count_saved_on_purpose
 from sims.sweep.scenarios import LATE, USUAL_FAULTS, Scenario, choose, fault_table
 from sims.sweep.trial import Ending, Result, Trial
 from virtual_bus.errors import BenchError, quote
@@ -105,8 +105,7 @@ class Sweep:
             return
         folder.learn_appending(*(files for _, files in runs))
         self._baseline.saved = min(
-            count_saved((entry.data for entry in result.replies), folder.new_text(files))
-            for result, files in runs
+            count_saved_on_purpose(result.exchanges, folder.new_text(files)) for result, files in runs
         )
         if folder.is_too_large:
             self.remarks.append(f"Only {MOST_ENTRIES:,} files were searched for readings that were saved.")
@@ -150,7 +149,7 @@ class Sweep:
         if self._folder:
             replies = _awaited_replies(result, self._baseline, late_by)
             result.saved = count_saved(replies, self._folder.new_text(files))
-            result.replies.clear()
+            result.exchanges.clear()
         return result
 
     def _finding(self, scenario: Scenario, result: Result, late_ms: float | None = None) -> Finding:
@@ -217,7 +216,7 @@ def _awaited_replies(result: Result, baseline: Result, late_by: int | None) -> l
 
     If the program has closed or cleared the link, that reply was never sent, and there is no extra one.
     """
-    replies = list(result.replies)
+    replies = result.replies
     if late_by is not None and len(replies) > len(baseline.replies):
         due = result.struck_at + late_by
         if late := next((entry for entry in replies if abs(entry.ns - due) < _MILLISECOND // 10), None):

@@ -49,14 +49,18 @@ class Result:
     """How often the program has written to a device."""
     traffic: list[Entry] = field(default_factory=list)
     """The log's entries just before and after the fault."""
-    replies: list[Entry] = field(default_factory=list)
-    """All that the devices have sent as bytes, if the trial was told to keep it."""
+    exchanges: list[Entry] = field(default_factory=list)
+    """The bytes that went to and from the devices. They are kept only if the trial `keeps_replies`."""
     saved: int = 0
     """How many of the devices' readings the program has saved in files."""
     has_struck: bool = False
     struck_at: int = 0
     silence: int | None = None
     """For how long after the fault the device heard nothing from the client, in nanoseconds."""
+
+    @property
+    def replies(self) -> list[Entry]:
+        return [entry for entry in self.exchanges if entry.kind == "out"]
 
 
 class Trial:
@@ -103,7 +107,7 @@ class Trial:
             runner.log.listeners.append(self._notice)
             for fault in self._surveyed:
                 self._survey(runner, fault)
-            if self.is_faultless and not runner.cannot("drop"):
+            if self.is_faultless and _takes(runner, "drop"):
                 counter = _arm(runner, {"kind": "drop", "direction": "unsolicited", "after": _NEVER})
                 counter.spared = self.result.unasked[runner.name] = []
         if self._strike:
@@ -112,7 +116,7 @@ class Trial:
 
     def _survey(self, runner: DeviceRunner, fault: str) -> None:
         table = fault_table("drop" if fault == LATE else fault)
-        if table["kind"] in runner.faults.kinds() and not runner.cannot(table["kind"]):
+        if _takes(runner, table["kind"]):
             with place(fault):
                 counter = _arm(runner, table | {"after": _NEVER})
             counter.spared = self.result.openings[runner.name, fault] = []
@@ -122,8 +126,8 @@ class Trial:
         is_request = entry.kind == "in" and isinstance(entry.data, Message)
         if is_request:
             result.requests += 1
-        elif self.keeps_replies and entry.kind == "out" and isinstance(entry.data, bytes):
-            result.replies.append(entry)
+        if self.keeps_replies and entry.kind in ("in", "out") and isinstance(entry.data, bytes):
+            result.exchanges.append(entry)
         if not (self._fault and self._fault.hits):
             self._earlier.append(entry)
             return
@@ -182,6 +186,11 @@ class Trial:
                     self.result.unmet.append(f"{formula.text} is false: {levels}")
             except BenchError as error:
                 self.result.unmet.append(str(error))
+
+
+def _takes(runner: DeviceRunner, kind: str) -> bool:
+    """Whether a kind of fault can strike a device. A plant, for one, has no messages to strike."""
+    return kind in runner.faults.kinds() and not runner.cannot(kind)
 
 
 def _arm(runner: DeviceRunner, table: Mapping[str, Any]) -> "ActiveFault":

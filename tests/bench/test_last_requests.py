@@ -7,7 +7,7 @@ import pyvisa
 import serial
 
 from sims import Bench, ModelError
-from tests.clients import Socket
+from tests.clients import Socket, ask
 
 PACED = {"psu": "pty:?baud=9600"}
 
@@ -73,3 +73,34 @@ def test_commands_at_a_wrong_baud_rate_fail_the_run():
         send_and_leave(bench, b"OUTP 1\n", baud=19200)
         with pytest.raises(ModelError, match="check the baud rate"):
             bench.check(finished=True)
+
+
+def test_a_program_that_tries_baud_rates_until_one_works_passes():
+    with Bench("reference-psu", links=PACED, clock="auto") as bench:
+        for baud, reply in ((115200, b""), (9600, b"0\n")):
+            with serial.Serial(bench["psu"].endpoint.path, baud, timeout=1) as port:
+                port.write(b"VOLT?\n")
+                assert port.readline() == reply
+        bench.check(finished=True)
+
+
+@pytest.mark.parametrize("last", [b"", b"BOGUS\n"])
+def test_more_requests_than_a_session_holds_are_all_judged(start, closing, last):
+    bench = start("dmm", links={"dmm": "tcp://127.0.0.1:0"}, clock="stepped")
+    client = closing(Socket(bench["dmm"].endpoint))
+    client.write(b"VOLT:NPLC 10;:INIT;*WAI\n" + b"TRIG:SOUR IMM\n" * 1500 + last)
+    if last:
+        with pytest.raises(ModelError, match="BOGUS  ->  -113"):
+            bench.check(finished=True)
+    else:
+        bench.check(finished=True)
+
+
+def test_the_real_clock_goes_on_from_where_the_last_requests_ended(start, closing):
+    bench = start("dmm", links={"dmm": "tcp://127.0.0.1:0"}, clock="real")
+    client = closing(Socket(bench["dmm"].endpoint))
+    client.write(b"VOLT:NPLC 100;:INIT;*WAI\n")
+    bench.check(finished=True)
+    ended = bench.now
+    assert ask(client, "*OPC?")
+    assert bench.now > ended > 1

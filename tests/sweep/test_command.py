@@ -109,6 +109,29 @@ def test_a_shifted_reading_is_found_in_a_file_and_a_later_time_stamp_is_not(tmp_
     assert outcomes(result) == {("late", 1): outcome}, result.stderr
 
 
+def test_a_bench_with_a_plant_is_swept(tmp_path):
+    (bench := tmp_path / "bench.toml").write_text(
+        """
+        [devices.psu]
+        model = "reference-psu"
+        [devices.oven]
+        model = "plant"
+        values.temperature = { signal = "integrate", start = 20, rate = "psu.voltage_measured" }
+        """
+    )
+    program = python(
+        CONNECT
+        + """
+    link.sendall(b"VOLT 5;:OUTP 1;*OPC?\\n")
+    link.recv(9)
+    time.sleep(1)
+    link.sendall(b"OUTP 0\\n")
+    """
+    )
+    options = "--json", "--fault", "drop", "--require", "psu.voltage_measured == 0"
+    assert outcomes(otdp_sim("sweep", bench, *options, *program, cwd=tmp_path)) == {("drop", 1): "unsafe"}
+
+
 def test_runs_that_disagree_are_refused_with_the_difference():
     result = otdp_sim("sweep", "reference-psu", *python("import os; print(os.getpid())"))
     assert result.returncode == 2

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sims.sweep.saved import count_saved
+from sims.sweep.saved import count_saved, count_saved_on_purpose
+from virtual_bus.core.traffic import Entry
 
 
 @pytest.mark.parametrize(
@@ -21,3 +22,13 @@ from sims.sweep.saved import count_saved
 )
 def test_a_reading_counts_once_if_a_number_in_the_file_is_its_rounding(replies, text, count):
     assert count_saved([replies], [text]) == count
+
+
+def test_a_mean_that_equals_a_reading_by_chance_does_not_count():
+    messages = []
+    for volts in (b"5.01", b"5.02", b"5.03", b"6.03", b"6.04", b"6.05"):
+        messages += [("in", b"VOLT?\n"), ("out", volts + b"\n")]
+    for amps in (b"0.51", b"0.61"):
+        messages += [("in", b"CURR"), ("in", b"?\n"), ("out", amps + b"\n")]
+    exchanges = [Entry(0, 0, "psu", kind, 1, data) for kind, data in messages]
+    assert count_saved_on_purpose(exchanges, [b"5.02,0.51\n6.04,0.61\n"]) == 2

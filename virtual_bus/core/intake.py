@@ -91,10 +91,11 @@ class Intake:
         pending = self.unterminated()
         if not pending.strip(_BLANK) or self._runner.shares_a_line:
             return
-        reason = "it has no terminator"
-        if not pending.isascii():
-            reason += "; on a serial port, check the baud rate and the parity"
-        self._runner.refused(reason, depends_on_state=True, request=pending)
+        if pending.isascii():
+            self._runner.refused("it has no terminator", depends_on_state=True, request=pending)
+        else:
+            reason = "it has no terminator; on a serial port, check the baud rate and the parity"
+            self._runner.garbage = self._runner.refused(reason, depends_on_state=True, request=pending)
         self.restart()
 
     def _stop_awaiting_silence(self) -> None:

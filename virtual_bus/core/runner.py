@@ -80,6 +80,8 @@ class DeviceRunner:
         self.log = Log(name, timeline, self)
         self.faults = Faults(self, spec)
         self.refusals = Refusals()
+        self.garbage: Refusal | None = None
+        """The refusal of the garbage that the latest client has left, as it does at a wrong baud rate."""
         self.clients: tuple[Client, ...] = ()
         self.inputs: WeakKeyDictionary[Protocol, None] = WeakKeyDictionary()
         """The sessions and serial lines that may hold requests, in order. They may outlast their clients."""
