@@ -188,6 +188,7 @@ def convert(source: Path, target: Path, channel: str | None, host_ids: str | Non
                 recording = conversation(loader, channel, HostIds.parse(host_ids))
         if to_log and not recording.header.has_can:
             raise BenchError(f"{source} has no CAN device, so it cannot become a CAN log")
-        with output.writing() as draft, closing(create_recording(target, draft, recording.header)) as sink:
+        header = recording.header.moved(source.parent, target.parent)
+        with output.writing() as draft, closing(create_recording(target, draft, header)) as sink:
             for event in recording.events():
                 sink.write(event)

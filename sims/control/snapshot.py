@@ -84,7 +84,10 @@ def _settings(runner: DeviceRunner, remarks: list[str]) -> dict[str, Any]:
     settings = {}
     lost = []
     results = _OF_AN_ACQUISITION if issubclass(runner.spec.model, Acquirer) else ()
+    in_motion = runner.device.values_in_motion()
     for name, cell in runner.values.items():
+        if name in in_motion:
+            continue
         if cell.is_driven:
             settings[name] = plain(cell.setting)
         elif name in runner.spec.fixed_values and not issubclass(runner.spec.model, Instrument):

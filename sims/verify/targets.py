@@ -56,13 +56,14 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
     recorded = recording.header.devices
     # If no name matches, a single given model may still stand in for a single recorded device.
     if given and not given.keys() & recorded.keys():
-        linked = [name for name, device in recorded.items() if device.has_link]
-        if len(given) > 1 or len(linked) != 1:
+        is_plant = not next(iter(given.values())).spec.has_link
+        alike = [name for name, device in recorded.items() if device.has_link != is_plant]
+        if len(given) > 1 or len(alike) != 1:
             raise BenchError(
                 f"its devices ({', '.join(recorded)}) are not those of --model ({', '.join(given)}); "
                 "give a bench file that uses the recorded names"
             )
-        given = dict(zip(linked, given.values(), strict=True))
+        given = dict(zip(alike, given.values(), strict=True))
     devices = dict(given)
     for name, device in recorded.items():
         with place(name):

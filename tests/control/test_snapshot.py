@@ -140,6 +140,15 @@ def test_what_a_client_has_set_comes_back(start, closing, again):
     assert float(ask(closing(Socket(second["function-generator"].endpoint)), "FREQ?")) == 2500
 
 
+def test_a_multiplexer_that_nobody_has_set_goes_on_taking_turns(start, again):
+    bench = start(ROOT / "examples/vehicle.dbc")
+    bench.advance(1.5)
+    copy = again(bench)
+    copy.advance(3)
+    cells = 0x18FF0100
+    assert {frame.data[0] for frame in copy["vehicle"].traffic.output if frame.id == cells} == {1, 2}
+
+
 def test_an_acquisition_under_way_is_not_saved_as_a_setting(start, closing, again):
     bench = start("daq")
     ask(closing(Socket(bench["daq"].endpoint)), "INIT;*IDN?")

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sims import Bench
-from tests.clients import Socket, ask, cli, open_port, otdp_sim, request
+from tests.clients import ROOT, Socket, ask, cli, open_port, otdp_sim, request
 from tests.recordings.recordings import events_of, exchanges, recording
 
 PSU = {"psu": {"model": "reference-psu"}}
@@ -271,3 +271,12 @@ def test_an_update_does_not_accept_a_refusal(tmp_path):
 def test_a_recorded_fault_that_never_fired_is_not_held_against_the_model(tmp_path):
     events = {"inject": {"kind": "drop", "on": "CURR?"}}, *exchanges(("VOLT?\n", "0\n"))
     assert cli("verify", recording(tmp_path / "r.jsonl", *events, devices=PSU)).exit_code == 0
+
+
+def test_a_recording_that_is_converted_into_another_folder_still_finds_its_model(tmp_path):
+    (model := tmp_path / "vehicle.dbc").write_bytes((ROOT / "examples/vehicle.dbc").read_bytes())
+    with Bench(model, clock="virtual", record=tmp_path / "run.jsonl") as bench:
+        bench.advance(0.1)
+    (tmp_path / "kept").mkdir()
+    assert otdp_sim("convert", tmp_path / "run.jsonl", tmp_path / "kept/run.jsonl").returncode == 0
+    assert otdp_sim("verify", tmp_path / "kept/run.jsonl").returncode == 0

@@ -6,12 +6,12 @@ The core knows a device by its `DeviceSpec`, and calls only these hooks:
     traffic    framer, handle, overrun, handle_bus_event, describe_message, speaks_binary
     clients    connected, client_has_room, client_has_gone
     the bench  value_was_set, why_fault_is_impossible, recorded_options, check_finished, list_commands,
-               sources_of_options, why_setting_is_impossible
+               sources_of_options, why_setting_is_impossible, values_in_motion
 
 Some hooks have long names, so that they do not clash with a value that a user's model declares.
 """
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from types import AsyncGeneratorType, CoroutineType, FunctionType, MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -150,6 +150,10 @@ class Device:
     def sources_of_options(self) -> Mapping[str, Sequence[str]]:
         """For each option that holds a formula, the values that the formula reads, as DEVICE.VALUE."""
         return {}
+
+    def values_in_motion(self) -> Collection[str]:
+        """The values that the model keeps changing unless they are set. A saved bench leaves them out."""
+        return ()
 
     def list_commands(self) -> Sequence[str]:
         """What a client can ask of the device, for `otdp-sim models`. The device has not been started."""

@@ -4,6 +4,7 @@ An event is a log `Entry` whose serial number is its line number. Events are rea
 so a recording never has to fit in memory.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -49,6 +50,15 @@ class Header(NamedTuple):
     @property
     def has_can(self) -> bool:
         return any(device.link == "can" for device in self.devices.values())
+
+    def moved(self, old_folder: Path, new_folder: Path) -> "Header":
+        """The header for a copy in another folder. The path of a model's file starts from the folder."""
+        devices = dict(self.devices)
+        for name, device in self.devices.items():
+            if device.model and not os.path.isabs(device.model) and os.path.isfile(old_folder / device.model):
+                model = os.path.relpath(old_folder / device.model, new_folder)
+                devices[name] = device.model_copy(update={"model": model})
+        return self._replace(devices=devices)
 
 
 class Recording(NamedTuple):

@@ -84,8 +84,7 @@ class CanReplay(Replay, CanDevice):
 
     def handle(self, frame: CanFrame) -> None:
         if self.part.expects_requests:
-            # In a recording of a bench, the other devices' frames are among this device's requests, so they
-            # are matched. With `host_ids`, only the driver's frames are requests, so the others are skipped.
+            # With `host_ids`, only the driver's frames are requests, so those of other devices are skipped.
             if not (self.host_ids and self._is_from_a_neighbour(frame)):
                 self._ask(frame)
         elif (serial := self._played.get((frame.id, frame.extended))) and self._collides(frame):

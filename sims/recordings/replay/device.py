@@ -6,6 +6,7 @@ from itertools import tee
 
 from sims.protocols.messages.modbus_tcp import ModbusTcp
 from sims.protocols.messages.otdp import describe_envelopes
+from sims.recordings.buses import as_clients_saw_it
 from sims.recordings.chunks import lines_of
 from sims.recordings.formats.can_logs import DEVICE, CanLog
 from sims.recordings.replay.base import Replay
@@ -132,7 +133,8 @@ def specs_of(recording: Recording) -> list[DeviceSpec]:
     A plant (a simulated physical process) has none. Its effects are in the other devices' recorded replies.
     """
     devices = recording.header.devices
-    specs = [_spec_of(part) for part in parts_of(recording) if devices[part.device].has_link]
+    parts = parts_of(as_clients_saw_it(recording))
+    specs = [_spec_of(part) for part in parts if devices[part.device].has_link]
     if not specs:
         raise BenchError(f"{recording.path} holds only plants, so it has no traffic to replay")
     return specs

@@ -288,6 +288,9 @@ class RestBus(CanDevice):
             pages[value] = current if current in ids else min(set(ids).intersection(value.pages))
         return pages
 
+    def values_in_motion(self) -> list[str]:
+        return [value.name for value in self._turns if not self._ranks.get(value)]
+
     def _gather(self, page: Page, selected: Raws, raws: Raws) -> None:
         """Put the raw number of each DBC signal of the next frame in `raws`.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import can
 
+from sims.recordings.buses import BusView
 from sims.recordings.formats.can_logs.blf import flush_blf
 from sims.recordings.formats.can_logs.candump import candump_line
 from virtual_bus.core.traffic import Entry
@@ -27,6 +28,7 @@ class CanLogWriter:
     def __init__(self, path: Path, header: Header) -> None:
         if others := [name for name, device in header.devices.items() if device.link not in ("can", "none")]:
             logger.warning("a CAN log holds only CAN traffic, and leaves out %s", ", ".join(others))
+        self._bus = BusView(header)
         self._suffix = path.suffix.lower()
         self._start = (datetime.fromisoformat(header.epoch) if header.epoch else DEFAULT_EPOCH).timestamp()
         self._writer: Any = can.Logger(path)
@@ -34,7 +36,7 @@ class CanLogWriter:
         self._last_frame_start = 0
 
     def write(self, event: Entry) -> None:
-        if not isinstance(frame := event.data, CanFrame):
+        if not isinstance(frame := event.data, CanFrame) or not self._bus.see(event):
             return
         if any(getattr(frame, flag) for flag in _CANNOT_HOLD.get(self._suffix, ())):
             raise BenchError(f"a {self._suffix} file cannot hold the frame {frame}; use .log, .asc or .blf")
