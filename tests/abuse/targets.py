@@ -8,6 +8,7 @@ from otdp_host import strict_json
 from otdp_host.admission.derivations import operands
 from otdp_host.envelopes import Event, Result
 from sims import Bench, BenchError
+from sims.bench.verdict import FalsePass
 from sims.otdp.descriptors import VECTORS
 from sims.recordings.replay.divergence import Divergence
 from sims.sources import file_loader
@@ -66,7 +67,7 @@ def recordings(data):
                             clients[event.device].write(event.data)
                 bench.advance(1)
         if events and events[-1].time < 10:
-            with suppress(Divergence):
+            with suppress(Divergence, FalsePass):  # These are the two ways in which `verify` says no.
                 Verifier().verify(file_loader(path).recording())
 
 
