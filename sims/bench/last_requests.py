@@ -11,7 +11,7 @@ from virtual_bus.time.timeline import SECOND, Timeline
 
 _LONGEST_WAIT = 10 * SECOND
 """The limit on the wait, since a request may be waiting for a trigger that never comes."""
-_MOST_INSTANTS = 50_000
+_MOST_INSTANTS = 5000
 """How many instants with events may pass, so that a busy bench does not take long to end."""
 
 

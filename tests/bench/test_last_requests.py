@@ -104,3 +104,10 @@ def test_the_real_clock_goes_on_from_where_the_last_requests_ended(start, closin
     ended = bench.now
     assert ask(client, "*OPC?")
     assert bench.now > ended > 1
+
+
+def test_stray_bytes_on_a_line_whose_protocol_has_no_terminator_pass():
+    unit = {"model": "modbus", "link": "pty:", "options": {"registers": [{"name": "a", "address": 40001}]}}
+    with Bench(devices={"psu": unit}, clock="auto") as bench:
+        send_and_leave(bench, b"*IDN?\n")
+        bench.check(finished=True)

@@ -89,7 +89,7 @@ class Intake:
         device needs only CR. On a shared line, the bytes may have been a whole request to another device.
         """
         pending = self.unterminated()
-        if not pending.strip(_BLANK) or self._runner.shares_a_line:
+        if not pending.strip(_BLANK) or not self._framer.terminator or self._runner.shares_a_line:
             return
         if pending.isascii():
             self._runner.refused("it has no terminator", depends_on_state=True, request=pending)
