@@ -31,10 +31,10 @@ def saved(data, suffix):
         yield path
 
 
-def _converted(source, suffix):
+def _converted(source, suffix, *options):
     """What was read must pass `check` in the format that it is written in."""
     target = source.with_name(f"converted{suffix}")
-    for command in ("convert", source, target), ("check", target):
+    for command in ("convert", source, target, *options), ("check", target):
         result = cli(*command)
         assert result.exit_code == 0, result.output
     return list(file_loader(target).recording().events())
@@ -49,7 +49,8 @@ def can_logs(data):
             return
         times = [event.time for event in events]
         assert [0, *times[1:]] == sorted(times)
-        assert [event.data for event in _converted(path, ".jsonl")] == [event.data for event in events]
+        converted = _converted(path, ".jsonl", "--channel", "all")
+        assert [event.data for event in converted] == [event.data for event in events]
 
 
 def captures(data):
