@@ -177,7 +177,7 @@ def soak(seconds, folder):
         time.sleep(2)
         _, descriptors = usage(bench.process.pid)
         bench.process.terminate()
-        assert (bench.process.wait(), bench.process.stderr.read()) == (0, "")
+        exit_status, complaints = bench.process.wait(), bench.process.stderr.read()
     quarter = len(samples) // 4
     memory = [statistics.median(mib for mib, _ in samples[n * quarter :][:quarter]) for n in range(4)]
     size = (folder / "soak.jsonl").stat().st_size
@@ -189,6 +189,7 @@ def soak(seconds, folder):
     print(
         f"descriptors: {idle_descriptors} before, at most {max(n for _, n in samples)}, {descriptors} after"
     )
+    assert (exit_status, complaints) == (0, ""), f"the bench ended with status {exit_status}:\n{complaints}"
     assert all(hits)
     assert all(count.value > 3 for count in killed.values())
     assert memory[3] <= 1.1 * memory[1]
