@@ -120,6 +120,6 @@ def scope_trace() -> Row:
 
 def measure(peers: Path) -> Iterator[Row]:
     yield pyvisa_file("A PyVISA query of a pyvisa-sim file, in process, in virtual time", "VOLT?", "0")
-    yield pyvisa_file("The same, with a meter's reply of 15 characters", "READ?", "+1.50000000E+00")
+    yield pyvisa_file("The PyVISA query, with a meter's reply of 15 characters", "READ?", "+1.50000000E+00")
     yield modbus()
     yield scope_trace()

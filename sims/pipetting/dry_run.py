@@ -21,6 +21,7 @@ from sims.pipetting.stopwatch import Stopwatch
 from sims.pipetting.wells import CHANNELS, Mouths, Well, mouths, top_of
 from sims.pipetting.worklist.transfers import Place, Transfer, Worklist
 from virtual_bus.errors import quote
+from virtual_bus.system.garbage import collection_paused
 
 _DEFAULT_RATE = Decimal(100)
 _REUSES = {"new": False, "always": False, "reuse": True, "never": True, "once": True}
@@ -56,6 +57,7 @@ class _Rack(NamedTuple):
 class DryRun:
     """One run of a worklist on a deck. Creating it does the run, and its attributes then hold the result."""
 
+    @collection_paused()
     def __init__(self, manifest: Manifest, worklist: Worklist) -> None:
         self.manifest, self.worklist = manifest, worklist
         # A Tecan row may aspirate without dispensing, so a row is skipped only if it does neither.

@@ -74,8 +74,9 @@ def union(several: Sequence[Origins]) -> Origins:
     """Merge sorted origins without repeats. `numpy.union1d` is several times slower on short arrays."""
     joined = np.concatenate(several)
     joined.sort(kind="stable")
-    is_first = np.ones(len(joined), bool)
-    is_first[1:] = joined[1:] != joined[:-1]
+    is_first = np.empty(len(joined), bool)
+    is_first[:1] = True
+    np.not_equal(joined[1:], joined[:-1], out=is_first[1:])
     return joined[is_first]
 
 
