@@ -125,9 +125,8 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
     if settings["vcan"] and not any(map(_is_on_vcan, benches)):
         _await_vcan(turn)
     try:
-        bench = held.enter_context(
-            Bench(*(sources or [beside_test(item, source) for source in marked]), **settings)
-        )
+        chosen = sources or [beside_test(item, source) for source in marked]
+        bench = held.enter_context(Bench(*chosen, _redirects=False, **settings))
         _redirect(item, bench)
         if trial := item.stash.get(TRIAL, None):
             trial.begin(bench)
@@ -144,18 +143,13 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
 
 
 def _redirect(item: pytest.Item, bench: "Bench") -> None:
-    """Redirect the names of the bench's devices to the bench, in this process and in child processes."""
+    """Redirect the bench's names until the test's end, even if the test closes the bench before that."""
     from sims.bench.directory import directory_of
-    from sims.client import redirection
+    from sims.client.redirection import redirect
 
     held, directory = until_the_end(item), directory_of(bench.engine)
-    redirection.install(held.enter_context(ExitStack()), directory)
+    redirect(held, directory)
     held.enter_context(_notice(item.config).showing(directory.devices))
-    if directory.targets:
-        file = held.enter_context(redirection.published(directory))
-        environment = held.enter_context(pytest.MonkeyPatch.context())
-        for name, value in redirection.variables_for(directory, file, os.environ).items():
-            environment.setenv(name, value)
 
 
 def _notice(config: pytest.Config) -> "Notice":

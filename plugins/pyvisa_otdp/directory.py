@@ -84,7 +84,7 @@ def serve(file: str) -> None:
         return
     # Nothing in a pyvisa-sim file depends on the time, so its bench needs no real clock, and no sockets.
     is_timeless = file.lower().endswith(PyvisaFile.marks.suffixes)
-    bench = _served[file] = Bench(file, clock="virtual" if is_timeless else None)
+    bench = _served[file] = Bench(file, clock="virtual" if is_timeless else None, _redirects=False)
     atexit.register(bench.engine.shut_down)
 
 

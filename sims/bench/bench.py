@@ -37,9 +37,11 @@ class Bench:
 
     If `private`, each default address is one that no other bench has. If `vcan`, the link `can:` uses vcan0.
     `bind` is the host of every network link that does not name one. `allow` names what the verdict lets pass.
-    `record` names a file for the traffic, which must not exist unless `overwrite`. `_command` is only for
-    the command line, which names in it the command that will be run. Without one, the clock `auto` takes the
-    calling thread for its program.
+    `record` names a file for the traffic, which must not exist unless `overwrite`.
+
+    While the bench runs, its `known_as` names lead to it in this process and in child processes, and the
+    clock `auto` takes the calling thread for its program. Two arguments change that, for our own tools: the
+    command line gives the `_command` that it will run, and `_redirects=False` leaves the names alone.
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class Bench:
         record: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         _command: Sequence[str] | None = None,
+        _redirects: bool = True,
     ) -> None:
         config = BenchConfig(sources if sources or devices else list(BUILT_IN))
         if devices:
@@ -87,19 +90,29 @@ class Bench:
             engine.recorder = recorder.Recorder(output, engine.runners, engine.abort, _command)
         engine.start(vcan=vcan, host=parse_host(bind))
         self._handles = {name: DeviceHandle(engine, name) for name in engine.runners}
-        self._on_the_clock = ExitStack()
-        if config.clock == "auto" and _command is None:
-            self._follow_the_clock()
+        self._patches = ExitStack()
+        """Undoes what the bench has changed in this process."""
+        try:
+            if _command is None and config.clock == "auto":
+                self._follow_the_clock()
+            if _command is None and _redirects and any(device.names for device in config.devices.values()):
+                self._redirect_names()
+        except BaseException:
+            self._patches.close()
+            engine.shut_down()
+            raise
 
     def _follow_the_clock(self) -> None:
         from sims.bench.timekeeper import BenchTimekeeper
         from sims.client.clock.following import following
 
-        try:
-            self._on_the_clock.enter_context(following(BenchTimekeeper(self.engine)))
-        except BaseException:
-            self.engine.shut_down()
-            raise
+        self._patches.enter_context(following(BenchTimekeeper(self.engine)))
+
+    def _redirect_names(self) -> None:
+        from sims.bench.directory import directory_of
+        from sims.client.redirection import redirect
+
+        redirect(self._patches, directory_of(self.engine))
 
     @classmethod
     def reference(cls, **settings: Any) -> Self:
@@ -237,7 +250,7 @@ class Bench:
     def close(self) -> None:
         """Stop the bench, release every address, and call `check`. Values and traffic can still be read."""
         try:
-            self._on_the_clock.close()
+            self._patches.close()
         finally:
             self.engine.shut_down(drains=True)
         self.check()

@@ -87,7 +87,7 @@ def _bench_findings(file: str) -> Findings:
     if left_out:
         devices = {name: _standing_alone(device) for name, device in devices.items()}
     if devices:
-        Bench(devices=devices, clock="virtual").close()
+        Bench(devices=devices, clock="virtual", _redirects=False).close()
     note = f"no code is imported, so {left_out} and all starting values are not checked"
     return [Remark(f"{note}; try: otdp-sim run FILE -- true", "note")] if left_out else []
 

@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from sims.client.patching import set_variables
 from virtual_bus.errors import BenchError
 
 VARIABLE = "OTDP_SIM_TEST_BENCHES"
@@ -34,18 +35,12 @@ class Notice:
         size = self._file.seek(0, os.SEEK_END)
         if not size:
             self._test += 1
-        earlier = os.environ.get(VARIABLE)
-        try:
+        with ExitStack() as undo:
+            undo.callback(self._file.truncate, size)
             self._file.write(json.dumps([self._test, devices]).encode() + b"\n")
             self._file.flush()
-            os.environ[VARIABLE] = f"{self._test}:{self._path}"
+            set_variables(undo, {VARIABLE: f"{self._test}:{self._path}"})
             yield
-        finally:
-            if earlier is None:
-                os.environ.pop(VARIABLE, None)
-            else:
-                os.environ[VARIABLE] = earlier
-            self._file.truncate(size)
 
 
 def inherited_devices() -> list[Device] | None:

@@ -45,7 +45,7 @@ class Target(NamedTuple, Generic[Kind]):
         return f"otdp-sim: {where}, which {client} cannot open; {remedy}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Directory:
     """What a program needs to know of one bench."""
 

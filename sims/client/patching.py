@@ -1,7 +1,8 @@
 """Ways to change a library from outside. Each is undone when its `ExitStack` closes."""
 
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
@@ -97,6 +98,16 @@ def _rebind(pairs: list[tuple[Any, Any]], modules: set[str]) -> set[str]:
             if id(member) in replacements:
                 members[name] = replacements[id(member)]
     return holders
+
+
+def set_variables(undo: ExitStack, variables: Mapping[str, str]) -> None:
+    """Set variables of the environment."""
+    for name, value in variables.items():
+        if name in os.environ:
+            undo.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            undo.callback(os.environ.pop, name, None)
+        os.environ[name] = value
 
 
 def when_imported(undo: ExitStack, name: str, patch: Callable[[Any], object]) -> None:

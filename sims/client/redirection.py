@@ -16,7 +16,7 @@ from typing import Any
 
 from sims.client import children, hosts
 from sims.client.directory import ACTIVE, Directory
-from sims.client.patching import when_imported
+from sims.client.patching import set_variables, when_imported
 from sims.files import registry
 from virtual_bus.names import CanName, SerialName, SocketName
 
@@ -30,21 +30,41 @@ _LIBRARIES: list[tuple[Callable[[Directory], object], str, str]] = [
 """The names of a bench that a library could open, the library, and our module for that library."""
 _BOUND_TO: dict[str, ModuleType] = {}
 """For each of our modules, the copy of its library that it has imported."""
+_PATCHES: dict[Directory, ExitStack] = {}
+"""What undoes each bench's patches, oldest first. A bench stays here until all later ones have ended too."""
 
 
-def install(undo: ExitStack, bench: Directory) -> None:
-    """Lead the bench's names to its devices, until `undo` closes. Benches must end in reverse order."""
-    earlier = list(ACTIVE)
+def redirect(undo: ExitStack, bench: Directory) -> None:
+    """Lead the bench's names to its devices until `undo` closes, here and in the processes that we start."""
+    undo.callback(_end, bench)
+    patches = install(bench)
+    if bench.targets:
+        file = patches.enter_context(published(bench))
+        set_variables(patches, variables_for(bench, file, os.environ))
+
+
+def install(bench: Directory) -> ExitStack:
+    """Lead the bench's names to its devices in this process. Return the stack that undoes the patches."""
+    earlier = list(_PATCHES)
+    patches = _PATCHES[bench] = ExitStack()
     ACTIVE.append(bench)
-    undo.callback(ACTIVE.pop)
     # One patch serves all the benches in `ACTIVE`, so only the first bench that needs it installs it.
     for names_of, library, module in _LIBRARIES:
         if names_of(bench) and not any(map(names_of, earlier)):
-            _install_on_import(undo, library, module)
+            _install_on_import(patches, library, module)
     if bench.visa_names:
-        _install_on_import(undo, "pyvisa", "sims.client.visa", bench)
+        _install_on_import(patches, "pyvisa", "sims.client.visa", bench)
     if bench.targets and not any(other.targets for other in earlier):
-        children.install(undo)
+        children.install(patches)
+    return patches
+
+
+def _end(bench: Directory) -> None:
+    """Forget the bench's names, and undo the patches that no later bench can be relying on."""
+    ACTIVE.remove(bench)
+    while _PATCHES and next(reversed(_PATCHES)) not in ACTIVE:
+        _, newest = _PATCHES.popitem()
+        newest.close()
 
 
 def _install_on_import(undo: ExitStack, library: str, module: str, *arguments: Any) -> None:

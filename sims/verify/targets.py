@@ -35,6 +35,7 @@ def start_bench(
             epoch=header.epoch or config.epoch,
             allow=[*config.allowed, *allow],
             record=record,
+            _redirects=False,
         )
 
 

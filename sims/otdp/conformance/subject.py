@@ -95,7 +95,9 @@ class Subject:
         name, device = self.device.spec.name, self.device
         options = {"order": "any", **device.options} if self.recorded else device.options
         values = {name: (self._inputs if self.drives_inputs else {}) | dict(device.values)}
-        return Bench(device.spec, values=values, options={name: options}, clock=clock, seed=seed)
+        return Bench(
+            device.spec, values=values, options={name: options}, clock=clock, seed=seed, _redirects=False
+        )
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:

@@ -1,0 +1,60 @@
+"""A program that makes a `Bench` of its own, without pytest's fixtures, is redirected while that is open."""
+
+from tests.client.programs import isolated, output_of, python
+from tests.clients import PSU_IDENTITY
+
+
+def run_alone(program):
+    _, *command = python(program)
+    return output_of(isolated(*command))
+
+
+def test_each_library_and_a_child_reach_the_bench_and_no_hardware():
+    program = r"""
+        import gc, os, socket, subprocess, sys
+        import can, pytest, pyvisa, serial
+        from sims import Bench
+
+        real_port = os.ttyname(os.openpty()[1])
+        manager = pyvisa.ResourceManager("@py")
+        names = {"psu": ["GPIB0::8::INSTR", "COM3", "tcp://supply.lab:5025"], "can_sensor": "can:can0"}
+        Bench("reference-psu", "reference-can", known_as=names)  # Nothing keeps it.
+        gc.collect()
+
+        print(manager.open_resource("GPIB0::8::INSTR").query("*IDN?").strip())
+        port = serial.Serial("COM3", timeout=30)
+        port.write(b"*IDN?\n")
+        print(port.readline().decode().strip())
+        link = socket.create_connection(("supply.lab", 5025))
+        link.sendall(b"*IDN?\n")
+        print(link.makefile().readline().strip())
+        child = "import pyvisa; print(pyvisa.ResourceManager().open_resource('GPIB::8').query('*IDN?'))"
+        print(subprocess.check_output([sys.executable, "-c", child], text=True).strip())
+        with can.Bus(interface="socketcan", channel="can0") as bus:
+            assert bus.recv(30).arbitration_id == 0x1A2
+        with pytest.raises(serial.SerialException, match="not on the bench"):
+            serial.Serial(real_port)
+    """
+    assert run_alone(program) == [PSU_IDENTITY] * 4
+
+
+def test_benches_may_close_in_any_order_and_leave_the_process_as_it_was():
+    program = r"""
+        import os
+        import pytest, serial
+        from sims import Bench
+
+        before = dict(os.environ), dict(vars(serial.Serial))
+        first = Bench("reference-psu", known_as={"psu": "COM3"})
+        second = Bench("reference-psu", known_as={"psu": "COM4"})
+        first.close()
+        with pytest.raises(serial.SerialException, match="not on the bench, which has COM4"):
+            serial.Serial("COM3")
+        port = serial.Serial("COM4", timeout=30)
+        port.write(b"*IDN?\n")
+        print(port.readline().decode().strip())
+        second.close()
+        assert (dict(os.environ), dict(vars(serial.Serial))) == before
+        serial.Serial(os.ttyname(os.openpty()[1]))
+    """
+    assert run_alone(program) == [PSU_IDENTITY]
