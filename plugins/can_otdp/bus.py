@@ -7,13 +7,15 @@ from can.typechecking import CanFilters
 
 from can_otdp.connection import Connection
 from virtual_bus.links.can import records
+from virtual_bus.model.bitrates import is_bitrate
 from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 
 
 class OtdpBus(can.BusABC):
     """A bench's CAN bus. `channel` is the `url` of a CAN endpoint.
 
-    Other interfaces' keywords, such as `bitrate`, are ignored. `fd` only sets `protocol`.
+    The bench compares `bitrate` with the rate of its devices. `fd` only sets `protocol`, and other
+    interfaces' keywords are ignored.
     """
 
     def __init__(
@@ -22,9 +24,10 @@ class OtdpBus(can.BusABC):
         can_filters: CanFilters | None = None,
         receive_own_messages: bool = False,
         fd: bool = False,
+        bitrate: int | None = None,
         **ignored: object,
     ) -> None:
-        self._connection = Connection(str(channel))
+        self._connection = Connection(str(channel), bitrate if is_bitrate(bitrate) else None)
         self.channel: str | int | None = channel
         """What each received message has as its `channel`."""
         self.channel_info = f"otdp-sim at {channel}"

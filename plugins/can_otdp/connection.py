@@ -46,7 +46,7 @@ def _time_left(deadline: float | None) -> float | None:
 
 
 class Connection:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, bitrate: int | None = None) -> None:
         self._url = url
         self._reader = records.Reader()
         self._held: deque[records.Fields] = deque()
@@ -64,15 +64,16 @@ class Connection:
         except OSError as error:
             raise can.CanInitializationError(f"cannot reach {url}: {error}; is the bench running?") from None
         try:
-            self._greet()
+            self._greet(bitrate)
         except OSError as error:
             self._socket.close()
             raise can.CanInitializationError(f"{url} did not answer as a bench's CAN link: {error}") from None
 
-    def _greet(self) -> None:
+    def _greet(self, bitrate: int | None) -> None:
         """Ask the bench to switch from slcan to records, and discard all slcan text before its welcome."""
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.sendall(records.HELLO + b"\r")
+        setting = b"%s%d\r" % (records.BITRATE, bitrate) if bitrate else b""
+        self._socket.sendall(setting + records.HELLO + b"\r")
         deadline = time.monotonic() + _OPENING_S
         tail = b""
         while tail != records.WELCOME:

@@ -23,6 +23,11 @@ _PASSED_ON = ("can_filters", "receive_own_messages", "fd")
 _NO_HARDWARE = ("virtual", "otdp")
 _CLASSIC_BY_DEFAULT = ("socketcan", "pcan", "vector", "kvaser", "ixxat")
 """The interfaces that carry CAN FD only if the program asks for it."""
+_SET_THE_BITRATE = (
+    *("canalystii", "cantact", "etas", "gs_usb", "iscan", "ixxat", "kvaser", "neousys", "neovi", "nican"),
+    *("nixnet", "pcan", "robotell", "seeedstudio", "slcan", "systec", "usb2can", "vector"),
+)
+"""The interfaces that apply the program's bit rate. Others, such as SocketCAN, leave that to the system."""
 
 _redirected: WeakSet[can.BusABC] = WeakSet()
 _permitted: WeakSet[can.BusABC] = WeakSet()
@@ -74,6 +79,8 @@ def _open(interface: str, channel: object, settings: dict[str, Any]) -> can.BusA
     kept = {key: settings[key] for key in _PASSED_ON if key in settings}
     if isinstance(settings.get("timing"), can.BitTimingFd):
         kept["fd"] = True
+    if address["interface"] == "otdp":
+        kept["bitrate"] = _applied_bitrate(interface, settings)
     bus = can.Bus(**address, **kept, ignore_config=True)
     if address["interface"] == "otdp" and channel is not None:
         vars(bus)["channel"] = channel  # A program with several buses tells their messages apart by this.
@@ -81,6 +88,20 @@ def _open(interface: str, channel: object, settings: dict[str, Any]) -> can.BusA
         bus.__class__ = _without_fd(type(bus))
     _redirected.add(bus)
     return bus
+
+
+def _applied_bitrate(interface: str, settings: dict[str, Any]) -> object:
+    """The nominal bit rate that the real adapter would be set to, or None if that is not known."""
+    if interface not in _SET_THE_BITRATE:
+        return None
+    timing = settings.get("timing")
+    if isinstance(timing, can.BitTimingFd):
+        return timing.nom_bitrate
+    if isinstance(timing, can.BitTiming):
+        return timing.bitrate
+    # With CAN FD, PCAN takes its rate from the lengths of a bit's segments. slcan may take it from `btr`.
+    is_overruled = (interface == "pcan" and settings.get("fd")) or settings.get("btr")
+    return None if is_overruled else settings.get("bitrate")
 
 
 @cache

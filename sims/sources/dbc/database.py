@@ -26,6 +26,7 @@ from sims.sources.dbc.timing import timing_of
 from sims.sources.dbc.values import SignalValue, raw_range
 from virtual_bus import CanFrame
 from virtual_bus.errors import BenchError, quote
+from virtual_bus.model.bitrates import Bitrates
 from virtual_bus.model.frames import CLASSIC_LENGTH, FD_LENGTHS
 from virtual_bus.model.spec import DeviceSpec
 
@@ -45,7 +46,9 @@ def specs_of(path: Path) -> list[DeviceSpec]:
         layouts = [_layout(message, flaws, on_j1939=is_j1939) for message in _playable(messages, flaws)]
         nodes = {node.name for node in database.nodes} | {node for each in messages for node in each.senders}
         name = bus if bus and len(buses) > 1 else path.stem
-        specs.append(replace(_spec(layouts, sorted(nodes), flaws, path), name=device_name(name, "dbc")))
+        rates = Bitrates(each.baudrate for each in database.buses if each.name == (bus or ""))
+        spec = _spec(layouts, sorted(nodes), flaws, path).with_options(bitrate=rates)
+        specs.append(replace(spec, name=device_name(name, "dbc")))
     flaws.finish()
     if not buses:
         logger.warning("%s: it has no message to play, so the bus stays silent", path)

@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from cantools.database.can.formats import arxml, dbc, kcd, sym
 from cantools.database.can.internal_database import InternalDatabase
@@ -34,6 +35,14 @@ class _Format(NamedTuple):
     """
 
 
+def _load_kcd(text: str, strict: bool) -> InternalDatabase:
+    """Load a KCD file, but list only the buses that state a rate. cantools gives the others 500 kbit/s."""
+    database = kcd.load_string(text, strict=strict)
+    stating = {element.get("name") for element in ElementTree.fromstring(text) if element.get("baudrate")}
+    database.buses = [bus for bus in database.buses if bus.name in stating]
+    return database
+
+
 _FORMATS = {
     ".dbc": _Format(
         dbc.load_string,
@@ -42,7 +51,7 @@ _FORMATS = {
         r"\bSG_\s+\w+(?:\s+\w+)?\s*:\s*(\d+)\s*\|\s*(\d+)",
     ),
     ".kcd": _Format(
-        kcd.load_string,
+        _load_kcd,
         8 << 20,
         r"""Message\s[^<>]*\blength\s*=\s*["']\s*(\d+)""",
         r"""\b(?:length|offset)\s*=\s*["']\s*(\d+)""",

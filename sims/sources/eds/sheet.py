@@ -31,6 +31,7 @@ _ACCESS_TYPES = ("ro", "wo", "rw", "rwr", "rww", "const")
 _OBJECT = re.compile("[0-9a-f]{4}")
 _MEMBER = re.compile("([0-9a-f]{4})sub([0-9a-f]{1,2})")
 _NODE_ID = re.compile(r"\+?\$nodeid\+?", re.IGNORECASE)
+_SUPPORTED_RATE = re.compile(r"baudrate_(\d{1,4})")
 _UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 """What stands for a byte that is not UTF-8, such as a degree sign that an editor on Windows has saved."""
 
@@ -76,6 +77,8 @@ class Sheet:
     path: Path
     entries: list[Entry] = field(default_factory=list)
     node_id: int | None = None
+    bitrates: list[int] = field(default_factory=list)
+    """The rates, in bit/s, at which the node may run. The list is empty if the file does not say."""
     granularity: int = 1
     """A mapped length must be a multiple of this many bits."""
     dummies: set[int] = field(default_factory=set)
@@ -122,6 +125,7 @@ class _Reader:
     def read(self, text: str) -> Sheet:
         self._split(text)
         self._read_device()
+        self._sheet.bitrates = [1000 * rate for rate in self._configured_rate() or self._supported_rates()]
         members: dict[str, dict[int, _Section]] = {}
         for section in self._sections.values():
             if found := _MEMBER.fullmatch(section.name):
@@ -172,9 +176,30 @@ class _Reader:
     def _section(self, name: str) -> _Section:
         return self._sections.get(name.lower()) or _Section(name, 0)
 
+    def _commissioning(self) -> list[_Section]:
+        """CiA 306 spells this section with one m, but some editors do not."""
+        return [self._section("DeviceComissioning"), self._section("DeviceCommissioning")]
+
+    def _configured_rate(self) -> list[int]:
+        """A DCF's rate in kbit/s, if it has one. An EDS describes a product, so its setting is no promise."""
+        if self._sheet.path.suffix.lower() != ".dcf":
+            return []
+        texts = (section.text("Baudrate") for section in self._commissioning())
+        return [int(text) for text in texts if re.fullmatch(r"[1-9]\d{1,2}|1000", text)]
+
+    def _supported_rates(self) -> list[int]:
+        """The rates in kbit/s that the data sheet does not rule out, if it names any as supported."""
+        flags = {
+            int(found[1]): text
+            for key, text in self._section("DeviceInfo").keys.items()
+            if (found := _SUPPORTED_RATE.fullmatch(key))
+        }
+        rates = [rate for rate, text in flags.items() if text.strip("0xX")]
+        # Many nodes also run at 100 kbit/s, for which CiA 306 has no key.
+        return sorted([*rates, 100] if rates and 100 not in flags else rates)
+
     def _read_device(self) -> None:
-        # CiA 306 spells this section with one m, but some editors do not.
-        for section in self._section("DeviceComissioning"), self._section("DeviceCommissioning"):
+        for section in self._commissioning():
             with self._leaving_out(section):
                 if node_id := section.number("NodeID", 0):
                     if node_id not in NODE_IDS:

@@ -16,6 +16,7 @@ from sims.sources.eds.profile import address
 from sims.sources.eds.sheet import Sheet
 from virtual_bus import Option
 from virtual_bus.errors import place
+from virtual_bus.model.bitrates import Bitrates
 from virtual_bus.model.spec import DeviceSpec
 
 logger = logging.getLogger("otdp_sim")
@@ -23,7 +24,9 @@ logger = logging.getLogger("otdp_sim")
 
 def spec_of(sheet: Sheet) -> DeviceSpec:
     node_id = sheet.node_id or 1
-    spec = CanopenNode.device_spec().with_options(node_id=Option(node_id, minimum=1, maximum=127))
+    spec = CanopenNode.device_spec().with_options(
+        node_id=Option(node_id, minimum=1, maximum=127), bitrate=Bitrates(sheet.bitrates)
+    )
     spec = replace(
         _with_objects(spec, sheet, node_id),
         name=device_name(sheet.path.stem, "node"),

@@ -10,6 +10,8 @@ from virtual_bus.model.frames import CLASSIC_LENGTH, CanFrame
 
 HELLO = b"?otdp1"
 WELCOME = b"!otdp1\r"
+BITRATE = b"?bitrate"
+"""Before `HELLO`, a client may state its bit rate in a line of this word and a decimal number."""
 
 HEAD = struct.Struct("<dIBB8s")
 """The Unix time, the ID, the flags, the length, and the first eight bytes. A client's time is ignored."""

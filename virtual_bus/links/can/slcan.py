@@ -5,18 +5,23 @@ acknowledgement for "no frame". A client that uses python-can's interface `otdp`
 the binary framing of `records.py`.
 """
 
+import logging
 import re
 from functools import lru_cache
 
 from virtual_bus.core.can_bus import CanBus, Node
+from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
 from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Endpoint
 from virtual_bus.links.can.record_adapter import RecordAdapter
-from virtual_bus.links.can.records import HELLO
+from virtual_bus.links.can.records import BITRATE, HELLO
 from virtual_bus.links.net.tcp import TcpLink
+from virtual_bus.model.bitrates import Bitrates
 from virtual_bus.model.frames import FD_LENGTHS, CanFrame
 from virtual_bus.model.framing import Lines
+from virtual_bus.model.refusals import Refusal
+from virtual_bus.time.timeline import SECOND
 
 _FRAME = re.compile(rb"([trdb][0-9A-Fa-f]{3}|[TRDB][0-9A-Fa-f]{8})([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)")
 LONGEST_LINE = 140
@@ -26,8 +31,20 @@ _ANSWERS = {
     b"N": b"NSIM1\r",  # The serial number.
     b"F": b"F00\r",  # The status flags, with no error.
 }
+_BITRATES = {
+    b"S0": 10_000,
+    b"S1": 20_000,
+    b"S2": 50_000,
+    b"S3": 100_000,
+    b"S4": 125_000,
+    b"S5": 250_000,
+    b"S6": 500_000,
+    b"S8": 1_000_000,
+}
+"""The commands that mean the same rate on every adapter. S7 is 800 kbit/s on some, and 750 on others."""
+_SETS_BITRATE = re.compile(rb"[Ss][0-9A-Fa-f]+|%s(\d+)" % re.escape(BITRATE))
 _IGNORED_COMMANDS = b"SsYZMmVvNFX"
-"""The first letters of the other commands of an adapter, such as those for the bit rate and the filters."""
+"""The first letters of the other commands of an adapter, such as those for the filters."""
 _OPEN = b"O"
 _LISTEN_ONLY = b"L"
 _CLOSED = b"C"
@@ -36,6 +53,8 @@ _NO_ERROR_FRAMES = (
     'the fault "error" cannot reach the client, because slcan has no error frames; open the bus with'
     ' can.Bus(interface="otdp", channel=endpoint.url), or use socketcan:vcan0'
 )
+
+logger = logging.getLogger("otdp_sim")
 
 
 def _letter(frame: CanFrame) -> str:
@@ -143,10 +162,18 @@ class Adapter(Protocol):
                 self._stamping = line == b"Z1"
             elif (frame := decode(line)) and self._mode == _OPEN:
                 self._node.receive(frame)
+            elif found := _SETS_BITRATE.fullmatch(line):
+                self._set_bitrate(int(found[1]) if found[1] else _BITRATES.get(line))
             elif frame:
                 self._note(f"ignored {frame}: the client's adapter is closed or only listens")
             elif line[:1] not in _IGNORED_COMMANDS:
                 self._note(f"ignored {line!r}, which is not slcan")
+
+    def _set_bitrate(self, bitrate: int | None) -> None:
+        """Take the client's new rate, or None if unknown. A wrong rate leaves it on a bus of its own."""
+        self._bus = self._link.bus if self._link.takes_bitrate(bitrate) else CanBus()
+        self._node.lost()
+        self._node = Node(self._bus, self.hear)
 
     def idle(self) -> None:
         if self._lines.pending.strip():
@@ -173,6 +200,35 @@ class SlcanLink(TcpLink):
         super().open()
         self.bus = CanBus(self.runners)
         self.record_adapters: set[RecordAdapter] = set()
+        self._wrong_rates: list[tuple[DeviceRunner, Refusal]] = []
+        self._rate_was_right = False
+
+    def takes_bitrate(self, bitrate: int | None) -> bool:
+        """Whether every device can talk to a client at this rate.
+
+        A wrong rate fails the run, unless the program also tries a right one, as it does in a search.
+        """
+        objections = [
+            (runner, objection)
+            for runner in self.runners
+            if bitrate
+            and isinstance(option := runner.spec.options.get("bitrate"), Bitrates)
+            and (objection := option.objection(runner.device, bitrate))
+        ]
+        if not objections:
+            self._rate_was_right = True
+            while self._wrong_rates:
+                runner, refusal = self._wrong_rates.pop()
+                runner.refusals.mark_read(refusal)
+        for runner, objection in objections:
+            request = f"bitrate={bitrate}"
+            runner.note(f"{request}: {objection}")
+            if not self._rate_was_right:
+                # The program may wait for a frame for ever, so the user is told now.
+                logger.warning("%s: %s: %s", runner.name, request, objection)
+                refusal = runner.refusals.add(runner.timeline.ns / SECOND, request, objection)
+                self._wrong_rates.append((runner, refusal))
+        return not objections
 
     def error_frame_was_left_out(self) -> None:
         """Fail a device whose `error` fault reached no client, since the test would prove nothing."""
