@@ -50,6 +50,27 @@ def test_a_device_that_waits_for_ever_does_not_hold_up_the_verdict():
         assert 9.9 < bench.now <= 10
 
 
+def test_a_mistake_behind_a_minute_of_measurements_fails_the_run():
+    with Bench("dmm", clock="virtual") as bench:
+        bench["dmm"].connect().write(b"TRIG:DEL 60;:INIT;*WAI\nDISPP ON\n")
+        with pytest.raises(ModelError, match="DISPP ON  ->  -113"):
+            bench.check(finished=True)
+
+
+def test_a_request_behind_a_trigger_that_never_comes_fails_the_run():
+    with Bench("dmm", clock="virtual") as bench:
+        bench["dmm"].connect().write(b"TRIG:SOUR BUS;:INIT;*WAI\nABOR\n")
+        with pytest.raises(ModelError, match="ABOR  ->  it never had its turn"):
+            bench.check(finished=True)
+
+
+def test_a_mistake_at_the_end_of_a_long_upload_on_a_slow_line_fails_the_run():
+    with Bench("reference-psu", links={"psu": "pty:?baud=300"}, clock="auto") as bench:
+        send_and_leave(bench, b"VOLT 5\n" * 100 + b"OUTPP 0\n", baud=300)  # It takes 24 s.
+        with pytest.raises(ModelError, match="OUTPP 0  ->  -113"):
+            bench.check(finished=True)
+
+
 @pytest.mark.parametrize("closes", [True, False])
 def test_a_last_request_without_its_terminator_fails_the_run(start, closing, closes):
     bench = start("reference-psu")

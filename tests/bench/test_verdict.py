@@ -5,6 +5,7 @@ import sys
 import can
 import minimalmodbus
 import pytest
+import pyvisa
 from pymeasure.instruments.keithley import Keithley2400
 
 from sims import Bench, BenchError, ModelError
@@ -181,6 +182,26 @@ def test_a_pyvisa_sim_files_errors_must_be_read_too(start, closing, tmp_path, er
     bench.check(finished=True)
     client.write(b"WRONG\n")
     assert "WRONG  ->  no entry takes" in verdict(bench)
+
+
+@pytest.mark.parametrize("clock", ["stepped", "virtual"])
+@pytest.mark.parametrize("closes", [True, False])
+def test_an_error_reply_that_stays_in_a_gpib_device_fails(start, closing, tmp_path, clock, closes):
+    (file := tmp_path / "box.yaml").write_text(
+        'spec: "1.1"\nresources: {"GPIB0::3::INSTR": {device: box}}\n'
+        'devices: {box: {eom: {GPIB INSTR: {q: "\\n", r: "\\n"}}, error: ERROR, dialogues: [{q: GO, r: OK}]}}'
+    )
+    bench = start(file, clock=clock)
+    manager = pyvisa.ResourceManager("@otdp")
+    with manager.open_resource("GPIB::3", write_termination="\n") as careful:
+        assert careful.query("WRONG") == "ERROR\n"
+        careful.write("GO")
+    bench.check(finished=True)
+    careless = closing(manager.open_resource("GPIB::3", write_termination="\n"))
+    careless.write("OUTPP OFF")
+    if closes:
+        careless.close()
+    assert "OUTPP OFF  ->  ERROR" in verdict(bench)
 
 
 def test_a_frame_that_a_dbc_cannot_decode_fails(start, closing):

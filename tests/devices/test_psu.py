@@ -32,6 +32,7 @@ def test_it_measures_the_setpoint_only_while_enabled(psu):
     [
         ("VOLT 6.0", "6"),
         ("volt 0.1\r", "0.1"),
+        ("\0VOLT 5\0", "5"),
         ("  Source1:Voltage:Level\t4 ", "4"),
         (":VOLT:IMM 8.", "8"),
         ("VOLT 7 E -1", "0.7"),

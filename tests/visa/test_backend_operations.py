@@ -163,11 +163,13 @@ def test_a_lock_holds_against_a_client_with_another_library_and_the_other_way_ro
 
 @on_real_links
 @pytest.mark.parametrize("link", BUSES[1:])
-def test_a_hislip_lock_holds_back_a_client_with_another_library(rig, closing):
-    rig = rig()
-    ours, theirs = rig.open(access_mode=AccessModes.exclusive_lock), closing(open_visa(rig.device.endpoint))
+def test_a_hislip_lock_holds_back_a_client_with_another_library(start, link, clock, closing):
+    psu = start("reference-psu", links={"psu": link}, clock=clock)["psu"]
+    manager = pyvisa.ResourceManager("@otdp")
+    ours = closing(manager.open_resource(psu.endpoint.visa, access_mode=AccessModes.exclusive_lock))
+    theirs = closing(open_visa(psu.endpoint))
     theirs.write("VOLT 3;VOLT?")
-    assert rig.device.get("voltage_setpoint") == 0
+    assert psu.get("voltage_setpoint") == 0
     ours.unlock()
     assert float(theirs.read()) == 3
 

@@ -112,7 +112,7 @@ def test_a_read_that_could_never_end_fails_by_name(psu):
 @by_each_kind
 def test_a_closed_bench_takes_no_writes(bench, psu):
     bench.close()
-    with refused(StatusCode.error_connection_lost):
+    with pytest.raises(pyvisa.errors.InvalidSession):
         psu.write("OUTP ON")
 
 

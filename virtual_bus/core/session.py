@@ -1,7 +1,7 @@
-"""One client's traffic with one device, on any link: the queue of its requests, and the connection's state.
+"""One client's traffic with one device, on any link: the serving of its requests, and the connection's state.
 
-Input is logged, cut into requests by the `Intake`, changed by faults, and queued here for the device. A reply
-is changed by faults too, and leaves through the `Output`.
+Input is logged, cut into requests by the `Intake`, changed by faults, and queued in the `Inbox`. A reply is
+changed by faults too, and leaves through the `Output`.
 
 Three rules hold. Replies leave in the order of their requests. A client that does not read stops being
 read, so a session never holds much more than `QUEUE_BYTES`. A request that has reached the device takes
@@ -13,12 +13,11 @@ effect even if its client has gone, unless a fault cut the connection.
     any -> CUT         `hang_up`: as GONE, but waiting requests are dropped too
 """
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from enum import Enum
 from typing import Literal, cast
 
-from virtual_bus.core.delay_queue import DelayQueue
+from virtual_bus.core.inbox import Inbox, Request
 from virtual_bus.core.intake import NOTED_BYTES, Intake
 from virtual_bus.core.output import Output
 from virtual_bus.core.runner import DeviceRunner
@@ -26,15 +25,10 @@ from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
 from virtual_bus.model.device import StreamDevice, refuse_coroutine
 from virtual_bus.model.events import BusEvent, Control, Event, Message, ModemLines
 from virtual_bus.model.frames import CanFrame
-from virtual_bus.model.framing import Framed, Overrun, Skipped
+from virtual_bus.model.framing import Overrun, Skipped
 from virtual_bus.model.modem import READY
 from virtual_bus.model.surroundings import Action, Process
 from virtual_bus.time.timeline import Timer
-
-Request = Framed | CanFrame | BusEvent
-"""Whatever takes its turn at the device."""
-
-_MOST_WAITING_REQUESTS = 256
 
 State = Enum("State", "OPEN PAUSED CLOSING GONE CUT")
 Work = Enum("Work", "IDLE HANDLING WAITING")
@@ -67,10 +61,7 @@ class Session(Protocol):
         self._work = _IDLE
         self._process: Process[None] | None = None
         """The handler that is at work while `_work` is WAITING."""
-        self._inbox: deque[Request] = deque()
-        """The requests that have reached the device, and wait for their turn."""
-        self._delayed: DelayQueue[Request | Action] = DelayQueue(runner.timeline, self._arrive, self.resume)
-        """The requests that a fault holds back, and all that wait behind them."""
+        self._inbox = Inbox(runner, self._act, self.resume)
         self._interruptions = 0
         """How many `Control.INTERRUPTED` events are queued. Requests ahead of such an event get no reply."""
         self._reply_lost = False
@@ -106,6 +97,10 @@ class Session(Protocol):
     def marks_ends(self) -> bool:
         return self._transport.marks_ends
 
+    @property
+    def keeps_output(self) -> bool:
+        return self._transport.keeps_output
+
     def room(self) -> int:
         return self._output.room()
 
@@ -123,8 +118,7 @@ class Session(Protocol):
         Timer(self._runner.timeline, 0, follow_the_reply)
 
     def close(self) -> None:
-        self._inbox.clear()
-        self._delayed.clear()
+        self._inbox.shut()
         self._interruptions = 0
         self.closer = self.closer or "device"
         if not self.gone:
@@ -138,7 +132,10 @@ class Session(Protocol):
     @property
     def at_work(self) -> bool:
         """Whether the device has yet to finish a request from this client."""
-        return bool(self._inbox or self._delayed.size) or self._work is not _IDLE
+        return bool(self._inbox.arrived or self._inbox.delayed.size) or self._work is not _IDLE
+
+    def first_waiting(self) -> Message | None:
+        return self._inbox.first_message()
 
     @property
     def output_is_late(self) -> bool:
@@ -151,10 +148,10 @@ class Session(Protocol):
             return
         self._log("in", event, self.number)
         requests = self._intake.feed(event)
-        if self._faults.live or self._delayed.size or self._state is not OPEN:
-            self._enqueue(requests)
+        if self._faults.live or self._inbox.delayed.size or self._state is not OPEN:
+            self._inbox.put(requests)
         else:
-            self._inbox.extend(requests)
+            self._inbox.arrived.extend(requests)
         del requests  # A request may be large, and should not outlast its handling.
         self._serve()
 
@@ -169,7 +166,7 @@ class Session(Protocol):
     def finished(self) -> None:
         self.closer = self.closer or "host"
         if not self._intake.awaits_silence:  # Otherwise `_end_message` adds the EOF, after the last request.
-            self._enqueue([Control.EOF])
+            self._inbox.put([Control.EOF])
             self._serve()
 
     def lost(self) -> None:
@@ -183,6 +180,7 @@ class Session(Protocol):
     def hang_up(self, *, reset: bool) -> None:
         self.closer = self.closer or "device"
         self._drop_work()
+        self._inbox.shut()
         self._transport.close(reset)
         self._end(_CUT)
 
@@ -196,7 +194,7 @@ class Session(Protocol):
             self.close()
         self._regulate()
 
-    # From the client to the queue
+    # From the client to the inbox
 
     def _receive_event(self, event: BusEvent) -> None:
         if event is _END:
@@ -206,7 +204,7 @@ class Session(Protocol):
         # UNTERMINATED means that the client reads while no output is waiting. For a device that speaks when
         # it is read, that is a request. For any other it is an error, unless a reply may yet come.
         if event is Control.UNTERMINATED and self._runner.spec.speaks_when_read:
-            self._enqueue([event])
+            self._inbox.put([event])
             self._serve()
             return
         if event is Control.UNTERMINATED and self._is_busy():
@@ -226,7 +224,7 @@ class Session(Protocol):
         if event in (Control.CLEAR, Control.POLL):
             self._tell(self._stream_device.handle_bus_event, event)
         else:
-            self._enqueue([event])
+            self._inbox.put([event])
             self._serve()
 
     def _interrupt(self) -> None:
@@ -246,39 +244,27 @@ class Session(Protocol):
         if rest and marked:
             self._log("in", _END, self.number)
         self._intake.restart()
-        self._enqueue([*rest, Control.EOF] if self.closer == "host" else rest)
+        self._inbox.put([*rest, Control.EOF] if self.closer == "host" else rest)
         self._serve()
 
-    def _enqueue(self, requests: Iterable[Request]) -> None:
-        """Queue requests by way of the faults, which may change them or make them late."""
-        for request in requests:
-            if isinstance(request, Message):
-                for delay, item in self._faults.on_request(request):
-                    self._delayed.put(delay, item)
-            else:
-                self._delayed.put(0, request)
+    def _act(self, action: Action) -> None:
+        """Run a fault's action, once the requests before it have been served."""
+        self._serve()
+        action(self)
 
-    def _arrive(self, item: Request | Action) -> None:
-        """Take an item whose delay is over: a request joins the inbox, and a fault's action is run."""
-        if callable(item):
-            self._serve()  # Earlier requests come first.
-            item(self)
-        elif self._state not in (_CLOSING, _CUT):
-            self._inbox.append(item)
-
-    # From the queue to the device
+    # From the inbox to the device
 
     def _serve(self) -> None:
         """Answer as many waiting requests as there is room for.
 
         Every request passes here, so the loop works on local names and makes as few calls as it can.
         """
+        inbox = self._inbox.arrived
         output = self._output
         room = QUEUE_BYTES - self._transport.queued - output.delayed.size
-        if self._inbox and self._work is _IDLE and room > 0:
+        if inbox and self._work is _IDLE and room > 0:
             runner = self._runner
             faults = self._faults
-            inbox = self._inbox
             marks_ends = self._transport.marks_ends
             delayed = output.delayed
             # Calls can nest, since a CAN device can hear an answer while it is still sending. So the outer
@@ -313,7 +299,7 @@ class Session(Protocol):
                 self._work = _IDLE
             if output.gathered:
                 output.flush()
-        if self._inbox or self._state is not OPEN or self._delayed.size:
+        if inbox or self._state is not OPEN or self._inbox.delayed.size:
             self._regulate()
 
     def _handle(self, request: Request) -> object:
@@ -411,11 +397,6 @@ class Session(Protocol):
         """Whether more output can still come from the input that the client has sent so far."""
         return self.at_work or bool(self._output.delayed.size) or self._intake.awaits_silence
 
-    def _has_too_many_requests(self) -> bool:
-        if len(self._inbox) > _MOST_WAITING_REQUESTS or self._delayed.size > QUEUE_BYTES:
-            return True
-        return sum(len(request) for request in self._inbox if type(request) is bytes) > QUEUE_BYTES
-
     def _regulate(self) -> None:
         """Pause the client's input or let it go on, or finish closing."""
         if self._work is _HANDLING or self.gone:
@@ -425,7 +406,7 @@ class Session(Protocol):
                 self._transport.close()
             return
         output_is_full = self._output.room() <= 0
-        must_pause = output_is_full or self._has_too_many_requests()
+        must_pause = output_is_full or self._inbox.is_overfull
         state = _PAUSED if must_pause else OPEN
         if state is not self._state:
             self._state = state
@@ -437,7 +418,6 @@ class Session(Protocol):
         self._output.flush()
         self._intake.restart()
         self._inbox.clear()
-        self._delayed.clear()
         self._output.drop_delayed()
         self._interruptions = 0
         self._reply_lost = False

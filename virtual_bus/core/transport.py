@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from virtual_bus.model.events import BusEvent, Control
+from virtual_bus.model.events import BusEvent, Control, Message
 
 QUEUE_BYTES = 1 << 20
 """How many bytes one connection may have waiting, in each direction."""
@@ -16,6 +16,8 @@ class Transport:
     """Bytes that were written and that the client has not taken yet."""
     marks_ends = False
     """Whether the link wants `Control.END` after each of the device's messages."""
+    keeps_output = False
+    """Whether output stays queued until the client asks for it."""
     read_timeout_ms: int | None = None
     """The timeout of the client's latest read. It is None if the link does not tell."""
     events: tuple[type, ...] = ()
@@ -56,6 +58,10 @@ class Protocol:
     def at_work(self) -> bool:
         """Whether some of the client's input has yet to take its full effect."""
         return False
+
+    def first_waiting(self) -> Message | None:
+        """The earliest of the client's input that the device has not begun on, if there is any."""
+        return None
 
     def resume(self) -> None:
         """The transport's queue has shrunk."""

@@ -28,9 +28,10 @@ class BusPort(MessageExchange):
 
     def close(self, reset: bool = False) -> None:
         self.closed = True
-        self.discard()
         if self._is_connected:
-            self.session.lost()
+            self.session.lost()  # The device may look at what has been left unread.
+            self.discard()
+            self.session.resume()
 
 
 class StreamPort(Transport):

@@ -44,6 +44,10 @@ class Client(Protocol):
     def marks_ends(self) -> bool:
         """Whether the link carries whole messages, as an instrument bus does."""
 
+    @property
+    def keeps_output(self) -> bool:
+        """Whether output stays in the device until the client asks for it, so that `unread` is certain."""
+
     def room(self) -> int:
         """How many more bytes may wait for the client."""
 
@@ -118,5 +122,7 @@ class Runner(Protocol):
     def cancel(self, process: Process[Any]) -> None: ...
     def note(self, text: str) -> None: ...
     def failed(self, cause: BaseException) -> object: ...
-    def refused(self, answer: str, *, depends_on_state: bool = False) -> Refusal | None: ...
+    def refused(
+        self, answer: str, *, depends_on_state: bool = False, request: Message = b""
+    ) -> Refusal | None: ...
     def send(self, message: Message, *, may_be_reply: bool) -> None: ...

@@ -15,6 +15,8 @@ STRING = r"""(?:"[^"]*+")++|(?:'[^']*+')++"""
 HEADER = re.compile(r"(?:\[:?[A-Za-z]\w*+:?]|:?[A-Za-z]\w*+)++", re.ASCII)
 """Matches one of a value's choices if it is written like a header, such as `VOLTage[:DC]`."""
 
+_WHITE_SPACE = bytes(range(0x21)).replace(b"\n", b"").decode()
+"""IEEE 488.2 (7.4.1.2) counts each control character but the newline as white space."""
 _BLOCK_NUMBER = re.compile(r"(?:^|[ \t,])#0(\d+)")
 """What `cut_blocks` leaves in the place of a block."""
 _ALL_STRINGS_CLOSED = re.compile(rf"""(?:{STRING}|\([^()]*+\)|[^"'])*+""")
@@ -34,8 +36,8 @@ _COMMAND = re.compile(
 def _split(text: str, separator: str) -> list[str]:
     """Split at each separator that is outside strings and parentheses."""
     if separator not in text:
-        return [text.strip(" \t\r")]
-    return [piece.strip(" \t\r") for piece in _PIECE[separator].findall(text)]
+        return [text.strip(_WHITE_SPACE)]
+    return [piece.strip(_WHITE_SPACE) for piece in _PIECE[separator].findall(text)]
 
 
 def _check_characters(text: str) -> None:

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from sims.sources.pyvisa_sim.templates import Command, Response
 from virtual_bus import Lines, StreamDevice, Value
+from virtual_bus.core.traffic import spelt
 from virtual_bus.errors import BenchError
 from virtual_bus.model.framing import Framer
 from virtual_bus.model.refusals import Refusal
+from virtual_bus.model.surroundings import Client
 
 LONGEST_LINE = 16 << 20
 _KEPT_ERRORS = 1000
@@ -132,6 +134,15 @@ class DefinedDevice(StreamDevice):
         self._errors = {query: deque[bytes](maxlen=_KEPT_ERRORS) for query in self.definition.errors.queues}
         self._unread = deque[Refusal | None](maxlen=_KEPT_ERRORS)
         """The refusals that only a status register or an error queue can tell the client of."""
+        self._replied: dict[Client, tuple[bytes, bytes]] = {}
+        """For each client, a refused query and the reply that says so, which the client may not have read."""
+
+    def client_has_gone(self, client: Client) -> None:
+        self._refuse_if_unread(client)
+
+    def check_finished(self) -> None:
+        for client in list(self._replied):
+            self._refuse_if_unread(client)
 
     def list_commands(self) -> list[str]:
         commands: list[str] = []
@@ -149,6 +160,8 @@ class DefinedDevice(StreamDevice):
 
         The last answer is returned, and the earlier ones are sent directly.
         """
+        if self._replied and not self.client.unread:
+            self._replied.pop(self.client, None)
         reply = None
         delimiter = self.definition.delimiter
         queries = request.split(delimiter) if delimiter else [request]
@@ -156,7 +169,7 @@ class DefinedDevice(StreamDevice):
             try:
                 answer = self._answer(query)
             except _Unknown:
-                answer = self._fail(f"no entry takes {query[:80]!r}")
+                answer = self._fail(query, f"no entry takes {query[:80]!r}")
             except BenchError:
                 if reply is not None:
                     self.client.send(reply, request)
@@ -239,9 +252,9 @@ class DefinedDevice(StreamDevice):
                 value = (target or setter.properties[""]).take(found)
             except (ValueError, OverflowError) as error:
                 if setter.refused is not None:
-                    return setter.refused
+                    return self._reply_to_refused(query, setter.refused)
                 if component is not self.definition.main:
-                    return self._fail(f"refused {query[:80]!r}: {error}")
+                    return self._fail(query, f"refused {query[:80]!r}: {error}")
                 # Outside a group, a refusal that has no reply counts as no match, so the search goes on.
             else:
                 if target:
@@ -249,7 +262,7 @@ class DefinedDevice(StreamDevice):
                 return setter.accepted
         raise _Unknown
 
-    def _fail(self, reason: str) -> Answer:
+    def _fail(self, refused: bytes, reason: str) -> Answer:
         """Refuse a query in every way that the definition has: by reply, status register and error queue."""
         self.note(reason)
         # The verdict counts the refusal only if no reply tells the client of it, and the query cannot have
@@ -261,4 +274,15 @@ class DefinedDevice(StreamDevice):
         for query, (_, entry) in self.definition.errors.queues.items():
             if entry is not None:
                 self._errors[query].append(entry)
-        return self.definition.errors.reply
+        return self._reply_to_refused(refused, self.definition.errors.reply)
+
+    def _reply_to_refused(self, query: bytes, reply: Answer) -> Answer:
+        """Return the reply, and keep it in mind if the link will show whether the client reads it."""
+        if reply is not None and self.client.keeps_output:
+            self._replied.setdefault(self.client, (query, reply))
+        return reply
+
+    def _refuse_if_unread(self, client: Client) -> None:
+        if (replied := self._replied.pop(client, None)) and client.unread:
+            query, reply = replied
+            self.device_runner.refused(spelt(reply), depends_on_state=True, request=query)

@@ -20,6 +20,7 @@ class MessageExchange(Transport):
     """One client's messages to and from one device. Output stays here until the client takes it."""
 
     marks_ends = True
+    keeps_output = True
     events = (Control, StatusByte)
 
     def __init__(self, runner: DeviceRunner) -> None:

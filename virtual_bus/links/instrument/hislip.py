@@ -67,6 +67,7 @@ class _Session(Channel):
     clearing = False
     """Whether a device clear has begun and is not yet complete. Messages are dropped meanwhile."""
     message_id = _ANY_MESSAGE
+    keeps_output = False
     largest = _LARGEST_MESSAGE
     """The size of the largest message that the client accepts."""
     _held = b""

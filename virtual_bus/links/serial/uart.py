@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from virtual_bus.core import shared_line
+from virtual_bus.core.intake import NOTED_BYTES
 from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.links.base import Link
@@ -140,6 +141,9 @@ class Uart(Transport, Protocol):
     @property
     def at_work(self) -> bool:
         return bool(self._inbound.waiting)
+
+    def first_waiting(self) -> bytes | None:
+        return bytes(self._inbound.waiting[:NOTED_BYTES]) or None
 
     def input_ends_at(self) -> int:
         """When all that the client has written will have arrived."""
