@@ -51,7 +51,7 @@ def output_for(
 
 def describe(
     runner: DeviceRunner,
-    device: DeviceConfig,
+    devices: Mapping[str, DeviceConfig],
     link: Link,
     faults: Sequence[Mapping[str, Any]],
     folder: Path | None,
@@ -60,10 +60,15 @@ def describe(
 
     The path of a model's file is relative to the recording's `folder`, or absolute if that is None.
     """
+    device = devices[runner.name]
     # A memory link is for this process alone, so a replay takes the model's usual link.
     kind = find_link(device.spec.link, device.spec.message)[0] if type(link) is MemoryLink else link
     wiring: dict[str, object] = {"link": "can" if device.spec.is_can else kind.recorded_as}
-    if device.bus and not link.addressed:
+    if device.spec.is_can and len(link.runners) > 1:
+        # CAN devices also share a bus if they have one channel's name or one address, and no `bus`.
+        named = (bus for each in link.runners if (bus := devices[each.name].bus))
+        wiring["bus"] = next(named, f"bus of {link.runners[0].name}")
+    elif device.bus and not link.addressed:
         wiring["bus"] = device.bus
     wiring["known_as"] = device.names
     if device.spec.proxy_for:
@@ -142,7 +147,7 @@ class Recorder:
         recorded = {}
         for name, runner in self._runners.items():
             faults = [armed.fault.table() for armed in runner.faults.armed]
-            recorded[name] = describe(runner, devices[name], links[name], faults, self._path.parent)
+            recorded[name] = describe(runner, devices, links[name], faults, self._path.parent)
         self._has_models = any(device.model for device in recorded.values())
         seed = timeline.seed if self._has_models else None
         header = self._held_back = Header(recorded, seed, epoch_of(timeline))

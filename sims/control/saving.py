@@ -50,7 +50,9 @@ def recording(bench: Bench, device: str | None) -> Saved:
     devices = {}
     for name in names:
         config = engine.config.devices[name]
-        described = describe(engine.runners[name], config, engine.links[name], config.faults, None)
+        described = describe(
+            engine.runners[name], engine.config.devices, engine.links[name], config.faults, None
+        )
         wiring = described.model_dump(include={"link", "bus", "known_as"})
         devices[name] = RecordedDevice.parse(wiring) if loss else described
     seed = bench.seed if any(each.model for each in devices.values()) else None

@@ -14,7 +14,7 @@ from sims.verify.compare import Comparison
 from sims.verify.host import Host
 from sims.verify.targets import start_bench
 from virtual_bus.errors import BenchError
-from virtual_bus.recording import Header, Recording
+from virtual_bus.recording import Recording
 from virtual_bus.recording.writing import Writer
 
 _USUAL_TIMEOUT_S = 2
@@ -47,18 +47,16 @@ class Verifier:
             raise BenchError(
                 f"{recording.path}: an update would lose {', '.join(sorted(missing))}; give --at for each"
             )
+        if self.at and followers_of(recording.header):
+            raise BenchError(
+                f"{recording.path}: an update cannot tell apart the frames of real devices that share a CAN"
+                " bus; record it again"
+            )
         with Output(recording.path).writing() as draft:
             self._play(recording, draft)
             if not _has_output(draft):
                 raise BenchError(f"{recording.path}: the device said nothing, so the file is left as it was")
-            updated, header = file_loader(draft).recording(), recording.header
-            if _frames_on_shared_buses(updated, header) != _frames_on_shared_buses(recording, header):
-                raise BenchError(
-                    f"{recording.path} is left as it was, because the frames on a shared CAN bus have"
-                    " changed, and an update cannot tell how the other devices would take them;"
-                    " record it again"
-                )
-            _keep_wiring(updated, recording)
+            _keep_wiring(file_loader(draft).recording(), recording)
 
     def _play(self, recording: Recording, draft: Path | None) -> int:
         # A recording of models is reproducible to the nanosecond, so a late reply counts as a difference.
@@ -75,16 +73,6 @@ class Verifier:
                     bench.advance(timeout_s)
                 _fail_for_unread_errors(bench)
         return count
-
-
-def _frames_on_shared_buses(recording: Recording, header: Header) -> dict[str, list[object]]:
-    """By device, the frames sent by each device that shares a CAN bus in `header`."""
-    followers = followers_of(header)
-    frames: dict[str, list[object]] = {name: [] for name in {*followers, *followers.values()}}
-    for event in recording.events() if frames else ():
-        if event.kind == "out" and event.device in frames:
-            frames[event.device].append(event.data)
-    return frames
 
 
 def _has_output(path: Path) -> bool:

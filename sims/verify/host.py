@@ -7,19 +7,20 @@ from typing import Any, NoReturn
 
 from sims.bench import Bench
 from sims.protocols.messages import ASSUMED
+from sims.recordings.buses import BusView, followers_of
 from sims.recordings.chunks import joined
 from sims.recordings.exchanges import pair
 from sims.recordings.recognition import may_lack_start, protocols_of
 from sims.recordings.replay.divergence import Divergence, History
+from sims.verify.buses import join_can_buses
 from sims.verify.compare import Comparison
 from sims.verify.replies import Replies
 from sims.verify.waiting import RealWaiting, VirtualWaiting
-from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.traffic import Entry
 from virtual_bus.errors import BenchError, place
 from virtual_bus.links.memory import MemoryTransport
 from virtual_bus.model.events import BusEvent, Control
-from virtual_bus.recording import Recording
+from virtual_bus.recording import Header, Recording
 from virtual_bus.recording.writing import as_text
 from virtual_bus.time.timeline import nanoseconds
 
@@ -58,6 +59,9 @@ class Host:
         self._histories = {
             name: History(recording, self._protocols.get(name, ASSUMED), compared="out") for name in bench
         }
+        # Real devices are not wired together, so each is sent the recorded frames of its neighbours too.
+        self._wiring = recording.header if self._virtual else Header({})
+        self._bus_view = BusView(self._wiring)
         self._replies: dict[tuple[str, int], Replies] = {}
         """By device and connection, the output in which replies are found by their IDs."""
         self._ends: dict[tuple[str, int], MemoryTransport] = {}
@@ -78,10 +82,7 @@ class Host:
             "close": self._close,
             "control": self._control,
         }
-        for name, device in self._recording.header.devices.items():
-            if device.link == "can" and name in histories:
-                # Include the frames that the device sent as it was switched on.
-                self._connect(name, 0, lambda runner: deque(runner.traffic().output))
+        self._engine.call(self._join_can_buses)
         reach, check = self._waiting.reach, self._limit_surplus  # Looked up once, since the loop is hot.
         for event in self._events():
             self._event = event
@@ -121,21 +122,27 @@ class Host:
         events = (each.event for each in pair(events, paired) if not each.is_stray)
         return joined(events, lambda event: event.device not in paired and _is_text_output(event))
 
-    def _connect(
-        self, device: str, connection: int, output: Callable[[DeviceRunner], Any]
-    ) -> MemoryTransport:
+    def _join_can_buses(self) -> None:
+        recorded = self._recording.header.devices
+        names = [name for name in recorded if recorded[name].link == "can" and name in self._histories]
+        ends = join_can_buses(self._engine, names, followers_of(self._wiring), self._waiting.wake)
+        self._ends |= {(name, 0): end for name, end in ends.items()}
+
+    def _connect(self, device: str, connection: int) -> MemoryTransport:
         """Connect even if a `refuse` fault is armed, since the recorded connection was accepted."""
-        link, runner = self._engine.links[device], self._engine.runners[device]
-        end = self._engine.call(lambda: MemoryTransport(link.connect, output(runner), self._waiting.wake))
+        link = self._engine.links[device]
+        end = self._engine.call(lambda: MemoryTransport(link.connect, bytearray(), self._waiting.wake))
         end.read_timeout_ms = 0  # `_read` sets this each time that the host begins a read.
         return self._ends.setdefault((device, connection), end)
 
     def _end(self, event: Entry) -> MemoryTransport:
         """The host's end of an event's connection, which is opened on first use."""
         key = event.device, event.connection
-        return self._ends.get(key) or self._connect(*key, lambda _: bytearray())
+        return self._ends.get(key) or self._connect(*key)
 
     def _send(self, event: Entry) -> None:
+        if not event.connection and not self._bus_view.see(event):
+            return  # The device hears this frame from a neighbour, or has heard it on the bus already.
         end = self._end(event)
         if end.closed:
             self._hung_up(event.device)
@@ -163,6 +170,7 @@ class Host:
         end, expected = self._end(event), event.data
         self._unanswered.discard(end)
         if type(expected) is not bytes:
+            self._bus_view.see(event)
             sent = end.signals if isinstance(expected, BusEvent) else end.output
             self._waiting.until(lambda: sent, self._timeout)
             if not sent:

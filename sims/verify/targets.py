@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sims.bench import Bench
 from sims.bench.config import BenchConfig, DeviceConfig, label_of
+from sims.recordings.buses import followers_of
 from sims.sources import find_loader
 from virtual_bus.errors import BenchError, place, quote
 from virtual_bus.proxy import proxy_for
@@ -65,7 +66,8 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
                 "give a bench file that uses the recorded names"
             )
         given = dict(zip(alike, given.values(), strict=True))
-    devices = dict(given)
+    devices = {}
+    followers = followers_of(recording.header)
     for name, device in recorded.items():
         with place(name):
             own = given.get(name) or _named_model(device, name, recording.path.parent)
@@ -77,15 +79,16 @@ def _modelled(recording: Recording, given: Mapping[str, DeviceConfig]) -> dict[s
                 )
         devices[name] = replace(
             own,
-            # Each device gets a link of its own. On a shared bus, it would hear its neighbours twice:
-            # live, and from the recording.
+            # The devices of a CAN bus hear each other live. Any other device gets a link of its own, since
+            # the recording has each request once for every device that heard it.
             link="memory:" if own.spec.has_link else None,
-            bus=None,
+            bus=f"bus of {followers.get(name, name)}" if device.link == "can" else None,
             values=device.values | {**own.values},
             options=device.options | {**own.options},
             faults=device.faults or own.faults,
         )
-    return devices
+    # The recorded devices come first, and in their order, which is the order in which they hear a frame.
+    return devices | {name: device for name, device in given.items() if name not in devices}
 
 
 def _named_model(device: RecordedDevice, name: str, folder: Path) -> DeviceConfig:
