@@ -293,3 +293,54 @@ def test_a_frame_is_described_by_its_message_and_signals(tmp_path, frame, meanin
     (path := tmp_path / "bus.dbc").write_text(database())
     (spec,) = file_loader(path).specs()
     assert spec.factory().describe_message(Logged(True, CanFrame.parse(frame)), iter(())) == meaning
+
+
+PROTECTED = {"Data": "0|8@1", "Counter": "8|8@1", "M_CRC": "16|8@1"}
+NEVER_COMPUTED = [[3 * n, n % 4, 0] for n in range(20)]
+
+
+def send_and_judge(play, frames, signals=PROTECTED, **options):
+    bench, bus = play(database(**signals), without="Ecu", **options)
+    node = bus.connect()
+    for data in frames:
+        node.write(CanFrame(0x123, bytes(data)))
+    bench.check(finished=True)
+
+
+@pytest.mark.parametrize("frames", [NEVER_COMPUTED, [[n, 0, 0xFF] for n in range(20)]])
+def test_a_checksum_that_ignores_the_data_fails_with_no_option(play, frames):
+    with pytest.raises(ModelError, match="M_CRC stays the same while the data changes"):
+        send_and_judge(play, frames)
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        pytest.param([[n, n, n ^ n] for n in range(256)], id="an XOR of a signal that follows the counter"),
+        pytest.param([[255 - n, n, 255] for n in range(256)], id="a sum of a signal that counts down"),
+        pytest.param([[1, 5, 0x5A]] * 100, id="a burst of equal frames"),
+        pytest.param([[1, n, 0x5A] for n in range(100)], id="a checksum that leaves the counter out"),
+        pytest.param([[0, 0, 1], *NEVER_COMPUTED], id="a checksum that has changed"),
+    ],
+)
+def test_a_checksum_that_may_be_right_passes(play, frames):
+    send_and_judge(play, frames)
+
+
+def test_a_constant_passes_if_it_need_not_be_the_frames_checksum(play):
+    send_and_judge(play, NEVER_COMPUTED, unchecked="M")
+    send_and_judge(play, NEVER_COMPUTED, {"Data": "0|8@1", "Counter": "8|8@1", "Calibration_CRC": "16|8@1"})
+    send_and_judge(play, NEVER_COMPUTED, {"Data": "0|8@1", "Address": "8|8@1", "CRC": "16|8@1"})
+
+
+def test_the_program_is_not_blamed_for_another_devices_checksum(start, tmp_path):
+    (path := tmp_path / "bus.dbc").write_text(database(**PROTECTED))
+    ramp = {"M.Data": {"signal": "ramp", "start": 0, "stop": 100, "duration_s": 1}}
+    devices = {
+        "ecu": {"model": str(path), "bus": "car", "options": {"cycle_ms": {"M": 10}}, "values": ramp},
+        "dash": {"model": str(path), "bus": "car", "options": {"without": "Ecu"}},
+    }
+    bench = start(devices=devices, clock="virtual")
+    bench.advance(1)
+    assert bench["dash"].get("M.Data") == 100
+    bench.check(finished=True)

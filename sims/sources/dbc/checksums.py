@@ -47,7 +47,11 @@ def _xor8(data: bytes) -> int:
     return reduce(xor, data, 0)
 
 
-def _xor4(data: bytes) -> int:
+def sum4(data: bytes) -> int:
+    return sum(byte // 16 + byte % 16 for byte in data) & 0xF
+
+
+def xor4(data: bytes) -> int:
     high, low = divmod(_xor8(data), 16)
     return high ^ low
 
@@ -55,10 +59,10 @@ def _xor4(data: bytes) -> int:
 _crc8_autosar = partial(_crc8, 0x2F, 0xFF)
 
 _PLAIN: dict[str, tuple[int, Callable[[bytes], int]]] = {
-    "sum4": (4, lambda data: sum(byte // 16 + byte % 16 for byte in data) & 0xF),
+    "sum4": (4, sum4),
     "sum8": (8, lambda data: sum(data) & 0xFF),
     "sum16": (16, lambda data: sum(data) & 0xFFFF),
-    "xor4": (4, _xor4),
+    "xor4": (4, xor4),
     "xor8": (8, _xor8),
     "crc8-sae-j1850": (8, partial(_crc8, 0x1D, 0xFF)),
     "crc8-sae-j1850-zero": (8, partial(_crc8, 0x1D, 0)),

@@ -16,6 +16,7 @@ from itertools import count
 from typing import Any, ClassVar
 
 from sims.sources.dbc.checksums import Checksum
+from sims.sources.dbc.frozen import ChecksumWatch, is_from_a_device, watch_for
 from sims.sources.dbc.layout import Layout, Layouts, Page, Raws, Undecodable, has_same_source
 from sims.sources.dbc.timing import Trigger
 from sims.sources.dbc.values import SignalValue
@@ -54,6 +55,8 @@ class RestBus(CanDevice):
         """For each value that can trigger a frame, its raw number when it was last checked for a change."""
         self._heard_counts: dict[tuple[int, SignalValue], int] = {}
         """The last raw number of each counter that was received, by the frame's ID."""
+        self._checksum_watches: dict[tuple[int, bool], ChecksumWatch | None] = {}
+        """By the ID of a received frame, the watch on a checksum whose algorithm is not known."""
         self._heard_protected: set[str] = set()
         """The ARXML messages received so far. `_require_check_of_protection` runs only once for each."""
         self._ranks: dict[SignalValue, int] = {}
@@ -135,6 +138,7 @@ class RestBus(CanDevice):
             self.note(reason)
             self.device_runner.refused(reason, depends_on_state=True)
             return
+        self._refuse_frozen_checksum(layout, frame)
         for value, raw in raws.items():
             value.write(self, value.level(raw))
         if self.log_decoded:
@@ -152,14 +156,29 @@ class RestBus(CanDevice):
     def _require_check_of_protection(self, layout: Layout) -> None:
         """Fail the run if an ARXML file protects a client's message in a way that nothing here checks."""
         name, autosar = layout.message.name, layout.message.autosar
-        has_checksum = any(value in self._checksums for value in layout.values.values())
-        if not autosar or has_checksum or name in self.unchecked:
+        if not autosar or self._options_cover(layout):
             return
         if autosar.is_secured or autosar.e2e:
             protection = "SecOC authenticator" if autosar.is_secured else "E2E protection"
             problem = f"the client sent {name}, whose {protection} is not simulated"
             remedy = f'give a function in the option checksums, or the option unchecked = ["{name}"]'
             self.device_runner.failed(BenchError(f"{problem}; {remedy}"))
+
+    def _options_cover(self, layout: Layout) -> bool:
+        """Whether the message has a known checksum, or the user has said that it needs no check."""
+        has_checksum = any(value in self._checksums for value in layout.values.values())
+        return has_checksum or layout.message.name in self.unchecked
+
+    def _refuse_frozen_checksum(self, layout: Layout, frame: CanFrame) -> None:
+        key = frame.id, frame.extended
+        if key not in self._checksum_watches:
+            self._checksum_watches[key] = None if self._options_cover(layout) else watch_for(layout)
+        watch = self._checksum_watches[key]
+        if watch and watch.proves_frozen(frame.data) and not is_from_a_device(self.device_runner, frame):
+            self.note_refusal(
+                f"the checksum {watch.checksum.name} stays the same while the data changes; compute it, or,"
+                f' if no ECU checks it, give the option unchecked = ["{layout.message.name}"]'
+            )
 
     def _wrong_checksum(self, frame: CanFrame, raws: Raws) -> str | None:
         payload = int.from_bytes(frame.data, "little")
