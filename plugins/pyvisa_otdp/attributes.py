@@ -30,6 +30,11 @@ FIXED = {
 """The attributes that cannot be changed: another value would mean another device, or a mode that we lack."""
 
 
+def parity_letter(parity: int) -> str:
+    """The letter of a VISA parity, as in 8E1."""
+    return constants.Parity(parity).name[0].upper()
+
+
 def interface_of(name: VisaName) -> InterfaceType:
     return InterfaceType[name.interface.lower()]
 

@@ -32,6 +32,7 @@ from pyvisa_otdp.attributes import FIXED, board_of, implied, interface_of, passe
 from pyvisa_otdp.locks import Locks
 from pyvisa_otdp.memory_wires import open_in_memory
 from pyvisa_otdp.network_serial import NetworkSerialSession
+from pyvisa_otdp.pty_serial import PtyWire
 from pyvisa_otdp.service_requests import ServiceRequests
 from pyvisa_otdp.wires import Wire, wire_of
 from virtual_bus.errors import BenchError
@@ -124,7 +125,9 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
                 address, passed = in_memory.address, in_memory.passed_on
             else:
                 handle = self._connect(session, found, open_timeout)
-                wire = wire_of(self.sessions[handle])
+                is_on_pty = name.interface == found.interface == "ASRL" and not found.is_rfc2217
+                inner = self.sessions[handle]
+                wire = PtyWire(inner, settings) if is_on_pty else wire_of(inner)
                 address, passed = found, passed_on(name, found)
         except (BenchError, OSError) as cause:
             error = VisaIOError(StatusCode.error_resource_not_found)

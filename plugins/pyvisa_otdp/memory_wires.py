@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from pyvisa.constants import VI_TMO_INFINITE, BufferOperation, Parity, SerialTermination, StatusCode
+from pyvisa.constants import VI_TMO_INFINITE, BufferOperation, SerialTermination, StatusCode
 from pyvisa.constants import ResourceAttribute as Attribute
 
+from pyvisa_otdp.attributes import parity_letter
 from pyvisa_otdp.wires import POLL_MS, Attempt, Wire
 from sims.bench.engine import Engine
 from virtual_bus.core.transport import QUEUE_BYTES
@@ -38,7 +39,6 @@ _DISCARDS_INPUT = (
     | BufferOperation.discard_receive_buffer
     | BufferOperation.discard_receive_buffer2
 )
-_PARITIES = {"N": Parity.none, "E": Parity.even, "O": Parity.odd}
 _SUCCESS = StatusCode.success  # A global is quicker to read than an enum's member.
 
 
@@ -281,13 +281,11 @@ class _Stream(MemoryWire):
 
     def _has_settings(self, line: LineSettings) -> bool:
         """Whether the session's serial settings match the device's. A session with none always matches."""
-        needed = {Attribute.asrl_baud_rate: line.baud}
-        if not self._link.url.startswith("pty:"):  # A pty carries only the rate.
-            needed |= {
-                Attribute.asrl_data_bits: line.data_bits,
-                Attribute.asrl_parity: _PARITIES[line.parity],
-            }
-        return all(self._settings.get(attribute, value) == value for attribute, value in needed.items())
+        settings = self._settings
+        if Attribute.asrl_baud_rate not in settings:
+            return True
+        parity = parity_letter(settings[Attribute.asrl_parity])
+        return line.suit(settings[Attribute.asrl_baud_rate], settings[Attribute.asrl_data_bits], parity)
 
 
 def open_in_memory(engine: Engine, device: str, name: VisaName, settings: dict[int, Any]) -> MemoryWire:

@@ -19,6 +19,7 @@ from virtual_bus.errors import BenchError
 from virtual_bus.links.base import Link
 from virtual_bus.links.memory import MemoryLink
 from virtual_bus.links.registry import find_link
+from virtual_bus.links.serial.uart import LineSettings
 from virtual_bus.recording import Header, RecordedDevice, Sink
 from virtual_bus.time.timeline import Timeline
 
@@ -71,6 +72,8 @@ def describe(
     elif device.bus and not link.addressed:
         wiring["bus"] = device.bus
     wiring["known_as"] = device.names
+    if wiring["link"] in ("pty", "rfc2217"):
+        wiring["serial_settings"] = _serial_settings(link.url, device.spec.proxy_for)
     if device.spec.proxy_for:
         return RecordedDevice.parse(wiring)
     model, file = device.label, device.folder / device.label
@@ -81,6 +84,19 @@ def describe(
         "options": {**device.options, **runner.device.recorded_options()},
     }
     return RecordedDevice.parse({**wiring, "model": model, "faults": list(map(dict, faults)), **settings})
+
+
+def _serial_settings(link: str, proxy_for: str) -> str | None:
+    """The settings that the device's link gives, or else those of the real port behind a proxy.
+
+    A real port whose address gives none may be a USB device that ignores them, so nothing is assumed.
+    """
+    serial = ("pty:", "rfc2217:", "serial:")
+    if link.startswith(serial) and (query := link.partition("?")[2]):
+        return query
+    if proxy_for.startswith(serial) and (query := proxy_for.partition("?")[2]):
+        return LineSettings.parse(query).as_query()
+    return None
 
 
 def epoch_of(timeline: Timeline) -> str:

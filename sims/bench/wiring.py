@@ -66,7 +66,8 @@ def wire(
         device = devices[name]
         if virtual and device.link is None and not has_stand_in(name):
             return MemoryLink, "memory:"
-        default = suited_link(device.spec.link, names.get(name, []), has_modem_lines=name in with_lines)
+        served = _names_to_suit(device, names.get(name, []))
+        default = suited_link(device.spec.link, served, has_modem_lines=name in with_lines)
         kind, url = find_link(default if device.link is None else device.link, device.spec.message)
         if virtual:
             return kind, url
@@ -172,6 +173,22 @@ def _owners(devices: Mapping[str, DeviceConfig], leaders: Mapping[str, str]) -> 
                         f"{rival} and {name} are both known as {text}; give each its own name{remedy}"
                     )
     return owners
+
+
+def _names_to_suit(device: DeviceConfig, names: list[Name]) -> list[Name]:
+    """The names that decide the device's default link.
+
+    A replay that was recorded on a byte stream under a name such as GPIB0::5::INSTR stays on that stream. Its
+    recording does not say where a message ends, which an instrument bus would need to know.
+    """
+    spec = device.spec
+    if not spec.replays or not spec.link.startswith(("tcp:", "pty:", "rfc2217:")):
+        return names
+    recorded = [parse_known_name(text) for text in spec.known_as]
+    if not any(isinstance(name, VisaName) for name in recorded):
+        return names
+    # TCP serves a serial name as well.
+    return [] if spec.link.startswith("tcp:") else [name for name in names if not isinstance(name, VisaName)]
 
 
 def suited_link(default: str, names: Sequence[Name], *, has_modem_lines: bool) -> str:

@@ -6,6 +6,8 @@ work to a `NetworkPort`.
 """
 
 import errno
+import os
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -14,14 +16,12 @@ from weakref import WeakKeyDictionary
 import serial
 
 from sims.client import directory
+from sims.client.bench_port import BenchPort
 from sims.client.network_port import NetworkPort
 from sims.client.patching import replace, replace_everywhere, when_imported
 from virtual_bus.names import SerialName, plain_port
 
 _PASSED_ON = (
-    "read",
-    "write",
-    "flush",
     "fileno",
     "reset_input_buffer",
     "reset_output_buffer",
@@ -35,10 +35,13 @@ _WITHOUT_EFFECT = ("set_low_latency_mode", "_set_rs485_mode", "set_buffer_size")
 
 _ports: WeakKeyDictionary[Any, NetworkPort | None] = WeakKeyDictionary()
 """The open ports that lead to a bench, each with its `NetworkPort`, or with None if it is on a pty."""
+_followed: WeakKeyDictionary[Any, BenchPort] = WeakKeyDictionary()
+"""The same ports, each with its `BenchPort`."""
 
 
 def install(undo: ExitStack) -> None:
     wraps: dict[str, Any] = {"open": _open, "close": _close, "_reconfigure_port": _reconfigure}
+    wraps |= {"read": _read, "write": _write, "flush": _flush}
     wraps |= {name: partial(_method, name) for name in _PASSED_ON}
     wraps |= {name: partial(_property, name) for name in (*_LINES, "in_waiting", "out_waiting")}
     wraps |= dict.fromkeys(_WITHOUT_EFFECT, _without_effect)
@@ -63,19 +66,18 @@ def _close_all() -> None:
             serial.Serial.close(port)
 
 
-def _address_of(asked: str) -> str | None:
-    """The pty's path or the URL that a port leads to, or None if the program may have the real port."""
+def _endpoint_of(asked: str) -> Mapping[str, Any] | None:
+    """The endpoint that a port leads to, or None if the program may have the real port."""
     if directory.is_on_a_bench_thread():
         return None
     for target in directory.targets(SerialName):
         if target.name.port == plain_port(asked):
-            if "path" in target.endpoint:
-                return str(target.endpoint["path"])
-            if target.endpoint["url"].startswith(("rfc2217:", "tcp:")):
-                return str(target.endpoint["url"])
+            if "path" in target.endpoint or target.endpoint["url"].startswith(("rfc2217:", "tcp:")):
+                return target.endpoint
             raise serial.SerialException(errno.ENODEV, target.unreachable_by("pyserial"))
-    if directory.is_own_port(asked):
-        return asked
+    for endpoint in directory.endpoints():
+        if "path" in endpoint and os.path.realpath(endpoint["path"]) == os.path.realpath(asked):
+            return endpoint
     if directory.refuses_others(SerialName):
         raise serial.SerialException(errno.ENOENT, directory.refusal(asked, SerialName))
     return None
@@ -83,18 +85,19 @@ def _address_of(asked: str) -> str | None:
 
 def _open(original: Any) -> Any:
     def open_port(port: Any) -> None:
-        address = None if port.port is None or port.is_open else _address_of(port.portstr)
-        if address is None:
+        endpoint = None if port.port is None or port.is_open else _endpoint_of(port.portstr)
+        if endpoint is None:
             original(port)
-        elif "://" in address:
+            return
+        if "path" not in endpoint:
             network = NetworkPort(None, **port.get_settings())
-            network.port, network.dtr, network.rts = address, port.dtr, port.rts
+            network.port, network.dtr, network.rts = endpoint["url"], port.dtr, port.rts
             network.open()
             _ports[port] = network
             port.fd = None  # pyserial's own `close` reads this, if it runs as the port is collected.
             port.is_open = True
         else:
-            asked, port.portstr = port.portstr, address
+            asked, port.portstr = port.portstr, endpoint["path"]
             _ports[port] = None
             try:
                 original(port)
@@ -102,12 +105,14 @@ def _open(original: Any) -> Any:
                 port.portstr = asked
                 if not port.is_open:
                     del _ports[port]
+        _followed[port] = BenchPort(endpoint, by_name=port.portstr != endpoint.get("path"))
 
     return open_port
 
 
 def _close(original: Any) -> Any:
     def close(port: Any) -> None:
+        _followed.pop(port, None)
         if (network := _ports.pop(port, None)) is not None:
             network.close()
             port.is_open = False
@@ -133,6 +138,8 @@ def _reconfigure(original: Any) -> Any:
                 original(port, *arguments, **named)
             finally:
                 fields.update(asked)
+            if followed := _followed.get(port):
+                followed.declare_frame(port)
 
     return reconfigure
 
@@ -150,6 +157,42 @@ def _method(name: str, original: Any) -> Any:
         return original(port, *arguments, **named)
 
     return method
+
+
+def _read(original: Any) -> Any:
+    passed_on = _method("read", original)
+
+    def read(port: Any, size: int = 1) -> Any:
+        if followed := _followed.get(port):
+            followed.before_transfer(port)
+        return passed_on(port, size)
+
+    return read
+
+
+def _write(original: Any) -> Any:
+    passed_on = _method("write", original)
+
+    def write(port: Any, data: Any) -> Any:
+        if not (followed := _followed.get(port)):
+            return passed_on(port, data)
+        followed.before_transfer(port)
+        count = passed_on(port, data)
+        followed.wrote(port, count)
+        return count
+
+    return write
+
+
+def _flush(original: Any) -> Any:
+    passed_on = _method("flush", original)
+
+    def flush(port: Any) -> None:
+        passed_on(port)
+        if followed := _followed.get(port):
+            followed.wait_until_empty()
+
+    return flush
 
 
 def _property(name: str, original: property) -> property:

@@ -89,13 +89,12 @@ class Intake:
         device needs only CR. On a shared line, the bytes may have been a whole request to another device.
         """
         pending = self.unterminated()
-        if not pending.strip(_BLANK) or not self._framer.terminator or self._runner.shares_a_line:
+        if not pending.strip(_BLANK) or not self._framer.terminator:
             return
-        if pending.isascii():
-            self._runner.refused("it has no terminator", depends_on_state=True, request=pending)
-        else:
-            reason = "it has no terminator; on a serial port, check the baud rate and the parity"
-            self._runner.garbage = self._runner.refused(reason, depends_on_state=True, request=pending)
+        if self._runner.shares_a_line and not self._runner.garbled_by:
+            return
+        hint = "" if pending.isascii() else "; on a serial port, check the baud rate and the parity"
+        self._runner.refused(f"it has no terminator{hint}", depends_on_state=True, request=pending)
         self.restart()
 
     def _stop_awaiting_silence(self) -> None:

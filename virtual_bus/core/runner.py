@@ -80,8 +80,12 @@ class DeviceRunner:
         self.log = Log(name, timeline, self)
         self.faults = Faults(self, spec)
         self.refusals = Refusals()
-        self.garbage: Refusal | None = None
-        """The refusal of the garbage that the latest client has left, as it does at a wrong baud rate."""
+        self.garbled_by: str | None = None
+        """Why the device's serial line is bringing it garbage, if it is."""
+        self.was_understood = False
+        """Whether a client has ever had the settings of that line."""
+        self._garbage: Refusal | None = None
+        """The one refusal that stands for all of that garbage."""
         self.clients: tuple[Client, ...] = ()
         self.inputs: WeakKeyDictionary[Protocol, None] = WeakKeyDictionary()
         """The sessions and serial lines that may hold requests, in order. They may outlast their clients."""
@@ -276,7 +280,17 @@ class DeviceRunner:
         if self.faults.spoilt_the_request or (depends_on_state and self.faults.any_has_fired):
             return None
         request = request or self.faults.request or self.log.latest_input() or b""
-        return self.refusals.add(self.timeline.ns / SECOND, spelt(request).removesuffix(r"\r"), answer)
+        now, text = self.timeline.ns / SECOND, spelt(request).removesuffix(r"\r")
+        if self.garbled_by and isinstance(request, bytes) and not request.isascii():
+            self._garbage = self._garbage or self.refusals.add(now, text, self.garbled_by)
+            return None
+        return self.refusals.add(now, text, answer)
+
+    def forgive_garbage(self) -> None:
+        """Note that the client has found the settings of the device's serial line."""
+        self.refusals.mark_read(self._garbage)
+        self.garbled_by = self._garbage = None
+        self.was_understood = True
 
     def cannot(self, fault: str) -> str | None:
         """Why a kind of fault would do nothing on this device's link, if that is so."""

@@ -73,7 +73,6 @@ class Session(Protocol):
         runner.inputs[self] = None
         if number:
             self._log("open", "", number)
-            runner.refusals.mark_read(runner.garbage)  # A program that tries another baud rate has noticed.
             # A new client is told of the device's modem lines only if they are not in their usual state.
             if runner.lines != READY:
                 self.signal(runner.lines)

@@ -49,6 +49,10 @@ class _SharedLine(Protocol):
         for session in self._sessions:
             session.finished()
 
+    def refuse_unterminated(self) -> None:
+        for session in self._sessions:
+            session.refuse_unterminated()
+
     def lost(self) -> None:
         for session in self._sessions:
             session.lost()

@@ -9,7 +9,8 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
 from virtual_bus.links.instrument.exchange import MessageExchange
 from virtual_bus.links.memory import MemoryLink
-from virtual_bus.links.serial.uart import LineSettings, Uart
+from virtual_bus.links.serial.line import SerialLine
+from virtual_bus.links.serial.uart import LineSettings
 from virtual_bus.model.events import ModemLines
 
 _OPEN_PORT = ModemLines(frozenset({"DTR", "RTS"}))
@@ -47,14 +48,12 @@ class StreamPort(Transport):
         self.paused = self.closed = False
         self.protocol = Protocol()  # A device may hang up before it is connected.
         scheme = link.url.partition(":")[0]
-        query = link.url.partition("?")[2]
         if scheme == "rfc2217":
             self.events = (ModemLines,)
-        if query and scheme in ("pty", "rfc2217"):
-            line = LineSettings.parse(query)
-            expected = f"{line.baud} baud, {line.data_bits}{line.parity}{line.stop_bits}"
-            link.uart = Uart(self, link, line, lambda: None if has_settings(line) else expected, link.uart)
-            self.protocol = link.uart
+        if scheme in ("pty", "rfc2217"):
+            line = SerialLine(link, link.connect, link.uart)
+            self.protocol = line.connect(self, has_settings)
+            link.uart = line.uart
         else:
             self.protocol = link.connect(self)
         if self.closed:

@@ -17,6 +17,11 @@ from virtual_bus.schema import Table
 FORMAT_KEY = "otdp_sim_recording"
 FORMATS = (1, 2)
 """The versions of the format. A file is written as format 1 unless its content needs format 2."""
+SETTINGS_NOTE = "serial settings: "
+"""The start of a note that follows the header and gives a device's `serial_settings`.
+
+They are in a note because every version skips a note, but refuses a header with a key that it does not know.
+"""
 
 
 class RecordedDevice(Table):
@@ -29,6 +34,8 @@ class RecordedDevice(Table):
     values: dict[str, Any] = Field(default_factory=dict)
     options: dict[str, Any] = Field(default_factory=dict)
     faults: list[dict[str, Any]] = Field(default_factory=list)
+    serial_settings: str | None = None
+    """The settings that a client of its serial line needed, such as `baud=9600&parity=even`."""
 
     @property
     def has_link(self) -> bool:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from pydantic_core import from_json
 from virtual_bus.core.traffic import Entry, Kind
 from virtual_bus.errors import BenchError, place, quote, unknown
 from virtual_bus.links.registry import find_link
+from virtual_bus.links.serial.uart import LineSettings
 from virtual_bus.model.events import parse_event
 from virtual_bus.model.frames import CanFrame
 from virtual_bus.names import parse_known_name
-from virtual_bus.recording import FORMAT_KEY, FORMATS, Header, RecordedDevice, Recording
+from virtual_bus.recording import FORMAT_KEY, FORMATS, SETTINGS_NOTE, Header, RecordedDevice, Recording
 from virtual_bus.schema import Table
 from virtual_bus.time.timeline import SECOND
 
@@ -58,9 +60,19 @@ class Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._warned = False
-        number, fields = next(self._tables(), (1, {}))
+        tables = self._tables()
+        number, fields = next(tables, (1, {}))
         with place(f"{path}:{number}"):
-            self.recording = Recording(path, _header(fields), self._events)
+            header = _header(fields)
+        self._header_lines = 1
+        """How many lines the header and the notes of serial settings take, blank lines apart."""
+        for number, fields in tables:
+            if not str(fields.get("note")).startswith(SETTINGS_NOTE):
+                break
+            with place(f"{path}:{number}"):
+                _add_serial_settings(header.devices, fields)
+            self._header_lines += 1
+        self.recording = Recording(path, header, self._events)
 
     def _tables(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """The JSON object on each line that is not blank, with its line number."""
@@ -94,8 +106,7 @@ class Reader:
     def _events(self) -> Iterator[Entry]:
         on_can = {name: device.link == "can" for name, device in self.recording.header.devices.items()}
         default_device = next(iter(on_can)) if len(on_can) == 1 else ""
-        tables = self._tables()
-        next(tables, None)  # The header.
+        tables = islice(self._tables(), self._header_lines, None)
         ns = 0
         for number, fields in tables:
             try:
@@ -151,6 +162,8 @@ def _header(fields: dict[str, Any]) -> Header:
 
 def _device(table: Any) -> RecordedDevice:
     device = RecordedDevice.parse(table)
+    if device.serial_settings is not None:
+        raise BenchError(f'serial_settings: give them after the header, as {{"note": "{SETTINGS_NOTE}..."}}')
     if not device.has_link:
         return device
     with place("known_as"):
@@ -163,6 +176,17 @@ def _device(table: Any) -> RecordedDevice:
             if link.recorded_as != device.link:
                 raise BenchError(f"{quote(device.link)} is not a link that a replay can take")
     return device
+
+
+def _add_serial_settings(devices: dict[str, RecordedDevice], fields: Mapping[str, Any]) -> None:
+    name = fields.get("device", next(iter(devices)) if len(devices) == 1 else None)
+    if name is None:
+        raise BenchError('the key "device" is missing')
+    if type(name) is not str or name not in devices:
+        raise unknown("device", str(name), devices)
+    query = fields["note"].removeprefix(SETTINGS_NOTE).strip()
+    LineSettings.parse(query)
+    devices[name] = devices[name].model_copy(update={"serial_settings": query})
 
 
 def _is_time_with_zone(text: str) -> bool:

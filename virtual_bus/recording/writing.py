@@ -9,7 +9,7 @@ from pathlib import Path
 
 from virtual_bus.core.traffic import Entry
 from virtual_bus.model.events import BusEvent
-from virtual_bus.recording import FORMAT_KEY, Header
+from virtual_bus.recording import FORMAT_KEY, SETTINGS_NOTE, Header
 
 _BYTES_PER_LINE = 1 << 20
 """An event with more bytes than this is written as several events."""
@@ -53,13 +53,18 @@ class Writer:
         self._file = path.open("wb", buffering=0)
         self._complete_bytes = self._last_line_start = 0
         devices = {
-            name: {"link": device.link} | device.model_dump(exclude_defaults=True)
+            name: {"link": device.link}
+            | device.model_dump(exclude_defaults=True, exclude={"serial_settings"})
             for name, device in header.devices.items()
         }
         self._format = max((device.format for device in header.devices.values()), default=1)
         fields = {FORMAT_KEY: self._format, "seed": header.seed, "epoch": header.epoch, "devices": devices}
         try:
             self._put(json.dumps({key: field for key, field in fields.items() if field is not None}) + "\n")
+            for name, device in header.devices.items():
+                if device.serial_settings:
+                    note = {"device": name, "note": SETTINGS_NOTE + device.serial_settings}
+                    self._put(json.dumps(note) + "\n")
         except OSError:
             self.close()
             raise

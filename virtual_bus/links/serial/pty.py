@@ -20,13 +20,15 @@ from typing import ClassVar
 
 from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError
-from virtual_bus.links.base import Endpoint, Link, Site
+from virtual_bus.links.base import Link, Site
+from virtual_bus.links.serial.line import SerialLine
 from virtual_bus.links.serial.symlink import Symlink, sweep
 from virtual_bus.links.serial.turnaround import connect_unpaced
-from virtual_bus.links.serial.uart import LineSettings, Uart
+from virtual_bus.links.serial.uart import LineSettings
 from virtual_bus.links.stream import READ_BYTES, READING, Stream
 from virtual_bus.system.files import runtime_directory
 from virtual_bus.system.pty import DATA, FLUSHED, Pty
+from virtual_bus.system.pty_frame import declared_frame, forget_frame
 
 _OPENING_S = 0.05
 """How long the link waits to connect a client that has opened the port, but has not written or flushed.
@@ -89,6 +91,10 @@ class _Terminal:
     def _open(self) -> bool:
         return self._state in (_OPENING, _CONNECTED)
 
+    def has_settings(self, line: LineSettings) -> bool:
+        """Whether the client's port has the line's settings, as far as the master can tell."""
+        return line.suit(self.pty.baud(), *declared_frame(self.pty.master))
+
     def drain(self) -> None:
         drained = None
         # Draining a connection may end it and start the next client's, which must be drained too.
@@ -132,6 +138,8 @@ class _Terminal:
         self._openers = 0
         rest = self._remaining_input() if with_input else b""
         self.pty.discard_output(keep_settings=reopened)
+        if not reopened:
+            forget_frame(self.pty.master)
         opening.mute()
         if rest and opening.protocol:
             opening.deliver(rest)
@@ -216,29 +224,20 @@ class PtyLink(Link):
         return f"pty:{site.path(path)}{mark}{query}"
 
     def open(self) -> None:
-        path, _, query = self.url.removeprefix("pty:").partition("?")
-        self._settings = LineSettings.parse(query) if query else None
+        path = self.url.removeprefix("pty:").partition("?")[0]
+        self._line = SerialLine(self, partial(connect_unpaced, self))
         self._symlink = Symlink(Path(path), self.resources)
         self._terminal: _Terminal | None = None
-        self._uart: Uart | None = None
         self.resources.callback(self._unplug)
         self._plug()
-        baud = self._settings.baud if self._settings else None
+        baud = self._line.baud
         url = f"serial:{path}?baud={baud}" if baud else f"serial:{path}"
-        self.endpoint = Endpoint(url, path=path, baud=baud, visa=f"ASRL{path}::INSTR")
+        self.endpoint = self._line.endpoint_class(url, path=path, baud=baud, visa=f"ASRL{path}::INSTR")
 
     def connect(self, transport: Transport) -> Protocol:
-        settings = self._settings
-        terminal = self._terminal
-        if settings is None or terminal is None:
+        if (terminal := self._terminal) is None:
             return connect_unpaced(self, transport)
-
-        def mismatch() -> str | None:
-            """Return the device's baud rate, in words, if the client has set another, or else None."""
-            return None if terminal.pty.baud() in (None, settings.baud) else f"{settings.baud} baud"
-
-        self._uart = Uart(transport, self, settings, mismatch, self._uart)
-        return self._uart
+        return self._line.connect(transport, terminal.has_settings)
 
     def drain(self) -> None:
         self.loop.watcher.poll()

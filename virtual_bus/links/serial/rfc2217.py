@@ -7,8 +7,9 @@ told of a client only after the set-up: at the client's first data, at its purge
 A command is answered only after the device has seen it, so the device's reaction reaches the client first.
 """
 
+from functools import partial
+
 from virtual_bus.core.transport import QUEUE_BYTES, Protocol, Transport
-from virtual_bus.links.base import Endpoint
 from virtual_bus.links.net.tcp import Listener, TcpLink, parse_address
 from virtual_bus.links.serial import telnet
 from virtual_bus.links.serial.com_port import (
@@ -23,9 +24,10 @@ from virtual_bus.links.serial.com_port import (
     Purge,
     Rts,
 )
+from virtual_bus.links.serial.line import SerialLine
 from virtual_bus.links.serial.telnet import Code, Negotiation, Option, Subnegotiation, TelnetError
 from virtual_bus.links.serial.turnaround import connect_unpaced
-from virtual_bus.links.serial.uart import LineSettings, Uart
+from virtual_bus.links.serial.uart import LineSettings
 from virtual_bus.model.events import BusEvent, ModemLines
 from virtual_bus.model.modem import READY
 
@@ -46,6 +48,7 @@ _VALUE_BYTES: dict[int, int] = {
 }
 """The size in bytes of each command's value, for the commands whose value has a fixed size."""
 _PARITIES = {"N": Parity.NONE, "O": Parity.ODD, "E": Parity.EVEN}
+_PARITY_LETTERS: dict[int, str] = {code: letter for letter, code in _PARITIES.items()}
 _CLIENT_LINES: dict[str, type[Break | Dtr | Rts]] = {"BREAK": Break, "DTR": Dtr, "RTS": Rts}
 
 
@@ -65,14 +68,14 @@ class _Port(Transport, Protocol):
         self._device: Protocol | None = None
         self._paused = self._lost = False
         self._agreed = {*_OFFERS}
-        line = link.settings or LineSettings()
-        self._expected: dict[int, int] = {
+        line = link.line.settings or LineSettings()
+        self._settings: dict[int, int] = {
             Command.SET_BAUDRATE: line.baud,
             Command.SET_DATASIZE: line.data_bits,
             Command.SET_PARITY: _PARITIES[line.parity],
+            Command.SET_STOPSIZE: line.stop_bits,
         }
-        """The settings that the client must share with the device."""
-        self._settings = self._expected | {Command.SET_STOPSIZE: line.stop_bits}
+        """The client's settings, which are the line's until it sets others."""
         self._flow: dict[type[OutboundFlow | InboundFlow], int] = {
             OutboundFlow: OutboundFlow.NONE,
             InboundFlow: InboundFlow.NONE,
@@ -83,14 +86,10 @@ class _Port(Transport, Protocol):
         self._modem_mask = 0xFF
         stream.write(b"".join(map(bytes, _OFFERS)))
 
-    def mismatch(self) -> str | None:
-        """The device's settings, if the client's differ from them.
-
-        A receiver looks only at the first stop bit, so the number of stop bits may differ.
-        """
-        if not (line := self._link.settings) or self._expected.items() <= self._settings.items():
-            return None
-        return f"{line.baud} baud, {line.data_bits}{line.parity}{line.stop_bits}"
+    def _has_settings(self, line: LineSettings) -> bool:
+        settings = self._settings
+        parity = _PARITY_LETTERS.get(settings[Command.SET_PARITY], "another")
+        return line.suit(settings[Command.SET_BAUDRATE], settings[Command.SET_DATASIZE], parity)
 
     # From the client
 
@@ -130,7 +129,7 @@ class _Port(Transport, Protocol):
     def _open(self) -> Protocol:
         """Connect the client to the device, unless that has been done."""
         if self._device is None:
-            self._device = self._link.connect_port(self)
+            self._device = self._link.line.connect(self, self._has_settings)
             if self._lost:  # The device hung up while it was being connected.
                 self._device.lost()
             elif self._asserted:
@@ -245,18 +244,10 @@ class Rfc2217Link(TcpLink):
     recorded_as = "rfc2217"
 
     def open(self) -> None:
-        address, _, query = self.url.partition("?")
-        self.settings = LineSettings.parse(query) if query else None
-        self._uart: Uart | None = None
+        address = self.url.partition("?")[0]
+        self.line = SerialLine(self, partial(connect_unpaced, self))
         self.listener = listener = Listener(self, parse_address(address), lambda stream: _Port(self, stream))
-        baud = self.settings.baud if self.settings else None
         # The endpoint's URL omits the line settings, because pyserial refuses a URL that has them.
-        self.endpoint = Endpoint(
-            f"rfc2217://{listener.netloc}", host=listener.host, port=listener.port, baud=baud
+        self.endpoint = self.line.endpoint_class(
+            f"rfc2217://{listener.netloc}", host=listener.host, port=listener.port, baud=self.line.baud
         )
-
-    def connect_port(self, port: _Port) -> Protocol:
-        if self.settings is None:
-            return connect_unpaced(self, port)
-        self._uart = Uart(port, self, self.settings, port.mismatch, self._uart)
-        return self._uart

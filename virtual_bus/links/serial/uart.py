@@ -1,9 +1,9 @@
 """Serial line settings, and a simulated line that paces bytes and garbles them if the two ends disagree."""
 
-import random
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from virtual_bus.core import shared_line
@@ -12,6 +12,7 @@ from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.errors import BenchError, quote
 from virtual_bus.links.base import Link
 from virtual_bus.links.query import one_of, parse_query, true_or_false
+from virtual_bus.links.serial.garbling import Garbling, IsMatched
 from virtual_bus.model.events import BusEvent
 from virtual_bus.time.timeline import SECOND, Timeline, Timer
 
@@ -28,10 +29,11 @@ def _parse_baud(text: str) -> int:
     return int(text)
 
 
+_PARITIES = {"none": "N", "even": "E", "odd": "O"}
 _SETTING_PARSERS = {
     "baud": _parse_baud,
     "data_bits": one_of({"7": 7, "8": 8}),
-    "parity": one_of({"none": "N", "even": "E", "odd": "O"}),
+    "parity": one_of(_PARITIES),
     "stop_bits": one_of({"1": 1, "2": 2}),
     "rtscts": true_or_false,
 }
@@ -44,11 +46,31 @@ class LineSettings:
     parity: str = "N"
     stop_bits: int = 1
     rtscts: bool = False
+    checks_frame: bool = False
+    """Whether a client needs these data bits and this parity. A bare rate may be given just for its pace."""
 
     @classmethod
     def parse(cls, query: str) -> Self:
         """Read the query of a URL, such as `baud=9600&parity=even`."""
-        return cls(**parse_query(query, _SETTING_PARSERS))
+        given = parse_query(query, _SETTING_PARSERS)
+        return cls(**given, checks_frame="data_bits" in given or "parity" in given)
+
+    def __str__(self) -> str:
+        frame = f", {self.data_bits}{self.parity}{self.stop_bits}" if self.checks_frame else ""
+        return f"{self.baud} baud{frame}"
+
+    def as_query(self) -> str:
+        """Spell out the rate and the whole frame, as `parse` reads them."""
+        parity = next(word for word, letter in _PARITIES.items() if letter == self.parity)
+        return f"baud={self.baud}&data_bits={self.data_bits}&parity={parity}&stop_bits={self.stop_bits}"
+
+    def suit(self, baud: int | None, data_bits: int | None, parity: str | None) -> bool:
+        """Whether a port with these settings is understood. None stands for a setting that is not known.
+
+        A receiver looks only at the first stop bit, so the number of stop bits may differ.
+        """
+        has_frame = data_bits in (None, self.data_bits) and parity in (None, self.parity)
+        return baud in (None, self.baud) and (has_frame or not self.checks_frame)
 
     @property
     def bits_per_byte(self) -> int:
@@ -114,27 +136,28 @@ class Uart(Transport, Protocol):
         transport: Transport,
         link: Link,
         settings: LineSettings,
-        mismatch: Callable[[], str | None],
+        is_matched: IsMatched,
+        garbling: Garbling,
         previous: "Uart | None",
     ) -> None:
         """Put a paced line between a client's `transport` and the devices of `link`.
 
-        `mismatch` returns the line's settings as text if the client's port differs, and otherwise None.
         What the `previous` client wrote may still be on the line, and nothing overtakes it.
         """
         free_at = previous.input_ends_at() if previous else 0
         self._transport = transport
-        self._link = link
         runner = link.runners[0]
-        self._mismatch = mismatch
+        self._is_matched = is_matched
+        self._garbling = garbling
+        self._sent_intact: bool | None = None
+        """Whether the client's last write was at the line's settings. It is None before the first."""
         self.events = transport.events
         self._arrived = 0
-        self._held: deque[tuple[int, BusEvent]] = deque()
-        """The client's events, each with the number of bytes that must have arrived before it."""
-        self._garbage = random.Random(f"{runner.timeline.seed}/{runner.name}/uart")
+        self._held: deque[tuple[int, Callable[[], None]]] = deque()
+        """What is to happen among the client's bytes, each with the number that must have arrived before."""
         self._inbound: _Shifter = _Shifter(runner.timeline, settings, self._received, free_at)
         self._outbound = _Shifter(runner.timeline, settings, self._sent)
-        self._paused = self._lost = self._explained = False
+        self._paused = self._lost = False
         self._protocol = shared_line.connect(link.runners, self)
         runner.inputs[self] = None
 
@@ -149,34 +172,38 @@ class Uart(Transport, Protocol):
         """When all that the client has written will have arrived."""
         return self._inbound.due(len(self._inbound.waiting))
 
-    def _as_heard(self, data: bytes) -> bytes:
-        """The data itself or, while the two ends have different settings, as many bytes of garbage."""
-        if not (expected := self._mismatch()):
-            return data
-        if not self._explained:
-            self._explained = True
-            self._link.note(f"garbled: the client's port is not at {expected}")
-        # Garbage is never ASCII, so it cannot pass for text or for a line ending.
-        return bytes(self._garbage.randrange(0x80, 0x100) for _ in data)
-
     def receive(self, event: bytes | BusEvent) -> None:
         if isinstance(event, bytes):
-            self._inbound.put(self._as_heard(event))
+            self._send(event)
         elif self._inbound.waiting:
-            self._held.append((self._arrived + len(self._inbound.waiting), event))
+            self._hold(partial(self._protocol.receive, event))
         else:
             self._protocol.receive(event)
         self.throttle(self._paused)
 
+    def _send(self, data: bytes) -> None:
+        """Put the client's bytes on the line or, if its settings are wrong, as many bytes of garbage."""
+        is_intact = self._is_matched()
+        if not is_intact:
+            data = self._garbling.garble(data)
+        if data and is_intact != self._sent_intact:
+            self._sent_intact = is_intact
+            garbling = self._garbling
+            self._hold(partial(garbling.end, self._protocol) if is_intact else partial(garbling.begin, data))
+        self._inbound.put(data)
+
+    def _hold(self, action: Callable[[], None]) -> None:
+        self._held.append((self._arrived + len(self._inbound.waiting), action))
+
     def _received(self, data: bytes) -> None:
-        """Pass on bytes that have arrived, with each held event at its place among them."""
+        """Pass on bytes that have arrived, and run each held action at its place among them."""
         start = self._arrived
         self._arrived += len(data)
         while self._held and self._held[0][0] <= self._arrived:
-            position, event = self._held.popleft()
+            position, action = self._held.popleft()
             if position > start:
                 self._protocol.receive(data[: position - start])
-            self._protocol.receive(event)
+            action()
             data = data[position - start :]
             start = position
         if data:
@@ -216,9 +243,15 @@ class Uart(Transport, Protocol):
             self._transport.signal(event)
 
     def _sent(self, data: bytes) -> None:
-        if not self._lost:
-            self._transport.write(self._as_heard(data))
-            self._protocol.resume()
+        if self._lost:
+            return
+        if not self._is_matched():
+            data = self._garbling.garble(data)
+        elif not self._inbound.waiting:  # A client that only listens has found the settings too.
+            self._sent_intact = True
+            self._garbling.end(self._protocol)
+        self._transport.write(data)
+        self._protocol.resume()
 
     def throttle(self, paused: bool) -> None:
         self._paused = paused
