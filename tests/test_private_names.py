@@ -84,10 +84,19 @@ def test_pyvisa_py_has_the_hislip_state_that_the_backend_uses(start):
         assert (client._rmt, client._message_id) == (0, 0xFFFF_FF02)
 
 
-def test_pyvisa_has_the_resource_name_that_the_redirection_uses():
+def test_pyvisa_has_the_resource_name_and_session_that_the_redirection_uses():
     """See sims/client/visa.py."""
     resource = pyvisa.resources.Resource(pyvisa.ResourceManager("@py"), "GPIB::8")
-    assert resource._resource_name == "GPIB0::8::INSTR"
+    resource.session = 7
+    assert (resource._resource_name, resource._session) == ("GPIB0::8::INSTR", 7)
+    resource.session = None
+
+
+def test_pyvisa_has_the_ignored_warnings_that_the_backend_changes():
+    """See plugins/pyvisa_otdp/statuses.py."""
+    library = pyvisa.ResourceManager("@py").visalib
+    with library.ignore_warning(7, pyvisa.constants.StatusCode.success_max_count_read):
+        assert library._ignore_warning_in_session[7] == {pyvisa.constants.StatusCode.success_max_count_read}
 
 
 def test_pyvisa_has_the_memory_of_backends_that_the_redirection_clears():

@@ -25,7 +25,6 @@ from pyvisa.errors import VisaIOError
 from pyvisa.highlevel import ResourceInfo
 from pyvisa.util import LibraryPath
 from pyvisa_py.common import iter_bytes
-from pyvisa_py.highlevel import PyVisaLibrary
 
 from pyvisa_otdp import directory
 from pyvisa_otdp.attributes import FIXED, board_of, implied, interface_of, passed_on
@@ -34,6 +33,7 @@ from pyvisa_otdp.memory_wires import open_in_memory
 from pyvisa_otdp.network_serial import NetworkSerialSession
 from pyvisa_otdp.pty_serial import PtyWire
 from pyvisa_otdp.service_requests import ServiceRequests
+from pyvisa_otdp.statuses import StatusReporter
 from pyvisa_otdp.wires import Wire, wire_of
 from virtual_bus.errors import BenchError
 from virtual_bus.visa_names import VisaName, parse_name
@@ -70,7 +70,7 @@ class _Opened:
         return self.name.is_stream and self.attributes.get(Attribute.io_prot) == IOProtocol.protocol4882_strs
 
 
-class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
+class OtdpLibrary(StatusReporter):
     @staticmethod
     def get_library_paths() -> tuple[LibraryPath]:
         return (LibraryPath("otdp"),)
@@ -332,18 +332,9 @@ class OtdpLibrary(PyVisaLibrary):  # type: ignore[misc]
     def _accessible(self, session: int) -> _Opened:
         """The open session. Raises `VisaIOError` if another session's lock keeps it out."""
         opened = self._opened.get(session) or self._session(session)
-        if not opened.locks.has_access():
+        if Locks.holders and not opened.locks.has_access():
             self._status(session, StatusCode.error_resource_locked)
         return opened
-
-    def _status(self, session: int, status: StatusCode = StatusCode.success) -> StatusCode:
-        """Make this the session's last status and return it. An error status raises `VisaIOError`."""
-        if status >= 0 and status not in self.issue_warning_on:
-            # For such a status, `handle_return_value` would do only this, but would take a tenth of the time
-            # of a whole query to a device in memory.
-            self._last_status = self._last_status_in_session[session] = status
-            return status
-        return StatusCode(self.handle_return_value(session, status))
 
 
 def _device_at(address: VisaName) -> str:

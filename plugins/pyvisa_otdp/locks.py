@@ -14,7 +14,7 @@ from pyvisa_otdp.wires import Attempt, Wire, keep_trying
 class Locks:
     """The locks of one session. A session may take each kind several times, and must then unlock as often."""
 
-    _holders: ClassVar[list["Locks"]] = []
+    holders: ClassVar[list["Locks"]] = []
     """The sessions that hold a lock, on whichever device."""
     _changing: ClassVar = threading.RLock()
 
@@ -42,8 +42,6 @@ class Locks:
 
     def has_access(self, key: str | None = None) -> bool:
         """Whether other sessions' locks let this one use the device, or would with this key."""
-        if not self._holders:
-            return True
         key = key or self.key
         return bool(self.exclusive_count) or all(
             not rival.exclusive_count and rival.key == key for rival in self._rivals()
@@ -115,12 +113,12 @@ class Locks:
             self._register()
 
     def _rivals(self) -> list["Locks"]:
-        return [each for each in self._holders if each is not self and each.address == self.address]
+        return [each for each in self.holders if each is not self and each.address == self.address]
 
     def _register(self) -> None:
         """Bring `_holders` up to date. The list is replaced, since other threads read it without the lock."""
         self.thread = threading.get_ident()
-        holders = [each for each in self._holders if each is not self]
+        holders = [each for each in self.holders if each is not self]
         if self.exclusive_count or self.shared_count:
             holders.append(self)
-        Locks._holders = holders
+        Locks.holders = holders

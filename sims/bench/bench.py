@@ -112,7 +112,9 @@ class Bench:
         from sims.bench.directory import directory_of
         from sims.client.redirection import redirect
 
-        redirect(self._patches, directory_of(self.engine))
+        directory = directory_of(self.engine)
+        directory.spares_pyvisa_sim = True  # A program that starts both simulators means to use both.
+        redirect(self._patches, directory)
 
     @classmethod
     def reference(cls, **settings: Any) -> Self:

@@ -61,6 +61,8 @@ class Directory:
 
     They then lead to the simulated devices with no redirection.
     """
+    spares_pyvisa_sim: bool = False
+    """Whether pyvisa-sim keeps its own devices, even those that have one of the bench's names."""
 
     @cached_property
     def targets(self) -> list[Target[Any]]:
@@ -101,6 +103,7 @@ class Directory:
             "visa_library": self.visa_library,
             "further": self.further,
             "is_isolated": self.is_isolated,
+            "spares_pyvisa_sim": self.spares_pyvisa_sim,
             "stand_ins": STAND_INS,
             "libraries": [library for library, names in wanted.items() if names],
             "sockets": [[target.name.host, target.name.port] for target in self.of_kind(SocketName)],

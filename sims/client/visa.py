@@ -25,6 +25,7 @@ from virtual_bus.visa_names import parse_name
 _SIMULATORS = ("otdp", "sim")
 """The backends that reach no hardware: ours, and pyvisa-sim."""
 _OUR_LIBRARY = "pyvisa_otdp.library"
+_SIMULATING_MODULES = {_OUR_LIBRARY, "pyvisa_sim.highlevel"}
 
 
 class HardwareRefused(InvalidSession):
@@ -85,6 +86,7 @@ class _Redirection:
         self._names = {target.name for target in bench.targets}
         self._hardware_allowed = bench.hardware_allowed
         self._usual_library = bench.visa_library
+        self._spared = _SIMULATORS if bench.spares_pyvisa_sim else ("otdp",)
 
     def new_manager(self, original: Any) -> Any:
         """Choose a new manager's library.
@@ -104,7 +106,7 @@ class _Redirection:
 
     def list_resources(self, original: Any) -> Any:
         def list_resources(manager: ResourceManager, query: str = "?*::INSTR") -> tuple[str, ...]:
-            if _is_left_alone(manager.visalib):
+            if self._is_left_alone(manager.visalib):
                 return original(manager, query)  # type: ignore[no-any-return]
             others = original(manager, query) if self._may_open_others(manager.visalib) else ()
             return tuple(dict.fromkeys([*ResourceManager("@otdp").list_resources(query), *others]))
@@ -130,8 +132,8 @@ class _Redirection:
         """Refuse hardware even on a resource that is already open, since every operation reads `session`."""
 
         def session(resource: Resource) -> Any:
-            handle = original.fget(resource)
-            if type(resource.visalib).__module__ != _OUR_LIBRARY:  # The usual case is decided quickly.
+            handle = resource._session or original.fget(resource)  # noqa: SLF001
+            if type(resource.visalib).__module__ not in _SIMULATING_MODULES:  # This is the quicker test.
                 self._refuse_hardware(resource.visalib, resource._resource_name)  # noqa: SLF001
             return handle
 
@@ -157,9 +159,13 @@ class _Redirection:
 
     def _belongs_to_the_bench(self, library: VisaLibraryBase, name: str) -> bool:
         """Whether `@otdp`, rather than `library`, must open or refuse this name."""
-        if _is_left_alone(library):
+        if self._is_left_alone(library):
             return False
         return not self._may_open_others(library) or _is_on_a_bench(name)
+
+    def _is_left_alone(self, library: VisaLibraryBase) -> bool:
+        """Whether a call needs no redirection, as when it goes to `@otdp` or the bench itself makes it."""
+        return _backend(library) in self._spared or is_on_a_bench_thread()
 
     def _may_open_others(self, library: VisaLibraryBase) -> bool:
         """Whether `library` may open the names that are on no bench."""
@@ -187,11 +193,6 @@ def _backend(library: VisaLibraryBase) -> str:
 def _default_library() -> str:
     """What PyVISA chooses when PYVISA_LIBRARY is not set."""
     return "@ivi" if IVIVisaLibrary.get_library_paths() else "@py"
-
-
-def _is_left_alone(library: VisaLibraryBase) -> bool:
-    """Whether a call needs no redirection: it already goes to `@otdp`, or the bench itself makes it."""
-    return _backend(library) == "otdp" or is_on_a_bench_thread()
 
 
 def _parsed(name: str) -> Name:

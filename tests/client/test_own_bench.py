@@ -1,5 +1,7 @@
 """A program that makes a `Bench` of its own, without pytest's fixtures, is redirected while that is open."""
 
+import pyvisa
+
 from tests.client.programs import isolated, output_of, python
 from tests.clients import PSU_IDENTITY
 
@@ -36,6 +38,12 @@ def test_each_library_and_a_child_reach_the_bench_and_no_hardware():
             serial.Serial(real_port)
     """
     assert run_alone(program) == [PSU_IDENTITY] * 4
+
+
+def test_pyvisa_sim_keeps_a_name_that_the_bench_has_too(start):
+    start("reference-psu", known_as={"psu": "GPIB0::8::INSTR"}, clock="virtual")
+    with pyvisa.ResourceManager("@sim").open_resource("GPIB0::8::INSTR", write_termination="\n") as theirs:
+        assert theirs.query("?IDN") == "LSG Serial #1234\n"  # This is in pyvisa-sim's default file.
 
 
 def test_benches_may_close_in_any_order_and_leave_the_process_as_it_was():

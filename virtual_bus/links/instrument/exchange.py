@@ -10,6 +10,7 @@ from virtual_bus.model.spec import Interruption
 
 SERVICE_REQUESTED = 64
 """The RQS (request service) bit of the status byte."""
+_HALF_FULL = QUEUE_BYTES // 2
 # A global is quicker to read than an enum's member, and every message needs these.
 _END = Control.END
 _NOTHING = Interruption.NOTHING
@@ -94,12 +95,11 @@ class MessageExchange(Transport):
 
     def take(self, count: int) -> tuple[bytes, bool]:
         """Remove this many bytes of output. Returns them, and whether they end a message."""
-        output = self._output
-        may_lack_room = self.paused or self.queued > QUEUE_BYTES // 2
-        data = bytes(output if count == len(output) else memoryview(output)[:count])
-        del output[:count]
+        may_lack_room = self.paused or self.queued > _HALF_FULL
+        data = bytes(self._output[:count])
+        del self._output[:count]
         self._taken += count
-        self.queued = len(self._output)
+        self.queued -= count
         end = bool(self._ends) and self._ends[0] == self._taken
         if end:
             self._ends.popleft()
