@@ -51,6 +51,8 @@ class Intake:
             self._runner.failed(error)
             self.restart()
             return ()
+        if self._runner.heard is not None:
+            self._runner.heard += requests
         if self._gap_ns:
             self._stop_awaiting_silence()
             if not self.is_settled():

@@ -20,7 +20,7 @@ from virtual_bus.errors import BenchError, ModelError, Stuck, place, quote, unkn
 from virtual_bus.faults.selection import Faults
 from virtual_bus.model.device import Device, Logged, refuse_coroutine
 from virtual_bus.model.events import Message, ModemLines
-from virtual_bus.model.framing import Framer
+from virtual_bus.model.framing import Framed, Framer
 from virtual_bus.model.modem import READY
 from virtual_bus.model.refusals import Refusal, Refusals
 from virtual_bus.model.spec import DeviceSpec
@@ -86,6 +86,8 @@ class DeviceRunner:
         """Whether a client has ever had the settings of that line."""
         self._garbage: Refusal | None = None
         """The one refusal that stands for all of that garbage."""
+        self.heard: list[Framed] | None = None
+        """While a shared line passes on a piece of input, the requests that it completes for this device."""
         self.clients: tuple[Client, ...] = ()
         self.inputs: WeakKeyDictionary[Protocol, None] = WeakKeyDictionary()
         """The sessions and serial lines that may hold requests, in order. They may outlast their clients."""

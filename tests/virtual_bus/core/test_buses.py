@@ -58,13 +58,47 @@ def test_three_devices_on_one_link_answer_each_under_its_own_faults(start, closi
         assert (traffic.requests, traffic.output, notes(bench[name])) == ([b"1?", b"3?", b"2?"], output, [])
 
 
-def test_devices_that_answer_at_once_get_a_note(start, closing):
-    bench = start(devices=line())
+def test_devices_that_answer_at_once_over_tcp_get_a_note(start, closing):
+    bench = start(devices=line("tcp://127.0.0.1:0"))
     bench["u3"].inject("drop")
     client = closing(connect(bench["u1"].endpoint))
     assert [ask(client, "*"), client.readline()] == ["unit 1", b"unit 2\n"]
     assert notes(bench["u1"]) == notes(bench["u2"]) == ["collision: u1 and u2 sent at once"]
     assert notes(bench["u3"]) == []
+
+
+@pytest.mark.parametrize("link", ["pty:", "pty:?baud=115200"])
+def test_two_answers_to_one_request_garble_each_other_on_a_serial_line(start, closing, link):
+    bench = start(devices=line(link))
+    bench["u3"].inject("drop")
+    client = closing(connect(bench["u1"].endpoint))
+    client.write(b"*\n")
+    bench.advance(1)
+    assert min(client.read(len("unit 1\n"))) >= 0x80
+    assert is_quiet(client)
+    assert notes(bench["u1"]) == notes(bench["u2"]) == ["collision: u1 and u2 sent at once"]
+
+
+def test_answers_to_two_requests_in_one_write_stay_intact(start, closing):
+    client = closing(connect(start(devices=line())["u1"].endpoint))
+    client.write(b"1?\n2?\n")
+    assert [client.readline(), client.readline()] == [b"unit 1\n", b"unit 2\n"]
+
+
+def test_answers_in_turn_stay_intact_and_so_does_their_replay(start, tmp_path):
+    def converse(bench):
+        with connect(bench["u1"].endpoint) as client:
+            client.write(b"*\n")
+            bench.advance(1)
+            return [client.readline() for _ in range(3)]
+
+    path = tmp_path / "r.jsonl"
+    with start(devices=line(), record=path) as bench:
+        bench["u2"].inject("delay", ms=10)
+        bench["u3"].inject("delay", ms=20)
+        assert converse(bench) == [b"unit 1\n", b"unit 2\n", b"unit 3\n"]
+    with start(path) as replay:
+        assert converse(replay) == [b"unit 1\n", b"unit 2\n", b"unit 3\n"]
 
 
 def test_a_shared_line_is_recorded_and_replayed_as_one(start, tmp_path):
