@@ -13,6 +13,7 @@ from io import BytesIO
 
 from virtual_bus.model.framing import Framed, Framer, Overrun
 from virtual_bus.scpi_blocks import BLOCK_BYTES, Part, Scanner, State
+from virtual_bus.system.buffers import LARGE_BYTES, large_buffer
 
 _HASH, _QUOTE, _APOSTROPHE = b"#\"'"
 _BLOCK_START = re.compile(b"#")
@@ -23,7 +24,7 @@ class ScpiFramer(Framer):
     _scanner: Scanner | None = None
     """The scanner of the message that has begun, or None between messages."""
     _kept: BytesIO | None = None
-    """The message so far, or None once it has been refused."""
+    """The message so far, up to the buffer's position. It is None once the message has been refused."""
     _undecided = b""
     """The last bytes of the previous read, whose meaning depends on what follows. They are scanned again."""
     _text_bytes = 0
@@ -36,7 +37,9 @@ class ScpiFramer(Framer):
 
     @property
     def pending(self) -> bytes:  # type: ignore[override]
-        return self._kept.getvalue() + self._undecided if self._kept else b""
+        if not self._kept:
+            return b""
+        return b"".join([self._kept.getbuffer()[: self._kept.tell()], self._undecided])
 
     @property
     def settled(self) -> bool:  # type: ignore[override]
@@ -61,7 +64,7 @@ class ScpiFramer(Framer):
             self._undecided = self._undecided.removesuffix(self.terminator)
         self._kept.write(self._undecided)
         self._undecided = b""
-        return [self._kept.getvalue()]
+        return [_written(self._kept)]
 
     def _scan(self, data: bytes) -> list[Framed]:
         messages: list[Framed] = []
@@ -116,12 +119,20 @@ class ScpiFramer(Framer):
                     self._count_text(stop - start, messages)
                 if part is Part.BLOCK_HEADER:
                     self._count_block(scanner.missing, messages)
+                    self._make_room(scanner.missing)
         return len(data)
+
+    def _make_room(self, block_bytes: int) -> None:
+        """Move the message to a buffer that has room for a large block, unless it is large already."""
+        if self._kept and self._kept.tell() < LARGE_BYTES <= block_bytes:
+            start = _written(self._kept)
+            self._kept = large_buffer(len(start) + block_bytes + self._limit)
+            self._kept.write(start)
 
     def _finish(self, messages: list[Framed]) -> None:
         if self._kept:
             fits = self._text_bytes + len(self.terminator) <= self._limit
-            messages.append(self._kept.getvalue() if fits else Overrun())
+            messages.append(_written(self._kept) if fits else Overrun())
         self._scanner = None
         self._kept = None
 
@@ -133,9 +144,14 @@ class ScpiFramer(Framer):
     def _count_block(self, size: int, messages: list[Framed]) -> None:
         self._block_bytes += size
         if self._kept and self._block_bytes > BLOCK_BYTES:
-            self._refuse(self._kept.getvalue(), messages)  # The parser will report the oversized block.
+            self._refuse(_written(self._kept), messages)  # The parser will report the oversized block.
 
     def _refuse(self, message: Framed, messages: list[Framed]) -> None:
         """Report `message` in place of the current message, whose remaining bytes are then discarded."""
         messages.append(message)
         self._kept = None
+
+
+def _written(buffer: BytesIO) -> bytes:
+    buffer.truncate()
+    return buffer.getvalue()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sims.protocols.scpi.status import ScpiError
 from virtual_bus.scpi_blocks import BLOCK_BYTES, find_blocks
+from virtual_bus.system.buffers import copy_of
 
 Argument = str | bytes
 """An argument's text as it was written, or the contents of a block."""
@@ -66,7 +67,7 @@ def cut_blocks(line: bytes) -> tuple[bytes, Blocks]:
         elif block.stop > len(line):
             blocks.append(ScpiError(-161))  # Invalid block data.
         else:
-            blocks.append(line[block.start : block.stop])
+            blocks.append(copy_of(memoryview(line)[block.start : block.stop]))
         copied = block.stop
     return b"".join([*pieces, line[copied:]]), blocks
 

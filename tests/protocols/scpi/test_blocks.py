@@ -214,6 +214,14 @@ def stream_block(client, size, rest=b"\n"):
     client.write(rest)
 
 
+def test_a_large_block_is_kept_exactly_as_far_as_it_has_come():
+    framer, start = ScpiFramer(b"\n", 64), b"DATA #8%d" % (40 * MIB)
+    assert not framer.feed(start + b"abc")
+    assert framer.pending == start + b"abc"
+    rest = b"x" * (40 * MIB - 3) + b",#12de"
+    assert framer.feed(rest + b"\nVOLT?\n") == [start + b"abc" + rest, b"VOLT?"]
+
+
 @pytest.fixture
 def peak():
     tracemalloc.start()
