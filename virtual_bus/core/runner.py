@@ -88,6 +88,8 @@ class DeviceRunner:
         """The one refusal that stands for all of that garbage."""
         self.heard: list[Framed] | None = None
         """While a shared line passes on a piece of input, the requests that it completes for this device."""
+        self.passed_over: list[Message] = []
+        """Those of the requests in `heard` that the device has ignored."""
         self.clients: tuple[Client, ...] = ()
         self.inputs: WeakKeyDictionary[Protocol, None] = WeakKeyDictionary()
         """The sessions and serial lines that may hold requests, in order. They may outlast their clients."""
@@ -287,6 +289,11 @@ class DeviceRunner:
             self._garbage = self._garbage or self.refusals.add(now, text, self.garbled_by)
             return None
         return self.refusals.add(now, text, answer)
+
+    def pass_over(self) -> None:
+        """Note that the device ignores the request in hand, which another device on its line may take."""
+        if self.heard and self.faults.request and not self.faults.spoilt_the_request:
+            self.passed_over.append(self.faults.request)
 
     def forgive_garbage(self) -> None:
         """Note that the client has found the settings of the device's serial line."""

@@ -1,13 +1,14 @@
 """Several devices on one byte stream, as on RS-485. Each hears every request, in a session of its own."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.session import Session
 from virtual_bus.core.transport import Protocol, Transport
-from virtual_bus.model.events import BusEvent
+from virtual_bus.model.events import BusEvent, Message
 from virtual_bus.model.framing import Framed
 
 _SERIAL_LINKS = ("pty:", "rfc2217:", "serial:")
@@ -54,10 +55,24 @@ class _SharedLine(Protocol):
             for session in self._sessions:
                 if not session.gone:  # A device earlier in this loop may have hung up for all.
                     session.receive(event)
+            self._refuse_what_all_ignored()
         finally:
             for runner in self._runners:
                 runner.heard = None
+                runner.passed_over.clear()
         self.release_answers()
+
+    def _refuse_what_all_ignored(self) -> None:
+        """Tell the verdict of each request that no device has taken. A busy device may yet take one."""
+        if not all(runner.passed_over for runner in self._runners):
+            return
+        unwanted = Counter(self._runners[0].passed_over)
+        for runner in self._runners:
+            heard = Counter[Message](each for each in runner.heard or () if isinstance(each, bytes))
+            ignored = Counter(runner.passed_over)
+            unwanted = Counter({each: heard[each] for each in unwanted if heard[each] == ignored[each] > 0})
+        for request in unwanted.elements():
+            self._runners[0].refused("no device on its line takes it", request=request)
 
     def write(self, runner: DeviceRunner, data: bytes) -> None:
         """Send a device's output, or hold it if it answers a lone request that another may answer too."""

@@ -230,13 +230,16 @@ class Device:
     def _note_unknown(self, reason: str, *, answered: bool = False) -> None:
         """Log a request that the device does not understand.
 
-        The test will then fail at its end, unless the request was `answered` or the device shares a line, on
-        which the request may be meant for another device.
+        The test will then fail at its end, unless the request was `answered`, or another device on a shared
+        line takes it.
         """
-        if answered or self.device_runner.shares_a_line:
-            self.note(reason)
+        self.note(reason)
+        if answered:
+            return
+        if self.device_runner.shares_a_line:
+            self.device_runner.pass_over()
         else:
-            self.note_refusal(reason)
+            self.device_runner.refused(str(reason))
 
     def is_set(self, name: str) -> bool:
         """Whether the bench file or a call of `set` has given this value a constant or a signal."""

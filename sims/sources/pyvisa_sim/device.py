@@ -269,6 +269,8 @@ class DefinedDevice(StreamDevice):
         # been meant for another device on a shared line.
         if self.definition.errors.reply is None and not self.device_runner.shares_a_line:
             self._unread.append(self.device_runner.refused(reason))
+        elif not any(self.definition.errors) and self.definition.errors.reply is None:
+            self.device_runner.pass_over()  # This device has no way to tell the client.
         for query, bits in self.definition.errors.status_registers.items():
             self._status[query] |= bits
         for query, (_, entry) in self.definition.errors.queues.items():
