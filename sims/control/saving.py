@@ -53,7 +53,7 @@ def recording(bench: Bench, device: str | None) -> Saved:
         described = describe(
             engine.runners[name], engine.config.devices, engine.links[name], config.faults, None
         )
-        wiring = described.model_dump(include={"link", "bus", "known_as"})
+        wiring = described.model_dump(include={"link", "bus", "known_as", "serial_settings"})
         devices[name] = RecordedDevice.parse(wiring) if loss else described
     seed = bench.seed if any(each.model for each in devices.values()) else None
     with tempfile.TemporaryDirectory() as folder:

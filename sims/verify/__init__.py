@@ -94,7 +94,7 @@ def _keep_wiring(new: Recording, old: Recording) -> None:
     devices = dict(new.header.devices)
     for name, device in old.header.devices.items():
         if device.has_link:
-            wiring = device.model_dump(include={"link", "bus", "known_as"})
+            wiring = device.model_dump(include={"link", "bus", "known_as", "serial_settings"})
             devices[name] = devices[name].model_copy(update=wiring)
     if devices == new.header.devices:
         return

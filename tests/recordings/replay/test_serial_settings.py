@@ -112,3 +112,10 @@ def test_a_stream_device_with_a_gpib_name_replays_on_its_own_link(tmp_path, link
     with Bench(path, clock=clock) as bench:
         assert converse() == ["0\n", "0\n"]
         bench.check(finished=True)
+
+
+def test_an_update_keeps_the_settings(tmp_path):
+    path = recording(tmp_path, EVEN, {"in": "OUTP?\n"}, {"out": "1\n"})
+    assert cli("verify", path, "--model", "reference-psu", "--update").exit_code == 0
+    assert EVEN["note"] in path.read_text()
+    assert '"out": "0' in path.read_text()
