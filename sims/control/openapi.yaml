@@ -344,6 +344,7 @@ components:
         port: {type: integer}
         path: {type: string}
         baud: {type: integer}
+        paced: {type: boolean, description: False on a replay that checks serial settings but takes no time.}
         visa: {type: string}
         known_as: {type: array, items: {type: string}}
         python_can: {type: object, additionalProperties: true, description: The keyword arguments of can.Bus.}

@@ -1,6 +1,5 @@
 """Several devices on one byte stream, as on RS-485. Each hears every request, in a session of its own."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,14 +8,8 @@ from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.core.session import Session
 from virtual_bus.core.transport import Protocol, Transport
 from virtual_bus.model.events import BusEvent, Message
-from virtual_bus.model.framing import Framed
 
 _SERIAL_LINKS = ("pty:", "rfc2217:", "serial:")
-
-
-def as_garbage(count: int, source: random.Random) -> bytes:
-    """Garbage is never ASCII, so it cannot pass for text or for a line ending."""
-    return bytes(source.randrange(0x80, 0x100) for _ in range(count))
 
 
 def connect(runners: Sequence[DeviceRunner], transport: Transport) -> Protocol:
@@ -36,19 +29,15 @@ class _SharedLine(Protocol):
         self.last_sender: tuple[DeviceRunner, int] | None = None
         """The device that sent last, and when, for finding collisions. None if the client has sent since."""
         self._runners = runners
-        first = runners[0]
-        # A TCP port may be a gateway that takes turns, and a replay does not keep its replies' delays.
-        is_serial = getattr(first.link, "url", "").startswith(_SERIAL_LINKS)
-        self._can_garble = is_serial and not any(runner.spec.replays for runner in runners)
-        self._garbage = random.Random(f"{first.timeline.seed}/{first.name}/collisions")
-        self._answers: dict[DeviceRunner, tuple[Framed, bytes]] = {}
-        """Each device's request and answer, which are held until all the devices have heard the request."""
+        self.answered: dict[DeviceRunner, None] = {}
+        """The devices that have sent something since the client's latest input, in order."""
         self._sessions = [
             Session(runner, _Tap(self, runner), next(runner.client_numbers)) for runner in runners
         ]
 
     def receive(self, event: Any, /) -> None:
         self.last_sender = None
+        self.answered.clear()
         for runner in self._runners:
             runner.heard = []
         try:
@@ -56,11 +45,11 @@ class _SharedLine(Protocol):
                 if not session.gone:  # A device earlier in this loop may have hung up for all.
                     session.receive(event)
             self._refuse_what_all_ignored()
+            self._refuse_colliding_answers()
         finally:
             for runner in self._runners:
                 runner.heard = None
                 runner.passed_over.clear()
-        self.release_answers()
 
     def _refuse_what_all_ignored(self) -> None:
         """Tell the verdict of each request that no device has taken. A busy device may yet take one."""
@@ -74,25 +63,19 @@ class _SharedLine(Protocol):
         for request in unwanted.elements():
             self._runners[0].refused("no device on its line takes it", request=request)
 
-    def write(self, runner: DeviceRunner, data: bytes) -> None:
-        """Send a device's output, or hold it if it answers a lone request that another may answer too."""
-        if self._can_garble and runner.heard and len(runner.heard) == 1:
-            request, earlier = self._answers.get(runner, (runner.heard[0], b""))
-            self._answers[runner] = request, earlier + data
-        else:
-            self.release_answers()
-            self.transport.write(data)
+    def _refuse_colliding_answers(self) -> None:
+        """Tell the verdict if several devices have answered one request at once, on a serial line.
 
-    def release_answers(self) -> None:
-        """Send the held answers. Several answers to the same request overlap, and arrive as garbage."""
-        if not self._answers:
+        A TCP port may be a gateway that takes turns, and a replay does not keep its replies' delays.
+        """
+        if len(self.answered) < 2:
             return
-        requests, answers = zip(*self._answers.values(), strict=True)
-        self._answers.clear()
-        if len(answers) > 1 and all(request == requests[0] for request in requests):
-            self.transport.write(as_garbage(max(map(len, answers)), self._garbage))
-        else:
-            self.transport.write(b"".join(answers))
+        first, *others = self.answered
+        if first.spec.replays or not getattr(first.link, "url", "").startswith(_SERIAL_LINKS):
+            return
+        if first.heard and len(first.heard) == 1 and all(other.heard == first.heard for other in others):
+            names = " and ".join(runner.name for runner in self.answered)
+            first.refused(f"{names} answered it at once, which garbles the replies on a real line")
 
     def resume(self) -> None:
         for session in self._sessions:
@@ -140,10 +123,10 @@ class _Tap(Transport):
                 for each in (other, runner):
                     each.note(f"collision: {other.name} and {runner.name} sent at once")
         line.last_sender = runner, now
-        line.write(runner, data)
+        line.answered[runner] = None
+        line.transport.write(data)
 
     def signal(self, event: BusEvent) -> None:
-        self._line.release_answers()
         self._line.transport.signal(event)
 
     def throttle(self, paused: bool) -> None:
@@ -156,7 +139,6 @@ class _Tap(Transport):
     def close(self, reset: bool = False) -> None:
         # After the client's last byte, the line stays open until every device has finished answering.
         # Before that, `answering` is empty, so any device that hangs up cuts the line for all.
-        self._line.release_answers()
         self._line.answering.discard(self._runner)
         if not self._line.answering:
             self._line.transport.close(reset)

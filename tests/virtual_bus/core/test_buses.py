@@ -3,7 +3,7 @@
 import can
 import pytest
 
-from sims import BenchError
+from sims import BenchError, ModelError
 from sims.bench.config import BenchConfig
 from sims.bench.wiring import wire
 from tests.clients import PATIENCE, ask, cli, connect, is_quiet, open_bus
@@ -65,32 +65,37 @@ def test_devices_that_answer_at_once_over_tcp_get_a_note(start, closing):
     assert [ask(client, "*"), client.readline()] == ["unit 1", b"unit 2\n"]
     assert notes(bench["u1"]) == notes(bench["u2"]) == ["collision: u1 and u2 sent at once"]
     assert notes(bench["u3"]) == []
+    bench.check(finished=True)
 
 
 @pytest.mark.parametrize("link", ["pty:", "pty:?baud=115200"])
-def test_two_answers_to_one_request_garble_each_other_on_a_serial_line(start, closing, link):
+def test_two_answers_to_one_request_fail_the_run_on_a_serial_line(start, closing, link):
     bench = start(devices=line(link))
     bench["u3"].inject("drop")
     client = closing(connect(bench["u1"].endpoint))
     client.write(b"*\n")
     bench.advance(1)
-    assert min(client.read(len("unit 1\n"))) >= 0x80
-    assert is_quiet(client)
-    assert notes(bench["u1"]) == notes(bench["u2"]) == ["collision: u1 and u2 sent at once"]
+    assert [client.readline(), client.readline()] == [b"unit 1\n", b"unit 2\n"]
+    with pytest.raises(ModelError, match="u1 and u2 answered it at once"):
+        bench.check(finished=True)
 
 
-def test_answers_to_two_requests_in_one_write_stay_intact(start, closing):
-    client = closing(connect(start(devices=line())["u1"].endpoint))
+def test_answers_to_two_requests_in_one_write_pass(start, closing):
+    bench = start(devices=line())
+    client = closing(connect(bench["u1"].endpoint))
     client.write(b"1?\n2?\n")
     assert [client.readline(), client.readline()] == [b"unit 1\n", b"unit 2\n"]
+    bench.check(finished=True)
 
 
-def test_answers_in_turn_stay_intact_and_so_does_their_replay(start, tmp_path):
+def test_answers_in_turn_pass_and_so_does_their_replay(start, tmp_path):
     def converse(bench):
         with connect(bench["u1"].endpoint) as client:
             client.write(b"*\n")
             bench.advance(1)
-            return [client.readline() for _ in range(3)]
+            replies = [client.readline() for _ in range(3)]
+        bench.check(finished=True)
+        return replies
 
     path = tmp_path / "r.jsonl"
     with start(devices=line(), record=path) as bench:

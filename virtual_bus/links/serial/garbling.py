@@ -8,7 +8,6 @@ import random
 from collections.abc import Callable
 
 from virtual_bus.core.intake import NOTED_BYTES
-from virtual_bus.core.shared_line import as_garbage
 from virtual_bus.core.transport import Protocol
 from virtual_bus.links.base import Link
 
@@ -31,7 +30,8 @@ class Garbling:
         if not self._is_explained:
             self._is_explained = True
             self._link.note(f"garbled: {self._problem}")
-        return as_garbage(len(data), self._random)
+        # Garbage is never ASCII, so it cannot pass for text or for a line ending.
+        return bytes(self._random.randrange(0x80, 0x100) for _ in data)
 
     def begin(self, garbage: bytes) -> None:
         """Call this just before the devices get garbage."""
