@@ -1,6 +1,7 @@
 """The 34410A's relatives. Each class holds what sets its product apart."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sims.instruments.base import Commands
@@ -19,6 +20,11 @@ _PPM_34465A = {0.001: 30, 0.002: 15, 0.006: 6, 0.02: 3, 0.06: 1.5, 0.2: 0.7, 1: 
 _PPM_34470A = {0.001: 30, 0.002: 10, 0.006: 3, 0.02: 1, 0.06: 0.5, 0.2: 0.3, 1: 0.1, 10: 0.03, 100: 0.01}
 _LONGEST_READ = 1_000_000
 """The most readings that we simulate for one READ? of the 34401A."""
+
+
+def _nplc_of_each_function(resolutions_ppm: Mapping[float, float], default: float) -> list[Steps]:
+    """The NPLCycles settings of voltage, current, resistance and temperature."""
+    return [Steps(tuple(resolutions_ppm), default) for _ in range(4)]
 
 
 class Meter34401A(MeterCommands):
@@ -130,10 +136,7 @@ class Meter34411A(Digitiser):
 
     sample_count = Value(1, minimum=1, maximum=1_000_000)
     trigger_count = Value(1, minimum=1, maximum=1_000_000)
-    nplc = Steps(tuple(_PPM_34411A), 1)
-    current_nplc = Steps(tuple(_PPM_34411A), 1)
-    resistance_nplc = Steps(tuple(_PPM_34411A), 1)
-    temperature_nplc = Steps(tuple(_PPM_34411A), 1)
+    nplc, current_nplc, resistance_nplc, temperature_nplc = _nplc_of_each_function(_PPM_34411A, 1)
 
 
 class Truevolt(Meter34410A):
@@ -156,10 +159,7 @@ class Meter34461A(Truevolt):
 
     sample_count = Value(1, minimum=1, maximum=1_000_000)
     trigger_count = Value(1, minimum=1, maximum=1_000_000)
-    nplc = Steps(tuple(_PPM_34401A), 10)
-    current_nplc = Steps(tuple(_PPM_34401A), 10)
-    resistance_nplc = Steps(tuple(_PPM_34401A), 10)
-    temperature_nplc = Steps(tuple(_PPM_34401A), 10)
+    nplc, current_nplc, resistance_nplc, temperature_nplc = _nplc_of_each_function(_PPM_34401A, 10)
     gate_time = Steps((0.01, 0.1, 1), 0.1, "s")
     resistance_range = Steps(OHMS[:-1], 1e3, "Ohm")
 
@@ -184,10 +184,7 @@ class Meter34465A(Truevolt, Digitiser):
     sample_count = Value(1, minimum=1, maximum=1_000_000_000)
     trigger_count = Value(1, minimum=1, maximum=1_000_000_000)
     pretrigger_count = Value(0, minimum=0, maximum=49_999)
-    nplc = Steps(tuple(_PPM_34465A), 10)
-    current_nplc = Steps(tuple(_PPM_34465A), 10)
-    resistance_nplc = Steps(tuple(_PPM_34465A), 10)
-    temperature_nplc = Steps(tuple(_PPM_34465A), 10)
+    nplc, current_nplc, resistance_nplc, temperature_nplc = _nplc_of_each_function(_PPM_34465A, 10)
     current_range = Steps((1e-6, 1e-5, *AMPS), 1, "A")
 
 
