@@ -72,6 +72,8 @@ class Instrument(ScpiDevice):
     """
     product = ""
     """The product that this device poses as, or "" if it has the model's own identity."""
+    input_impedance: ClassVar[float | None] = None
+    """The ohms with which a voltage input loads a generator: infinite if it is high, and None if unknown."""
     channel_numbers: ClassVar[Mapping[Value[Any], int]] = {}
     """The channel that each value of a `PerChannel` belongs to."""
     _autos: ClassVar[Mapping[Value[Any], Auto]] = {}

@@ -1,5 +1,6 @@
 """The model `daq`: how it converts its inputs, which it samples at once or in turn."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +28,7 @@ class Daq(Sampler):
 
     default_name = "daq"
     identity = "otdp-sim,daq,SIM001,1.0"
+    input_impedance = math.inf
     faults: ClassVar = {
         "scan_skew": "The channels are sampled 10 µs further apart, as ACQuire:SKEW? then shows.",
         "clock_loss": "The acquisition is aborted half-way, and queues -240.",

@@ -1,7 +1,7 @@
 """A generator's output stage. Its levels are an amplitude and an offset, or else a high and a low.
 
 The levels are the voltages across the load that OUTPut:LOAD declares. That load forms a voltage divider with
-the generator's output resistance of 50 ohms.
+the generator's output resistance of 50 ohms. The output is what the load that is really there gets.
 """
 
 import math
@@ -11,8 +11,10 @@ from sims.instruments.base import Commands, tidy
 from sims.instruments.clipping import Clipping, Limits
 from sims.instruments.settings import Coupled, OutputSwitch
 from sims.instruments.source import Source
+from sims.instruments.termination import wired_ohms
 from sims.protocols.scpi import ScpiError, data
 from virtual_bus import Value, command
+from virtual_bus.errors import BenchError
 from virtual_bus.model.waveforms import Waveform
 
 _RAIL_V = 10
@@ -31,6 +33,11 @@ _VOLTS: dict[str, Any] = {"unit": "V", "minimum": -_RAIL_V, "maximum": _RAIL_V}
 
 def _between(low: float, high: float) -> dict[str, float]:
     return {"amplitude": high - low, "offset": (high + low) / 2}
+
+
+def _share_of(ohms: float) -> float:
+    """How much of the open-circuit voltage reaches a load."""
+    return ohms / (ohms + _SOURCE_OHMS)
 
 
 class Levels(Source, Clipping):
@@ -72,12 +79,19 @@ class Levels(Source, Clipping):
         "[SOURce[1]]:VOLTage:LOW": low,
     }
 
-    _gain = 1
+    _is_doubled = False
+    """Whether the fault wrong_load struck when the output was switched on."""
+
+    @Value.computed(float, unit="Ohm")
+    def load_ohms(self) -> float:
+        """The load that is really there. It is the declared one, unless a product's wiring shows another."""
+        wired = wired_ohms(self, "output") if self.product else None
+        return self.declared_ohms if wired is None else min(wired, INFINITY)
 
     @property
     def _share(self) -> float:
         """How much of the open-circuit voltage reaches the declared load."""
-        return self.declared_ohms / (self.declared_ohms + _SOURCE_OHMS)
+        return _share_of(self.declared_ohms)
 
     @property
     def least_vpp(self) -> float:
@@ -175,9 +189,12 @@ class Levels(Source, Clipping):
 
     def switch(self, output: OutputSwitch, *, on: bool) -> None:
         super().switch(output, on=on)
-        self._gain = 2 if on and self.fault("wrong_load") else 1
+        self._is_doubled = on and bool(self.fault("wrong_load"))
 
     def amplified(self, shape: Waveform) -> Waveform:
         """Turn a shape that spans -1 to 1 into the output's voltage. Polarity mirrors it about the offset."""
         peak = self.amplitude / 2 if self.polarity == "NORMal" else -self.amplitude / 2
-        return shape.scaled(peak, self.offset).sensed(-_RAIL_V, _RAIL_V, None).scaled(self._gain)
+        if (ohms := self.load_ohms) < 0:
+            raise BenchError(f"load_ohms: expected 0 or more, found {ohms:g}")
+        gain = 2 if self._is_doubled else _share_of(min(ohms, INFINITY)) / self._share
+        return shape.scaled(peak, self.offset).sensed(-_RAIL_V, _RAIL_V, None).scaled(gain)

@@ -1,5 +1,6 @@
 """The model `logic-analyser`: its thresholds, its captured lines, and its DECode commands."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -23,6 +24,7 @@ class LogicAnalyser(Sampler):
 
     default_name = "logic"
     identity = "otdp-sim,logic-analyser,SIM001,1.0"
+    input_impedance = math.inf
     faults: ClassVar = {
         "unknown_level": "The middle third of the capture is X on every line.",
         "slow_clock": "The sample clock runs at a tenth of its rate, as ACQuire:SRATe? then shows.",

@@ -1,5 +1,6 @@
 """The functions, inputs and settings that every 344xxA multimeter has. Their limits are the 34410A's."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
@@ -124,6 +125,8 @@ class MeterSettings(Acquirer):
     """For each integration time in power-line cycles, the resolution in millionths of the range."""
     memory_size: ClassVar[int] = 50_000
     """How many readings the meter can hold."""
+
+    input_impedance = math.inf
 
     input = terminal()
     input_sense = terminal(1.0)

@@ -1,6 +1,7 @@
 """The model `oscilloscope`: its products, its time base, and the commands that run and stop it."""
 
 import json
+import math
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -54,6 +55,7 @@ class Oscilloscope(Trigger, Measurements, FormerScopeValues):
     default_name = "scope"
     main_values = ("ch1", "ch2", "ch3", "ch4", "timebase_scale", "trigger_sweep", "acquisition")
     identity = "otdp-sim,oscilloscope,SIM001,1.0"
+    input_impedance = math.inf
     products: ClassVar = {
         "DSOX1102G": "KEYSIGHT TECHNOLOGIES,DSO-X 1102G,CN00000001,01.20.2019061038",
         "DSOX1102A": "KEYSIGHT TECHNOLOGIES,DSO-X 1102A,CN00000001,01.20.2019061038",

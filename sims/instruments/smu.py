@@ -1,5 +1,6 @@
 """The model `smu`: what it forces into its load, and what it reads."""
 
+import logging
 import math
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +15,8 @@ from sims.instruments.sweep import MOST_AMPS, MOST_VOLTS
 from sims.protocols.scpi import Block, ReplyFormats, ScpiError
 from virtual_bus import Process, Reply, Value, command
 from virtual_bus.errors import BenchError
+
+logger = logging.getLogger("otdp_sim")
 
 # The bits of a reading's status.
 _OVERFLOW = 1
@@ -82,6 +85,7 @@ class Smu(Ranging):
     """The level that the current point of a sweep forces, or None if the fixed level applies."""
     _clock_zero_s = 0.0
     """The time from which a reading's timestamp counts."""
+    _has_warned_of_compliance = False
 
     @command("SYSTem:AZERo[:STATe]")
     def zero(self, state: Literal["ON", "OFF", "1", "0", "ONCE"]) -> None:
@@ -125,6 +129,8 @@ class Smu(Ranging):
             self.sense(*functions)
         if self.product:
             self._reset_measurement_of(functions)
+        elif (_AMPS if self.function == "VOLTage" else _VOLTS) in functions:
+            self._warn_of_kept_compliance()
         self.arm_count = self.trigger_count = 1
         self.trigger_source = self.point_source = "IMMediate"
 
@@ -133,6 +139,21 @@ class Smu(Ranging):
         for function in functions:
             for name in _MEASUREMENT_SETTINGS[function]:
                 setattr(self, name, self.declared_value(name).default)
+
+    def _warn_of_kept_compliance(self) -> None:
+        """Say once that the plain model keeps a compliance which the product would have reset."""
+        compliance = self.limited.compliance
+        if compliance.read(self) != compliance.default and not self._has_warned_of_compliance:
+            self._has_warned_of_compliance = True
+            logger.warning(
+                "%s: at MEASure or CONFigure, a real Keithley 2400 resets its compliance from %g %s to %g %s."
+                " The model smu keeps it, and smu:2400 resets it. READ? keeps it on all three.",
+                self.device_runner.name,
+                compliance.read(self),
+                compliance.unit,
+                compliance.default,
+                compliance.unit,
+            )
 
     @command("CONFigure:VOLTage[:DC]")
     def configure_voltage(self) -> None:

@@ -38,6 +38,7 @@ class SpectrumAnalyser(SpectrumSettings):
     default_name = "analyser"
     main_values = ("input", "centre", "span", "rbw", "sweep_time", "acquisition")
     identity = "otdp-sim,spectrum-analyser,SIM001,1.0"
+    input_impedance = 50
     products: ClassVar = {
         "E4408B": "Hewlett-Packard, E4408B, US00000001, A.14.06",
         "E4407B": "Hewlett-Packard, E4407B, US00000001, A.14.06",

@@ -4,7 +4,8 @@ A line is a row or a column, and each line is a value. A line that the bench has
 line has the level of the one source that closed relays join it to.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,8 @@ from virtual_bus.errors import ModelError, place
 from virtual_bus.model.spec import DeviceSpec
 
 if TYPE_CHECKING:
+    from virtual_bus.core.runner import DeviceRunner
+    from virtual_bus.core.traffic import Entry
     from virtual_bus.model.cells import Cell
     from virtual_bus.model.waveforms import Waveform
 
@@ -26,6 +29,8 @@ _UNDEFINED_LEVEL = 9.9e37
 """The level of a line that has no source, or several. It overloads every instrument."""
 _UNDEFINED_RIPPLE = (1e24, 1e-9)
 """The amplitude and period of a ripple on `_UNDEFINED_LEVEL`, added to overload AC and frequency readings."""
+_LOSE_REQUESTS = ("disconnect", "lost_control", "refuse", "reject")
+"""The kinds of fault that can keep a request from the matrix, whatever their direction."""
 
 
 @cache
@@ -82,11 +87,32 @@ class SwitchMatrix(Instrument):
 
     _settling: frozenset[int] = frozenset()
     """The relays that have been closed, but that carry no signal yet."""
+    _unwanted: frozenset[int] = frozenset()
+    """The relays that the program wants open. If one is closed, a fault has closed it or held it."""
+    _has_lost_a_request = False
+    """Whether a fault has lost or changed a request, so that what the program wants is not known."""
+    device_runner: "DeviceRunner"
 
     @classmethod
     def device_spec(cls) -> DeviceSpec:
         spec = super().device_spec().with_values(map(_line, lines_of(1)))
         return replace(spec, configure=_with_further_cards)
+
+    def after_power_on(self) -> None:
+        super().after_power_on()
+        self.device_runner.log.listeners.append(self._notice_lost_requests)
+
+    def stop(self) -> None:
+        with suppress(ValueError):  # The matrix may never have been started.
+            self.device_runner.log.listeners.remove(self._notice_lost_requests)
+        super().stop()
+
+    def _notice_lost_requests(self, entry: "Entry") -> None:
+        """A request that is lost never reaches the model, which can learn of it only from the log."""
+        if entry.kind == "fault":
+            live = (active.fault for active in self.device_runner.faults.live)
+            on_requests = [fault.kind for fault in live if fault.direction == "request"]
+            self._has_lost_a_request |= entry.data.partition(" ")[0] in (*_LOSE_REQUESTS, *on_requests)
 
     def source_of(self, line: str) -> "Cell | None":
         """The source that a line is joined to, or None if there is none or there are several."""
@@ -126,21 +152,30 @@ class SwitchMatrix(Instrument):
         self.closed = sorted({*self.closed, *relays})
         self._settling = self._settling.union(relays)
         self.after(_SETTLING_S, settled)
-        for net in sorted({tuple(sorted(net)) for net in nets(self.closed).values()}):
+        self._report_shorts()
+
+    def _report_shorts(self) -> None:
+        """Note each short. Fail the run for one that the relays would make even with no fault."""
+        for problem in self._shorts_through(self.closed):
+            self.note(problem)
+        if self.allow_shorts or self._has_lost_a_request:
+            return
+        runner = self.device_runner
+        for problem in self._shorts_through(set(self.closed) - self._unwanted):
+            remedy = "If the short is intended, give the option allow_shorts."
+            runner.failed(ModelError(f"{runner.name}: {problem}. {remedy}"))
+
+    def _shorts_through(self, relays: Iterable[int]) -> Iterator[str]:
+        for net in sorted({tuple(sorted(net)) for net in nets(relays).values()}):
             if len(sources := self._sources_on(set(net))) > 1:
                 names = " and ".join(source.value.name for source in sources)
-                problem = f"the relays short the sources {names} together; open one path before the next"
-                self.note(problem)
-                # After a fault, such as a relay that has failed to open, the program may not be to blame.
-                runner = self.device_runner
-                if not self.allow_shorts and not runner.faults.any_has_fired:
-                    remedy = "If the short is intended, give the option allow_shorts."
-                    runner.failed(ModelError(f"{runner.name}: {problem}. {remedy}"))
+                yield f"the relays short the sources {names} together; open one path before the next"
 
     def handle(self, request: bytes) -> Reply:
         if self.fault("front_panel"):
             first_open = next((relay for relay in RELAYS if relay not in self.closed), None)
             if first_open is not None:
+                self._unwanted |= {first_open}
                 self._close([first_open])
         return super().handle(request)
 
@@ -170,6 +205,8 @@ class SwitchMatrix(Instrument):
 
     def _move(self, opening: list[int], closing: list[int]) -> Process[None]:
         """Open some relays, and only then close others."""
+        wants_a_stray_relay = bool(self._unwanted.intersection(closing, self.closed))
+        self._unwanted = self._unwanted.union(opening).intersection(self.closed).difference(closing)
         opening = [relay for relay in dict.fromkeys(opening) if relay in self.closed]
         closing = [relay for relay in dict.fromkeys(closing) if relay not in self.closed]
         if closing and self.fault("forbidden_path"):
@@ -194,6 +231,8 @@ class SwitchMatrix(Instrument):
         if closing:
             self._close(closing)
             yield self.sleep(_SETTLING_S)
+        elif wants_a_stray_relay:
+            self._report_shorts()
 
 
 def _known(relays: ChannelList) -> list[int]:

@@ -248,3 +248,26 @@ def test_a_filtered_sweep_is_the_convolution_of_the_sweep(start_hz, stop_hz, is_
     ages = (np.arange(8000) + 0.5) / 400
     expected = [sweep.at(ns - ages * lag_ns) @ np.exp(-ages) / 400 for ns in times]
     assert sweep.filtered(lag_ns).at(times) == pytest.approx(expected, abs=5e-5)
+
+
+WIRE = {"signal": "follow", "source": "generator.output"}
+
+
+@pytest.mark.parametrize(
+    ("model", "wiring", "declared", "volts"),
+    [
+        ("function-generator:33220A", {}, "50", 2),
+        ("function-generator:33511B", {}, "50", 2),
+        ("function-generator:33220A", {}, "INF", 1),
+        ("function-generator:33220A", {"generator": {"load_ohms": 50}}, "50", 1),
+        ("function-generator:33220A", {"analyser": {"input": WIRE}}, "50", 1),
+        ("function-generator:33220A", {"analyser": {"input": WIRE}}, "INF", 0.5),
+        ("function-generator:33220A", {"dmm": {"input": WIRE | {"gain": 3}}}, "50", 3),
+        ("function-generator", {}, "50", 1),
+        ("function-generator", {"generator": {"load_ohms": 150}}, "50", 1.5),
+    ],
+)
+def test_the_output_divides_between_50_ohms_and_the_real_load(start, closing, model, wiring, declared, volts):
+    bench = start(model, "dmm", "spectrum-analyser", values={"dmm": {"input": WIRE}} | wiring)
+    Remote(bench, "generator", closing).tell(f"OUTP:LOAD {declared};:APPL:DC DEF,DEF,1")
+    assert Remote(bench, "dmm", closing).numbers("MEAS:VOLT?", after_s=1) == [volts]

@@ -324,3 +324,12 @@ def test_measure_resets_the_compliance_of_the_product_and_read_does_not(start, c
     smu.tell("SOUR:VOLT 2;:SENS:CURR:PROT 1E-6;NPLC 0.1;:FORM:ELEM CURR;:OUTP ON")
     assert smu.numbers("READ?", after_s=1) == [1e-6]
     assert smu.numbers("MEAS:CURR?;:SENS:CURR:PROT?;NPLC?", after_s=1) == [105e-6, 105e-6, 1]
+
+
+def test_the_plain_model_keeps_its_compliance_and_warns_once(start, closing, caplog):
+    smu = Remote(start("smu"), "smu", closing)
+    smu.tell("SOUR:VOLT 2;:SENS:CURR:PROT 1E-6;:FORM:ELEM CURR;:OUTP ON")
+    assert (smu.numbers("READ?", after_s=1), caplog.messages) == ([1e-6], [])
+    assert smu.numbers("MEAS:CURR?;CURR?", after_s=1) == [1e-6, 1e-6]
+    [warning] = caplog.messages
+    assert "resets its compliance from 1e-06 A to 0.000105 A" in warning

@@ -92,6 +92,41 @@ def test_a_short_that_a_stuck_relay_causes_is_not_held_against_the_program(remot
     switch.bench.check(finished=True)
 
 
+def scan(fault, *lines, **aim):
+    """Close 101, arm a fault, send some lines, and give the verdict."""
+    with Bench("switch-matrix", "dmm", values=WIRING, clock="virtual") as bench:
+        client = bench["switch"].connect()
+        client.write(b"ROUT:MULT:CLOS (@101)\n")
+        bench.advance(0.1)
+        armed = bench["switch"].inject(fault, times=1, **aim)
+        client.write("".join(f"{line}\n" for line in lines).encode())
+        bench.advance(1)
+        assert armed.hits == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "lines"),
+    [
+        ("drop", ["*OPC?", "ROUT:MULT:CLOS (@102)"]),
+        ("stuck_contact", ["ROUT:MULT:CLOS (@148)", "ROUT:MULT:CLOS (@102)"]),
+        ("failed_break", ["ROUT:OPEN:ALL", "ROUT:MULT:CLOS (@110,111)"]),
+        ("failed_break", ["ROUT:OPEN:ALL", "ROUT:OPEN:ALL", "ROUT:MULT:CLOS (@101,102)"]),
+        ("front_panel", ["ROUT:MULT:CLOS (@102)"]),
+    ],
+)
+def test_a_fault_does_not_excuse_a_short_that_the_program_asks_for(fault, lines):
+    with pytest.raises(AssertionError, match="the relays short the sources"):
+        scan(fault, *lines)
+
+
+@pytest.mark.parametrize(
+    ("fault", "aim"),
+    [("ignore_write", {}), ("reject", {}), ("drop", {"direction": "request"}), ("front_panel", {"after": 1})],
+)
+def test_a_fault_that_keeps_a_relay_closed_excuses_the_short(fault, aim):
+    scan(fault, "ROUT:OPEN (@101)", "ROUT:MULT:CLOS (@102)", **aim)
+
+
 def test_two_lines_on_one_source_are_no_short(remotes):
     switch, _ = remotes
     switch.device.set("c2", 1.5)
