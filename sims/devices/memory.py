@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -32,7 +33,7 @@ _OUT_OF_MEMORY = '-225,"Out of memory"'
 _MOST_CHANNELS = 1000
 """The most single channels into which a channel list is expanded. A range that goes over is skipped."""
 _KEPT_ERRORS = 100
-_LISTED_UNSET = 50
+_MOST_LISTED = 50
 _EXECUTION_ERROR = 16
 """The bit of the event status register for errors from -200 to -299."""
 _ERROR_AVAILABLE = 4
@@ -152,13 +153,17 @@ class ScpiMemory(StreamDevice):
         self.read_unset = predecessor.read_unset
 
     def check_finished(self) -> None:
-        if self.read_unset:
-            lines = [f"  {name}  ->  {answer}" for name, answer in self.read_unset.items()]
-            if len(lines) > _LISTED_UNSET:
-                lines[_LISTED_UNSET:] = [f"  and {len(lines) - _LISTED_UNSET} others"]
-            heading = f"{self.device_runner.name}: these were read, but nobody had set them:"
-            logger.warning("%s", printable("\n".join([heading, *lines])))
-            self.read_unset.clear()
+        unset = (f"{name}  ->  {answer}" for name, answer in self.read_unset.items())
+        self.warn_of("these were read, but nobody had set them", unset)
+        self.read_unset.clear()
+
+    def warn_of(self, heading: str, items: Iterable[str]) -> None:
+        """Log a list under a heading, unless the list is empty."""
+        lines = [f"  {item}" for item in items]
+        if len(lines) > _MOST_LISTED:
+            lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED} others"]
+        if lines:
+            logger.warning("%s", printable("\n".join([f"{self.device_runner.name}: {heading}:", *lines])))
 
     def framer(self) -> Framer:
         return Lines(b"\n", LONGEST_LINE)
@@ -181,13 +186,19 @@ class ScpiMemory(StreamDevice):
             if not command.startswith("*"):
                 branch, colon, _ = command.split()[0].rpartition(":")
                 path = branch + colon
-            if (answer := self.answer(self._respelt(command))) is not None:
+            if reason := self.why_undefined(command):
+                self.refuse(f'-113,"Undefined header;{reason}"')
+            elif (answer := self.answer(self._respelt(command))) is not None:
                 answers.append(answer)
                 length += len(answer)
                 if length > _MOST_CHARACTERS:
                     self.refuse(_OUT_OF_MEMORY)
                     return None
         return ";".join(answers) if answers else None
+
+    def why_undefined(self, command: str) -> str | None:
+        """Why no instrument would know a command's header. Without a driver, any header may be right."""
+        return None
 
     def with_path(self, path: str, command: str) -> str:
         """Complete a command that follows a semicolon. In SCPI, it continues the previous header's path."""

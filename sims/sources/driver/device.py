@@ -1,29 +1,29 @@
 """The device for a driver's `Table`, which says how the driver reads and sets each of its values.
 
 A command that is not in the table goes to `ScpiMemory`, which answers `HEADER?` with whatever `HEADER value`
-last set. A "field" is the part of a command or a reply that carries a value.
+last set. Queries are answered in `readings.py`. A "field" is the part of a command or a reply that carries
+a value.
 """
 
-import itertools
 import math
-from collections import defaultdict
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from sims.devices.memory import (
     COMMON_REPLIES,
     ERROR_QUERIES,
     LONGEST_LINE,
-    ScpiMemory,
     canonical,
     readbacks,
     split_command,
 )
 from sims.sources.driver.columns import Match, SharedCommands
 from sims.sources.driver.fields import error_for, has_unknown_unit, level_of
-from sims.sources.driver.functions import are_alternatives, chosen_by, function_after
+from sims.sources.driver.functions import function_after
+from sims.sources.driver.readings import DriverReadings
 from sims.sources.driver.settings import Settings, shortened
 from sims.sources.driver.table import ECHO, FIELD, NUMBER, Entry, Level, Reading, Table, Terminators, Writing
+from sims.sources.driver.vocabulary import Vocabulary, words_in
 from virtual_bus import Lines, Value
 from virtual_bus.model.framing import Framer
 
@@ -31,6 +31,7 @@ _GAP_S = 0.01
 """The silence that ends a request of a driver that sends no terminator."""
 _OWN_QUERIES = {*ERROR_QUERIES, "*ESR?", "*STB?"}
 """The queries that report the device's own errors. They are never answered from a driver's value."""
+_MOST_FOREIGN = 1000
 _SERIAL_SCHEMES = ("pty", "rfc2217", "serial", "socat")
 
 
@@ -52,39 +53,23 @@ def values_of(table: Table) -> list[Value[Any]]:
     return values
 
 
-class DriverDevice(ScpiMemory):
+class DriverDevice(DriverReadings):
     """A device made from a PyMeasure or QCoDeS driver."""
 
     def __init__(
         self, table: Table, values: list[Value[Any]], replies: dict[str, str], function: str
     ) -> None:
-        super().__init__(replies)
+        super().__init__(table, values, replies, function)
         self._table = table
-        self._values = {value.name: value for value in values}
-        self._entries = [entry for entry in table.entries if entry.name in self._values]
         self._settings = Settings(self._entries)
         self._shared = SharedCommands(self._entries)
-        self._readers = defaultdict[str, list[tuple[Entry, Reading]]](list)
-        self._short_queries: dict[str, str] = {}
-        """Each query as the driver spells it, by its canonical spelling."""
-        self._changes = itertools.count(1)
-        self._changed: dict[str, int] = {}
-        """When each value was last set. Where several values share a query, the latest one answers."""
-        self._words: dict[str, str] = {}
-        """By value, a word such as AUTO that was set in place of a number.
-
-        A query returns the word, and the value keeps its last number.
-        """
-        self._function = self._first_function = function
-        """The measuring function that is in force. It is empty if none has been chosen."""
         self._followed: set[str] = set()
         """The measurements that a command has set. They are settings after all, so `*RST` restores them."""
         self._message = ""
         """The whole message that is being handled."""
-        for entry in self._entries:
-            if reading := entry.reading:
-                self._readers[reading.query].append((entry, reading))
-                self._short_queries.setdefault(canonical(reading.query), reading.query)
+        self._vocabulary = Vocabulary(table.words | words_in(replies), self.headers)
+        self.foreign: dict[str, str] = {}
+        """By header, the first of each command that the program has sent and the driver does not have."""
         self._learn_headers()
 
     def _learn_headers(self) -> None:
@@ -110,9 +95,17 @@ class DriverDevice(ScpiMemory):
         return list(dict.fromkeys([*self._readers, *settings, *left_out]))
 
     def value_was_set(self, name: str) -> None:
-        self._changed[name] = next(self._changes)
-        self._words.pop(name, None)
+        super().value_was_set(name)
         self._followed.discard(name)
+
+    def take_over_from(self, predecessor: Self) -> None:
+        super().take_over_from(predecessor)
+        self.foreign = predecessor.foreign
+
+    def check_finished(self) -> None:
+        super().check_finished()
+        self.warn_of("the driver has no such commands, so they changed no value", self.foreign.values())
+        self.foreign.clear()
 
     @property
     def _terminators(self) -> Terminators:
@@ -133,11 +126,17 @@ class DriverDevice(ScpiMemory):
         message = request.decode("latin-1").removesuffix(terminators.request[:-1]).strip()
         self._message = message
         # The driver's own messages are looked up whole, since they need not follow SCPI's grammar.
-        lines = self._from_table(message, may_refuse=";" not in message.rstrip(";"))
+        lines = None
+        if not self.why_undefined(message):
+            lines = self._from_table(message, may_refuse=";" not in message.rstrip(";"))
         if lines is None and (answer := self.answer_message(message)) is not None:
             lines = [answer]
         ending = terminators.reply or "\n"
         return "".join(line + ending for line in lines).encode("latin-1", "replace") if lines else None
+
+    def why_undefined(self, command: str) -> str | None:
+        meant = self._vocabulary.correction(command)
+        return f"did you mean {meant.rstrip('?')}?" if meant else None
 
     def with_path(self, path: str, command: str) -> str:
         """Put the previous header's path before a command, but only if that makes a known command.
@@ -155,8 +154,15 @@ class DriverDevice(ScpiMemory):
         if lines is None:
             if "?" not in command:
                 self._follow_header(command)
+                self._note_if_foreign(command)
             return super().answer(command)
         return lines[0] if lines else None
+
+    def _note_if_foreign(self, command: str) -> None:
+        if function_after(command, ""):  # The device follows a choice of function, whatever its driver has.
+            return
+        if self._vocabulary.is_foreign(command) and len(self.foreign) < _MOST_FOREIGN:
+            self.foreign.setdefault(_header_of(command)[:200], command[:200])
 
     def reset_settings(self) -> None:
         super().reset_settings()
@@ -191,76 +197,6 @@ class DriverDevice(ScpiMemory):
 
     def guess(self, query: str) -> str:
         return self._table.fixed["*IDN?"][0] if canonical(query) == "*IDN?" else super().guess(query)
-
-    # Reading
-
-    def _read(self, query: str) -> list[str]:
-        chosen = self._chosen(query)
-
-        def precedence(reader: tuple[Entry, Reading]) -> tuple[bool, int, bool]:
-            name = reader[0].name
-            return name in chosen, self._changed.get(name, 0), self.is_set(name)
-
-        readers = sorted(self._readers[query], key=precedence, reverse=True)
-        lines = list(readers[0][1].lines)
-        index = next(at for at, line in enumerate(lines) if FIELD in line)
-        separator = readers[0][1].separator
-        columns = lines[index].split(separator)
-        # Several values may each have a column of one reply.
-        filled: set[int] = set()
-        for entry, reading in readers:
-            own = next(line for line in reading.lines if FIELD in line).split(separator)
-            column = next(at for at, text in enumerate(own) if FIELD in text)
-            if column in filled:
-                continue
-            filled.add(column)
-            columns += own[len(columns) :]
-            level = self._words.get(entry.name) or self._values[entry.name].read(self)
-            columns[column] = own[column].replace(FIELD, reading.field_for(level))
-            if entry.writing:
-                continue
-            is_chosen, *was_set = precedence((entry, reading))
-            if not is_chosen:
-                self._require_one_answer(entry, reading, level)
-            if not (any(was_set) or query.startswith("*")):
-                sharing = [each.name for each, other in readers if other.lines == reading.lines]
-                self.note_unset(entry.name if is_chosen else " or ".join(sharing), str(level))
-        lines[index] = separator.join(columns)
-        return [line.replace(ECHO, query) for line in lines]
-
-    def _chosen(self, query: str) -> list[str]:
-        """Of the measurements that share `query`, those that the present measuring function selects.
-
-        The list is empty if only one value has this query, or if the query also reads a setting.
-        """
-        readers = self._readers[query]
-        if len(readers) == 1 or any(entry.writing for entry, _ in readers):
-            return []
-        return chosen_by(self._function, [entry.name for entry, _ in readers])
-
-    def _require_one_answer(self, entry: Entry, reading: Reading, level: Level) -> None:
-        """Fail the run if another measurement with the same query would have given another reply."""
-        for rival, other in self._readers[reading.query]:
-            if rival is entry or rival.writing or other.lines != reading.lines:
-                continue
-            is_alternative = are_alternatives(reading.query, entry.name, rival.name)
-            if not (is_alternative or self.is_set(rival.name)):
-                continue
-            if other.field_for(self._values[rival.name].read(self)) == reading.field_for(level):
-                continue
-            names = " and ".join(sorted((entry.name, rival.name)))
-            if is_alternative:
-                self.fail(
-                    f"the driver takes both {names} with {reading.query}, and the program has chosen neither"
-                    " as the measuring function. Choose one in the program, or say what the instrument"
-                    f' measures at first, as in options.function = "{entry.name}".'
-                )
-            else:
-                self.fail(
-                    f"{names} are both set, but the driver takes both with {reading.query},"
-                    " so the device cannot tell which is meant. Set only one of them."
-                )
-            return
 
     # Setting
 

@@ -17,6 +17,7 @@ from sims.sources.driver.confinement import Confinement
 from sims.sources.driver.knobs import knobs_of, library_of, open_driver
 from sims.sources.driver.probing import Probe
 from sims.sources.driver.table import ADDRESSES, Request, Table
+from sims.sources.driver.vocabulary import words_in
 from sims.sources.driver.wire import Slot, Wire
 from virtual_bus.errors import BenchError
 
@@ -90,7 +91,10 @@ def _study(driver: type, request: Request, wire: Wire) -> Table:
         fixed[command] = (*fixed.get(command, ()), line)
     sent = {command for each, _ in opened.values() for command in each.writes}
     literals = {each.strip() for each in strings if " " in each and "\n" not in each.strip()}
-    return Table(terminators, entries, fixed, sent, literals, left_out)
+    queries = [entry.reading.query for entry in entries if entry.reading]
+    settings = [f"{entry.writing.before} {entry.writing.after}" for entry in entries if entry.writing]
+    vocabulary = words_in([*strings, *fixed, *sent, *queries, *settings])
+    return Table(terminators, entries, fixed, sent, literals, vocabulary, left_out)
 
 
 def _why_unopened(failure: Any) -> str:

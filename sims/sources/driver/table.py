@@ -124,5 +124,7 @@ class Table:
     """The requests that the driver's constructor sends."""
     literals: set[str]
     """The strings in the driver's source that might be commands, such as one that a method sends."""
+    words: set[str]
+    """In upper case, each word of the strings in the driver's source and of the commands that it sent."""
     left_out: list[str]
     """The properties or parameters that use the wire in a way that the study could not follow."""

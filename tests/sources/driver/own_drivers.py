@@ -75,6 +75,12 @@ class Supply(SCPIMixin, Instrument):
     def run_free(self):
         self.write("SOUR:VOLT INF")
 
+    def set_up(self, part, level):
+        self.write(":".join(["GUARD", part]) + f" {level}")
+
+    def use_old_firmware(self):
+        self.write("FREQENCY 1")
+
 
 class Source(VisaInstrument):
     default_terminator = "\n"

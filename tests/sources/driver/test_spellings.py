@@ -93,3 +93,29 @@ def test_a_word_that_a_method_of_the_driver_sends_is_not_refused(bench, supply):
     supply.run_free()
     assert supply.volts == math.inf
     bench.check(finished=True)
+
+
+@pytest.mark.parametrize(
+    "command", ["OUTPT OFF", "OUPT 0", ":outptu:stat 0", "OUTP:STTAE OFF", "GAIN 0;:OUPUT 0", "SOUR:VOLTGE 0"]
+)
+def test_a_misspelt_keyword_is_refused_and_changes_nothing(supply, command):
+    supply.output, supply.volts = True, 5
+    supply.write(command)
+    assert [error[0] for error in supply.check_errors()] == [-113]
+    assert (supply.output, supply.volts) == (True, 5)
+
+
+def test_a_command_that_the_driver_lacks_is_kept_and_listed(bench, supply, caplog):
+    supply.write("BEEP:LOUD 3;:VOLT:LOWER 1;:OUTPUT 1")
+    assert supply.ask("BEEP:LOUD?") == "3"
+    bench.check(finished=True)
+    heading = "supply: the driver has no such commands, so they changed no value:"
+    assert caplog.messages == [f"{heading}\n  BEEP:LOUD 3\n  :VOLT:LOWER 1"]
+
+
+def test_what_the_driver_puts_together_is_neither_refused_nor_listed(bench, supply, caplog):
+    supply.set_up("CURR", 2)
+    supply.use_old_firmware()
+    assert supply.ask("GUARD:CURR?") == "2"
+    bench.check(finished=True)
+    assert caplog.messages == []
