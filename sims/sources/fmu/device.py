@@ -18,6 +18,8 @@ from virtual_bus.time.timeline import SECOND, Timer, nanoseconds
 
 _USUAL_STEP_S = 0.01
 _SHORTEST_STEP_S = 1e-6
+_USUAL_TIMEOUT_S = 60.0
+"""How much real time one call of an FMU may take."""
 _WHY_FIXED = {
     Access.AT_START: 'the FMU takes this value only as a constant at its start; give it in "values"',
     Access.NEVER: "the FMU works this value out, so it can only be read",
@@ -28,6 +30,7 @@ class FmuPlant(Unlinked):
     """A co-simulation FMU, whose variables are values."""
 
     step_s: float
+    timeout_s: float
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
@@ -64,7 +67,7 @@ class FmuPlant(Unlinked):
             for fmi_type, group in self._results.items()
         ]
         with place("the FMU cannot start"):
-            self._process = FmuProcess(self._archive, self.device_runner.name)
+            self._process = FmuProcess(self._archive, self.device_runner.name, self.timeout_s)
             self._take_results(self._process.call("initialise", settings, batches))
         step = nanoseconds(self.step_s)
         # The inputs are sampled a nanosecond into each step. By then they show every event at the step's
@@ -145,6 +148,7 @@ def spec_of(archive: Archive) -> DeviceSpec:
         .with_arguments(archive)
         .with_values(value for each in variables for value in each.values)
         .with_options(step_s=Option(step_s, unit="s", minimum=_SHORTEST_STEP_S, maximum=1e9))
+        .with_options(timeout_s=Option(_USUAL_TIMEOUT_S, unit="s", minimum=0.1, maximum=1e9))
     )
     # The file's name is cut down to what can name a device, and can stand in a formula.
     name = re.sub(r"\W", "_", archive.path.stem, flags=re.ASCII).lstrip("_0123456789")[:64]

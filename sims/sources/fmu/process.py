@@ -1,4 +1,4 @@
-"""Runs an FMU in a process of its own, so that native code which crashes fails only its device.
+"""Runs an FMU in a process of its own, so that native code which crashes or hangs fails only its device.
 
 The bench sends each call as a pickle to the standard input of `worker.py`, and reads one pickle back.
 """
@@ -23,10 +23,13 @@ serve()
 """
 _PATIENCE_S = 5
 """How long a process that has stopped answering, or has been closed, may take to end."""
+TIMED_OUT = 124
+"""The exit status of a worker whose FMU has not returned in time, as that of the program `timeout`."""
 
 
 class FmuProcess:
-    def __init__(self, archive: Archive, name: str) -> None:
+    def __init__(self, archive: Archive, name: str, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
         with ExitStack() as resources:
             folder = resources.enter_context(TemporaryDirectory(prefix="otdp-sim-fmu-"))
             archive.unpack(folder)
@@ -35,7 +38,7 @@ class FmuProcess:
                 [sys.executable, "-P", "-c", _START_WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
             )
             resources.callback(self._end)
-            self._ask(sys.path, (archive._replace(variables=[]), folder, name))
+            self._ask(sys.path, timeout_s, (archive._replace(variables=[]), folder, name))
             self._resources = resources.pop_all()
 
     def call(self, method: str, *arguments: object) -> Any:
@@ -58,7 +61,7 @@ class FmuProcess:
             result, problem = pickle.load(answers)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._end()
-            raise BenchError(f"its code has {_describe_end(self._worker.returncode)}") from None
+            raise BenchError(f"its code has {self._describe_end()}") from None
         except BaseException:  # After Ctrl-C or a test's time-out, the FMU may well be stuck.
             self._worker.kill()
             self._end()
@@ -78,8 +81,10 @@ class FmuProcess:
             self._worker.kill()
             self._worker.wait()
 
-
-def _describe_end(status: int) -> str:
-    if status < 0:
-        return f"crashed ({signal.strsignal(-status)})"
-    return f"ended its process, with exit status {status}"
+    def _describe_end(self) -> str:
+        status = self._worker.returncode
+        if status == TIMED_OUT:
+            return f"not returned within {self._timeout_s:g} s; if it is slow, raise the option timeout_s"
+        if status < 0:
+            return f"crashed ({signal.strsignal(-status)})"
+        return f"ended its process, with exit status {status}"

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { U, GAIN, TAU, Y, WEIGHTS };
 static double real[6], clock_s;
@@ -44,6 +45,7 @@ int fmi3DoStep(void *self, double now, double step, bool final, bool *event, boo
     if (real[U] == 15) raise(SIGKILL); /* Unlike abort(), this leaves no core file. */
     if (real[U] == 16) exit(0);
     if (real[U] == 17) puts("chatter"), fflush(stdout);
+    while (real[U] == 18) pause();
     *end = real[U] == 14;
     double target = real[GAIN] * real[U];
     real[Y] = target + (real[Y] - target) * exp(-step / real[TAU]);

@@ -140,6 +140,12 @@ def test_a_reset_restarts_an_fmu_that_has_crashed(lag):
         assert bench["lag"].get("y") == pytest.approx(1 - math.exp(-1))
 
 
+def test_a_step_that_never_returns_fails_the_device(lag):
+    bench = Bench(lag, values={"lag": {"u": 18}}, options={"lag": {"timeout_s": 2}}, clock="virtual")
+    with pytest.raises(ModelError, match=r"lag: the FMU's step to 0\.1 s .* not returned within 2 s"), bench:
+        bench.advance(1)
+
+
 def test_an_array_is_a_value_for_each_element(lag):
     with start(lag, **{"w[2]": 9}) as bench:
         assert [bench["lag"].get(name) for name in ("w[1]", "w[2]")] == [3, 9]
