@@ -7,6 +7,7 @@ is too tangled, the value is read at as many moments as its curve needs.
 import copy
 import math
 import statistics
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from virtual_bus.model.shapes import Array, Curve, tabulate
 from virtual_bus.model.signals import Signal
 from virtual_bus.model.switches import BranchesAt
 from virtual_bus.model.values import NOTHING, Value
-from virtual_bus.model.watching import Watch
+from virtual_bus.model.watching import Watch, watching_math
 from virtual_bus.model.waveforms import Known, Waveform
 from virtual_bus.time.timeline import Timeline
 
@@ -42,6 +43,7 @@ class Drawable(Protocol):
     value: Value[Any]
     signal: Signal | None
     held: Any
+    device: Any
 
     @property
     def name(self) -> str: ...
@@ -244,7 +246,7 @@ class Drawer:
         numbers = [each for each in inputs if each.value.type is float and each.held is NOTHING]
         # The model's code may raise on a watched number: a cache, for one, cannot hash it. The branches up to
         # that point still count.
-        with suppress(Exception):
+        with suppress(Exception), watching_math(_namespaces_of(cell)):
             levels = self._reader.at(ns, lambda: [each.level() for each in numbers])
             try:
                 for each, level in zip(numbers, levels, strict=True):
@@ -263,6 +265,12 @@ class Drawer:
         return statistics.pstdev(
             [float(at(ns, read, is_quiet=False)) - float(at(ns, read)) for ns in times], 0
         )
+
+
+def _namespaces_of(cell: Drawable) -> list[dict[str, Any]]:
+    """The globals of the modules that define a computed value and its model."""
+    module = sys.modules.get(type(cell.device).__module__)
+    return [getattr(cell.value.compute, "__globals__", {}), getattr(module, "__dict__", {})]
 
 
 def _upstream(cell: Drawable) -> _Upstream:

@@ -2,21 +2,42 @@
 
 The code is run once more, with its time and its inputs replaced by *watched* numbers. These note each `<`,
 `<=`, `>`, `>=`, `%`, `//`, `**`, `abs` and `int` that they take part in. Arithmetic on a watched number gives
-a watched number, but a function such as `math.sin` gives a plain float. The result of that run is thrown
-away: its branches only tell the solver where to look.
+a watched number, and so do the functions of `math` and numpy. The result of that run is thrown away: its
+branches only tell the solver where to look.
 """
 
 import math
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from virtual_bus.model.branches import BRANCH_OF, Branch
 
 _MOST_VISITS = 2
 """How often one place in the code may be noted. A place that is reached more often is in a loop."""
+_BRANCH_OF_FUNCTION: dict[str, Callable[..., Branch]] = {
+    **{name: BRANCH_OF[name] for name in ("sin", "cos", "exp", "power")},
+    **dict.fromkeys(("fabs", "absolute", "sign"), BRANCH_OF["abs"]),
+    **dict.fromkeys(("fmod", "remainder", "floor_divide"), BRANCH_OF["Mod"]),
+    "pow": BRANCH_OF["power"],
+    "heaviside": BRANCH_OF["power"],
+    "copysign": lambda size, sign: BRANCH_OF["abs"](sign),
+    "floor": lambda number: Branch(math.floor(number)),
+    "ceil": lambda number: Branch(math.ceil(number)),
+    "minimum": BRANCH_OF["min"],
+    "maximum": BRANCH_OF["max"],
+    "less": BRANCH_OF["Lt"],
+    "less_equal": BRANCH_OF["LtE"],
+    "greater": BRANCH_OF["Gt"],
+    "greater_equal": BRANCH_OF["GtE"],
+}
+"""The branch that a function of `math` or numpy takes, by the function's name."""
 
 
 class Watch:
@@ -37,7 +58,9 @@ class Watch:
 
         In a loop that converges, the last comparisons depend only on rounding error.
         """
-        caller = sys._getframe(2)  # noqa: SLF001
+        caller = sys._getframe(1)  # noqa: SLF001
+        while caller.f_globals is globals() and caller.f_back:
+            caller = caller.f_back
         place = caller.f_code, caller.f_lasti
         self._visits[place] += 1
         self._has_looped = self._has_looped or self._visits[place] > _MOST_VISITS
@@ -60,6 +83,51 @@ def _method(operation: Callable[..., Any], branch: Callable[..., Branch] | None 
     return method
 
 
+def _call(name: str, function: Callable[..., Any], arguments: tuple[Any, ...], **options: Any) -> Any:
+    """Call a function of `math` or numpy. If it gets a watched number, note its branch, and give one back."""
+    watch = next((each.watch for each in arguments if isinstance(each, _Watched)), None)
+    plain = [float(each) if isinstance(each, _Watched) else each for each in arguments]
+    result = function(*plain, **options)
+    if watch is None or np.ndim(result):
+        return result
+    if branch := _BRANCH_OF_FUNCTION.get(name):
+        watch.note(branch(*map(float, plain)))
+    return watch.number(result) if isinstance(result, float) else result
+
+
+def _watching(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments, **options: _call(function.__name__, function, arguments, **options)
+
+
+_WATCHING_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    function: _watching(function)
+    for function in vars(math).values()
+    # These two call a watched number's own methods.
+    if isinstance(function, BuiltinFunctionType) and function not in (math.floor, math.ceil)
+}
+_WATCHING_MATH = ModuleType("math")
+vars(_WATCHING_MATH).update(vars(math), **{each.__name__: new for each, new in _WATCHING_FUNCTIONS.items()})
+
+
+@contextmanager
+def watching_math(namespaces: Iterable[dict[str, Any]]) -> Iterator[None]:
+    """Within some modules' globals, replace `math` and its functions by ones that pass watched numbers on.
+
+    Unlike numpy, `math` offers a number no hook. On plain numbers the stand-ins give the same results.
+    """
+    replaced = []
+    for namespace in namespaces:
+        for name, found in list(namespace.items()):
+            if found is math or (type(found) is BuiltinFunctionType and found in _WATCHING_FUNCTIONS):
+                replaced.append((namespace, name, found))
+                namespace[name] = _WATCHING_MATH if found is math else _WATCHING_FUNCTIONS[found]
+    try:
+        yield
+    finally:
+        for namespace, name, found in replaced:
+            namespace[name] = found
+
+
 def _swapped(operation: Callable[[float, float], float]) -> Any:
     return _method(lambda right, left: operation(left, right))
 
@@ -73,6 +141,14 @@ class _Watched(float):
 
     # A watched number cannot be hashed, so that no cache keeps it and returns it in a real reading.
     __hash__ = None  # type: ignore[assignment]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> Any:
+        return _call(ufunc.__name__, getattr(ufunc, method), arguments, **options)
+
+    def clip(self, low: float | None, high: float | None, out: None = None) -> float:
+        """`numpy.clip` calls this."""
+        above = self if low is None else max(self, low)
+        return above if high is None else min(above, high)
 
     __add__ = __radd__ = _method(operator.add)
     __mul__ = __rmul__ = _method(operator.mul)

@@ -1,7 +1,11 @@
 """A state takes in the whole area of a pulse that is far shorter than the solver's steps would be."""
 
+import math
+import sys
 from functools import cache
+from math import cos
 
+import numpy as np
 import pytest
 
 from tests.virtual_bus.model.plants import delay, follow, formula, integrate, lowpass, plant
@@ -26,6 +30,14 @@ class Box(LineDevice):
     tick = Value.computed(float)(lambda self: float(int(self.now * 10) == 33))
     window = Value.computed(float)(lambda self: float(abs(self.input - 3.3) < 0.001))
     cached = Value.computed(float)(lambda self: remembered_double(self.input))
+    math_peak = Value.computed(float)(lambda self: float(math.sin(self.now) > math.cos(0.001)))
+    imported_peak = Value.computed(float)(lambda self: float(cos(self.input - 4.33) > cos(0.001)))
+    numpy_peak = Value.computed(float)(lambda self: float(np.sin(self.now) > np.cos(0.001)))
+    math_bell = Value.computed(float)(lambda self: math.exp(-1e6 * (self.now - 3.33) ** 2))
+    math_pwm = Value.computed(float)(lambda self: float(math.fmod(self.now + 1.03, 3) < 0.002))
+    numpy_window = Value.computed(float)(lambda self: float(np.where(np.abs(self.now - 3.33) < 0.001, 1, 0)))
+    numpy_spike = Value.computed(float)(lambda self: np.clip(1 - 1000 * np.abs(self.now - 3.33), 0, 1))
+    numpy_sum = Value.computed(float)(lambda self: float(np.sum(self.input * np.array([1, 2]))))
 
     @Value.computed(float)
     def root(self):
@@ -87,6 +99,24 @@ def test_a_pulse_reaches_a_state_through_a_boolean():
 )
 def test_a_pulse_that_a_model_makes_in_python(name, expected, way):
     assert area({"input": formula("t")}, last=way(f"box.{name}")) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("math_peak", 0.004),
+        ("imported_peak", 0.002),
+        ("numpy_peak", 0.004),
+        ("math_bell", 0.001772454),  # The root of pi / 1e6.
+        ("math_pwm", 0.006),
+        ("numpy_window", 0.002),
+        ("numpy_spike", 0.001),
+        ("numpy_sum", 150),
+    ],
+)
+def test_a_pulse_that_a_model_makes_with_math_or_numpy(name, expected):
+    assert area({"input": formula("t")}, last=follow(f"box.{name}")) == pytest.approx(expected, rel=1e-5)
+    assert (math, cos) == (sys.modules["math"], sys.modules["math"].cos)
 
 
 @pytest.mark.parametrize(("name", "expected"), [("cached", 120), ("root", 2 / 3 * (11**1.5 - 1))])
