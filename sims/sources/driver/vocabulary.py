@@ -15,30 +15,33 @@ _KEYWORDS = (
     " SYSTEM TEMPERATURE TRIGGER VOLTAGE"
 )
 """The long forms of SCPI's commonest keywords. A driver often has only their short forms."""
+_SHORT_KEYWORDS = ("CURR", "FREQ", "MEAS", "OUTP", "SOUR", "VOLT")
+"""The short forms in which a swap of letters makes no other command, as it makes PORT from PROT."""
 _WORD = re.compile("[A-Z]+")
 _HEADER = re.compile(r"[\s:]*([^\s;]{0,200})")
 
 
-def _slips_in(word: str) -> set[str]:
-    """What a word becomes if a letter is left out or doubled, or if two neighbours change places.
+def _swaps_in(word: str) -> set[str]:
+    """What a word becomes if two neighbouring letters change places."""
+    swaps = {word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1)}
+    return swaps - {word}
 
-    A wrong letter is not among them, since it often makes another word, as LOWER from POWER.
+
+def _slips_in(keyword: str) -> set[str]:
+    """What a long form becomes if a letter is left out or doubled, or if two change places.
+
+    A wrong letter is not among the slips, since it often makes another word, as LOWER from POWER.
     """
-    cuts = [(word[:at], word[at:]) for at in range(1, len(word))]
-    slips = {head + head[-1] + tail for head, tail in cuts}
-    slips |= {head[:-1] + tail[0] + head[-1] + tail[1:] for head, tail in cuts}
-    if word != short_form(word):
-        slips |= {head + tail[1:] for head, tail in cuts}
-    return slips
+    slips = _swaps_in(keyword)
+    for at in range(1, len(keyword) - 1):
+        slips |= {keyword[:at] + keyword[at + 1 :], keyword[: at + 1] + keyword[at:]}
+    # Some instruments take a keyword that is cut off anywhere. Others have commands such as RNGE and DLAY.
+    return {slip for slip in slips if len(slip) > 4 and not keyword.startswith(slip)}
 
 
 _MEANT = {
-    slip: keyword
-    for keyword in _KEYWORDS.split()
-    for form in (keyword, short_form(keyword))
-    for slip in _slips_in(form)
-    # Some instruments take a keyword that is cut off anywhere, or that has a letter for a suffix.
-    if len(slip) > 3 and not (keyword.startswith(slip) or slip.startswith(keyword))
+    **{slip: keyword for keyword in _KEYWORDS.split() for slip in _slips_in(keyword)},
+    **{slip: keyword for keyword in _SHORT_KEYWORDS for slip in _swaps_in(keyword)},
 }
 """The keyword that each misspelling stands for."""
 

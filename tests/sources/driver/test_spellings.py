@@ -105,6 +105,12 @@ def test_a_misspelt_keyword_is_refused_and_changes_nothing(supply, command):
     assert (supply.output, supply.volts) == (True, 5)
 
 
+@pytest.mark.parametrize("command", ["CURR:RNGE 1", "CURR:PORT:STAT 1", "OUTPU 0", "VOLTS 1", "TRIGER:DEL 1"])
+def test_what_might_be_another_command_is_not_refused(supply, command):
+    supply.write(command)
+    assert supply.check_errors() == []
+
+
 def test_a_command_that_the_driver_lacks_is_kept_and_listed(bench, supply, caplog):
     supply.write("BEEP:LOUD 3;:VOLT:LOWER 1;:OUTPUT 1")
     assert supply.ask("BEEP:LOUD?") == "3"
