@@ -6,7 +6,7 @@ misses the equations at two other points, so the estimate holds between the ends
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +26,13 @@ _TO_CUBIC = np.linalg.inv(_NODES[:, None] ** _POWERS)
 _TO_WHOLE_CUBIC = np.concatenate([np.zeros((1, 3)), _TO_CUBIC])
 _BUTCHER = np.linalg.inv((_POWERS * _NODES[:, None] ** (_POWERS - 1)) @ _TO_CUBIC)
 _EIGENVALUES, _EIGENVECTORS = np.linalg.eig(_BUTCHER)
-_MODES = _EIGENVALUES.imag.argsort()[1:]
-"""The real eigenvalue of `_BUTCHER`, and one of its complex pair. The other gives only the conjugate."""
-_REAL_EIGENVALUE, _COMPLEX_EIGENVALUE = _EIGENVALUES[_MODES]
-_TO_MODES = np.linalg.inv(_EIGENVECTORS)[_MODES]
-_FROM_MODES = _EIGENVECTORS[:, _MODES] * [1, 2]
+_, _REAL, _COMPLEX = _EIGENVALUES.imag.argsort()
+"""Where the real eigenvalue is, and one of the complex pair. The other gives only the conjugate."""
+_PROJECTIONS = [np.outer(*pair) for pair in zip(_EIGENVECTORS.T, np.linalg.inv(_EIGENVECTORS), strict=True)]
+_BLOCK_WEIGHTS = np.array(
+    [_PROJECTIONS[_REAL].real, 2 * _PROJECTIONS[_COMPLEX].real, -2 * _PROJECTIONS[_COMPLEX].imag]
+)
+"""How much of a real inverse, and of a complex inverse's two parts, is in each block of Newton's matrix."""
 _CHECKS = np.array([0, 0.4])
 _RISE_AT_CHECKS = _CHECKS[:, None] ** _POWERS @ _TO_CUBIC
 _SLOPE_AT_CHECKS = _POWERS * _CHECKS[:, None] ** (_POWERS - 1) @ _TO_CUBIC
@@ -40,36 +42,12 @@ _NUDGE = 1e-8
 """By what share a state is changed, to find how the rates depend on it."""
 
 
-class Inverses:
-    """Solves the linear equations of a step, for one Jacobian and one size.
-
-    Newton's equations have three unknowns for each state. Along the eigenvectors of `_BUTCHER`, they fall
-    apart into a real and a complex system with one unknown for each state, which take a fifth of the work.
-    """
-
-    def __init__(self, scaled_jacobian: Array) -> None:
-        unit = np.eye(len(scaled_jacobian))
-        self._real = np.linalg.inv(unit - _REAL_EIGENVALUE.real * scaled_jacobian)
-        self._complex = np.linalg.inv(unit - _COMPLEX_EIGENVALUE * scaled_jacobian)
-
-    def moves(self, residuals: Array) -> Array:
-        """Newton's correction to the rises. Both arrays have a row for each node."""
-        modes = _TO_MODES.dot(residuals)
-        modes[0] = self._real.dot(modes[0].real)
-        modes[1] = self._complex.dot(modes[1])
-        return _FROM_MODES.dot(modes).real  # type: ignore[no-any-return]
-
-    def errors(self, defects: Array) -> Array:
-        """The errors that a step's defects stand for. A stiff state's share is damped."""
-        return _REAL_EIGENVALUE.real * defects.dot(self._real.T)  # type: ignore[no-any-return]
-
-
 class Jacobian:
     """How the rates depend on the states. It is kept for as long as Newton's method converges with it."""
 
     def __init__(self, rates: Rates, ns: float, states: Array, scales: Array) -> None:
         self.ns = ns
-        self._inverses: dict[float, Inverses] = {}
+        self._inverses: dict[float, Any] = {}
         present = np.array(rates(ns, states.tolist()))
         self._matrix = np.zeros((len(states), len(states)))
         for index, nudge in enumerate(_NUDGE * np.maximum(np.abs(states), scales)):
@@ -87,17 +65,32 @@ class Jacobian:
         self.own_rates = np.abs(self._matrix.diagonal())
         """For each state, one over its own time constant in seconds."""
 
-    def inverses(self, size_s: float) -> Inverses:
-        """The inverses for steps of about this size."""
+    def inverses(self, size_s: float) -> tuple[Array, Array]:
+        """Two matrices for steps of about this size: one gives Newton's moves, and one a step's errors."""
         size_s = float(f"{size_s:.6g}")
         if size_s not in self._inverses:
             if len(self._inverses) >= _MOST_INVERSES:
                 self.forget_inverses()
-            self._inverses[size_s] = Inverses(size_s * self._matrix)
-        return self._inverses[size_s]
+            self._inverses[size_s] = _inverses(size_s * self._matrix)
+        return self._inverses[size_s]  # type: ignore[no-any-return]
 
     def forget_inverses(self) -> None:
         self._inverses.clear()
+
+
+def _inverses(scaled_jacobian: Array) -> tuple[Array, Array]:
+    """Newton's equations have three unknowns for each state.
+
+    Along the eigenvectors of `_BUTCHER`, they fall apart into a real and a complex system with one unknown
+    for each state, which take a fifth of the work to invert. The real inverse also damps a stiff state's
+    share in the estimate of the error.
+    """
+    states = len(scaled_jacobian)
+    damping = _EIGENVALUES[_REAL].real
+    real = np.linalg.inv(np.eye(states) - damping * scaled_jacobian)
+    pair = np.linalg.inv(np.eye(states) - _EIGENVALUES[_COMPLEX] * scaled_jacobian)
+    blocks = np.tensordot(_BLOCK_WEIGHTS, np.array([real, pair.real, pair.imag]), (0, 0))
+    return blocks.swapaxes(1, 2).reshape(3 * states, 3 * states), damping * real.T
 
 
 class Step(NamedTuple):
@@ -133,7 +126,7 @@ def attempt(
     """Try one step. `floors` holds the error that each state may have however small the state is."""
     size = end - start
     size_s = size / SECOND
-    inverses = jacobian.inverses(size_s)
+    to_moves, to_errors = jacobian.inverses(size_s)
     weights = size_s * _BUTCHER
     # An input may jump at either end of the step, so the rates are taken a hair inside.
     inside = hair(end)
@@ -141,7 +134,7 @@ def attempt(
 
     def iterate(rises: Array) -> Array:
         found = list(map(rates, nodes, (states + rises).tolist()))
-        return inverses.moves(weights.dot(found) - rises)
+        return to_moves.dot((weights.dot(found) - rises).ravel()).reshape(3, -1)  # type: ignore[no-any-return]
 
     rises = iterate(np.zeros((3, len(states))))
     allowed = floors + TOLERANCE * np.abs(states)
@@ -160,7 +153,7 @@ def attempt(
     found = list(map(rates, checks, (states + _RISE_AT_CHECKS.dot(rises)).tolist()))
     defects = size_s * np.array(found) - _SLOPE_AT_CHECKS.dot(rises)
     allowed = floors + TOLERANCE * np.maximum(np.abs(states), np.abs(states + rises[2]))
-    errors = np.abs(inverses.errors(defects)) / allowed
+    errors = np.abs(defects.dot(to_errors)) / allowed
     worst = int(errors.argmax())
     cubic = _TO_WHOLE_CUBIC.dot(rises)
     cubic[0] = states
