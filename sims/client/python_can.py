@@ -7,7 +7,7 @@ so the instance is given the methods of `_StandIn`, which pass its traffic to th
 
 import inspect
 from contextlib import ExitStack, suppress
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 from weakref import WeakSet
 
@@ -15,19 +15,13 @@ import can
 from can.interfaces import BACKENDS
 
 from sims.client import directory
+from sims.client.can_adapters import act_as, applied_bitrate, periodic_task
 from sims.client.can_sockets import target_of
 from sims.client.patching import replace, replace_everywhere
 from virtual_bus.names import CanName
 
 _PASSED_ON = ("can_filters", "receive_own_messages", "fd")
 _NO_HARDWARE = ("virtual", "otdp")
-_CLASSIC_BY_DEFAULT = ("socketcan", "pcan", "vector", "kvaser", "ixxat")
-"""The interfaces that carry CAN FD only if the program asks for it."""
-_SET_THE_BITRATE = (
-    *("canalystii", "cantact", "etas", "gs_usb", "iscan", "ixxat", "kvaser", "neousys", "neovi", "nican"),
-    *("nixnet", "pcan", "robotell", "seeedstudio", "slcan", "systec", "usb2can", "vector"),
-)
-"""The interfaces that apply the program's bit rate. Others, such as SocketCAN, leave that to the system."""
 
 _redirected: WeakSet[can.BusABC] = WeakSet()
 _permitted: WeakSet[can.BusABC] = WeakSet()
@@ -66,6 +60,8 @@ def _open(interface: str, channel: object, settings: dict[str, Any]) -> can.BusA
     """Open the bench's bus for a channel. Returns None if the program may have what it asked for."""
     if directory.is_on_a_bench_thread() or _is_own_address(interface, channel):
         return None
+    if isinstance(channel, list | tuple) and len(channel) == 1:  # Vector's interface takes a list too.
+        (channel,) = channel
     if (target := target_of(channel)) is None:
         if interface not in _NO_HARDWARE and directory.refuses_others(CanName):
             raise can.CanInitializationError(directory.refusal(f"can:{channel} ({interface})", CanName))
@@ -80,44 +76,14 @@ def _open(interface: str, channel: object, settings: dict[str, Any]) -> can.BusA
     if isinstance(settings.get("timing"), can.BitTimingFd):
         kept["fd"] = True
     if address["interface"] == "otdp":
-        kept["bitrate"] = _applied_bitrate(interface, settings)
+        kept["bitrate"] = applied_bitrate(interface, settings)
     bus = can.Bus(**address, **kept, ignore_config=True)
     if address["interface"] == "otdp" and channel is not None:
         vars(bus)["channel"] = channel  # A program with several buses tells their messages apart by this.
-    if address["interface"] == "otdp" and interface in _CLASSIC_BY_DEFAULT and not kept.get("fd"):
-        bus.__class__ = _without_fd(type(bus))
+    if address["interface"] == "otdp":
+        act_as(bus, interface, settings)
     _redirected.add(bus)
     return bus
-
-
-def _applied_bitrate(interface: str, settings: dict[str, Any]) -> object:
-    """The nominal bit rate that the real adapter would be set to, or None if that is not known."""
-    if interface not in _SET_THE_BITRATE:
-        return None
-    timing = settings.get("timing")
-    if isinstance(timing, can.BitTimingFd):
-        return timing.nom_bitrate
-    if isinstance(timing, can.BitTiming):
-        return timing.bitrate
-    # With CAN FD, PCAN takes its rate from the lengths of a bit's segments. slcan may take it from `btr`.
-    is_overruled = (interface == "pcan" and settings.get("fd")) or settings.get("btr")
-    return None if is_overruled else settings.get("bitrate")
-
-
-@cache
-def _without_fd(kind: Any) -> type[can.BusABC]:
-    class ClassicBus(kind):  # type: ignore[misc]
-        """Like an adapter that was opened without `fd=True`, it neither sends nor hears CAN FD frames."""
-
-        def send(self, msg: can.Message, timeout: float | None = None) -> None:
-            if msg.is_fd:
-                raise can.CanOperationError("otdp-sim: this bus cannot send CAN FD; open it with fd=True")
-            super().send(msg, timeout)
-
-        def _matches_filters(self, msg: can.Message) -> bool:
-            return not msg.is_fd and bool(super()._matches_filters(msg))
-
-    return ClassicBus
 
 
 def _is_own_address(interface: str, channel: object) -> bool:
@@ -180,7 +146,7 @@ def _initialise(interface: str, original: Any) -> Any:
         settings = {**given.arguments, **named}
         if inner := _open(interface, settings.get("channel"), settings):
             bus.__class__ = _stand_in_class(type(bus), interface)
-            _StandIn.join(bus, inner)
+            _StandIn.join(bus, inner, interface)
         else:
             _permitted.add(bus)
             original(bus, *arguments, **named)
@@ -200,8 +166,9 @@ def _send(original: Any) -> Any:
 class _StandIn:
     """The methods by which an instance of a back end's class passes its traffic to a bus of the bench's."""
 
-    def join(self: Any, inner: can.BusABC) -> None:
+    def join(self: Any, inner: can.BusABC, interface: str) -> None:
         self.bench_bus = inner
+        self.interface_asked_for = interface
         self.channel = getattr(inner, "channel", None)
         self.channel_info = inner.channel_info
         can.BusABC.__init__(self, inner.channel_info, can_filters=inner.filters)
@@ -213,6 +180,20 @@ class _StandIn:
 
     def _recv_internal(self: Any, timeout: float | None) -> tuple[can.Message | None, bool]:
         return self.bench_bus.recv(timeout), False
+
+    def _send_periodic_internal(self: Any, *arguments: Any) -> Any:
+        return periodic_task(self, self.interface_asked_for, *arguments)
+
+    def flush_tx_buffer(self: Any) -> None:
+        """Do nothing, because `send` holds no frame back."""
+
+    @property
+    def state(self: Any) -> Any:
+        return self.bench_bus.state
+
+    @state.setter
+    def state(self: Any, state: can.BusState) -> None:
+        self.bench_bus.state = state
 
     def fileno(self: Any) -> int:
         return int(self.bench_bus.fileno())
@@ -231,7 +212,7 @@ def _stand_in_class(asked: type, interface: str) -> type:
             members[name] = vars(can.BusABC)[name]
         elif inspect.isfunction(member) and not name.startswith("_"):
             members[name] = _not_simulated(f"{backend.__name__}.{name}")
-    members |= {name: member for name, member in vars(_StandIn).items() if inspect.isfunction(member)}
+    members |= {name: member for name, member in vars(_StandIn).items() if not name.startswith("__")}
     stand_in = type(backend.__name__, (backend,), members | {"__module__": __name__})
     return stand_in if asked is backend else type(asked.__name__, (asked, stand_in), {"__module__": __name__})
 
