@@ -145,10 +145,13 @@ def start_bench(item: pytest.Item, *sources: Any, **overrides: Any) -> "Bench":
 def _redirect(item: pytest.Item, bench: "Bench") -> None:
     """Redirect the bench's names until the test's end, even if the test closes the bench before that."""
     from sims.bench.directory import directory_of
+    from sims.client.patching import set_variables
     from sims.client.redirection import redirect
 
     held, directory = until_the_end(item), directory_of(bench.engine)
     redirect(held, directory)
+    if directory.visa_names:
+        set_variables(held, {"PYVISA_LIBRARY": "@otdp"})
     held.enter_context(_notice(item.config).showing(directory.devices))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sims.bench import Bench
 from sims.bench.engine import RUNNING, Engine
 from sims.client.benches import Device, inherited_devices
-from sims.client.directory import ACTIVE
+from sims.client.directory import ACTIVE, Directory
 from sims.control.client import Client
 from sims.sources.pyvisa_sim import PyvisaFile
 from virtual_bus.errors import BenchError, quote
@@ -91,8 +91,8 @@ def serve(file: str) -> None:
 def _devices(file: str | None) -> list[Device]:
     """Return the devices of `FILE@otdp` or, with no file, those from the first place that has a bench.
 
-    The places, in order, are this process, a test that has started this process, an `otdp-sim` that runs this
-    process as its COMMAND, and the control API of a running bench.
+    The places, in order, are this process, whatever has started this process, and the control API of a
+    running bench.
     """
     if file:
         engines = [_served[file].engine]
@@ -105,14 +105,26 @@ def _devices(file: str | None) -> list[Device]:
             for engine in engines
             for name, endpoint in engine.endpoints.items()
         ]
-    if (devices := inherited_devices()) is not None:
+    if (devices := _parents_devices()) is not None:
         return devices
-    if ACTIVE:
-        return [(name, dict(fields)) for name, fields in ACTIVE[-1].devices.items()]
     try:
         return list(Client(os.environ.get("OTDP_SIM_CONTROL")).call("GET", "status")["devices"].items())
     except BenchError as error:
         raise BenchError(str(error).replace("--control", "OTDP_SIM_CONTROL")) from None
+
+
+def _parents_devices() -> list[Device] | None:
+    """The devices of the test, the `otdp-sim` or the program that has started this process, if one has."""
+    programs_own = _devices_of([bench for bench in ACTIVE if bench.is_programs_own])
+    if (of_the_test := inherited_devices()) is not None:
+        return of_the_test + programs_own
+    if not ACTIVE:
+        return None
+    return programs_own if ACTIVE[-1].is_programs_own else _devices_of(ACTIVE[-1:])
+
+
+def _devices_of(benches: list[Directory]) -> list[Device]:
+    return [(name, dict(fields)) for bench in benches for name, fields in bench.devices.items()]
 
 
 def _known_as(fields: dict[str, Any]) -> list[str]:

@@ -116,7 +116,7 @@ class Locks:
         return [each for each in self.holders if each is not self and each.address == self.address]
 
     def _register(self) -> None:
-        """Bring `_holders` up to date. The list is replaced, since other threads read it without the lock."""
+        """Bring `holders` up to date. The list is replaced, since other threads read it without the lock."""
         self.thread = threading.get_ident()
         holders = [each for each in self.holders if each is not self]
         if self.exclusive_count or self.shared_count:

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from sims.bench.config import BenchConfig, Source, check_speed, plain
-from sims.bench.engine import Engine
+from sims.bench.engine import RUNNING, Engine
 from sims.bench.handles import DeviceHandle
 from sims.bench.status import of_device
 from sims.devices import BUILT_IN
@@ -95,7 +95,8 @@ class Bench:
         try:
             if _command is None and config.clock == "auto":
                 self._follow_the_clock()
-            if _command is None and _redirects and any(device.names for device in config.devices.values()):
+            # A bench with no names joins too, or another bench would take its links for hardware.
+            if _command is None and _redirects and engine in RUNNING:
                 self._redirect_names()
         except BaseException:
             self._patches.close()
@@ -113,7 +114,7 @@ class Bench:
         from sims.client.redirection import redirect
 
         directory = directory_of(self.engine)
-        directory.spares_pyvisa_sim = True  # A program that starts both simulators means to use both.
+        directory.is_programs_own = True
         redirect(self._patches, directory)
 
     @classmethod

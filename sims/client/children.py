@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sims.client.directory import is_on_a_bench_thread
-from sims.client.patching import replace, when_imported
+from sims.client.patching import replace, set_variables, when_imported
 
 VARIABLE = "OTDP_SIM_NAMES"
 """This environment variable lists, as PATH does, a file for each bench that a program is redirected to."""
@@ -108,6 +108,7 @@ def _through_the_launcher(arguments: list[str]) -> list[str]:
 
 
 def install(undo: ExitStack) -> None:
+    set_variables(undo, with_hook(os.environ))
     when_imported(undo, "subprocess", lambda module: replace(undo, module.Popen, "__init__", _start))
     when_imported(
         undo, "multiprocessing.util", lambda module: replace(undo, module, "spawnv_passfds", _spawn)

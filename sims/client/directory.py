@@ -61,8 +61,8 @@ class Directory:
 
     They then lead to the simulated devices with no redirection.
     """
-    spares_pyvisa_sim: bool = False
-    """Whether pyvisa-sim keeps its own devices, even those that have one of the bench's names."""
+    is_programs_own: bool = False
+    """Whether a program has made this `Bench` itself, and not a fixture of ours or the command line."""
 
     @cached_property
     def targets(self) -> list[Target[Any]]:
@@ -103,7 +103,7 @@ class Directory:
             "visa_library": self.visa_library,
             "further": self.further,
             "is_isolated": self.is_isolated,
-            "spares_pyvisa_sim": self.spares_pyvisa_sim,
+            "is_programs_own": self.is_programs_own,
             "stand_ins": STAND_INS,
             "libraries": [library for library, names in wanted.items() if names],
             "sockets": [[target.name.host, target.name.port] for target in self.of_kind(SocketName)],
@@ -150,7 +150,9 @@ def refusal(asked: object, kind: type[Name]) -> str:
 
 
 def opened_too_early(name: object) -> str:
-    return f"otdp-sim: {name} was opened before the test, and would reach hardware; open it within the test"
+    return (
+        f"otdp-sim: {name} was opened before the test or the bench, and would reach hardware; open it later"
+    )
 
 
 def is_on_a_bench_thread() -> bool:

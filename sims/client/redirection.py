@@ -6,6 +6,7 @@ Each library has a module here with a function `install`, which runs when the pr
 import json
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
@@ -16,7 +17,7 @@ from typing import Any
 
 from sims.client import children, hosts
 from sims.client.directory import ACTIVE, Directory
-from sims.client.patching import set_variables, when_imported
+from sims.client.patching import when_imported
 from sims.files import registry
 from virtual_bus.names import CanName, SerialName, SocketName
 
@@ -26,45 +27,45 @@ _LIBRARIES: list[tuple[Callable[[Directory], object], str, str]] = [
     (lambda bench: bench.of_kind(SocketName) or bench.visa_hosts, "socket", "sims.client.sockets"),
     (lambda bench: bench.of_kind(CanName), "socket", "sims.client.can_sockets"),
     (lambda bench: bench.of_kind(CanName), "can", "sims.client.python_can"),
+    (lambda bench: bench.targets, "os", "sims.client.children"),
 ]
 """The names of a bench that a library could open, the library, and our module for that library."""
 _BOUND_TO: dict[str, ModuleType] = {}
 """For each of our modules, the copy of its library that it has imported."""
-_PATCHES: dict[Directory, ExitStack] = {}
-"""What undoes each bench's patches, oldest first. A bench stays here until all later ones have ended too."""
+_PATCHES: dict[str, ExitStack] = {}
+"""What undoes each of our modules that is in place. One installation serves all the benches in `ACTIVE`."""
+_CHANGING = threading.RLock()
 
 
 def redirect(undo: ExitStack, bench: Directory) -> None:
     """Lead the bench's names to its devices until `undo` closes, here and in the processes that we start."""
-    undo.callback(_end, bench)
-    patches = install(bench)
+    install(undo, bench)
     if bench.targets:
-        file = patches.enter_context(published(bench))
-        set_variables(patches, variables_for(bench, file, os.environ))
+        file = str(undo.enter_context(published(bench)))
+        with _CHANGING:
+            _set_inherited_files([*_inherited_files(), file])
+        undo.callback(_withdraw, file)
 
 
-def install(bench: Directory) -> ExitStack:
-    """Lead the bench's names to its devices in this process. Return the stack that undoes the patches."""
-    earlier = list(_PATCHES)
-    patches = _PATCHES[bench] = ExitStack()
+def install(undo: ExitStack, bench: Directory) -> None:
+    """Lead the bench's names to its devices in this process, until `undo` closes."""
+    undo.callback(_patch_what_is_needed)
     ACTIVE.append(bench)
-    # One patch serves all the benches in `ACTIVE`, so only the first bench that needs it installs it.
-    for names_of, library, module in _LIBRARIES:
-        if names_of(bench) and not any(map(names_of, earlier)):
-            _install_on_import(patches, library, module)
+    undo.callback(ACTIVE.remove, bench)
+    _patch_what_is_needed()
     if bench.visa_names:
-        _install_on_import(patches, "pyvisa", "sims.client.visa", bench)
-    if bench.targets and not any(other.targets for other in earlier):
-        children.install(patches)
-    return patches
+        _install_on_import(undo, "pyvisa", "sims.client.visa", bench)
 
 
-def _end(bench: Directory) -> None:
-    """Forget the bench's names, and undo the patches that no later bench can be relying on."""
-    ACTIVE.remove(bench)
-    while _PATCHES and next(reversed(_PATCHES)) not in ACTIVE:
-        _, newest = _PATCHES.popitem()
-        newest.close()
+def _patch_what_is_needed() -> None:
+    with _CHANGING:
+        for names_of, library, module in _LIBRARIES:
+            is_needed = any(map(names_of, ACTIVE))
+            if is_needed and module not in _PATCHES:
+                _PATCHES[module] = ExitStack()
+                _install_on_import(_PATCHES[module], library, module)
+            elif not is_needed and module in _PATCHES:
+                _PATCHES.pop(module).close()
 
 
 def _install_on_import(undo: ExitStack, library: str, module: str, *arguments: Any) -> None:
@@ -86,7 +87,7 @@ def published(bench: Directory) -> Iterator[Path]:
 
 
 def variables_for(bench: Directory, file: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-    """What a program's environment needs, besides `inherited`, so that its names lead to the bench."""
+    """What a COMMAND's environment needs, besides `inherited`, so that its names lead to the bench."""
     files = [*filter(None, [inherited.get(children.VARIABLE)]), str(file)]
     variables = {children.VARIABLE: os.pathsep.join(files)} | children.with_hook(inherited)
     if bench.visa_names:
@@ -96,10 +97,25 @@ def variables_for(bench: Directory, file: Path, inherited: Mapping[str, str]) ->
 
 def inherited() -> list[Directory]:
     """The benches that the environment describes. Raises `FileNotFoundError` if one has ended."""
-    files = filter(None, os.environ.get(children.VARIABLE, "").split(os.pathsep))
     benches = []
-    for file in files:
+    for file in _inherited_files():
         each = json.loads(Path(file).read_bytes())
         hosts.STAND_INS.update(each["stand_ins"])
         benches.append(Directory(**{field.name: each[field.name] for field in fields(Directory)}))
     return benches
+
+
+def _inherited_files() -> list[str]:
+    return [file for file in os.environ.get(children.VARIABLE, "").split(os.pathsep) if file]
+
+
+def _set_inherited_files(files: list[str]) -> None:
+    if files:
+        os.environ[children.VARIABLE] = os.pathsep.join(files)
+    else:
+        os.environ.pop(children.VARIABLE, None)
+
+
+def _withdraw(file: str) -> None:
+    with _CHANGING:
+        _set_inherited_files([each for each in _inherited_files() if each != file])

@@ -16,7 +16,7 @@ from pyvisa.errors import InvalidSession
 from pyvisa.highlevel import VisaLibraryBase
 from pyvisa.resources import Resource
 
-from sims.client.directory import Directory, is_on_a_bench_thread
+from sims.client.directory import Directory, endpoints, is_on_a_bench_thread
 from sims.client.patching import Wrap, replace
 from virtual_bus.errors import BenchError
 from virtual_bus.names import Name, of_visa
@@ -86,7 +86,8 @@ class _Redirection:
         self._names = {target.name for target in bench.targets}
         self._hardware_allowed = bench.hardware_allowed
         self._usual_library = bench.visa_library
-        self._spared = _SIMULATORS if bench.spares_pyvisa_sim else ("otdp",)
+        # A program that starts a bench and asks for pyvisa-sim too means to use both.
+        self._spared = _SIMULATORS if bench.is_programs_own else ("otdp",)
 
     def new_manager(self, original: Any) -> Any:
         """Choose a new manager's library.
@@ -154,7 +155,9 @@ class _Redirection:
         return ResourceManager("@otdp") if self._belongs_to_the_bench(manager.visalib, name) else manager
 
     def _refuse_hardware(self, library: VisaLibraryBase, name: str) -> None:
-        if _backend(library) not in _SIMULATORS and self._belongs_to_the_bench(library, name):
+        if _backend(library) in _SIMULATORS or _is_a_devices_own(name):
+            return
+        if self._belongs_to_the_bench(library, name):
             raise HardwareRefused(name)
 
     def _belongs_to_the_bench(self, library: VisaLibraryBase, name: str) -> bool:
@@ -197,6 +200,15 @@ def _default_library() -> str:
 
 def _parsed(name: str) -> Name:
     return of_visa(parse_name(name))
+
+
+def _is_a_devices_own(name: str) -> bool:
+    """Whether the name is the address at which a simulated device really listens. USB could be hardware."""
+    own = (endpoint.get("visa", "") for endpoint in endpoints())
+    try:
+        return _parsed(name) in (_parsed(each) for each in own if each.startswith(("TCPIP", "ASRL")))
+    except BenchError:  # The name may be an alias from a vendor's library.
+        return False
 
 
 def _is_on_a_bench(name: str) -> bool:

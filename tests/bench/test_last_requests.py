@@ -45,7 +45,7 @@ def test_a_recording_has_the_request_that_was_still_on_the_line(tmp_path):
 
 def test_a_device_that_waits_for_ever_does_not_hold_up_the_verdict():
     with Bench("dmm", "reference-can", clock="virtual") as bench:
-        bench["dmm"].connect().write(b"TRIG:SOUR BUS;:INIT;*WAI\n")
+        bench["dmm"].connect().write(b"TRIG:SOUR BUS;:INIT;*WAI\n\n")
         bench.check(finished=True)
         assert 9.9 < bench.now <= 10
 

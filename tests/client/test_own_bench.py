@@ -3,7 +3,7 @@
 import pyvisa
 
 from tests.client.programs import isolated, output_of, python
-from tests.clients import PSU_IDENTITY
+from tests.clients import PATIENCE, PSU_IDENTITY, open_bus, open_port, open_visa
 
 
 def run_alone(program):
@@ -44,6 +44,31 @@ def test_pyvisa_sim_keeps_a_name_that_the_bench_has_too(start):
     start("reference-psu", known_as={"psu": "GPIB0::8::INSTR"}, clock="virtual")
     with pyvisa.ResourceManager("@sim").open_resource("GPIB0::8::INSTR", write_termination="\n") as theirs:
         assert theirs.query("?IDN") == "LSG Serial #1234\n"  # This is in pyvisa-sim's default file.
+
+
+def test_a_child_sees_each_bench_that_is_open_and_none_that_has_closed():
+    program = r"""
+        import subprocess, sys
+        from sims import Bench
+
+        child = "import pyvisa; print(*pyvisa.ResourceManager().list_resources('GPIB?*'))"
+        first, *_ = [Bench("dmm", known_as={"dmm": f"GPIB::{n}"}) for n in (1, 2)]
+        subprocess.run([sys.executable, "-c", child], check=True)
+        first.close()
+        subprocess.run([sys.executable, "-c", child], check=True)
+    """
+    assert run_alone(program) == ["GPIB0::1::INSTR GPIB0::2::INSTR", "GPIB0::2::INSTR"]
+
+
+def test_the_links_of_a_bench_with_no_names_are_not_taken_for_hardware(start, closing):
+    plain = start()
+    supply = closing(open_visa(plain["psu"].endpoint))
+    start(known_as={"psu": "GPIB::8", "controller": "COM3", "can_sensor": "can:can0"})
+    assert supply.query("*IDN?") == PSU_IDENTITY
+    assert closing(open_port(plain["controller"].endpoint)).is_open
+    bus = closing(open_bus(plain["can_sensor"].endpoint))
+    plain.advance(0.1)
+    assert bus.recv(PATIENCE).arbitration_id == 0x1A2
 
 
 def test_benches_may_close_in_any_order_and_leave_the_process_as_it_was():

@@ -37,7 +37,8 @@ class Inbox:
         return sum(len(request) for request in self.arrived if type(request) is bytes) > QUEUE_BYTES
 
     def first_message(self) -> Message | None:
-        return next((request for request in self.arrived if isinstance(request, Message)), None)
+        """The first request that asks for something, as a blank line or a bus event does not."""
+        return next((each for each in self.arrived if isinstance(each, Message) and each != b""), None)
 
     def put(self, requests: Iterable[Request]) -> None:
         """Queue requests by way of the faults, which may change them or make them late."""

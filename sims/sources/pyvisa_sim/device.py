@@ -287,4 +287,5 @@ class DefinedDevice(StreamDevice):
     def _refuse_if_unread(self, client: Client) -> None:
         if (replied := self._replied.pop(client, None)) and client.unread:
             query, reply = replied
-            self.device_runner.refused(spelt(reply), depends_on_state=True, request=query)
+            answer = f"{spelt(reply)} (this reply or a later one was left in the device)"
+            self.device_runner.refused(answer, depends_on_state=True, request=query)
