@@ -102,9 +102,3 @@ def test_each_trigger_takes_its_readings_after_the_delay(dmm):
 def test_an_old_reading_cannot_be_fetched(dmm, line):
     assert dmm.numbers("MEAS:AC?", after_s=1) == [0]
     dmm.tell(f"{line};:FETC?", -230)
-
-
-@pytest.mark.parametrize(("quantity", "meant"), [("resistance", "input_ohms"), ("voltage", "input")])
-def test_the_name_of_a_quantity_gets_its_input_as_the_hint(start, quantity, meant):
-    with pytest.raises(ValueError, match=f'did you mean "{meant}"'):
-        start("dmm", values={"dmm": {quantity: 1}})

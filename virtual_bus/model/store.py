@@ -13,8 +13,6 @@ if TYPE_CHECKING:  # These modules need pydantic and numpy, which not every benc
     from virtual_bus.model.formulas import Formula
     from virtual_bus.model.signals import Shape
 
-_UNIT_OF = {"voltage": "V", "current": "A", "resistance": "Ohm", "capacitance": "F", "temperature": "K"}
-
 
 class DeviceValues(Mapping[str, Cell]):
     """One device's cells, by the names of their values."""
@@ -38,11 +36,6 @@ class DeviceValues(Mapping[str, Cell]):
     def find(self, name: str) -> Cell:
         """Look up a name that a user has typed. A misspelt one gets a suggestion."""
         if name not in self._cells:
-            # An input is named for its terminal, so the name of its quantity is nearer to other values.
-            unit = _UNIT_OF.get(name)
-            for candidate, cell in self._cells.items():
-                if unit and cell.value.unit == unit and candidate.startswith("input"):
-                    raise BenchError(f'unknown value {quote(name)} (did you mean "{candidate}"?)')
             raise unknown("value", name, self._cells)
         return self._cells[name]
 
