@@ -5,7 +5,6 @@ line has the level of the one source that closed relays join it to.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,8 +18,6 @@ from virtual_bus.errors import ModelError, place
 from virtual_bus.model.spec import DeviceSpec
 
 if TYPE_CHECKING:
-    from virtual_bus.core.runner import DeviceRunner
-    from virtual_bus.core.traffic import Entry
     from virtual_bus.model.cells import Cell
     from virtual_bus.model.waveforms import Waveform
 
@@ -89,30 +86,17 @@ class SwitchMatrix(Instrument):
     """The relays that have been closed, but that carry no signal yet."""
     _unwanted: frozenset[int] = frozenset()
     """The relays that the program wants open. If one is closed, a fault has closed it or held it."""
-    _has_lost_a_request = False
-    """Whether a fault has lost or changed a request, so that what the program wants is not known."""
-    device_runner: "DeviceRunner"
 
     @classmethod
     def device_spec(cls) -> DeviceSpec:
         spec = super().device_spec().with_values(map(_line, lines_of(1)))
         return replace(spec, configure=_with_further_cards)
 
-    def after_power_on(self) -> None:
-        super().after_power_on()
-        self.device_runner.log.listeners.append(self._notice_lost_requests)
-
-    def stop(self) -> None:
-        with suppress(ValueError):  # The matrix may never have been started.
-            self.device_runner.log.listeners.remove(self._notice_lost_requests)
-        super().stop()
-
-    def _notice_lost_requests(self, entry: "Entry") -> None:
-        """A request that is lost never reaches the model, which can learn of it only from the log."""
-        if entry.kind == "fault":
-            live = (active.fault for active in self.device_runner.faults.live)
-            on_requests = [fault.kind for fault in live if fault.direction == "request"]
-            self._has_lost_a_request |= entry.data.partition(" ")[0] in (*_LOSE_REQUESTS, *on_requests)
+    @property
+    def _may_have_lost_a_request(self) -> bool:
+        """Whether a fault may have lost or changed a request, so that what the program wants is not known."""
+        fired = self.device_runner.faults.fired
+        return any(direction == "request" or kind in _LOSE_REQUESTS for kind, direction in fired)
 
     def source_of(self, line: str) -> "Cell | None":
         """The source that a line is joined to, or None if there is none or there are several."""
@@ -158,7 +142,7 @@ class SwitchMatrix(Instrument):
         """Note each short. Fail the run for one that the relays would make even with no fault."""
         for problem in self._shorts_through(self.closed):
             self.note(problem)
-        if self.allow_shorts or self._has_lost_a_request:
+        if self.allow_shorts or self._may_have_lost_a_request:
             return
         runner = self.device_runner
         for problem in self._shorts_through(set(self.closed) - self._unwanted):

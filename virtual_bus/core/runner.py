@@ -281,7 +281,7 @@ class DeviceRunner:
         `depends_on_state` says that the device's state caused the refusal. Any earlier fault, such as a lost
         request, may have changed that state, so the refusal is not recorded once a fault has fired.
         """
-        if self.faults.spoilt_the_request or (depends_on_state and self.faults.any_has_fired):
+        if self.faults.spoilt_the_request or (depends_on_state and self.faults.fired):
             return None
         request = request or self.faults.request or self.log.latest_input() or b""
         now, text = self.timeline.ns / SECOND, spelt(request).removesuffix(r"\r")

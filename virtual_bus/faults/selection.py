@@ -33,7 +33,7 @@ class Faults:
         """The request that the device is handling."""
         self._retired_unfired: deque[ActiveFault] = deque(maxlen=_MOST_FAULTS)
         """The injected faults that are no longer armed, and never fired."""
-        self._retired_fault_has_fired = False
+        self._retired_fired: set[tuple[str, str]] = set()
         self._triggered_by: Message | None = None
         """The last request for which the model carried out a fault."""
         self._altered: deque[int] = deque(maxlen=_REMEMBERED_REQUESTS)
@@ -45,9 +45,10 @@ class Faults:
         return [*self._retired_unfired, *(active for active in self.armed if not active.hits)]
 
     @property
-    def any_has_fired(self) -> bool:
-        """Whether a fault has fired since the last reset."""
-        return self._retired_fault_has_fired or any(active.hits for active in self.armed + self._hidden)
+    def fired(self) -> set[tuple[str, str]]:
+        """The kind and the direction of each fault that has fired since the last reset."""
+        faults = [active.fault for active in self.armed + self._hidden if active.hits]
+        return self._retired_fired | {(fault.kind, fault.direction) for fault in faults}
 
     @property
     def spoilt_the_request(self) -> bool:
@@ -122,12 +123,12 @@ class Faults:
         self.clear()
         self._ranks.clear()
         self._altered.clear()
-        self._retired_fault_has_fired = False
+        self._retired_fired.clear()
 
     def _retire(self, active: "ActiveFault") -> None:
         self.armed.remove(active)
         if active.hits:
-            self._retired_fault_has_fired = True
+            self._retired_fired.add((active.fault.kind, active.fault.direction))
         elif active.injected:
             self._retired_unfired.append(active)
 

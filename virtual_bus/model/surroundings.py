@@ -96,7 +96,8 @@ class ArmedFaults(Protocol):
         """The faults that can still trigger."""
 
     @property
-    def any_has_fired(self) -> bool: ...
+    def fired(self) -> set[tuple[str, str]]:
+        """The kind and the direction of each fault that has fired since the last reset."""
 
     def triggered(self, kind: str, output: Message | None = None) -> object | None:
         """Return the fault of this kind that triggers now, if one does."""
