@@ -1,8 +1,9 @@
 """The host's place on the CAN buses of a bench that is being verified."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import groupby
 
 from sims.bench.engine import Engine
 from virtual_bus.core.traffic import Entry
@@ -30,6 +31,24 @@ def join_can_buses(
         if name not in followers:
             ends[name].protocol = engine.links[name].connect(_Deaf())
     return ends
+
+
+def with_resets_joined(events: Iterator[Entry]) -> Iterator[Entry]:
+    """Make one event of the resets that came together. Its field "together" lists their devices.
+
+    A reset of a whole bench switches every device off before any starts and sends frames to the others.
+    """
+    for reset_ns, group in groupby(events, _time_of_reset):
+        if reset_ns is None:
+            yield from group
+        else:
+            resets = list(group)
+            names = list(dict.fromkeys(event.device for event in resets))
+            yield resets[0]._replace(data={"reset": True, "together": names})
+
+
+def _time_of_reset(event: Entry) -> int | None:
+    return event.ns if event.kind == "control" and "reset" in event.data else None
 
 
 def _collect(end: MemoryTransport, entry: Entry) -> None:

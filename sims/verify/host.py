@@ -12,7 +12,7 @@ from sims.recordings.chunks import joined
 from sims.recordings.exchanges import pair
 from sims.recordings.recognition import may_lack_start, protocols_of
 from sims.recordings.replay.divergence import Divergence, History
-from sims.verify.buses import join_can_buses
+from sims.verify.buses import join_can_buses, with_resets_joined
 from sims.verify.compare import Comparison
 from sims.verify.replies import Replies
 from sims.verify.waiting import RealWaiting, VirtualWaiting
@@ -116,6 +116,8 @@ class Host:
         same pieces again.
         """
         events = self._recording.events()
+        if followers_of(self._wiring):
+            events = with_resets_joined(events)
         paired = {name: protocol for name, protocol in self._protocols.items() if protocol.only_answers}
         if not paired or not may_lack_start(self._recording):
             return joined(events, _is_text_output)
@@ -277,9 +279,11 @@ class Host:
                 device.clear_faults(fields["clear"])
             else:
                 # The call is a reset. CAN frames from before it, which are on connection 0, are discarded.
-                if not self._exact and (end := self._ends.get((event.device, 0))):
-                    end.output.clear()
-                device.reset()
+                names = fields.get("together", [event.device])
+                for name in names:
+                    if not self._exact and (end := self._ends.get((name, 0))):
+                        end.output.clear()
+                self._engine.change(lambda: self._engine.reset([self._engine.runners[n] for n in names]))
 
     def _expect_no_more(self, device: str, end: MemoryTransport) -> None:
         is_can = isinstance(end.output, deque)  # A CAN device may well send more frames than were logged.

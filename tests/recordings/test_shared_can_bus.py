@@ -116,3 +116,26 @@ def test_real_devices_on_one_bus_are_not_updated(recording):
     nowhere = "slcan://127.0.0.1:1"
     with pytest.raises(BenchError, match="real devices that share a CAN bus"):
         Verifier(at={"ecu": nowhere, "sensor": nowhere}).update(file_loader(recording).recording())
+
+
+@pytest.mark.parametrize("names", [("booter", "gateway"), ("gateway", "booter")])
+def test_a_reset_of_the_whole_bench_verifies(tmp_path, names):
+    (tmp_path / "boot.py").write_text(
+        "from virtual_bus import CanDevice, CanFrame\n"
+        "class Booter(CanDevice):\n"
+        "    def start(self):\n"
+        "        self.send(CanFrame(0x100))\n"
+        "class Gateway(CanDevice):\n"
+        "    heard = 0\n"
+        "    def handle(self, frame):\n"
+        "        self.heard += 1\n"
+        "        self.send(CanFrame(0x200, bytes([self.heard])))\n"
+    )
+    tables = (f'[devices.{name}]\nmodel = "boot:{name.title()}"\nbus = "car"\n' for name in names)
+    (file := tmp_path / "bench.toml").write_text("".join(tables))
+    with Bench(file, clock="virtual", record=(path := tmp_path / "boot.jsonl")) as bench:
+        bench.reset()
+        bench["gateway"].connect().write(CanFrame(0x300))
+        bench["booter"].reset()
+    result = cli("verify", path, "--model", file)
+    assert result.exit_code == 0, result.output
