@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sims.pipetting.ledger import Refused
+from sims.pipetting.hazards import Refused
 from sims.pipetting.manifest import Vessel
 from sims.pipetting.places import Places
 from sims.pipetting.wells import CHANNEL_PITCH_MM, CHANNELS, Well, pitch

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from sims.files.sheet import SheetError
 from sims.pipetting.channels import at_once
+from sims.pipetting.hazards import Hazard, Refused
 from sims.pipetting.labels import manifest_spelling
-from sims.pipetting.ledger import ZERO, Hazard, Ledger, Mix, Move, Refused, Stroke, Tip
+from sims.pipetting.ledger import ZERO, Ledger, Mix, Move, Stroke, Tip
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.outcome import Outcome, clock_time, counted, usage
 from sims.pipetting.places import Places

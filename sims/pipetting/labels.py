@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from sims.files.sheet import SheetError, heading_key
-from sims.pipetting.ledger import Hazard, Refused
+from sims.pipetting.hazards import Hazard, Refused
 from sims.pipetting.manifest import Manifest, Vessel, Waste
 from sims.pipetting.slots import TRASH_SLOT, labware_in_slots
 from sims.pipetting.worklist.transfers import SIDES, Worklist

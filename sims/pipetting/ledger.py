@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from sims.pipetting.hazards import Hazard, Refused
+from sims.pipetting.immersion import check_immersion, level_in
 from sims.pipetting.liquid import MOST_ORIGINS, NOTHING, OTHER, Liquid, Origins, is_among, union
 from sims.pipetting.manifest import Manifest, TipRack, Vessel, plain
 from sims.pipetting.wells import Well
@@ -21,36 +23,7 @@ _LEAST_UL = ((20, 1), (100, 5), (300, 20), (1_000_000, 100))
 
 A manifest has no such figure, so these are the figures of Opentrons' pipettes.
 """
-_TOLERATED_AIR = Decimal("0.05")
-"""The share of a stroke that may be air for certain, with only a warning, as when a well is drawn empty."""
 _SLOWEST_RATE = Decimal("0.001")  # In uL/s.
-
-
-class Hazard(NamedTuple):
-    """Something that goes wrong on the deck. An `error` stops its operation, and a `warning` does not."""
-
-    kind: str
-    message: str
-    severity: Literal["error", "warning"] = "error"
-    well: str = ""
-    """The address of the well or tip that the hazard concerns, if any."""
-
-    def as_json(self) -> dict[str, str]:
-        fields = {"kind": self.kind, "message": self.message, "severity": self.severity}
-        if self.well:
-            fields["well"] = self.well
-        return fields
-
-
-class Refused(Exception):
-    """An operation cannot be done. `hazard` says why."""
-
-    channel = 0
-    """When several transfers are made at once, the index of the one that was refused."""
-
-    def __init__(self, kind: str, message: str, well: str = "") -> None:
-        super().__init__(message)
-        self.hazard = Hazard(kind, message, "error", well)
 
 
 class Stroke(NamedTuple):
@@ -217,7 +190,7 @@ class Ledger:
         liquid = self.wells[well.address] = self._liquid_in(well).mixed_with(released)
         warnings = self._carry_over(tip, well, released.origins if volume else liquid.origins)
         # A tip that ends up at or below the surface touches everything that the well holds.
-        if stroke.height <= _level(well, liquid.volume):
+        if stroke.height <= level_in(well, liquid.volume):
             tip.wetted_by += (liquid.origins,)
         return warnings
 
@@ -281,7 +254,7 @@ class Ledger:
                 well.address,
             )
         # A height of zero is the bottom of the well, where the tip cannot be above the liquid.
-        warnings = _check_immersion(well, held, stroke) if stroke.height else []
+        warnings = check_immersion(well, held, stroke.volume, stroke.height) if stroke.height else []
         warnings += self._carry_over(tip, well, liquid.origins)
         tip.wetted_by += (liquid.origins,)
         return warnings
@@ -346,31 +319,3 @@ def _too_little(volume: Decimal, least: int, capacity: Decimal) -> str:
     """Word the warning for too small a volume. It is cached, as thousands of rows may need it."""
     pipette = f"a pipette for {plain(capacity)} uL tips"
     return f"{plain(volume)} uL is below {least} uL, the least that {pipette} measures"
-
-
-def _level(well: Well[Vessel], volume: Decimal) -> Decimal:
-    """Return the liquid's height in mm if the well's walls are straight. In a tapered well it is higher."""
-    grid = well.labware.grid
-    return grid.well_depth_mm * volume / grid.well_capacity_uL
-
-
-def _check_immersion(well: Well[Vessel], held: Decimal, stroke: Stroke) -> list[Hazard]:
-    """Check that the tip stays in the liquid while it aspirates.
-
-    A manifest gives no well shape. So a stroke is refused only if it would draw air even from a cone, and
-    gets a warning if it would draw air from a well with straight walls.
-    """
-    if stroke.height <= (lowest := _level(well, held - stroke.volume)):
-        return []
-    grid = well.labware.grid
-    # A cone has the least liquid below the tip, as its volume goes with the cube of the height.
-    out_of_reach = grid.well_capacity_uL * (stroke.height / grid.well_depth_mm) ** 3
-    tip = f"the tip is {plain(stroke.height)} mm above the bottom of {well.address}"
-    if held < out_of_reach:
-        level = f"{plain(held)} uL stands about {_level(well, held):.1f} mm high"
-        raise Refused("air", f"{tip}, above the liquid ({level}), so it would aspirate air", well.address)
-    if (within_reach := held - out_of_reach) < stroke.volume * (1 - _TOLERATED_AIR):
-        reach = f"at most {within_reach:.1f} uL is above it"
-        raise Refused("air", f"{tip} and {reach}, so it would aspirate air", well.address)
-    level = f"the liquid ends about {lowest:.2f} mm high"
-    return [Hazard("air", f"{tip} and {level}, so it may aspirate air", "warning", well.address)]

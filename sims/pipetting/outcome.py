@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sims.pipetting.ledger import Hazard, Ledger
+from sims.pipetting.hazards import Hazard
+from sims.pipetting.ledger import Ledger
 from sims.pipetting.manifest import Manifest, plain
 
 

@@ -6,8 +6,8 @@ from functools import cache
 from operator import attrgetter
 
 from sims.files.sheet import SheetError
+from sims.pipetting.hazards import Hazard, Refused
 from sims.pipetting.labels import Labels
-from sims.pipetting.ledger import Hazard, Refused
 from sims.pipetting.manifest import Manifest, Vessel, Waste
 from sims.pipetting.troughs import is_trough, well_at
 from sims.pipetting.wells import Point, Well, extent, well_named

@@ -6,7 +6,7 @@ for.
 """
 
 from sims.files.sheet import SheetError
-from sims.pipetting.ledger import Refused
+from sims.pipetting.hazards import Refused
 from sims.pipetting.manifest import Vessel
 from sims.pipetting.wells import Well, well_numbered
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sims.pipetting.ledger import Ledger, Mix, Move, Refused, Stroke
+from sims.pipetting.hazards import Refused
+from sims.pipetting.ledger import Ledger, Mix, Move, Stroke
 from sims.pipetting.liquid import MOST_ORIGINS, NOTHING, Liquid
 from sims.pipetting.manifest import Manifest
 from sims.pipetting.wells import well_named

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sims.pipetting.ledger import Hazard, Refused
+from sims.pipetting.hazards import Hazard, Refused
 from sims.pipetting.manifest import TipRack
 from sims.pipetting.robot import messages
 from sims.pipetting.robot.gantry import Gantry, Pipette

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from otdp_host.strict_json import JsonError, loads
 from otdp_host.validation import summarise
 from sims.files.outputs import Output
-from sims.pipetting.ledger import Hazard, Refused
+from sims.pipetting.hazards import Hazard, Refused
 from sims.pipetting.report import PAGE, render
 from sims.pipetting.robot.commands import COMMANDS, MOST_LOADED, Commands
 from sims.pipetting.robot.gantry import Gantry, Pipette

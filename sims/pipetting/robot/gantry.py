@@ -9,7 +9,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from sims.pipetting import timing
-from sims.pipetting.ledger import ZERO, Hazard, Ledger, Refused, Stroke, Tip
+from sims.pipetting.hazards import Hazard, Refused
+from sims.pipetting.ledger import ZERO, Ledger, Stroke, Tip
 from sims.pipetting.manifest import TipRack, Vessel, plain
 from sims.pipetting.robot.ot2 import PIPETTES, TRASH, Layout, fitting, is_over_trash
 from sims.pipetting.wells import CHANNEL_PITCH_MM, CHANNELS, Point, Well, floor_of, top_of, well_under

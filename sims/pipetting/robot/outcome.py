@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sims.pipetting.ledger import Hazard
+from sims.pipetting.hazards import Hazard
 from sims.pipetting.manifest import Manifest, plain
 from sims.pipetting.outcome import Outcome, clock_time, counted, usage
 from sims.pipetting.robot.gantry import Dispensed, Gantry

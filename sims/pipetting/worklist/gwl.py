@@ -10,7 +10,8 @@ from decimal import Decimal
 
 from sims.files import sheet
 from sims.files.sheet import Numbers, SheetError
-from sims.pipetting.ledger import ZERO, Hazard
+from sims.pipetting.hazards import Hazard
+from sims.pipetting.ledger import ZERO
 from sims.pipetting.manifest import plain
 from sims.pipetting.worklist.transfers import SIDES, WASTE, Place, Reading, Timer, Transfer, Worklist
 from virtual_bus.errors import quote

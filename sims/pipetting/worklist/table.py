@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from sims.files.sheet import Numbers, Sheet, SheetError, heading_key
-from sims.pipetting.ledger import Hazard
+from sims.pipetting.hazards import Hazard
 from sims.pipetting.worklist.columns import Columns, Headings
 from sims.pipetting.worklist.transfers import SIDES, Place, Reading, Transfer, Worklist
 from sims.pipetting.worklist.unused_columns import column_flag

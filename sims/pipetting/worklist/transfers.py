@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from sims.files.sheet import SheetError
-from sims.pipetting.ledger import ZERO, Hazard
+from sims.pipetting.hazards import Hazard
+from sims.pipetting.ledger import ZERO
 
 SIDES = ("source", "destination")
 _MOST_CAUSES = 20

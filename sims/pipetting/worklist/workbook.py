@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sims.files.sheet import no_header
 from sims.files.workbook import best_sheets
-from sims.pipetting.ledger import Hazard
+from sims.pipetting.hazards import Hazard
 from sims.pipetting.worklist.columns import Headings
 from sims.pipetting.worklist.table import read_table
 from sims.pipetting.worklist.transfers import Worklist
