@@ -64,7 +64,7 @@ def differences(result: Result, baseline: Result) -> list[str]:
         for name in baseline.settings | result.settings
         if not _is_same(found := result.settings.get(name), expected := baseline.settings.get(name))
     ]
-    return _first_few(lines, "lines") + _first_few(settings, "settings")
+    return first_few(lines, "lines") + first_few(settings, "settings")
 
 
 def _is_same(one: object, other: object) -> bool:
@@ -77,6 +77,6 @@ def _shown(found: object) -> str:
     return "missing" if found is None else quote(found)
 
 
-def _first_few(lines: list[str], what: str) -> list[str]:
+def first_few(lines: list[str], what: str) -> list[str]:
     more = len(lines) - _SHOWN_DIFFERENCES
     return lines[:_SHOWN_DIFFERENCES] + ([f"and {more} more {what} differ"] if more > 0 else [])

@@ -5,14 +5,17 @@ A scenario is one fault that strikes one message of one device.
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sims.sweep.outcomes import Finding, differences, judge
-from sims.sweep.saved import MOST_ENTRIES, Folder, Written, count_saved, count_saved_on_purpose
+from sims.sweep.computed import Usual, is_control_of, numbers_by_file
+from sims.sweep.folder import MOST_ENTRIES, Folder, Written
+from sims.sweep.outcomes import Finding, Outcome, differences, first_few, judge
+from sims.sweep.saved import count_saved, count_saved_on_purpose
 from sims.sweep.scenarios import LATE, USUAL_FAULTS, Scenario, choose, fault_table
 from sims.sweep.trial import Ending, Result, Trial
 from virtual_bus.errors import BenchError, quote
@@ -28,6 +31,7 @@ _SPARE_REAL_S = 20
 """A program is also hung once it has taken ten times its real time without faults, plus these seconds."""
 _MILLISECOND = SECOND // 1000
 _LONGEST_DELAY = 86_400 * SECOND
+_SHOWN_FILES = 5
 _CLOSE_ENOUGH = 0.02
 """A client's time-out is found to within this fraction of its length."""
 
@@ -61,7 +65,10 @@ class Sweep:
     The key is a device's name, and for how many milliseconds the client was silent after a lost reply.
     """
     _folder: Folder | None = None
-    """The program's folder, unless the runs without faults have saved no reading there."""
+    """The program's folder, unless the runs without faults have saved nothing there that can be compared."""
+    _usual: Usual = field(default_factory=lambda: Usual({}, {}))
+    _unjudged: Counter[str] = field(default_factory=Counter)
+    """For each file, how many runs changed its numbers and still count as recovered."""
 
     def survey(self) -> None:
         """Run the program without faults, twice, and choose the scenarios."""
@@ -97,20 +104,45 @@ class Sweep:
             self.remarks.clear()
             if not self.scenarios:
                 raise BenchError(f"there is no scenario {quote(only)}; give one as DEVICE:FAULT:NUMBER")
-        self._survey_files((first, first_files), (second, second_files))
+        self._survey_files([(first, first_files), (second, second_files)])
 
-    def _survey_files(self, *runs: tuple[Result, dict[str, Written]]) -> None:
-        """Count the readings that the runs without faults have saved."""
+    def _survey_files(self, runs: list[tuple[Result, dict[str, Written]]]) -> None:
+        """Learn what the runs without faults have saved, and remark on what cannot be watched."""
         if not (folder := self._folder):
             return
         folder.learn_appending(*(files for _, files in runs))
+        if folder.appended:  # The first run may have added a header, or found rows from before the sweep.
+            runs = [runs[1], self._faultless(())]
+        texts = [folder.new_text(files) for _, files in runs]
         self._baseline.saved = min(
-            count_saved_on_purpose(result.exchanges, folder.new_text(files)) for result, files in runs
+            count_saved_on_purpose(result.exchanges, list(each.values()))
+            for (result, _), each in zip(runs, texts, strict=True)
         )
+        first, second = map(numbers_by_file, texts)
+        self._usual = Usual(first, second)
+        unwatched = dict(folder.unreadable)
+        for key, (name, values) in second.items():
+            if key not in self._usual.files and not count_saved_on_purpose(
+                runs[1][0].exchanges, [texts[1][name]]
+            ):
+                unwatched[name] = (
+                    "it has no readings, and its numbers differ between runs without faults"
+                    if values
+                    else "it has no numbers"
+                )
+        lines = [f"The file {name} is not watched: {reason}." for name, reason in unwatched.items()]
+        self.remarks += lines[:_SHOWN_FILES]
+        if rest := lines[_SHOWN_FILES:]:
+            self.remarks.append(f"Another {len(rest)} files are not watched.")
         if folder.is_too_large:
             self.remarks.append(f"Only {MOST_ENTRIES:,} files were searched for readings that were saved.")
-        if not self._baseline.saved:
+        if not (self._baseline.saved or self._usual.files):
             self._folder = None
+            if not self._baseline.output:
+                self.remarks.append(
+                    "The program prints nothing, and saves nothing under the working folder that can be "
+                    "compared. So only its exit status and the devices' settings were watched."
+                )
 
     def _faultless(self, faults: Sequence[str]) -> tuple[Result, dict[str, Written]]:
         result, files = self._try(Trial(self.plan.requirements, surveyed=list(dict.fromkeys(faults))))
@@ -138,6 +170,11 @@ class Sweep:
         # The time-outs are found in order, so that the result does not depend on the number of jobs.
         delays = {scenario: self._just_too_late(scenario) for scenario in late}
         yield from each(lambda scenario: self._late(scenario, delays[scenario]), late)
+        for name, count in self._unjudged.most_common(_SHOWN_FILES):
+            self.remarks.append(
+                f"The numbers in {name} changed in {count} of the recovered runs. The sweep cannot tell "
+                "whether those are results, or only times, counts and noise."
+            )
 
     def _strike(self, scenario: Scenario, table: dict[str, Any], late_by: int | None = None) -> Result:
         aimed = table | {"after": scenario.number - 1, "times": 1}
@@ -148,8 +185,8 @@ class Sweep:
         )
         if self._folder:
             replies = _awaited_replies(result, self._baseline, late_by)
-            result.saved = count_saved(replies, self._folder.new_text(files))
-            result.exchanges.clear()
+            result.texts = self._folder.new_text(files)
+            result.saved = count_saved(replies, result.texts.values())
         return result
 
     def _finding(self, scenario: Scenario, result: Result, late_ms: float | None = None) -> Finding:
@@ -159,12 +196,26 @@ class Sweep:
                 f"{result.reason or 'it sent fewer messages than without faults'}"
             )
         outcome, details = judge(result, self._baseline)
+        if outcome is Outcome.RECOVERED and self._usual.files:
+            outcome, details = self._judge_numbers(scenario, result)
         return Finding(scenario, outcome, details, list(map(str, result.traffic)), late_ms)
+
+    def _judge_numbers(self, scenario: Scenario, result: Result) -> tuple[Outcome, list[str]]:
+        """Judge a run that has otherwise recovered by the numbers in its files."""
+        numbers = numbers_by_file(result.texts)
+        changed = self._usual.changed_files(numbers)
+        if changed and scenario.fault in (LATE, "truncate"):
+            control = self._strike(scenario, {"kind": "drop"})
+            wrong = self._usual.wrong_numbers(numbers, numbers_by_file(control.texts))
+            if wrong and is_control_of(control, result):
+                return Outcome.WRONG, first_few(wrong, "numbers")
+        self._unjudged.update(changed)
+        return Outcome.RECOVERED, [f"numbers in {name} changed, and could not be judged" for name in changed]
 
     def _plain(self, scenario: Scenario) -> Finding:
         result = self._strike(scenario, fault_table(scenario.fault))
         if scenario.fault == "drop":
-            self._dropped[scenario] = replace(result, output="", settings={}, traffic=[])
+            self._dropped[scenario] = Result(silence=result.silence)
         return self._finding(scenario, result)
 
     # Late replies

@@ -53,6 +53,8 @@ class Result:
     """The bytes that went to and from the devices. They are kept only if the trial `keeps_replies`."""
     saved: int = 0
     """How many of the devices' readings the program has saved in files."""
+    texts: dict[str, bytes] = field(default_factory=dict)
+    """What the run has put into each file. It is kept only until the run has been judged."""
     has_struck: bool = False
     struck_at: int = 0
     silence: int | None = None
