@@ -217,8 +217,24 @@ def test_a_remark_or_an_unfilled_row_costs_only_itself(row):
 
 
 def test_a_row_with_only_another_liquid_is_skipped():
-    result = table(f"{NAMED},Water (uL)\nlibrary,B2,plate,A2,20,5\n,,plate,A4,,25\nwater,B2,plate,A3,25,")
-    assert (moved(result), result.found) == (FROM_TWO, [(1, "column"), (3, "skipped")])
+    text = f"{NAMED},Water (uL)\nlibrary,B2,plate,A2,20,5\n,,plate,A4,,25\nwater,B2,plate,A3,25,"
+    result = table(text, "--column 'ignore=Water (uL)'")
+    assert (moved(result), result.found) == (FROM_TWO, [(3, "skipped")])
+
+
+@pytest.mark.parametrize("heading", ["Diluent (uL)", "Buffer volume", "H2O (µL)", "Volume 2 (in ul)"])
+def test_a_second_liquid_is_refused_until_a_flag_chooses(heading):
+    text = f"{NAMED},{heading}\nlibrary,B2,plate,A2,20,45"
+    ignoring, choosing = re.findall(r"--column \w+='.*?'", refusal(table(text)))
+    assert moved(table(text, ignoring))["plate:A2"] == 20
+    assert moved(table(text, choosing))["plate:A2"] == 45
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"), [("Water (uL)", "0.0"), ("Dilution factor", "10"), ("Total buffer (uL)", "90")]
+)
+def test_a_column_that_adds_no_liquid_is_not_refused(heading, cell):
+    assert moved(table(f"{NAMED},{heading}\nlibrary,B2,plate,A2,20,{cell}"))["plate:A2"] == 20
 
 
 def test_the_hint_for_an_echo_picklists_bare_volume_is_in_nanolitres():

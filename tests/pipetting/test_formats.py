@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import openpyxl
 import pytest
 import xlsxwriter
 from click.testing import CliRunner
@@ -152,7 +153,7 @@ def test_source_never_replaces_a_name_of_the_deck_or_merges_two_plates():
         "Blow Out",
         "touch_tip",
         "New Tip",
-        "Diluent (uL)",
+        "Sample Volume (uL)",
         "Delay",
         "asp_height",
         "Target Well",
@@ -260,7 +261,7 @@ def workbook(**sheets):
     return pipette(None, name="w.xlsx")
 
 
-def test_a_workbook_is_read_from_its_first_sheet_with_a_header():
+def test_a_workbook_is_read_from_its_only_sheet_of_transfers():
     header = ["Source Slot", "Source Well", "Dest Slot", "Dest Well", "Volume (µL)", "Notes"]
     rows = [
         ["Run 7"],
@@ -269,9 +270,19 @@ def test_a_workbook_is_read_from_its_first_sheet_with_a_header():
         [2, "A1", 1, "A2", 20.125],
         [2, "A1", 1, "A2", ("=50-E4", 29.875000000000004)],
     ]
-    result = workbook(Notes=[["Source", "the freezer"]], Picks=rows, Old=rows)
-    assert (result.volumes, result.found) == (MOVED, [(3, "skipped")])
-    assert 'only the sheet "Picks" is read, and "Old" looks like a worklist too' in result.stderr
+    result = workbook(Notes=[["Source", "the freezer"]], Form=[header], Picks=rows)
+    assert (result.volumes, result.found) == (MOVED, [])
+
+
+def test_a_workbook_with_two_worklists_is_refused_until_one_is_hidden():
+    rows = [["source", "destination", "volume_uL"], ["buffer:A1", "plate:A2", 50]]
+    result = workbook(Old=[*rows, rows[1]], Picks=rows)
+    assert result.exit_code == 2
+    assert 'the sheets "Old" and "Picks" each hold a worklist' in result.stderr
+    book = openpyxl.load_workbook("w.xlsx")
+    book["Old"].sheet_state = "hidden"
+    book.save("w.xlsx")
+    assert pipette(None, name="w.xlsx").volumes == MOVED
 
 
 def test_a_workbook_that_cannot_be_read_is_refused(monkeypatch):

@@ -194,6 +194,8 @@ class Headings:
         causes = list(self._missing_columns(sheet, at, candidates))
         if not causes:
             causes = [*candidates.plates_told_apart(), *candidates.wells_told_apart()]
+            if ranks.get("volume_uL") is not _Rank.FLAG:
+                causes += candidates.second_liquids()
         if causes:
             raise _BadHeader("\n".join(causes))
         doubts = (

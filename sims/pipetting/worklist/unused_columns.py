@@ -29,6 +29,9 @@ _NOT_MOVED = re.compile(
 )
 """A heading with one of these words gives some other quantity than a volume to transfer."""
 _DILUENT = re.compile(r"dilu|water|buffer|\bh o\b")  # `words_of` turns H2O into "h o".
+_LIQUID = re.compile(
+    rf"{_DILUENT.pattern}|\b(media|medium|reagent|solvent|dmso|pbs|te|backfill|mastermix|enzyme|primers?)\b"
+)
 _UNIT = re.compile(r"(?:(?<![a-z/])|(?<=vol)|(?<=volume))([umn])l(?![a-z/])")
 """Matches ul, ml or nl, alone or straight after "vol" or "volume", but not beside a slash, as in ng/ul."""
 _SPELT_UNITS = {"micro": "ul", "milli": "ml", "nano": "nl"}
@@ -38,6 +41,7 @@ _IDENTIFIES = re.compile(
     r"\b(source|src|dest\w*|dst)\b.*\b(id|name|no|number|label|type|grid|pos|position|loc|location)\b"
 )
 """A heading such as `Source ID`, which may identify the plate or only the sample in one well."""
+_NOT_ZERO = re.compile(r"[0.,]*[1-9]")
 _PLATE_NAME = re.compile(r".*(plate|rack).*", re.IGNORECASE)
 _WELL = re.compile(r"(.*: ?)?[A-Za-z]{1,2}[0-9]{1,3}")
 
@@ -74,6 +78,25 @@ class UnusedColumns:
         ]
         found.sort(key=lambda index: bool(_DILUENT.search(self._words[index])))
         return [headings[index] for index in found]
+
+    def second_liquids(self) -> Iterator[str]:
+        """Yield a cause of refusal for each column with the volumes of a liquid that a run would leave out.
+
+        Its heading names a liquid, or is that of the volume in use but for a number, as in `Volume 2 (uL)`.
+        Any other volume may only describe a well or a sample.
+        """
+        used = self._sheet.headings[self._at["volume_uL"]]
+        volumes = self.volumes()
+        for index, words in self._words.items():
+            heading = self._sheet.headings[index]
+            is_moved = _LIQUID.search(words) or words.split() == words_of(used).split()
+            if heading in volumes and is_moved and any(map(_NOT_ZERO.match, self._cells(index))):
+                name = f"volume_{unit_in(heading) or 'uL'}"
+                yield (
+                    f"the column {quote(heading)} holds volumes too, but a run moves only one column; "
+                    f"add {column_flag('ignore', heading)} to run {quote(used)} without them, "
+                    f"or choose them with {column_flag(name, heading)}"
+                )
 
     def labware_flags(self, side: str) -> list[str]:
         """Return a `--column` flag for each column that could give this side's labware."""
