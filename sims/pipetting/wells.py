@@ -114,6 +114,12 @@ def pitch(labware: Labware) -> tuple[float, float]:
     )
 
 
+def has_standard_pitch(labware: Labware) -> bool:
+    """Whether the grid is that of a standard microplate, so that the places of its wells are known."""
+    grid = labware.grid
+    return pitch(labware) == (_COLUMN_PITCH_MM.get(grid.columns), _ROW_PITCH_MM.get(grid.rows))
+
+
 def extent(labware: Labware) -> str:
     """Describe the range of wells, such as "A1 to H12"."""
     return f"A1 to {well_name(labware.grid.rows - 1, labware.grid.columns - 1)}"

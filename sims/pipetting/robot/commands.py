@@ -90,7 +90,9 @@ class Commands:
 
     def move(self, params: messages.Move) -> Result:
         position = params.coordinates.model_dump()
-        self._gantry.move(self._pipette(params), Point(**position))
+        self._gantry.move_to_coordinates(
+            self._pipette(params), Point(**position), is_direct=bool(params.force_direct)
+        )
         return {"position": position}
 
     def save_position(self, params: messages.SavePosition) -> Result:

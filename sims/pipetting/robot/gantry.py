@@ -13,6 +13,7 @@ from sims.pipetting.hazards import Hazard, Refused
 from sims.pipetting.ledger import ZERO, Ledger, Stroke, Tip
 from sims.pipetting.manifest import TipRack, Vessel, plain
 from sims.pipetting.robot.ot2 import PIPETTES, TRASH, Layout, fitting, is_over_trash
+from sims.pipetting.robot.paths import wall_in_the_way
 from sims.pipetting.wells import CHANNEL_PITCH_MM, CHANNELS, Point, Well, floor_of, top_of, well_under
 
 _HOME = Point(TRASH.x, TRASH.y, 200.0)
@@ -76,17 +77,39 @@ class Gantry:
         self.transfer_count = self.failure_count = 0
         self.tips_used: set[str] = set()
         self._layout = layout
+        self._placed: Pipette | None = None
+        """The pipette whose position is known exactly, because the last motion took it to coordinates.
+
+        After any other motion, a real robot has raised the pipette to a height of its own choosing.
+        """
 
     def home(self) -> None:
         for pipette in self.pipettes.values():
             self._go(pipette, _HOME)
 
+    def move_to_coordinates(self, pipette: Pipette, point: Point, *, is_direct: bool) -> None:
+        if is_direct and self._placed is pipette:
+            self._check_path(pipette, point)
+        self.move(pipette, point)
+        self._placed = pipette
+
+    def _check_path(self, pipette: Pipette, point: Point) -> None:
+        for channel in pipette.tips or range(pipette.channels):
+            start, end = _channel_position(pipette.at, channel), _channel_position(point, channel)
+            for labware in self._layout.slots.values():
+                if wall := wall_in_the_way(labware, start, end):
+                    raise Refused(
+                        "crash",
+                        f"{_describe_channel(pipette, channel)} would hit {wall} on its direct move from "
+                        f"{_describe_point(start)} to {_describe_point(end)}; raise it first",
+                    )
+
     def move(self, pipette: Pipette, point: Point) -> None:
         for channel in pipette.tips or range(pipette.channels):
             what, height, address = self._surface_under(_channel_position(point, channel))
             if point.z < height - _CRASH_TOLERANCE_MM:
-                part = f"channel {channel} of the" if channel else "the"
-                message = f"{part} {pipette.mount} pipette would go {height - point.z:.4g} mm into {what}"
+                part = _describe_channel(pipette, channel)
+                message = f"{part} would go {height - point.z:.4g} mm into {what}"
                 raise Refused("crash", message, address)
         self._go(pipette, point)
 
@@ -126,6 +149,7 @@ class Gantry:
             )
         for tip in pipette.tips.values():
             self.ledger.discard(tip)
+        self._placed = None
         pipette.tips, pipette.sources = {}, {}
         self.busy_s += timing.DROP_S
 
@@ -212,6 +236,7 @@ class Gantry:
     def _go(self, pipette: Pipette, point: Point) -> None:
         self.busy_s += timing.travel_s(pipette.at, point)
         pipette.at = point
+        self._placed = None
 
     def _wells_under(self, pipette: Pipette) -> dict[int, Well[Vessel] | None]:
         """Return the well, or None, under each channel that has a tip."""
@@ -251,6 +276,11 @@ def _check_capacity(pipette: Pipette, tip: Tip, volume: Decimal) -> None:
 
 def _height_in(well: Well[Vessel], point: Point) -> Decimal:
     return Decimal(f"{max(point.z - floor_of(well.labware), 0):.3f}")
+
+
+def _describe_channel(pipette: Pipette, channel: int) -> str:
+    whole = f"the {pipette.mount} pipette"
+    return f"channel {channel} of {whole}" if channel else whole
 
 
 def _describe_point(point: Point) -> str:

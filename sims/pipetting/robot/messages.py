@@ -74,6 +74,8 @@ class Coordinates(Message):
 
 class Move(WithPipette):
     coordinates: Coordinates
+    force_direct: bool | None = None
+    """Whether to move in a straight line. Otherwise the robot rises, crosses and descends."""
 
 
 class MoveToTrash(WithPipette):
