@@ -4,6 +4,7 @@ Nothing here imports a device, so code that only reads traffic starts quickly.
 """
 
 from sims.protocols.messages.base import Protocol
+from sims.protocols.messages.http import Http
 from sims.protocols.messages.modbus_tcp import ModbusTcp
 from sims.protocols.messages.otdp import Otdp
 
@@ -13,5 +14,5 @@ ASSUMED: Protocol = Otdp()
 OTDP's envelopes are recognised even when they are mixed with other traffic.
 """
 
-RECOGNISED: tuple[Protocol, ...] = (ModbusTcp(),)
+RECOGNISED: tuple[Protocol, ...] = (ModbusTcp(), Http())
 """The protocols that a device is taken to speak only if its traffic proves it. See `Protocol.is_proof`."""
