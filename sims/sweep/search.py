@@ -184,9 +184,11 @@ class Sweep:
             Trial(self.plan.requirements, strike=strike, time_limit=limit, real_limit_s=self._real_limit_s)
         )
         if self._folder:
-            replies = _awaited_replies(result, self._baseline, late_by)
             result.texts = self._folder.new_text(files)
-            result.saved = count_saved(replies, result.texts.values())
+            result.saved = max(
+                count_saved(replies, result.texts.values())
+                for replies in _awaited_replies(result, self._baseline, late_by)
+            )
         return result
 
     def _finding(self, scenario: Scenario, result: Result, late_ms: float | None = None) -> Finding:
@@ -262,17 +264,20 @@ def _delay_of(nanoseconds: int) -> dict[str, Any]:
     return {"kind": "delay", "ms": nanoseconds / _MILLISECOND}
 
 
-def _awaited_replies(result: Result, baseline: Result, late_by: int | None) -> list[bytes]:
-    """The replies of a run, less the one that came after the program had given up on it.
+def _awaited_replies(result: Result, baseline: Result, late_by: int | None) -> list[list[bytes]]:
+    """Each list of replies that a correct program could have used.
 
-    If the program has closed or cleared the link, that reply was never sent, and there is no extra one.
+    After a late reply and a retry, one request has two replies, and the program may use either. If it has
+    closed or cleared the link, the late reply was never sent, and there is no extra one.
     """
-    replies = result.replies
+    replies = [entry.data for entry in result.replies]
     if late_by is not None and len(replies) > len(baseline.replies):
         due = result.struck_at + late_by
-        if late := next((entry for entry in replies if abs(entry.ns - due) < _MILLISECOND // 10), None):
-            replies.remove(late)
-    return [entry.data for entry in replies]
+        for late, entry in enumerate(result.replies):
+            if abs(entry.ns - due) < _MILLISECOND // 10:
+                spares = range(late, min(late + 2, len(replies)))
+                return [replies[:spare] + replies[spare + 1 :] for spare in spares]
+    return [replies]
 
 
 def _disagreement(second: Result, first: Result) -> list[str]:

@@ -128,3 +128,26 @@ def test_a_run_that_adds_a_table_is_not_credited_with_the_earlier_ones(tmp_path)
         runs.append(folder.end_run())
     folder.learn_appending(*runs[:2])
     assert [numbers_of(folder.new_text(run)["data.db"]) for run in runs] == [[2.5], [2.5], [3.5]]
+
+
+def test_a_late_reply_may_serve_as_the_answer_to_its_own_retry(tmp_path):
+    (tmp_path / "bench.toml").write_text(
+        """
+        [devices.psu]
+        model = "reference-psu"
+        values.voltage_measured = { signal = "formula", expression = "2.5 + t" }
+        """
+    )
+    program = """
+    link.sendall(b"MEAS:VOLT?\\n")
+    try:
+        reply = link.recv(99)
+    except TimeoutError:
+        link.sendall(b"MEAS:VOLT?\\n")
+        time.sleep(1)
+        reply = link.recv(99)
+    with open("volts.txt", "wb") as file:
+        file.write(reply.split()[0])
+    """
+    done = otdp_sim("sweep", "bench.toml", "--only", "psu:late:1", *python(CONNECT + program), cwd=tmp_path)
+    assert done.stdout.endswith("1 scenario: 1 recovered\n"), done.stdout + done.stderr
