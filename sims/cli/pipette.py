@@ -78,6 +78,7 @@ def _trough_rows(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
     help="How many positions a trough's column has in a .gwl file: often 8 on an EVO, and 1 on a Fluent. "
     "LABWARE=N is for one trough.",
 )
+@click.option("--sheet", metavar="TITLE", help="The sheet to read, if several of a workbook hold a worklist.")
 @click.option("--encoding", metavar="E", default="utf-8", help="The worklist's encoding, if it is not UTF-8.")
 @click.option("--keep-going", is_flag=True, help="Pass over a row that fails, and list every one.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")

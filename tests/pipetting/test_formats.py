@@ -274,11 +274,13 @@ def test_a_workbook_is_read_from_its_only_sheet_of_transfers():
     assert (result.volumes, result.found) == (MOVED, [])
 
 
-def test_a_workbook_with_two_worklists_is_refused_until_one_is_hidden():
+def test_a_workbook_with_two_worklists_is_refused_until_one_is_chosen_or_hidden():
     rows = [["source", "destination", "volume_uL"], ["buffer:A1", "plate:A2", 50]]
     result = workbook(Old=[*rows, rows[1]], Picks=rows)
     assert result.exit_code == 2
-    assert 'the sheets "Old" and "Picks" each hold a worklist' in result.stderr
+    assert 'the sheets "Old", "Picks" each hold a worklist' in result.stderr
+    assert pipette(None, "--sheet picks", name="w.xlsx").volumes == MOVED
+    assert 'choose from "Old", "Picks"' in pipette(None, "--sheet New", name="w.xlsx").stderr
     book = openpyxl.load_workbook("w.xlsx")
     book["Old"].sheet_state = "hidden"
     book.save("w.xlsx")

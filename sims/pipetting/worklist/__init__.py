@@ -39,7 +39,9 @@ def _read(path: Path, reading: Reading) -> Worklist:
     if reading.trough_rows and suffix != ".gwl":
         raise SheetError("only a .gwl file has Tecan's positions; leave out --trough-rows")
     if suffix in (".xlsx", ".xlsm"):
-        return read_workbook(path, headings)
+        return read_workbook(path, headings, reading.sheet)
+    if reading.sheet:
+        raise SheetError("only an .xlsx workbook has sheets; leave out --sheet")
     try:
         text = read_text(path, reading.encoding)
     except (LookupError, UnicodeError) as error:

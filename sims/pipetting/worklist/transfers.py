@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     """From `--labware`: pairs of the worklist's name for some labware and the manifest's name for it."""
     trough_rows: Sequence[tuple[str, int]] = ()
     """From `--trough-rows`: pairs of a trough's name ("" for all troughs) and its positions per column."""
+    sheet: str | None = None
 
     def refusal(self, causes: list[str]) -> SheetError:
         """Combine the causes into one error. A long list is cut short, unless `--keep-going` is set."""
