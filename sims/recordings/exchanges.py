@@ -61,7 +61,7 @@ class _Connection:
             yield paired
 
     def _key(self, message: bytes) -> tuple[Id, ...]:
-        return tuple(field for field in self._protocol.ids(message) if not field.is_lasting)
+        return tuple(self._protocol.ids(message))
 
     def _begins_with_reply(self, data: bytes) -> bool:
         return 0 < self._protocol.size(data) <= len(data) and self._key(data) in self._requests

@@ -1,13 +1,11 @@
 """A recording of HTTP, replayed on another port."""
 
-import sys
-
 import pytest
 
 from sims.protocols.messages.http import Http
 from tests.client.programs import python
 from tests.clients import otdp_sim
-from tests.pipetting.decks import EXAMPLES, MANIFEST
+from tests.pipetting.decks import MANIFEST
 
 GET = b"GET /health HTTP/1.1\r\nHost: robot\r\n\r\n"
 POST = b"POST /runs HTTP/1.1\r\nhost: robot:1\r\ncontent-length: 9\r\n\r\n\r\nHost: a"
@@ -51,14 +49,3 @@ def test_the_robots_recording_replays_and_verifies(tmp_path):
     )
     assert (other.returncode, "another request than was recorded" in other.stderr) == (1, True)
     assert otdp_sim("verify", recording).returncode == 0
-
-
-def test_pylabrobots_random_names_are_mapped_and_another_tip_is_noticed(tmp_path):
-    recording, program = tmp_path / "robot.jsonl", EXAMPLES / "dilute.py"
-    live = otdp_sim("run", MANIFEST, "--record", recording, "--", sys.executable, program)
-    again = otdp_sim("replay", recording, "--clock", "auto", "--", sys.executable, program)
-    assert (again.returncode, again.stdout) == (0, live.stdout), again.stderr
-    (tmp_path / "manifest.json").write_bytes(MANIFEST.read_bytes())
-    (edited := tmp_path / "edited.py").write_text(program.read_text().replace('tips["B1"]', 'tips["C1"]'))
-    other = otdp_sim("replay", recording, "--clock", "auto", "--", sys.executable, edited)
-    assert (other.returncode, "another request than was recorded" in other.stderr) == (1, True)

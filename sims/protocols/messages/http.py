@@ -1,7 +1,6 @@
 """HTTP/1.1 (RFC 9112), as a robot or an instrument with a web API speaks it.
 
-A request's `Host` header holds the address of the device, which is another one in a replay. A client may
-also give things random names, as PyLabRobot does with racks and tips. Each UUID is therefore an ID.
+A request's `Host` header holds the address of the device, which is another one in a replay.
 """
 
 import re
@@ -16,8 +15,6 @@ _END_OF_HEAD = b"\r\n\r\n"
 _LONGEST_HEAD = 1 << 16
 _LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*([0-9]{1,12})[ \t]*\r\n", re.IGNORECASE)
 _HOST = re.compile(rb"(\r\nhost:)[^\r\n]*", re.IGNORECASE)
-_UUID = re.compile(rb"\b[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}\b")
-"""A random UUID (RFC 9562, version 4), with or without its hyphens."""
 _NOT_ONE_EXCHANGE = re.compile(rb"\r\n(transfer-encoding|expect|upgrade):", re.IGNORECASE)
 """A request with one of these headers is not one message of known length, with one reply."""
 
@@ -45,10 +42,7 @@ class Http(Protocol):
         return len(head) if is_request else rest
 
     def ids(self, message: bytes) -> list[Id]:
-        return [
-            Id("uuid", found[0], found.start(), is_reference=True, is_lasting=True)
-            for found in _UUID.finditer(message)
-        ]
+        return []
 
     def describe(self, message: bytes, *, is_request: bool) -> str | None:
         if not self.is_whole(message):

@@ -3,10 +3,9 @@
 The host picks IDs anew in every run, so they need not match.
 """
 
-from collections import defaultdict, deque
 from typing import NamedTuple
 
-from sims.protocols.messages.base import Id, Protocol
+from sims.protocols.messages.base import Protocol
 
 _MOST_IDS = 10_000
 
@@ -17,10 +16,6 @@ class _Recorded(NamedTuple):
     name: str
     value: bytes
     is_lasting: bool
-
-    @classmethod
-    def of(cls, field: Id, exchange: int) -> "_Recorded":
-        return cls(0 if field.is_lasting else exchange, field.name, field.value, field.is_lasting)
 
 
 class Ids:
@@ -36,12 +31,10 @@ class Ids:
         Return False if the recorded request refers to an earlier ID, as a request to unsubscribe does, and
         the live request gives something other than that ID's live counterpart.
         """
-        now: dict[str, deque[bytes]] = defaultdict(deque)
-        for field in self._protocol.ids(live):
-            now[field.name].append(field.value)
+        now = {field.name: field.value for field in self._protocol.ids(live)}
         for field in self._protocol.ids(recorded):
-            key = _Recorded.of(field, exchange)
-            new = now[field.name].popleft() if now[field.name] else field.value
+            key = _Recorded(exchange, field.name, field.value, field.is_lasting)
+            new = now.get(field.name, field.value)
             if field.is_reference and self._live.get(key, new) != new:
                 return False
             self._live.pop(key, None)  # Removing the key first keeps the table in order of age.
@@ -59,8 +52,8 @@ class Ids:
         parts = []
         done = 0
         for field in self._protocol.ids(recorded):
-            key = _Recorded.of(field, exchange)
-            live = self._live.get(key) or (field.value if field.is_lasting else self._unmapped(field.value))
+            key = _Recorded(exchange, field.name, field.value, field.is_lasting)
+            live = self._live.get(key) or self._unmapped(field.value)
             parts += [recorded[done : field.offset], live]
             done = field.offset + len(field.value)
         return b"".join([*parts, recorded[done:]])

@@ -340,7 +340,7 @@ class Player:
 
         A report points at the first difference, which must not be an ID that was free to differ.
         """
-        if not self._protocol.only_answers or any(each.is_lasting for each in self._protocol.ids(recorded)):
+        if not self._protocol.only_answers:
             return self._ids.translate(recorded)
         ids = Ids(self._protocol)
         ids.learn(recorded, live)
