@@ -105,7 +105,7 @@ def _open(original: Any) -> Any:
                 port.portstr = asked
                 if not port.is_open:
                     del _ports[port]
-        _followed[port] = BenchPort(endpoint, by_name=port.portstr != endpoint.get("path"))
+        _followed[port] = BenchPort(endpoint, by_name=not directory.is_own_port(port.portstr))
 
     return open_port
 

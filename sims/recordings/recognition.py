@@ -61,8 +61,7 @@ def _speakers(recording: Recording, protocol: Protocol) -> dict[str, Problems]:
         name, data = event.device, event.data
         if name not in candidates or type(data) is not bytes:
             continue
-        # A size of 0 means that no message of this protocol begins like this request.
-        if event.kind == "in" and not protocol.size(data):
+        if protocol.is_disproof(data, is_request=event.kind == "in"):
             del candidates[name]
         elif paired.is_stray:
             strays[name].add(event.serial, _STRAY, protocol.describe(data, is_request=False) or data.hex(" "))

@@ -1,7 +1,10 @@
 """A recording of HTTP, replayed on another port."""
 
+import json
+
 import pytest
 
+from sims import Bench
 from sims.protocols.messages.http import Http
 from tests.client.programs import python
 from tests.clients import otdp_sim
@@ -49,3 +52,28 @@ def test_the_robots_recording_replays_and_verifies(tmp_path):
     )
     assert (other.returncode, "another request than was recorded" in other.stderr) == (1, True)
     assert otdp_sim("verify", recording).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("request_line", "head"),
+    [
+        ("HEAD /file", "200 OK\r\nContent-Length: 500"),
+        ("GET /file", "304 Not Modified\r\nContent-Length: 500"),
+        ("GET /events", "200 OK\r\nContent-Type: text/event-stream"),
+    ],
+)
+def test_a_reply_whose_head_does_not_tell_its_end_comes_as_recorded(tmp_path, request_line, head):
+    request, reply = f"{request_line} HTTP/1.1\r\n\r\n", f"HTTP/1.1 {head}\r\n\r\n"
+    lines = [
+        {"otdp_sim_recording": 1, "devices": {"web": {"link": "tcp"}}},
+        {"time": 0, "in": GET.decode()},
+        {"time": 0, "out": "HTTP/1.1 204 No Content\r\n\r\n"},
+        {"time": 0, "in": request},
+        {"time": 0, "out": reply},
+        {"time": 5, "out": "later"},
+    ]
+    (recording := tmp_path / "web.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with Bench(recording, clock="virtual") as bench:
+        web = bench["web"].connect()
+        web.write(GET + request.encode())
+        assert web.read().endswith(reply.encode())

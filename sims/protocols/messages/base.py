@@ -62,6 +62,10 @@ class Protocol(ABC):
 
     # The methods below are built on `size`, so a protocol need not override them.
 
+    def is_disproof(self, message: bytes, *, is_request: bool) -> bool:
+        """Whether a device whose traffic has this message must not be taken to speak this protocol."""
+        return is_request and not self.size(message)
+
     def is_whole(self, data: bytes) -> bool:
         return 0 < self.size(data) == len(data)
 

@@ -10,7 +10,7 @@ from sims.protocols.messages.base import Id, Protocol
 _OPENINGS = (b"GET ", b"HEAD ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"OPTIONS ", b"HTTP/1.")
 _LONGEST_OPENING = max(map(len, _OPENINGS))
 _REQUEST_LINE = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")
-_STATUS_LINE = re.compile(rb"HTTP/1\.[01] [0-9]{3}")
+_STATUS_LINE = re.compile(rb"HTTP/1\.[01] (?P<code>[0-9]{3})")
 _END_OF_HEAD = b"\r\n\r\n"
 _LONGEST_HEAD = 1 << 16
 _LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*([0-9]{1,12})[ \t]*\r\n", re.IGNORECASE)
@@ -57,3 +57,12 @@ class Http(Protocol):
 
     def is_proof(self, request: bytes, reply: bytes) -> bool:
         return bool(_REQUEST_LINE.match(request) and _STATUS_LINE.match(reply))
+
+    def is_disproof(self, message: bytes, *, is_request: bool) -> bool:
+        """A reply must show where it ends, which a stream does not, nor a reply to HEAD or a 304."""
+        if is_request:
+            return message.startswith(b"HEAD ") or not self.size(message)
+        head, is_whole_head, _ = message.partition(_END_OF_HEAD)
+        if not (is_whole_head and (status := _STATUS_LINE.match(head))):
+            return False
+        return status["code"] == b"304" or not (status["code"] == b"204" or _LENGTH.search(head + b"\r\n"))

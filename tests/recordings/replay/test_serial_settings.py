@@ -119,3 +119,13 @@ def test_an_update_keeps_the_settings(tmp_path):
     assert cli("verify", path, "--model", "reference-psu", "--update").exit_code == 0
     assert EVEN["note"] in path.read_text()
     assert '"out": "0' in path.read_text()
+
+
+def test_a_driver_may_change_its_rate_as_soon_as_its_last_request_has_left(tmp_path):
+    path = recording(tmp_path, {"note": "serial settings: baud=9600"}, *EXCHANGE, {"in": "OUTP 0\n"})
+    with Bench(path) as bench, serial.Serial("COM3", 9600, timeout=30) as port:
+        port.write(b"OUTP?\n")
+        assert port.readline() == b"0\n"
+        port.baudrate = 115200  # This is what the bench finds, if it reads the pty late.
+        port.write(b"OUTP 0\n")
+        bench.check(finished=True)

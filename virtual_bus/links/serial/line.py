@@ -76,14 +76,18 @@ class _Gate(Transport, Protocol):
         self._is_matched = is_matched
         self._garbling = garbling
         self._lost = False
+        self._has_matched = False
+        """Whether a request has had the right settings. We see a pty's settings only when we read it, and by
+        then a client that has sent its last request may have changed them."""
         self.events = transport.events
         self._devices = connect(self)
 
     def receive(self, event: bytes | BusEvent) -> None:
-        if isinstance(event, bytes):
+        if isinstance(event, bytes) and not self._has_matched:
             if not self._is_matched():
                 self._garbling.begin(self._garbling.garble(event))
                 return
+            self._has_matched = True
             self._garbling.end(self._devices)
         self._devices.receive(event)
 
