@@ -49,7 +49,8 @@ def resolve(name: VisaName, file: str | None) -> VisaName | InMemory:
     devices = _devices(file)
     found = [(device, fields) for device, fields in devices if _is_among(name, _known_as(fields))]
     if not found:
-        found = [(device, fields) for device, fields in devices if _is_among(name, _own_names(fields))]
+        numeric = parse_name(re.sub("(?i)::localhost::", "::127.0.0.1::", name.canonical))
+        found = [(device, fields) for device, fields in devices if _is_among(numeric, _own_names(fields))]
     if not found:
         known = [known for _, fields in devices for known in _known_as(fields)]
         in_use = f" (in use: {quote(known)})" if known else ""

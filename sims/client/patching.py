@@ -101,12 +101,18 @@ def _rebind(pairs: list[tuple[Any, Any]], modules: set[str]) -> set[str]:
 
 
 def set_variables(undo: ExitStack, variables: Mapping[str, str]) -> None:
-    """Set variables of the environment."""
-    for name, value in variables.items():
-        if name in os.environ:
-            undo.callback(os.environ.__setitem__, name, os.environ[name])
+    """Set variables of the environment. The undo leaves alone any that the program has set since."""
+
+    def restore(name: str, earlier: str | None) -> None:
+        if os.environ.get(name) != variables[name]:
+            return
+        if earlier is None:
+            del os.environ[name]
         else:
-            undo.callback(os.environ.pop, name, None)
+            os.environ[name] = earlier
+
+    for name, value in variables.items():
+        undo.callback(restore, name, os.environ.get(name))
         os.environ[name] = value
 
 

@@ -133,9 +133,10 @@ class _Redirection:
         """Refuse hardware even on a resource that is already open, since every operation reads `session`."""
 
         def session(resource: Resource) -> Any:
-            handle = resource._session or original.fget(resource)  # noqa: SLF001
-            if type(resource.visalib).__module__ not in _SIMULATING_MODULES:  # This is the quicker test.
-                self._refuse_hardware(resource.visalib, resource._resource_name)  # noqa: SLF001
+            if type(resource.visalib).__module__ in _SIMULATING_MODULES:  # Each query comes here three times.
+                return resource._session or original.fget(resource)  # noqa: SLF001
+            handle = original.fget(resource)
+            self._refuse_hardware(resource.visalib, resource._resource_name)  # noqa: SLF001
             return handle
 
         return property(session, original.fset)

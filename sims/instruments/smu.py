@@ -147,7 +147,7 @@ class Smu(Ranging):
             self._has_warned_of_compliance = True
             logger.warning(
                 "%s: at MEASure or CONFigure, a real Keithley 2400 resets its compliance from %g %s to %g %s."
-                " The model smu keeps it, and smu:2400 resets it. READ? keeps it on all three.",
+                " The model smu keeps it, and smu:2400 resets it. READ? never resets it.",
                 self.device_runner.name,
                 compliance.read(self),
                 compliance.unit,

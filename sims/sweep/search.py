@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sims.sweep.computed import Usual, is_control_of, numbers_by_file
+from sims.sweep.computed import Usual, is_control_of, numbers_by_file, waits_of
 from sims.sweep.folder import MOST_ENTRIES, Folder, Written
 from sims.sweep.outcomes import Finding, Outcome, differences, first_few, judge
 from sims.sweep.saved import count_saved, count_saved_on_purpose
@@ -121,11 +121,10 @@ class Sweep:
         first, second = map(numbers_by_file, texts)
         self._usual = Usual(first, second)
         unwatched = dict(folder.unreadable)
-        for key, (name, values) in second.items():
-            if key not in self._usual.files and not count_saved_on_purpose(
-                runs[1][0].exchanges, [texts[1][name]]
-            ):
-                unwatched[name] = (
+        for key, (names, values) in second.items():
+            alike = [texts[1][name] for name in names]
+            if key not in self._usual.files and not count_saved_on_purpose(runs[1][0].exchanges, alike):
+                unwatched[names[0]] = (
                     "it has no readings, and its numbers differ between runs without faults"
                     if values
                     else "it has no numbers"
@@ -208,7 +207,7 @@ class Sweep:
         changed = self._usual.changed_files(numbers)
         if changed and scenario.fault in (LATE, "truncate"):
             control = self._strike(scenario, {"kind": "drop"})
-            wrong = self._usual.wrong_numbers(numbers, numbers_by_file(control.texts))
+            wrong = self._usual.wrong_numbers(numbers, numbers_by_file(control.texts), waits_of(result))
             if wrong and is_control_of(control, result):
                 return Outcome.WRONG, first_few(wrong, "numbers")
         self._unjudged.update(changed)

@@ -1,5 +1,8 @@
 """A program that makes a `Bench` of its own, without pytest's fixtures, is redirected while that is open."""
 
+import socket
+
+import pytest
 import pyvisa
 
 from tests.client.programs import isolated, output_of, python
@@ -91,3 +94,22 @@ def test_benches_may_close_in_any_order_and_leave_the_process_as_it_was():
         serial.Serial(os.ttyname(os.openpty()[1]))
     """
     assert run_alone(program) == [PSU_IDENTITY]
+
+
+def test_a_second_bench_that_allows_hardware_does_not_lift_the_refusal_of_the_first(start, closing):
+    server = closing(socket.create_server(("127.0.0.1", 0)))
+    name = f"TCPIP::127.0.0.1::{server.getsockname()[1]}::SOCKET"
+    hardware = closing(pyvisa.ResourceManager("@py").open_resource(name))
+    with (
+        start("dmm", known_as={"dmm": "GPIB::8"}),
+        start("dmm", known_as={"dmm": "GPIB::9"}, allow=["hardware"]),
+        pytest.raises(pyvisa.errors.InvalidSession, match="would reach hardware"),
+    ):
+        hardware.write("OUTP ON")
+
+
+def test_a_devices_own_port_may_be_named_on_localhost(start):
+    port = start("reference-psu", known_as={"psu": "tcp://supply.invalid:5025"})["psu"].endpoint.port
+    with pyvisa.ResourceManager().open_resource(f"TCPIP::localhost::{port}::SOCKET") as supply:
+        supply.read_termination = "\n"
+        assert supply.query("*IDN?") == PSU_IDENTITY

@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from sims.sweep.computed import numbers_by_file
 from sims.sweep.folder import Folder
 from sims.sweep.formats import Unreadable, read_result
 from sims.sweep.saved import count_saved, numbers_of
@@ -78,6 +79,30 @@ def test_times_and_counts_that_a_retry_changes_are_not_wrong_but_are_remarked_on
     scenario, remarks = sweep(tmp_path, AS_CSV, "reading**2", is_careful=True)
     assert scenario["outcome"] == "recovered"
     assert "changed in 1 of the recovered runs" in remarks
+
+
+def test_the_latency_of_a_retry_that_gets_the_late_reply_is_not_wrong(tmp_path):
+    program = """
+    for attempt in range(2):
+        began = time.monotonic()
+        link.sendall(b"VOLT 2.5;VOLT?\\n")
+        try:
+            reading = float(link.recv(4))
+            break
+        except TimeoutError:
+            pass
+    with open("out.csv", "w") as file:
+        print(reading, round(time.monotonic() - began, 4), file=file)
+    """
+    options = "--json", "--only", "psu:late:1"
+    done = otdp_sim("sweep", "reference-psu", *options, *python(CONNECT + program), cwd=tmp_path)
+    assert [each["outcome"] for each in json.loads(done.stdout)["scenarios"]] == ["recovered"]
+
+
+def test_files_with_random_names_are_compared_in_no_order():
+    first = numbers_by_file({"0a1b2c3d.csv": b"2.5", "fa1b2c3d.csv": b"3.5"})
+    second = numbers_by_file({"1a1b2c3d.csv": b"3.5", "ea1b2c3d.csv": b"2.5"})
+    assert first["*.csv"].values == second["*.csv"].values == [2.5, 3.5]
 
 
 def test_the_report_names_what_is_not_watched(tmp_path):

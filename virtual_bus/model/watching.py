@@ -44,16 +44,23 @@ class Watch:
     """The branches of one run."""
 
     def __init__(self) -> None:
-        self.taken: list[Branch] = []
+        self._taken: list[Branch] = []
+        self._turns_only = True
+        """Whether each branch so far is only the quadrant of a sine or a cosine."""
         self._visits: Counter[object] = Counter()
         self._has_looped = False
+
+    @property
+    def taken(self) -> list[Branch]:
+        """The branches. A sine makes no pulse by itself, and stopping at each of its quadrants is slow."""
+        return [] if self._turns_only else self._taken
 
     def number(self, level: float) -> float:
         number = _Watched(level)
         number.watch = self
         return number
 
-    def note(self, branch: Branch) -> None:
+    def note(self, branch: Branch, *, is_turn: bool = False) -> None:
         """Note a branch, unless the model's code has entered a loop.
 
         In a loop that converges, the last comparisons depend only on rounding error.
@@ -65,7 +72,8 @@ class Watch:
         self._visits[place] += 1
         self._has_looped = self._has_looped or self._visits[place] > _MOST_VISITS
         if not self._has_looped:
-            self.taken.append(branch)
+            self._taken.append(branch)
+            self._turns_only = self._turns_only and is_turn
 
 
 def _method(operation: Callable[..., Any], branch: Callable[..., Branch] | None = None) -> Any:
@@ -91,7 +99,7 @@ def _call(name: str, function: Callable[..., Any], arguments: tuple[Any, ...], *
     if watch is None or np.ndim(result):
         return result
     if branch := _BRANCH_OF_FUNCTION.get(name):
-        watch.note(branch(*map(float, plain)))
+        watch.note(branch(*map(float, plain)), is_turn=name in ("sin", "cos"))
     return watch.number(result) if isinstance(result, float) else result
 
 
@@ -144,6 +152,12 @@ class _Watched(float):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> Any:
         return _call(ufunc.__name__, getattr(ufunc, method), arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """A ufunc's result may be used as one of numpy's numbers, as in `np.exp(x).round(3)`."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.float64(float(self)), name)
 
     def clip(self, low: float | None, high: float | None, out: None = None) -> float:
         """`numpy.clip` calls this."""

@@ -4,6 +4,7 @@ The driver's code runs only in a confined child process, which calls each of its
 a wire with nothing behind it (`study.py`). The result is a table of plain data, which the device follows.
 """
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -107,6 +108,7 @@ def _study(request: "Request") -> "Table | str":
                 [sys.executable, "-P", "-m", "sims.sources.driver.study"],
                 input=pickle.dumps((sys.path, request)),
                 capture_output=True,
+                env=os.environ | {"OTDP_SIM_NAMES": ""},  # No open bench may redirect the study's own wire.
                 timeout=_PATIENCE_S,
             )
         except subprocess.TimeoutExpired:

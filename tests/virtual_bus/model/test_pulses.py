@@ -37,6 +37,7 @@ class Box(LineDevice):
     math_pwm = Value.computed(float)(lambda self: float(math.fmod(self.now + 1.03, 3) < 0.002))
     numpy_window = Value.computed(float)(lambda self: float(np.where(np.abs(self.now - 3.33) < 0.001, 1, 0)))
     numpy_spike = Value.computed(float)(lambda self: np.clip(1 - 1000 * np.abs(self.now - 3.33), 0, 1))
+    numpy_item = Value.computed(float)(lambda self: np.sign(self.now).item() * (abs(self.now - 3.33) < 0.001))
     numpy_sum = Value.computed(float)(lambda self: float(np.sum(self.input * np.array([1, 2]))))
 
     @Value.computed(float)
@@ -111,6 +112,7 @@ def test_a_pulse_that_a_model_makes_in_python(name, expected, way):
         ("math_pwm", 0.006),
         ("numpy_window", 0.002),
         ("numpy_spike", 0.001),
+        ("numpy_item", 0.002),
         ("numpy_sum", 150),
     ],
 )

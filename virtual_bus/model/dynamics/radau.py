@@ -79,11 +79,11 @@ class Jacobian:
 
 
 def _inverses(scaled_jacobian: Array) -> tuple[Array, Array]:
-    """Newton's equations have three unknowns for each state.
+    """Return the inverse of Newton's matrix, and a matrix that damps stiff states in the error's estimate.
 
-    Along the eigenvectors of `_BUTCHER`, they fall apart into a real and a complex system with one unknown
-    for each state, which take a fifth of the work to invert. The real inverse also damps a stiff state's
-    share in the estimate of the error.
+    Newton's equations have three unknowns for each state. Along the eigenvectors of `_BUTCHER`, they fall
+    apart into a real and a complex system with one unknown for each state, which take a fifth of the work to
+    invert.
     """
     states = len(scaled_jacobian)
     damping = _EIGENVALUES[_REAL].real
