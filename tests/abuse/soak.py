@@ -19,6 +19,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from tests.abuse import victims
 from tests.clients import PSU_IDENTITY, ROOT, otdp_sim, request, served
 
@@ -108,6 +110,14 @@ def usage(pid):
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20, len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def opened(pid):
+    """Describe each of a process's file descriptors."""
+    found = {int(link.name): os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+    for each in psutil.Process(pid).net_connections():
+        found[each.fd] = f"{each.laddr} to {each.raddr}, {each.status}"
+    return set(found.values())
+
+
 def harass(bench, seconds):
     """Gives the bench's usage each second, and the numbers of replies and of kills."""
     names = "psu", "controller", "flaky", "sensor"
@@ -168,6 +178,7 @@ def soak(seconds, folder):
         status()
         time.sleep(1)
         _, idle_descriptors = usage(bench.process.pid)
+        idle = opened(bench.process.pid)
         (filler := multiprocessing.Process(target=victims.fill_logs, args=[bench])).start()
         filler.join()
         assert filler.exitcode == 0
@@ -176,6 +187,7 @@ def soak(seconds, folder):
         hits = [fault["hits"] for device in status()["devices"].values() for fault in device["faults"]]
         time.sleep(2)
         _, descriptors = usage(bench.process.pid)
+        leaked = opened(bench.process.pid) - idle
         bench.process.terminate()
         exit_status, complaints = bench.process.wait(), bench.process.stderr.read()
     quarter = len(samples) // 4
@@ -193,7 +205,7 @@ def soak(seconds, folder):
     assert all(hits)
     assert all(count.value > 3 for count in killed.values())
     assert memory[3] <= 1.1 * memory[1]
-    assert descriptors == idle_descriptors
+    assert descriptors == idle_descriptors, f"{leaked} beside {bench.addresses}"
     assert otdp_sim("check", folder / "soak.jsonl").returncode == 0
 
 
