@@ -51,6 +51,7 @@ class Stream(Transport):
         self._loop = loop
         self._events = loop.events
         self._clock = loop.clock
+        self._handle = handle
         if isinstance(handle, int):
             self._fd = handle
             self._take = partial(os.read, handle)
@@ -136,8 +137,27 @@ class Stream(Transport):
             self._events.remove_reader(self._fd)
         self._input = state
 
+    def _watch_afresh(self) -> None:
+        """Register the descriptor with the loop again. Call this on finding that the client has reset.
+
+        uvloop calls the reader and the writer of a failed descriptor once, and then never again. Any further
+        input would stay unread, and the connection would never end.
+        """
+        self._events.remove_reader(self._fd)
+        self._events.remove_writer(self._fd)
+        if self._input is READING:
+            self._events.add_reader(self._fd, self.read)
+        if self.queued:
+            self._events.add_writer(self._fd, self._writable)
+
     def _unanswered(self) -> None:
         """Called after input to which the device has not replied at once."""
+        # A reply would have found a reset by failing to go out.
+        if not isinstance(self._handle, int):
+            try:
+                self._handle.getpeername()
+            except OSError:
+                self._watch_afresh()
 
     def _check_idle(self, reads: int) -> None:
         """Tell the protocol that the client is idle, unless more has been read since the timer was set."""
@@ -191,6 +211,7 @@ class Stream(Transport):
         except OSError:
             if not self.closing:
                 self._output = _UNHEARD
+            self._watch_afresh()
             return len(data)  # The client has left, so the data is dropped by counting it as sent.
 
     def _writable(self) -> None:

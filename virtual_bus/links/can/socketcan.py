@@ -71,6 +71,9 @@ class Socketcan:
                 message = self._socket.recv(0)
             except self._error as error:
                 self._complain(error)
+                # uvloop gives up on a descriptor that has had an error, as when its interface goes down.
+                self._loop.events.remove_reader(self._socket.fileno())
+                self._loop.events.add_reader(self._socket.fileno(), self.drain)
                 return
             if message is None:
                 return

@@ -91,6 +91,7 @@ class TcpStream(Stream):
         # No reply will carry the ACK, so send the ACK now. With Nagle's algorithm on, as PyVISA leaves it,
         # the client's next write waits for that ACK.
         acknowledge(self._socket)
+        super()._unanswered()
 
     def close(self, reset: bool = False) -> None:
         if reset and self._output is not CLOSED:

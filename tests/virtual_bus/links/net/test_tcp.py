@@ -1,10 +1,13 @@
 import socket
+import threading
 from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.clients import PSU_IDENTITY, Socket, ask, is_quiet, request
+from tests.clients import PATIENCE, PSU_IDENTITY, Socket, ask, is_quiet, request
+from virtual_bus import StreamDevice
 from virtual_bus.links.net.tcp import MOST_CLIENTS
+from virtual_bus.system.native import reset_on_close
 
 
 def test_clients_share_the_state_but_not_their_half_lines(bench):
@@ -84,3 +87,29 @@ def test_a_port_can_be_bound_again_at_once(start):
             assert client.read() == b""
     with Socket(start(links={"psu": url})["psu"].endpoint) as client:
         assert ask(client, "VOLT?") == "0"
+
+
+@pytest.mark.parametrize("reply", [None, b"ok\n"])
+def test_a_client_that_resets_while_the_bench_is_busy_is_heard_to_its_end(start, reply):
+    """No control call is made meanwhile, since that would read the connection by other means."""
+    busy, free, gone = threading.Event(), threading.Event(), threading.Event()
+    heard = []
+
+    class Slow(StreamDevice):
+        def handle(self, request):
+            busy.set()
+            assert free.wait(PATIENCE)
+            heard.append(request)
+            return None if request == b"first" else reply
+
+        def client_has_gone(self, client):
+            gone.set()
+
+    with Socket(start(Slow)["slow"].endpoint) as client:
+        client.write(b"first\n")
+        assert busy.wait(PATIENCE)
+        client.write((b"x" * 99 + b"\n") * 200)  # This takes the bench two reads.
+        reset_on_close(client.socket)
+    free.set()
+    assert gone.wait(PATIENCE)
+    assert len(heard) == 201
