@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import _pytest.timing
 import can
@@ -125,11 +126,15 @@ def test_threading_has_the_hooks_that_the_clock_uses():
     assert repr(lock).startswith("<unlocked")
     assert repr(threading.Lock()).startswith("<unlocked")
     assert callable(threading._register_atexit)
+    with ThreadPoolExecutor() as pool:
+        assert {pool.submit(threading.current_thread).result()} == pool._threads
 
 
-def test_asyncio_has_the_waking_sockets_that_the_clock_uses():
-    """See sims/client/clock/selecting.py."""
+def test_asyncio_has_the_waking_sockets_and_timers_that_the_clock_uses():
+    """See sims/client/clock/event_loops.py."""
     loop = asyncio.SelectorEventLoop()
+    timer = loop.call_at(5, print)
+    assert (loop._scheduled, timer._when) == ([timer], 5)
     loop._csock.send(b"x")
     loop._ssock.setblocking(True)
     assert loop._ssock.recv(1) == b"x"

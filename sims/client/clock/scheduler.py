@@ -53,6 +53,10 @@ def current_turn() -> "Turn | None":
     return None if caller.is_bench else _threads.get(get_ident())
 
 
+def is_the_programs(thread: threading.Thread) -> bool:
+    return thread.ident in _threads
+
+
 def forget_threads() -> None:
     """Put every thread on the real clock, as a process that has just been forked must be."""
     _threads.clear()
@@ -95,6 +99,8 @@ class Scheduler:
         self.alarm = Alarm()
         self.children: list[Callable[[], bool]] = []
         """For each process that the program has started, a test of whether it is still running."""
+        self.errands: set[object] = set()
+        """The unfinished jobs that the program has given to threads which are on the real clock."""
         self.first = Turn(self, threading.current_thread())
         self.running: Turn | None = self.first
         self._timekeeper = timekeeper
@@ -241,7 +247,7 @@ class Scheduler:
         """Move time as far as it may go at once. Return False if only real time can change anything."""
         deadline = None
         is_for_bench = False
-        is_for_outside = bool(self._unseen)
+        is_for_outside = bool(self._unseen or self.errands)
         for wait in self._waits.values():
             if wait.deadline is not None and (deadline is None or wait.deadline < deadline):
                 deadline = wait.deadline
@@ -341,7 +347,7 @@ class Scheduler:
 
     def _notice_a_hang(self) -> None:
         waits = self._waits.values()
-        if self.running or self._unseen or any(wait.is_for_outside for wait in waits):
+        if self.running or self._unseen or self.errands or any(wait.is_for_outside for wait in waits):
             self._hung_since = None
             return
         self._hung_since = self._hung_since or time.monotonic()

@@ -1,6 +1,5 @@
 """`select`, `poll` and the selectors, on which asyncio waits."""
 
-import asyncio
 import select
 import selectors
 from collections.abc import Iterable
@@ -73,18 +72,8 @@ def _select_on_a_selector(
     return real(selector, 0 if times_out(turn, timeout, readers=readers, writers=writers) else timeout)
 
 
-def _run_forever(turn: Turn, real: Any, loop: Any) -> None:
-    """Note that the socket pair by which an event loop wakes itself leads back to the program.
-
-    If the loop is older than the bench, the pair is unknown, and every wait on it would pass in real time.
-    """
-    if waker := getattr(loop, "_ssock", None):
-        turn.scheduler.descriptors.add_pair(waker, loop._csock)  # noqa: SLF001
-    real(loop)
-
-
 FUNCTIONS: Functions = {(select, "select"): _select, (select, "poll"): lambda _, real: _Poll(real())}
-METHODS: Methods = {(asyncio.BaseEventLoop, "run_forever"): _run_forever} | {
+METHODS: Methods = {
     # The other selectors call `select.select` or `select.poll`, which are replaced already.
     (getattr(selectors, name), "select"): _select_on_a_selector
     for name in ("EpollSelector", "KqueueSelector")

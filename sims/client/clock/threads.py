@@ -3,12 +3,13 @@
 import _thread
 import queue
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from sims.client.clock.replacing import Functions, Methods
-from sims.client.clock.scheduler import Turn
+from sims.client.clock.scheduler import Turn, is_the_programs
 from sims.client.clock.waiting import give_way, look, times_out
 from sims.client.clock.watch import is_harness
 from virtual_bus.time.loop import as_the_bench
@@ -100,6 +101,16 @@ def _is_alive(turn: Turn, real: Any, thread: threading.Thread) -> Any:
     return real(thread)
 
 
+def _submit(turn: Turn, real: Any, pool: ThreadPoolExecutor, /, *job: Any, **named: Any) -> Any:
+    """Let real time pass during a job of a pool whose threads are older than the bench, as a module's are."""
+    has_older_threads = not all(map(is_the_programs, list(pool._threads)))  # noqa: SLF001
+    future = real(pool, *job, **named)
+    if has_older_threads:
+        turn.scheduler.errands.add(future)
+        future.add_done_callback(turn.scheduler.errands.discard)
+    return future
+
+
 FUNCTIONS: Functions = {}
 METHODS: Methods = {
     (_thread.LockType, "acquire"): _acquire,
@@ -111,4 +122,5 @@ METHODS: Methods = {
     (threading.Thread, "start"): _start,
     (threading.Thread, "join"): _join,
     (threading.Thread, "is_alive"): _is_alive,
+    (ThreadPoolExecutor, "submit"): _submit,
 }
