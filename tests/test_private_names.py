@@ -27,7 +27,7 @@ def test_simpy_has_the_now_and_queue_that_the_timeline_uses():
 
 
 def test_sys_has_the_current_frames_that_the_watchdog_uses():
-    """See virtual_bus/core/watchdog.py."""
+    """See virtual_bus/system/stacks.py."""
     frame = sys._current_frames()[threading.get_ident()]
     assert frame.f_globals is globals()
 

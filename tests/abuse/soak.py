@@ -168,9 +168,24 @@ def killing(bench, seconds):
         assert process.exitcode == 0, "a victim has failed"
 
 
+@contextmanager
+def telling(bench):
+    """If the clients have failed because the bench has died, say how it did."""
+    try:
+        yield
+    except AssertionError as error:
+        if bench.process.poll():
+            error.add_note(f"The bench ended with status {bench.process.returncode}.")
+            error.add_note(bench.process.stderr.read())
+        raise
+
+
 def soak(seconds, folder):
     (folder / "bench.toml").write_text(BENCH)
-    with served("up", folder / "bench.toml", "--free-ports", "--record", folder / "soak.jsonl") as bench:
+    with (
+        served("up", folder / "bench.toml", "--free-ports", "--record", folder / "soak.jsonl") as bench,
+        telling(bench),
+    ):
 
         def status():
             return json.loads(otdp_sim("status", "--json", "--control", bench.addresses["control"]).stdout)
@@ -210,5 +225,6 @@ def soak(seconds, folder):
 
 
 if __name__ == "__main__":
+    os.environ["PYTHONFAULTHANDLER"] = "1"  # The bench inherits this, and shows where it has crashed.
     with tempfile.TemporaryDirectory() as folder:
         soak(int(sys.argv[1]) if sys.argv[1:] else 600, Path(folder))

@@ -6,15 +6,14 @@ not watched: their work is bounded by the limits on their input, and can take lo
 
 import inspect
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable
-from traceback import walk_stack
 from types import FrameType
 
 from virtual_bus.core.runner import DeviceRunner
 from virtual_bus.errors import BenchError, ModelError, quote
 from virtual_bus.model.spec import DeviceSpec
+from virtual_bus.system.stacks import current_stacks
 from virtual_bus.time.timeline import Timeline
 
 _PATIENCE_VARIABLE = "OTDP_SIM_PATIENCE"
@@ -54,8 +53,7 @@ class Watchdog:
         while not self._stopped.wait(_TICK_S):
             earlier = ticks_of_call
             ticks_of_call = {}
-            for thread_id, innermost in sys._current_frames().items():  # noqa: SLF001
-                stack = [frame for frame, _ in walk_stack(innermost)]
+            for thread_id, stack in current_stacks().items():
                 if not (call := self._model_call(stack)):
                     continue
                 ticks_of_call[call] = earlier.get(call, 0) + 1

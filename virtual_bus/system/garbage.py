@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """For work that keeps nearly every object that it makes, so that looking for garbage only costs time."""
+    """Look for no garbage within the block, as in work that keeps nearly every object that it makes."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

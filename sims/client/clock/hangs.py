@@ -1,9 +1,10 @@
 """Describes a program all of whose threads wait for ever."""
 
-import sys
 import threading
 import traceback
 from collections.abc import Iterable
+
+from virtual_bus.system.stacks import current_stacks
 
 _SHOWN_FRAMES = 12
 _HARNESS = ("_pytest", "runpy")
@@ -22,16 +23,16 @@ def endless_wait(silence_s: float) -> str:
 
 
 def describe(reason: str, threads: Iterable[threading.Thread]) -> str:
-    frames = sys._current_frames()  # noqa: SLF001
+    stacks = current_stacks()
     parts = [f"{reason}\n"]
     for thread in threads:
         stack = []
-        for frame, line in traceback.walk_stack(frames[thread.ident or 0]):
+        for frame in stacks[thread.ident or 0]:
             module = str(frame.f_globals.get("__name__"))
             if module.startswith(_HARNESS):
                 break
             if not module.startswith(("sims.", "virtual_bus.")):
-                stack.append((frame, line))
+                stack.append((frame, frame.f_lineno))
         lines = traceback.StackSummary.extract(reversed(stack[:_SHOWN_FRAMES])).format()
         parts.append(f"\n{thread.name} waits at:\n{''.join(lines)}")
     return "".join(parts).rstrip()
