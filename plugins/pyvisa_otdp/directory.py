@@ -116,12 +116,14 @@ def _devices(file: str | None) -> list[Device]:
 
 def _parents_devices() -> list[Device] | None:
     """The devices of the test, the `otdp-sim` or the program that has started this process, if one has."""
-    programs_own = _devices_of([bench for bench in ACTIVE if bench.is_programs_own])
+    # A program's own bench with no names is never passed on. It is one of this process that has stopped.
+    benches = [bench for bench in ACTIVE if bench.targets or not bench.is_programs_own]
+    programs_own = _devices_of([bench for bench in benches if bench.is_programs_own])
     if (of_the_test := inherited_devices()) is not None:
         return of_the_test + programs_own
-    if not ACTIVE:
+    if not benches:
         return None
-    return programs_own if ACTIVE[-1].is_programs_own else _devices_of(ACTIVE[-1:])
+    return programs_own if benches[-1].is_programs_own else _devices_of(benches[-1:])
 
 
 def _devices_of(benches: list[Directory]) -> list[Device]:
