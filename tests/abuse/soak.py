@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +23,7 @@ from pathlib import Path
 import psutil
 
 from tests.abuse import victims
-from tests.clients import PSU_IDENTITY, ROOT, otdp_sim, request, served
+from tests.clients import OTDP_SIM, PSU_IDENTITY, ROOT, otdp_sim, request, served
 
 PROCESSES = CLIENTS_EACH = 10
 PATIENCE = 120
@@ -221,7 +222,7 @@ def soak(seconds, folder):
     assert all(count.value > 3 for count in killed.values())
     assert memory[3] <= 1.1 * memory[1]
     assert descriptors == idle_descriptors, f"{leaked} beside {bench.addresses}"
-    assert otdp_sim("check", folder / "soak.jsonl").returncode == 0
+    subprocess.run([*OTDP_SIM, "check", folder / "soak.jsonl"], check=True, timeout=seconds + PATIENCE)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 import gc
 import sys
 import threading
+import weakref
 
+from virtual_bus.system.garbage import collection_paused
 from virtual_bus.system.stacks import current_stacks
 
 
@@ -25,3 +27,13 @@ def test_no_garbage_is_collected_while_stacks_are_read():
         gc.callbacks.remove(note)
     assert sum(frame.f_code.co_name == "at_depth" for frame in stack) == 101
     assert "walk_stack" not in collected_in
+
+
+def test_reading_the_stacks_keeps_no_data_alive():
+    def work():
+        data = threading.Event()
+        current_stacks()
+        return weakref.ref(data)
+
+    with collection_paused():
+        assert work()() is None

@@ -14,5 +14,8 @@ def current_stacks() -> dict[int, list[FrameType]]:
     thread run on, and the interpreter writes into a frame that has ended, and crashes.
     """
     with collection_paused():
-        innermost = sys._current_frames()  # noqa: SLF001
-        return {thread: [frame for frame, _ in walk_stack(top)] for thread, top in innermost.items()}
+        # A local name for these frames would make a cycle through our own, and keep all their data alive.
+        return {
+            thread: [frame for frame, _ in walk_stack(innermost)]
+            for thread, innermost in sys._current_frames().items()  # noqa: SLF001
+        }
